@@ -1,0 +1,71 @@
+"""State, solve, see and prove support vector machines.
+
+>>> import svm_cvx as svm
+>>> X, y = [[0, 0], [-1, -2], [4, 0], [0, 2], [3, 3]], [-1, -1, 1, 1, 1]
+>>> svm.cross_check(X, y, C=10).ok
+True
+
+The submodules `formulations`, `testing`, `plot`, `widgets`, `datasets` and `estimators` load when
+they are first used.
+"""
+
+import importlib
+from types import ModuleType
+
+from svm_cvx.certificate import Certificate
+from svm_cvx.comparison import CrossCheck, compare, cross_check
+from svm_cvx.data import training_set
+from svm_cvx.errors import (
+    InputError,
+    NotPSDError,
+    NotSeparableError,
+    SolveError,
+    SVMError,
+    TooLargeError,
+)
+from svm_cvx.formulation import Formulation
+from svm_cvx.formulations import (
+    hard_margin_primal,
+    kernel_dual,
+    representer_primal,
+    soft_margin_primal,
+)
+from svm_cvx.kernels import Gaussian, Laplacian, Linear, Polynomial, Precomputed, Sigmoid
+from svm_cvx.margins import functional_margins, geometric_margins
+from svm_cvx.mercer import mercer_check
+from svm_cvx.solution import Solution
+
+__all__ = [
+    "Certificate",
+    "CrossCheck",
+    "Formulation",
+    "Gaussian",
+    "InputError",
+    "Laplacian",
+    "Linear",
+    "NotPSDError",
+    "NotSeparableError",
+    "Polynomial",
+    "Precomputed",
+    "SVMError",
+    "Sigmoid",
+    "Solution",
+    "SolveError",
+    "TooLargeError",
+    "compare",
+    "cross_check",
+    "functional_margins",
+    "geometric_margins",
+    "hard_margin_primal",
+    "kernel_dual",
+    "mercer_check",
+    "representer_primal",
+    "soft_margin_primal",
+    "training_set",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name in ("datasets", "estimators", "plot", "testing", "widgets"):
+        return importlib.import_module(f"svm_cvx.{name}")
+    raise AttributeError(f"module 'svm_cvx' has no attribute {name!r}")

@@ -1,0 +1,121 @@
+"""How two solutions differ, and whether that matters."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from svm_cvx.arrays import Array
+from svm_cvx.certificate import ratio
+from svm_cvx.errors import SolveError
+from svm_cvx.formulation import Formulation
+from svm_cvx.formulation.residuals import ZERO
+from svm_cvx.kernels import Precomputed
+from svm_cvx.predictors import Unknown
+from svm_cvx.solution import Solution
+
+
+class Difference(NamedTuple):
+    """How far apart the two furthest answers are in one quantity, relatively, and why."""
+
+    distance: float
+    ok: bool
+    reason: str
+
+
+class Answer(NamedTuple):
+    formulation: Formulation
+    solution: Solution
+
+
+def differences(first: Answer, second: Answer, rtol: float, solver: str) -> dict[str, Difference]:
+    s, t = first.solution, second.solution
+    gap = _distance(np.array(s.objective), np.array(t.objective))
+    if (
+        not (s.certificate.ok and t.certificate.ok)
+        and max(abs(s.objective), abs(t.objective)) < ZERO
+    ):
+        gap = abs(s.objective - t.objective)
+    found = {"objective": Difference(gap, gap <= rtol, "agree" if gap <= rtol else "DIFFER")}
+    near = math.sqrt(rtol)
+
+    def judge(distance: float, excuse: Callable[[], bool], why: str) -> Difference:
+        if distance <= near:
+            return Difference(distance, True, "agree")
+        excused = gap <= rtol and excuse()
+        return Difference(distance, excused, why if excused else "DIFFER")
+
+    @cache
+    def both_optimal() -> bool:
+        return _admits(first, t, rtol, solver) or _admits(second, s, rtol, solver)
+
+    values = _decision_values(first, second)
+    if values is not None:
+        # f is measured against the margin, or against the spread of a regression's targets.
+        f, g = values
+        unit = {"classification": 1.0, "regression": np.ptp(s._training.y), "one-class": abs(s.b)}
+        size = max(float(unit[s._training.task]), float(np.ptp(f)), float(np.ptp(g)))
+        shape = float(ratio(np.ptp(f - g), size))
+        same_f = judge(
+            shape,
+            lambda: s.w is not None and both_optimal(),
+            "differ, and both are optimal: w is not unique",
+        )
+        found["decision values"] = same_f._replace(
+            reason="agree, given the same b" if shape <= near < _distance(f, g) else same_f.reason
+        )
+        if s.w is not None and t.w is not None and s.w.shape == t.w.shape:
+            why = "differs where no decision value depends on it"
+            found["w"] = judge(
+                _distance(s.w, t.w), lambda: same_f.ok, why if shape <= near else same_f.reason
+            )
+        shift = float(ratio(abs(np.mean(f - g)), size))
+        found["b"] = judge(shift, both_optimal, "differs, and both are optimal: b is not unique")
+    if s.alpha.shape == t.alpha.shape and np.isfinite(s.alpha + t.alpha).all():
+        agreed = all(d.ok for d in found.values())
+        why = "differs, and both are optimal: α is not unique"
+        if not (s.certificate.ok and t.certificate.ok):
+            why = "differs, which decides nothing: α need not be unique"
+        found["alpha"] = judge(_distance(s.alpha, t.alpha), lambda: agreed, why)
+    return found
+
+
+def _distance(u: Array, v: Array) -> float:
+    return float(ratio(np.abs(u - v).max(), max(np.abs(u).max(), np.abs(v).max())))
+
+
+def _decision_values(first: Answer, second: Answer) -> tuple[Array, Array] | None:
+    """Return both answers' f on the same points, if they have any in common."""
+    s, t = first.solution, second.solution
+    if isinstance(s._predictor, Unknown) or isinstance(t._predictor, Unknown):
+        return None
+    X, Z = first.formulation.data.X, second.formulation.data.X
+    if s.kernel == t.kernel and not isinstance(s.kernel, Precomputed) and X.shape[1] == Z.shape[1]:
+        return s._predictor(X), t._predictor(X)
+    if len(s.alpha) == len(t.alpha):  # the same rows in other coordinates, such as a feature map
+        used = (s._training.upper > 0) & (t._training.upper > 0)
+        return s._training.f[used], t._training.f[used]
+    return None
+
+
+def _admits(answer: Answer, other: Solution, rtol: float, solver: str) -> bool:
+    """Whether the other's decision function is optimal for this formulation too."""
+    formulation, own = answer
+    variables = formulation.variables
+    if "b" not in variables:
+        return False
+    # Hold b, and w if there is one, at the other's values, and see what that costs.
+    pins = {"other_b": variables["b"] == other.b}
+    if "w" in variables and other.w is not None and other.w.shape == variables["w"].shape:
+        pins["other_w"] = variables["w"] == other.w
+    elif own.kernel != other.kernel:
+        return False
+    try:
+        pinned = formulation.subject_to(**pins)._solve(solver, {}, math.sqrt(rtol))
+    except SolveError:
+        return False
+    return abs(pinned.objective - own.objective) <= rtol * abs(own.objective)

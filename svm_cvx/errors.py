@@ -1,0 +1,77 @@
+"""Every error the package raises on purpose."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+
+class SVMError(Exception):
+    """The base of every error in this package."""
+
+
+class InputError(SVMError, ValueError):
+    """The data or an argument is not valid. The message names the cause."""
+
+
+class TooLargeError(SVMError):
+    """The input is past a stated limit. Raised before the memory is taken."""
+
+
+class NotSeparableError(SVMError):
+    """No hard margin exists, because the convex hulls of the two classes meet.
+
+    Attributes
+    ----------
+    weights
+        One entry per input row, summing to 1 in each class. The two weighted means coincide
+        in feature space.
+    point
+        That common mean for the linear kernel, otherwise None.
+    """
+
+    def __init__(
+        self, message: str, weights: NDArray[Any], point: NDArray[Any] | None = None
+    ) -> None:
+        super().__init__(message)
+        self.weights = weights
+        self.point = point
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self), self.weights, self.point)
+
+
+class NotPSDError(SVMError):
+    """The kernel is not positive semidefinite on this data, so the dual is not concave.
+
+    Attributes
+    ----------
+    witness
+        A vector z, one entry per input row, with zᵀKz < 0.
+    """
+
+    def __init__(self, message: str, witness: NDArray[Any]) -> None:
+        super().__init__(message)
+        self.witness = witness
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self), self.witness)
+
+
+class SolveError(SVMError):
+    """No answer could be certified.
+
+    Attributes
+    ----------
+    solution
+        The best `Solution` found, or None if the solver returned nothing.
+    certificate
+        That solution's `Certificate`, or None.
+    """
+
+    def __init__(self, message: str, solution: Any = None) -> None:
+        super().__init__(message)
+        self.solution = solution
+        self.certificate = None if solution is None else solution.certificate

@@ -1,0 +1,30 @@
+"""SVMs as declarative CVXPY problems. In each module, `state` is the blackboard."""
+
+from svm_cvx.formulations.dual import kernel_dual
+from svm_cvx.formulations.hard_margin import hard_margin_primal
+from svm_cvx.formulations.hulls import hull_dual
+from svm_cvx.formulations.l1 import l1_dual, l1_primal
+from svm_cvx.formulations.nu import nu_dual, nu_primal
+from svm_cvx.formulations.one_class import one_class_dual, one_class_primal
+from svm_cvx.formulations.representer import representer_primal
+from svm_cvx.formulations.soft_margin import soft_margin_primal
+from svm_cvx.formulations.squared_hinge import squared_hinge_dual, squared_hinge_primal
+from svm_cvx.formulations.svr import svr_dual, svr_primal
+
+__all__ = [
+    "hard_margin_primal",
+    "hull_dual",
+    "kernel_dual",
+    "l1_dual",
+    "l1_primal",
+    "nu_dual",
+    "nu_primal",
+    "one_class_dual",
+    "one_class_primal",
+    "representer_primal",
+    "soft_margin_primal",
+    "squared_hinge_dual",
+    "squared_hinge_primal",
+    "svr_dual",
+    "svr_primal",
+]

@@ -1,0 +1,106 @@
+"""Share independent pieces of work among as many threads as the caller allows BLAS.
+
+That one number follows OMP_NUM_THREADS, `threadpoolctl.threadpool_limits` and joblib's workers.
+BLAS threads inside our own would fight them for the cores, so BLAS is held to one meanwhile.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import copy_context
+from functools import cache
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+T = TypeVar("T")
+
+# Below this many nanoseconds of work, starting a thread costs more than it saves.
+_WORTH_A_THREAD = 1.5e6
+
+
+class _Hold:
+    """The limit on BLAS is process-wide, so the first holder sets it and the last lifts it."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.holders: list[int] = []
+        self.allowed = 1
+        self.limit = ExitStack()
+
+    def reset(self) -> None:
+        """Forget the holders, whose threads a forked child does not have."""
+        self.lock, self.holders = threading.Lock(), []
+        self.limit.close()
+
+
+_hold = _Hold()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_hold.reset)
+
+
+@cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def own_threads() -> Iterator[int]:
+    """Hold BLAS to one thread, and yield the calling thread's share of those it had."""
+    me = threading.get_ident()
+    with _hold.lock:
+        if not _hold.holders:
+            counts = [library["num_threads"] for library in _blas().info()]
+            _hold.allowed = min(counts, default=os.cpu_count() or 1)
+            _hold.limit.enter_context(_blas().limit(limits=1))
+        _hold.holders.append(me)
+        share = max(_hold.allowed // len(set(_hold.holders)), 1)
+    try:
+        yield share
+    finally:
+        with _hold.lock:
+            with suppress(ValueError):  # forgotten by a fork
+                _hold.holders.remove(me)
+            if not _hold.holders:
+                _hold.limit.close()
+
+
+def for_each(task: Callable[[T], None], pieces: Iterable[T], nanoseconds: float) -> None:
+    """Run `task` on every piece, in no set order. `nanoseconds` is a guess at the whole cost."""
+    waiting = deque(pieces)
+    errors: list[BaseException] = []
+
+    def work() -> None:
+        while not errors:
+            try:
+                piece = waiting.popleft()
+            except IndexError:
+                return
+            try:
+                task(piece)
+            except BaseException as error:  # Ctrl-C too: the others stop after their piece
+                errors.append(error)
+
+    if nanoseconds < _WORTH_A_THREAD or len(waiting) < 2:
+        work()
+    else:
+        with own_threads() as share:
+            # A copy of the context carries np.errstate into each thread.
+            helpers = [
+                threading.Thread(target=copy_context().run, args=(work,))
+                for _ in range(min(share, len(waiting)) - 1)
+            ]
+            try:
+                for helper in helpers:
+                    helper.start()
+                work()
+            finally:
+                waiting.clear()
+            for helper in helpers:
+                helper.join()
+    if errors:
+        raise errors[0]
