@@ -1,0 +1,26 @@
+"""Figures. Each takes `ax`, returns it and never calls `show`.
+
+A figure of several panels takes and returns that many axes. Legends go under the axes, so make
+your own figures with `layout="constrained"`.
+"""
+
+from svm_cvx.plot.concepts import lift, losses, spectrum
+from svm_cvx.plot.decision import boundary, primal_dual, tube
+from svm_cvx.plot.geometry import hulls
+from svm_cvx.plot.optimality import intercept, staircase, weights
+from svm_cvx.plot.sequences import bounds, path
+
+__all__ = [
+    "boundary",
+    "bounds",
+    "hulls",
+    "intercept",
+    "lift",
+    "losses",
+    "path",
+    "primal_dual",
+    "spectrum",
+    "staircase",
+    "tube",
+    "weights",
+]

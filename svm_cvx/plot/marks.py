@@ -1,0 +1,88 @@
+"""The training rows as marks: class by colour and shape, role by fill, α by area."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
+from matplotlib.lines import Line2D
+
+from svm_cvx.arrays import Array
+from svm_cvx.plot.canvas import CLASS_STYLE, GREY, INK, class_names
+from svm_cvx.solution import Solution
+
+ROLE_NAMES = {
+    "inactive": "α = 0",
+    "free": "free support vector",
+    "bounded": "α at its bound",
+    "ignored": "weight 0",
+}
+
+
+def look(role: str, colour: str) -> tuple[Any, Any]:
+    """Return the face and edge colours of a role. They differ in grey print too."""
+    return {
+        "inactive": (to_rgba(colour, 0.55), "none"),
+        "free": (colour, INK),
+        "bounded": (to_rgba("white", 0.7), colour),
+        "ignored": (to_rgba(GREY, 0.25), "none"),
+    }[role]
+
+
+def sides(solution: Solution) -> Array:
+    """Return the class of each row. Models without classes draw every row alike."""
+    training = solution._training
+    return training.y if training.task == "classification" else np.ones(len(training.y))
+
+
+def draw_rows(ax: Axes, solution: Solution, at: Array, *, sized: bool = True) -> None:
+    """Draw row i at `at[i]`. With `sized`, a support vector's area grows with its α."""
+    roles, signs = solution._roles(), sides(solution)
+    alpha = np.nan_to_num(solution.alpha)
+    crowd = min(1.0, max(0.15, np.sqrt(60 / len(alpha))))
+    extra = 120 * alpha / (alpha.max() or 1) if sized else 20 * (alpha > 0)
+    area = crowd * (28 + extra)
+    for role in ("ignored", "inactive", "bounded", "free"):
+        for sign, (colour, marker) in CLASS_STYLE.items():
+            if (rows := (roles == role) & (signs == sign)).any():
+                face, edge = look(role, colour)
+                ax.scatter(
+                    *at[rows].T,
+                    s=area[rows] * (0.8 if marker == "s" else 1),  # equal ink for both shapes
+                    marker=marker,
+                    facecolors=face,
+                    edgecolors=edge,
+                    linewidths=1.5 * np.sqrt(crowd),
+                    zorder=3,
+                    gid=role,
+                )
+
+
+def mark(label: str, marker: str, face: Any, edge: Any) -> Line2D:
+    """Return a legend entry for a marker."""
+    return Line2D([], [], ls="", marker=marker, ms=8, mfc=face, mec=edge, mew=1.5, label=label)
+
+
+def row_keys(solution: Solution) -> list[Artist]:
+    """Return the legend entries for the classes and the roles that occur."""
+    keys: list[Artist] = []
+    colour = CLASS_STYLE[1][0]
+    if solution._training.task == "classification":
+        colour = GREY
+        for sign, name in class_names(solution.classes).items():
+            keys.append(mark(name, CLASS_STYLE[sign][1], CLASS_STYLE[sign][0], "none"))
+    present = set(solution._roles())
+    if np.isnan(solution.alpha).any():
+        return keys
+    shown = [role for role in ROLE_NAMES if role in present and not (keys and role == "inactive")]
+    return keys + [mark(ROLE_NAMES[role], "o", *look(role, colour)) for role in shown]
+
+
+def draw_classes(ax: Axes, X: Array, y: Array, classes: Any) -> None:
+    """Draw labelled rows that belong to no solution."""
+    for sign, name in class_names(classes).items():
+        colour, marker = CLASS_STYLE[sign]
+        ax.plot(*X[y == sign].T, marker, color=colour, markersize=5, label=name, zorder=3)

@@ -1,0 +1,182 @@
+"""Figures of one solution's optimality, for any number of features."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from svm_cvx.arrays import Array
+from svm_cvx.errors import InputError
+from svm_cvx.plot import canvas
+from svm_cvx.plot.canvas import BLUE, GREEN, GREY, INK, ORANGE
+from svm_cvx.plot.marks import draw_rows, row_keys
+from svm_cvx.solution import Solution
+
+_MOST_BARS = 40
+
+
+def staircase(solution: Solution, *, ax: Axes | None = None) -> Axes:
+    """Draw α against y·f(x). The KKT conditions put every row on a staircase.
+
+    α is at its bound inside the margin, 0 beyond it, and in between only on it. If the rows'
+    bounds differ, α is drawn as a share of its bound. Regression has two steps, the one-class
+    SVM has its step at f = 0, and the squared hinge has a ramp. A variant gets no guide line,
+    since its conditions are its own.
+
+    Examples
+    --------
+    >>> import svm_cvx as svm
+    >>> solution = svm.kernel_dual(*svm.datasets.overlapping()).solve()
+    >>> staircase(solution).get_xlabel()
+    'functional margin y·f(x)'
+    """
+    training = canvas.solved(solution)._training
+    if np.isnan(solution.alpha).any() or np.isnan(training.f).any():
+        raise InputError(
+            "The staircase needs α and f. Name a variable alpha or a constraint margin, and a "
+            "variable w or beta, or give Formulation a `recover` function that returns them."
+        )
+    x, xlabel, kinks = {
+        "classification": (training.y * training.f, "functional margin y·f(x)", [1.0]),
+        "one-class": (training.f, "f(x)", [0.0]),
+        "regression": (training.y - training.f, "y − f(x)", [-training.epsilon, training.epsilon]),
+    }[training.task]
+    regression = training.task == "regression"
+    height, ylabel = (solution.dual_coef, "α − α*") if regression else (solution.alpha, "α")
+    upper = training.upper[training.upper > 0]
+    top = float(upper.max())
+    if upper.min() < top < math.inf:
+        height = height / np.where(training.upper > 0, training.upper, 1)
+        top, ylabel = 1.0, f"{ylabel} as a share of its bound"
+
+    ax = canvas.axes(ax)
+    draw_rows(ax, solution, np.column_stack([x, height]), sized=False)
+    left, right = canvas.limits(np.append(x, kinks))
+    ax.set(xlim=(left, right), xlabel=xlabel, ylabel=ylabel, title="Complementary slackness")
+    keys = row_keys(solution)
+    if (guide := _guide(solution, x, kinks, top, left, right)) is None:
+        lines = [ax.axvline(kink, color=GREY, linestyle=":", label="margin") for kink in kinks]
+        keys.append(lines[0])
+    else:
+        keys += ax.plot(*guide.T, color=GREY, linewidth=1.5, label="KKT conditions", gid="guide")
+        tallest = float(np.abs(height).max())
+        if 0 < 4 * tallest < top < math.inf:  # a bound far above every α would flatten them all
+            ax.set_ylim(-1.2 * tallest if regression else -0.06 * tallest, 1.2 * tallest)
+    canvas.legend(ax, keys)
+    return ax
+
+
+def _guide(
+    solution: Solution, x: Array, kinks: list[float], top: float, left: float, right: float
+) -> Array | None:
+    """Return the corners of the curve that the KKT conditions allow, where that is known."""
+    if _is_variant(solution):
+        return None
+    if "slack stationarity" in solution.certificate.residuals:  # α = 2Cξ
+        slopes = solution.alpha[solution.support] / np.maximum(1 - x[solution.support], 1e-300)
+        if not len(slopes) or np.ptp(slopes) > 1e-3 * slopes.min():
+            return None
+        return np.array([(left, slopes[0] * (1 - left)), (1, 0), (right, 0)])
+    hard = math.isinf(top)
+    top = 1.15 * float(solution.alpha.max()) if hard else top
+    if len(kinks) == 1:
+        return np.array([(left, top), (kinks[0], top), (kinks[0], 0), (right, 0)][hard:])
+    low, high = kinks
+    corners = [(left, -top), (low, -top), (low, 0), (high, 0), (high, top), (right, top)]
+    return np.array(corners[1:-1] if hard else corners)
+
+
+def intercept(solution: Solution, *, ax: Axes | None = None) -> Axes:
+    """Draw the soft-margin objective against b, with w held at its optimum.
+
+    The curve has a kink wherever a row meets its margin. If no support vector is free, its
+    bottom can be flat, and every b in `solution.b_interval` is optimal.
+
+    Examples
+    --------
+    >>> import svm_cvx as svm
+    >>> intercept(svm.kernel_dual([[-1], [1]], [-1, 1], C=0.25).solve()).get_title()
+    'Every b in [-0.5, 0.5] is optimal'
+    """
+    training = canvas.solved(solution)._training
+    regulariser = 0.5 / solution.margin**2
+    if not (
+        training.task == "classification"
+        and np.isfinite(training.upper).all()
+        and not _is_variant(solution)
+        and math.isclose(
+            regulariser + training.upper @ solution.slack, solution.objective, rel_tol=1e-3
+        )
+    ):
+        raise InputError(
+            "plot.intercept draws ½‖w‖² + ΣCᵢξᵢ, which is not this solution's objective. "
+            "It needs the soft margin with a finite C."
+        )
+    low, high = solution.b_interval
+    reach = max(high - low, 0.5)
+    kinks = solution.b + training.y - training.f
+    kinks = np.unique(kinks[(low - reach < kinks) & (kinks < high + reach) & (training.upper > 0)])
+    kinks = kinks[:: 1 + len(kinks) // 500]
+    bs = np.unique([low - reach, low, *kinks, high, high + reach])
+    margins = (training.y * (training.f + b - solution.b) for b in bs)
+    values = regulariser + np.array([training.upper @ np.maximum(1 - m, 0) for m in margins])
+
+    ax = canvas.axes(ax)
+    ax.plot(bs, values, color=BLUE, linewidth=2, label="primal objective")
+    if len(kinks) <= 50:
+        at_kinks = np.interp(kinks, bs, values)
+        ax.plot(kinks, at_kinks, "o", color=BLUE, markersize=5, label="a row meets its margin")
+    ax.axhline(solution.certificate.dual, color=ORANGE, linestyle="--", label="dual objective")
+    if low < high:
+        ax.axvspan(low, high, color=GREEN, alpha=0.15, linewidth=0, label="optimal b")
+        title = f"Every b in [{low:.4g}, {high:.4g}] is optimal"
+    else:
+        ax.axvline(low, color=GREEN, linestyle=":", label="optimal b")
+        title = f"Only b = {low:.4g} is optimal"
+    ax.set(xlabel="b", ylabel="objective at the optimal w", title=title)
+    canvas.legend(ax, columns=2)
+    return ax
+
+
+def weights(solution: Solution, *, ax: Axes | None = None) -> Axes:
+    """Draw w for the linear kernel, one bar per feature. Of more than 40, the largest are drawn.
+
+    Examples
+    --------
+    >>> import svm_cvx as svm
+    >>> weights(svm.formulations.l1_primal([[-2, -1], [2, 1]], [0, 1]).solve()).get_title()
+    '1 of 2 weights are not zero'
+    """
+    w = canvas.solved(solution).w
+    if w is None:
+        raise InputError(
+            f"plot.weights needs w, which this solution with {solution.kernel!r} does not have. "
+            "Use plot.staircase."
+        )
+    size = np.abs(w)
+    zero = size <= 1e-8 * size.max()  # a variant's zeros carry its solver's noise
+    shown = np.sort(np.argsort(-size, kind="stable")[:_MOST_BARS])
+    names = canvas.feature_names(solution._training.columns, len(w))
+    ax = canvas.axes(ax)
+    places = np.arange(len(shown))
+    ax.barh(places, w[shown], color=BLUE, label="weight")
+    if (unused := places[zero[shown]]).size:
+        ax.plot(0 * unused, unused, "x", color=ORANGE, markersize=5, label="zero")
+    ax.axvline(0, color=INK, linewidth=0.8)
+    ax.set_yticks(places, [names[j] for j in shown], fontsize="small" if len(w) > 15 else None)
+    ax.use_sticky_edges = False
+    ax.set(
+        ylim=(len(shown) - 0.4, -0.6),
+        xlabel="w",
+        ylabel="feature" if len(w) == len(shown) else f"the {len(shown)} largest",
+        title=f"{len(w) - zero.sum()} of {len(w)} weights are not zero",
+    )
+    canvas.legend(ax)
+    return ax
+
+
+def _is_variant(solution: Solution) -> bool:
+    """Only a known model has bounds on both sides."""
+    return math.isinf(solution.certificate.primal - solution.certificate.dual)
