@@ -12,6 +12,8 @@ they are first used.
 import importlib
 from types import ModuleType
 
+from svm_cvx.audit import certify
+from svm_cvx.audit_estimator import certify_estimator
 from svm_cvx.certificate import Certificate
 from svm_cvx.comparison import CrossCheck, compare, cross_check
 from svm_cvx.data import training_set
@@ -34,6 +36,7 @@ from svm_cvx.kernels import Gaussian, Laplacian, Linear, Polynomial, Precomputed
 from svm_cvx.margins import functional_margins, geometric_margins
 from svm_cvx.mercer import mercer_check
 from svm_cvx.solution import Solution
+from svm_cvx.solvers import fit, fit_path
 
 __all__ = [
     "Certificate",
@@ -52,8 +55,12 @@ __all__ = [
     "Solution",
     "SolveError",
     "TooLargeError",
+    "certify",
+    "certify_estimator",
     "compare",
     "cross_check",
+    "fit",
+    "fit_path",
     "functional_margins",
     "geometric_margins",
     "hard_margin_primal",

@@ -80,6 +80,12 @@ class Certificate(Reported):
     def __bool__(self) -> bool:
         return self.ok
 
+    @property
+    def _error(self) -> float:
+        """The worst of the gap and the residuals, to rank candidates by."""
+        errors = [abs(self.gap), *self.residuals.values()]
+        return math.inf if any(map(math.isnan, errors)) else max(errors)
+
     def _verdict(self) -> str:
         if self.ok:
             return f"certified optimal (gap {self.gap:.1e})"

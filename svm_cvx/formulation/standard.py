@@ -91,7 +91,7 @@ class Standard(Formulation):
                 solution = _faithful(model, point, value, refined, rtol, dual_side)
                 if solution.certificate.ok:
                     return self._published(model, refined.point, solution)
-                best = min(best or solution, solution, key=_badness)
+                best = min(best or solution, solution, key=lambda s: s.certificate._error)
             if not retrying:
                 if not (refined and refined.solution.certificate.ok):
                     model.diagnose()
@@ -129,7 +129,7 @@ def _refined(model: Model, point: Point, rtol: float, dual_side: bool) -> _Attem
         if not attempts[0].solution.certificate.ok:
             point = point._replace(alpha=model.snap(point))
             attempts.append(_Attempt(point, model.solution(point, rtol, dual_side=dual_side)))
-    return min(attempts, key=lambda attempt: _badness(attempt.solution))
+    return min(attempts, key=lambda attempt: attempt.solution.certificate._error)
 
 
 def _faithful(
@@ -165,10 +165,3 @@ def _faithful(
         certificate, _conditions=(*certificate._conditions, stated), notes=(note,)
     )
     return replace(solution, objective=value, certificate=certificate)
-
-
-def _badness(solution: Solution) -> float:
-    certificate = solution.certificate
-    return float(
-        np.nan_to_num([certificate.gap, *certificate.residuals.values()], nan=np.inf).max()
-    )

@@ -24,7 +24,7 @@ from svm_cvx.predictors import Columns, Expansion, Hyperplane, Predictor, Unknow
 from svm_cvx.solution import Solution, Task, Training
 
 # Nothing refines w afterwards, and its error is about the square root of the gap.
-_TIGHTER = {"tol_gap_abs": 1e-12, "tol_gap_rel": 1e-12, "tol_feas": 1e-11}
+TIGHTER = {"tol_gap_abs": 1e-12, "tol_gap_rel": 1e-12, "tol_feas": 1e-11}
 
 # Solvers measure the gap absolutely below 1, so a smaller optimum is solved again, magnified.
 _SMALL_OBJECTIVE = 1e-2
@@ -42,7 +42,7 @@ def solve_as_stated(
 ) -> Solution:
     """Return the checked answer, or raise an error that says what stands in the way."""
     data = data._numeric()
-    options = _TIGHTER | options if solver == cp.CLARABEL else options
+    options = TIGHTER | options if solver == cp.CLARABEL else options
     raw = run(statement, solver, options)
     if not raw.values:
         raise SolveError(f"{name}: {_failure(statement, raw.status, solver)}")
