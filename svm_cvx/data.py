@@ -120,13 +120,16 @@ class TrainingSet:
         """Return the set without its rows of weight 0."""
         return self if self.weights.all() else self._take(np.flatnonzero(self.weights))
 
+    def _with_C(self, C: Any) -> TrainingSet:
+        return replace(self, _C=_as_C(C, self.weights))
+
     def _numeric(self) -> TrainingSet:
         """Return the set with a `cp.Parameter` C replaced by its present value."""
         if isinstance(self._C, float):
             return self
         if self._C.value is None:
             raise InputError("C is a cp.Parameter without a value. Set C.value before solving.")
-        return replace(self, _C=_as_C(self._C.value, self.weights))
+        return self._with_C(self._C.value)
 
 
 def training_set(

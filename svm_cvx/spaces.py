@@ -127,6 +127,7 @@ class KernelSpace:
 
     def __init__(self, data: TrainingSet) -> None:
         self._gram: Array | None = None
+        self._ahead: list[tuple[Array, Array]] = []
         self._input_rows = data._rows
         self.X: Matrix = data.X
         self.rows: Indices = np.arange(data.n_rows)
@@ -159,11 +160,16 @@ class KernelSpace:
     def scores(self, w: Array, rows: Indices | slice = slice(None)) -> Array:
         if self._gram is not None:
             return np.asarray((self._gram @ w)[rows])
-        used = np.flatnonzero(w)
+        used = np.flatnonzero(w.reshape(self.n, -1).any(axis=1))
         return kernel_product(self.kernel, self.X[rows], self.X[used], w[used])
 
+    def evaluate_ahead(self, ws: list[Array]) -> None:
+        """Prepare `evaluate` for several w in one pass over the kernel, which is what costs."""
+        self._ahead = list(zip(np.array(ws), self.scores(np.column_stack(ws)).T, strict=True))
+
     def evaluate(self, w: Array) -> Values:
-        scores, noise = self.scores(w), self._noise(w)
+        ready = [scores for known, scores in self._ahead if np.array_equal(known, w)]
+        scores, noise = ready[0].copy() if ready else self.scores(w), self._noise(w)
         return Values(scores, noise, max(float(w @ scores), 0.0), float(np.abs(w) @ noise))
 
     def measure(self, coef: Array, w: Array, values: Values) -> tuple[float, float, float]:

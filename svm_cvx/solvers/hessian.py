@@ -1,0 +1,119 @@
+"""The Newton system of the linear method, solved in whichever space is smaller.
+
+With A the free rows, each followed by the indicator of its group, the matrix is D + σAᵀA, where
+D is 1 for each feature and nearly 0 for each offset. With few features we keep AᵀA up to date and
+factorise. With few free rows we factorise their Gram matrix. With neither, conjugate gradients.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import linalg, sparse
+from scipy.sparse.linalg import LinearOperator, cg
+
+from svm_cvx.arrays import EPS, Array, Indices, Matrix, dense, squared_norms
+
+_MAX_FACTORISED = 2000
+
+# An offset has no curvature while its group has no free row. It is given this much of one row's,
+# and the line search finds the length of its step.
+_OFFSET_CURVATURE = 1e-3
+
+# Conjugate gradients stop at this relative residual. The next Newton step mends what is left.
+_CG_RESIDUAL, _CG_STEPS = 1e-3, 500
+
+_ENTRIES_AT_ONCE = 2**18
+_SPARSE_PRODUCT_COST = 150  # one product between sparse rows, in BLAS products
+
+
+class Hessian:
+    """Solves the system for the variables of one program, as its free set changes."""
+
+    def __init__(self, X: Matrix, rows: Indices, group: Indices, n_groups: int) -> None:
+        self.X, self.rows, self.group, self.n_groups = X, rows, group, n_groups
+        self.width = X.shape[1]
+        self.counted = np.zeros(len(rows), dtype=bool)  # the variables in `gram`
+        self.gram: Array | None = None
+        self.updates = 0
+
+    def solve(self, free: Indices, sigma: float, rhs: Array) -> Array:
+        """Return (D + σAᵀA)⁻¹·rhs."""
+        if self.width <= _MAX_FACTORISED and (self.width <= 2 * len(free) or self.width < 100):
+            return self._by_features(free, sigma, rhs)
+        A, E = self.X[self.rows[free]], self._indicators(free)
+        if len(free) <= _MAX_FACTORISED:
+            return _by_rows(A, E, sigma, rhs)
+        return _by_iteration(A, E, sigma, rhs)
+
+    def _by_features(self, free: Indices, sigma: float, rhs: Array) -> Array:
+        wanted = np.zeros(len(self.rows), dtype=bool)
+        wanted[free] = True
+        changed = np.flatnonzero(wanted != self.counted)
+        self.updates += len(changed)
+        # Starting afresh now and then also sheds the rounding that subtraction leaves behind.
+        if self.gram is None or len(changed) > len(free) / 2 or self.updates > 4 * len(free):
+            self.gram, self.updates = self._gram(free), 0
+        else:
+            self.gram += self._gram(changed[wanted[changed]])
+            self.gram -= self._gram(changed[~wanted[changed]])
+        self.counted = wanted
+        D = np.append(np.ones(self.width), np.full(self.n_groups, _OFFSET_CURVATURE * sigma))
+        D[self.width :][self.gram.diagonal()[self.width :] > 0] = 0
+        return _solve_definite(sigma * self.gram, D, rhs)
+
+    def _gram(self, j: Indices) -> Array:
+        d, gram = self.width, np.zeros((self.width + self.n_groups,) * 2)
+        step = max(_ENTRIES_AT_ONCE // d, 4 * d)
+        for first in range(0, len(j), step):
+            part = j[first : first + step]
+            A, E = self.X[self.rows[part]], self._indicators(part)
+            if sparse.issparse(A) and _SPARSE_PRODUCT_COST * A.nnz**2 > (d * len(part)) ** 2:
+                A = A.toarray()
+            gram[:d, :d] += dense(A.T @ A)
+            gram[:d, d:] += A.T @ E
+            gram[d:, d:] += E.T @ E
+        gram[d:, :d] = gram[:d, d:].T
+        return gram
+
+    def _indicators(self, j: Indices) -> Array:
+        member: NDArray[np.bool_] = self.group[j, None] == np.arange(self.n_groups)
+        return member.astype(np.float64)
+
+
+def _by_rows(A: Matrix, E: Array, sigma: float, rhs: Array) -> Array:
+    """With v = σ(A·dw + E·db): dw = r − Aᵀv, (AAᵀ + I/σ)v = Ar + E·db, and Eᵀv = r_b."""
+    r, r_b = np.split(rhs, [A.shape[1]])
+    solved = _solve_definite(
+        dense(A @ A.T), np.full(len(E), 1 / sigma), np.column_stack([A @ r, E])
+    )
+    empty = np.where(E.any(axis=0), 0, _OFFSET_CURVATURE * sigma)
+    db = _solve_definite(E.T @ solved[:, 1:], empty, r_b - E.T @ solved[:, 0])
+    return np.append(r - (solved[:, 0] + solved[:, 1:] @ db) @ A, db)
+
+
+def _by_iteration(A: Matrix, E: Array, sigma: float, rhs: Array) -> Array:
+    d, transposed = A.shape[1], A.T
+    D = np.append(np.ones(d), np.where(E.any(axis=0), 0, _OFFSET_CURVATURE * sigma))
+
+    def times(x: Array) -> Array:
+        v = sigma * (A @ x[:d] + E @ x[d:])
+        return D * x + np.append(transposed @ v, v @ E)
+
+    diagonal = D + sigma * np.append(squared_norms(transposed), E.sum(axis=0))
+    operator = LinearOperator((len(rhs),) * 2, times, dtype=np.float64)
+    scaling = sparse.diags_array(1 / diagonal)
+    return np.asarray(cg(operator, rhs, rtol=_CG_RESIDUAL, maxiter=_CG_STEPS, M=scaling)[0])
+
+
+def _solve_definite(M: Array, diagonal: Array, rhs: Array) -> Array:
+    """Solve (M + diag)x = rhs, with the least extra on the diagonal that lets it factorise."""
+    own = np.abs(M.diagonal())
+    for ridge in EPS * 100.0 ** np.arange(10):
+        M.flat[:: len(M) + 1] = own * (1 + ridge) + diagonal
+        try:
+            factor = linalg.cho_factor(M.T, lower=True, check_finite=False)
+        except linalg.LinAlgError:
+            continue
+        return np.asarray(linalg.cho_solve(factor, rhs, check_finite=False))
+    return np.zeros_like(rhs)
