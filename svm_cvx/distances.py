@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from svm_cvx.arrays import (
+    EPS,
     Array,
+    Indices,
     Matrix,
     centre_of,
     dense,
@@ -23,6 +27,10 @@ from svm_cvx.arrays import (
 FAR = 16.0
 
 _SPARSE_ROWS_AT_ONCE = 256
+
+# The densities below which a sparse factor makes the faster product: on the left against a dense
+# one, and on the right as well.
+_SPARSE_LEFT, _SPARSE_RIGHT = 0.2, 0.02
 
 
 def by_differences(X: Matrix, Z: Matrix, metric: str) -> Array:
@@ -39,23 +47,71 @@ def by_differences(X: Matrix, Z: Matrix, metric: str) -> Array:
     return out
 
 
-def gaussian_exponents(Z: Matrix, gamma: float) -> Callable[[Matrix], Array]:
-    """Prepare `Z`, and return the function X ↦ −γ‖x − z‖² for every pair of rows."""
-    centre = centre_of(Z)
-    Z_centred = subtract(Z, centre)
-    z_norms = gamma * squared_norms(Z_centred)
-    z_far = np.flatnonzero(z_norms > FAR)
-    right = 2 * gamma * Z_centred.T
+class Prepared(NamedTuple):
+    """Rows as given, their half of the product, and γ‖x − centre‖² for each."""
 
-    def exponents(X: Matrix) -> Array:
-        X_centred = subtract(X, centre)
-        x_norms = gamma * squared_norms(X_centred)
-        out = dense(X_centred @ right)
-        out -= x_norms[:, None]
-        out -= z_norms
-        x_far = np.flatnonzero(x_norms > FAR)
-        if x_far.size and z_far.size:
-            out[np.ix_(x_far, z_far)] = -gamma * by_differences(X[x_far], Z[z_far], "sqeuclidean")
+    rows: Matrix
+    factor: Matrix
+    norms: Array
+
+
+class GaussianExponents:
+    """The function X ↦ −γ‖x − z‖² for every pair of rows, with the work on `Z` done once.
+
+    On centred rows that is one matrix product, of [x, −γ‖x‖², 1] with [2γz, 1, −γ‖z‖²].
+    """
+
+    def __init__(self, Z: Matrix, gamma: float) -> None:
+        self.gamma, self.centre, self.Z = gamma, centre_of(Z), Z
+        self.centred = subtract(Z, self.centre)
+        self.norms = gamma * squared_norms(self.centred)
+        self.used: Indices | slice = slice(None)
+        if sparse.issparse(Z):
+            self.used = np.unique(self.centred.indices)
+        elif not (varies := self.centred.any(axis=0)).all():
+            self.used = np.flatnonzero(varies)
+        self.centred = self.centred[:, self.used]
+
+    def __call__(self, X: Matrix) -> Array:
+        out = self.between(self.left(X), self._whole)
         return np.minimum(out, 0, out=out)
 
-    return exponents
+    def left(self, X: Matrix) -> Prepared:
+        """Prepare rows of X."""
+        centred = subtract(X, self.centre)
+        norms, centred = self.gamma * squared_norms(centred), centred[:, self.used]
+        ends = np.column_stack([-norms, np.ones(len(norms))])
+        return Prepared(X, _joined(centred, ends, _SPARSE_LEFT), norms)
+
+    def right(self, span: slice) -> Prepared:
+        """Prepare a span of the rows of Z."""
+        norms = self.norms[span]
+        ends = np.column_stack([np.ones(len(norms)), -norms])
+        factor = _joined(2 * self.gamma * self.centred[span], ends, _SPARSE_RIGHT).T
+        factor = factor.tocsr() if sparse.issparse(factor) else np.ascontiguousarray(factor)
+        return Prepared(self.Z[span], factor, norms)
+
+    def between(self, left: Prepared, right: Prepared) -> Array:
+        """Return the exponents, of which some may be above 0 by rounding."""
+        out = dense(left.factor @ right.factor)
+        if (far := np.flatnonzero(left.norms > FAR)).size and (right.norms > FAR).any():
+            # An exponent is off by about EPS·norm, which matters only where its exp is large.
+            norms = left.norms[far, None]
+            harmless = out[far] < -np.log(norms / FAR) - 64 * EPS * norms
+            harmless |= right.norms <= FAR
+            i, j = far[~harmless.all(axis=1)], np.flatnonzero(~harmless.all(axis=0))
+            if i.size:
+                distances = by_differences(left.rows[i], right.rows[j], "sqeuclidean")
+                out[np.ix_(i, j)] = -self.gamma * distances
+        return out
+
+    @cached_property
+    def _whole(self) -> Prepared:
+        return self.right(slice(None))
+
+
+def _joined(rows: Matrix, ends: Array, sparse_below: float) -> Matrix:
+    """Put `ends` beside `rows`, in sparse form only if that is much the emptier."""
+    if sparse.issparse(rows) and rows.nnz + ends.size < sparse_below * math.prod(rows.shape):
+        return sparse.hstack([rows, sparse.csr_array(ends)], format="csr")
+    return np.hstack([dense(rows), ends])

@@ -19,7 +19,7 @@ from svm_cvx.arrays import (
     squared_norms,
     subtract,
 )
-from svm_cvx.distances import by_differences, gaussian_exponents
+from svm_cvx.distances import GaussianExponents, by_differences
 from svm_cvx.errors import InputError
 from svm_cvx.kernels.base import Block, Kernel, all_products
 
@@ -126,7 +126,7 @@ class Gaussian(Kernel):
         return math.sqrt(0.5 / self.gamma)
 
     def _exponents(self, Z: Matrix) -> Block:
-        return gaussian_exponents(Z, self.gamma)
+        return GaussianExponents(Z, self.gamma)
 
     def _against(self, Z: Matrix) -> Block:
         exponents = self._exponents(Z)
