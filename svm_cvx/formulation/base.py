@@ -160,10 +160,15 @@ class Formulation:
     def _blackboard(self) -> Blackboard:
         objective = self._statement.objective
         sense = "min" if isinstance(objective, cp.Minimize) else "max"
-        board = Blackboard(
-            sense, ", ".join(map(symbol, self.variables)), expression(objective.expr), {}
-        )
-        return board.extended(self.constraints, {})
+        known = self._known_arrays()
+        over = ", ".join(map(symbol, self.variables))
+        board = Blackboard(sense, over, expression(objective.expr, known), {})
+        return board.extended(self.constraints, {}, known)
+
+    def _known_arrays(self) -> dict[str, Any]:
+        """The data under its usual letters. K is there only if something has formed it."""
+        data = self.data
+        return {"X": data.X, "y": data.y, "C": data.C, "K": vars(data).get("gram")}
 
     def _solve(self, solver: str, options: dict[str, Any], rtol: float) -> Solution:
         epsilon = self._parameters.get("epsilon", 0.0)
@@ -183,7 +188,9 @@ class Formulation:
         )
         new = [symbol(name) for name in variant.variables if name not in self.variables]
         variant._task, variant._parameters = self._task, self._parameters
-        variant._blackboard = self._blackboard.extended(constraints, terms, new)
+        variant._blackboard = self._blackboard.extended(
+            constraints, terms, self._known_arrays(), new
+        )
         return variant
 
 

@@ -95,6 +95,8 @@ def state_dual(data: TrainingSet, nu: float) -> Statement:
     )
 
 
+_NOTATION = r"u_i = \text{the share of row } i \text{ in the total weight}"
+
 PRIMAL = Blackboard(
     "min",
     r"w, b, \rho, \xi",
@@ -110,6 +112,7 @@ PRIMAL = Blackboard(
         r"\xi_i": r"\alpha_i + \mu_i = u_i",
     },
     where=r"w = \sum_j \beta_j \phi(x_j)",
+    notation=_NOTATION,
 )
 
 DUAL = Blackboard(
@@ -123,4 +126,5 @@ DUAL = Blackboard(
         "box": Row(r"\alpha_i", r"\le", "u_i", r"\xi_i"),
     },
     {r"\alpha_i": r"y_i \big(\sum_j \alpha_j y_j K(x_i, x_j) + b\big) = \rho + \eta_i - \xi_i"},
+    notation=_NOTATION,
 )

@@ -87,6 +87,8 @@ def state_dual(data: TrainingSet, nu: float) -> Statement:
     return Statement(objective, constraints, recover=lambda: {"beta": alpha.value})
 
 
+_NOTATION = r"u_i = \text{the weight of row } i, \quad W = \sum_i u_i"
+
 PRIMAL = Blackboard(
     "min",
     r"w, \rho, \xi",
@@ -101,6 +103,7 @@ PRIMAL = Blackboard(
         r"\xi_i": r"\alpha_i + \mu_i = u_i",
     },
     where=r"w = \sum_j \beta_j \phi(x_j)",
+    notation=_NOTATION,
 )
 
 DUAL = Blackboard(
@@ -113,4 +116,5 @@ DUAL = Blackboard(
         "box": Row(r"\alpha_i", r"\le", "u_i", r"\xi_i"),
     },
     {r"\alpha_i": r"\sum_j \alpha_j K(x_i, x_j) + b = \eta_i - \xi_i"},
+    notation=_NOTATION,
 )

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from svm_cvx.typesetting.expressions import constraint_sides, expression, text
+from svm_cvx.typesetting.expressions import Known, constraint_sides, difference, expression, text
 
 
 class Typeset(str):
@@ -24,29 +24,32 @@ class Row(NamedTuple):
     """One constraint. A multiplier with the subscript i or j stands for one per index."""
 
     left: str
-    relation: str  # \le, \ge or =
+    relation: str  # \le, \ge, = or, for a cone, \in
     right: str
     multiplier: str
+    product: str = ""  # of the multiplier and the excess, if the sides are not plain sums
 
     @property
-    def excess(self) -> str:
-        """The g that the constraint keeps at or above 0, with brackets if it needs them."""
+    def priced(self) -> str:
+        """The multiplier times the g that the constraint keeps at or above 0."""
+        if self.product:
+            return self.product
         more, less = self.left, self.right
         if self.relation == r"\le":
             more, less = less, more
         if less != "0":
-            simple = self.multiplier.endswith(("_i", "_j", "_i^*")) or not re.search("[+-]", less)
-            flipped = less.translate(str.maketrans("+-", "-+")) if simple else f"({less})"
-            more = f"{more} - {flipped}" if more != "0" else f"-{flipped}"
-        return rf"\big({more}\big)" if re.search("[+-]|sum", more) else more
+            more = f"{more} - {less.translate(str.maketrans('+-', '-+'))}"
+        if "sum" in more:
+            more = rf"\Big({more}\Big)"
+        elif re.search("[+-]", more):
+            more = rf"\big({more}\big)"
+        return rf"{self.multiplier} \, {more}"
 
     @property
     def term(self) -> str:
-        """The product of the multiplier and `excess`, summed over its index."""
-        index = re.search("_([ij])", self.multiplier)
-        if index:
-            return rf"\sum_{index[1]} {self.multiplier} {self.excess}"
-        return rf"{self.multiplier} \cdot {self.excess}"
+        """Its part of the Lagrangian: `priced`, summed over its index."""
+        index = None if self.product else re.search("_([ij])", self.multiplier)
+        return rf"\sum_{index[1]} {self.priced}" if index else self.priced
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,8 @@ class Blackboard:
     r"""The mathematics of a formulation.
 
     Text in [[double brackets]] belongs to the slack, and is left out for a hard margin.
-    `stationarity` maps each variable to the equation that ∂L = 0 gives.
+    `stationarity` maps each variable to the equation that ∂L = 0 gives. `where` applies to
+    kernels other than the linear one, and `notation` to all.
     """
 
     sense: str  # "min" or "max"
@@ -63,6 +67,7 @@ class Blackboard:
     constraints: Mapping[str, Row]
     stationarity: Mapping[str, str] = field(default_factory=dict)
     where: str = ""
+    notation: str = ""
 
     def specialised(
         self, constraints: Mapping[str, Any], *, hard: bool, linear: bool
@@ -78,62 +83,109 @@ class Blackboard:
 
         rows = {k: Row(*map(edit, row)) for k, row in self.constraints.items() if k in constraints}
         equations = {edit(k): edit(v) for k, v in self.stationarity.items() if edit(k)}
-        where = "" if linear else self.where
-        return Blackboard(self.sense, edit(self.over), edit(self.objective), rows, equations, where)
+        over = edit(self.over)
+        if (defining := rows.get("expansion")) is not None:
+            # It brings in a variable that stands nowhere else, so its multiplier is 0.
+            over = f"{defining.left}, {over}"
+            product = rf"{defining.multiplier}^\top ({defining.left} - {defining.right})"
+            rows["expansion"] = defining._replace(product=product)
+            equations = {defining.left: f"{defining.multiplier} = 0", **equations}
+        return replace(
+            self,
+            over=over,
+            objective=edit(self.objective),
+            constraints=rows,
+            stationarity=equations,
+            where="" if linear else self.where,
+        )
 
     def extended(
         self,
         constraints: Mapping[str, Any],
         terms: Mapping[str, Any],
+        known: Known,
         variables: Sequence[str] = (),
     ) -> Blackboard:
         """Add CVXPY constraints and objective terms. The parent's stationarity no longer holds."""
-        added = {
-            name: Row(*constraint_sides(constraint), rf"\lambda_{{{text(name)}}}")
-            for name, constraint in constraints.items()
-        }
-        parts = [self.objective]
-        parts += [rf"\underbrace{{{expression(t)}}}_{{{text(name)}}}" for name, t in terms.items()]
-        rows = {**self.constraints, **added}
-        over = ", ".join([self.over, *variables])
-        return Blackboard(self.sense, over, " + ".join(parts), rows, {}, self.where)
+        added = {name: _row(name, constraint, known) for name, constraint in constraints.items()}
+        named = [
+            rf"\underbrace{{{expression(term, known)}}}_{{{text(name)}}}"
+            for name, term in terms.items()
+        ]
+        return replace(
+            self,
+            over=", ".join([self.over, *variables]),
+            objective=" + ".join([self.objective, *named]),
+            constraints={**self.constraints, **added},
+            stationarity={},
+        )
 
     def problem(self) -> Typeset:
-        lines = [rf"\{self.sense}_{{{self.over}}} \quad & {self.objective}"]
-        for k, (name, row) in enumerate(self.constraints.items()):
-            lead = "" if k else r"\text{subject to} \quad"
-            lines.append(rf"{lead} & {row.left} {row.relation} {row.right} && {text(f'({name})')}")
-        return _aligned(lines + [rf"\text{{where}} \quad & {self.where}"] * bool(self.where))
+        """Return the objective, and each constraint with its name."""
+        rows = [
+            rf"{row.left} {row.relation} {row.right} && {text(f'({name})')}"
+            for name, row in self.constraints.items()
+        ]
+        return _aligned(
+            {
+                rf"\{self.sense}_{{{self.over}}}": [self.objective],
+                text("subject to"): rows,
+                text("where"): [self.where, self.notation],
+            }
+        )
 
     def lagrangian(self) -> Typeset:
-        lines = [rf"L = {{}} & {self.objective}"]
+        """Return L with CVXPY's signs, so that its multipliers are the ones CVXPY reports."""
+        lines = [self.objective]
         for name, row in self.constraints.items():
-            # CVXPY's signs, so that the multipliers here are the ones it reports.
             plus = (self.sense == "min") == (row.relation == "=")
-            lines.append(rf"& {{}} {'+' if plus else '-'} {row.term} && {text(f'({name})')}")
-        return _aligned(lines)
+            lines.append(rf"{{}} {'+' if plus else '-'} {row.term} && {text(f'({name})')}")
+        return _aligned({"L =": lines}, gap="{}")
 
     def kkt(self) -> Typeset:
+        """Return the four groups of conditions."""
         rows = self.constraints.values()
         inequalities = [row for row in rows if row.relation != "="]
-        groups = {
-            "stationarity": [
-                rf"{equation} && (\partial L / \partial {variable})"
-                for variable, equation in self.stationarity.items()
-            ]
-            or [rf"0 \in \partial_{{{self.over}}} L"],
-            "feasibility": [f"{row.left} {row.relation} {row.right}" for row in rows],
-            "multiplier signs": [r",\quad ".join(rf"{r.multiplier} \ge 0" for r in inequalities)],
-            "complementary slackness": [rf"{r.multiplier} \, {r.excess} = 0" for r in inequalities],
-        }
+        signs = [
+            rf"{row.multiplier} \in {row.right}^*"
+            if row.relation == r"\in"
+            else rf"{row.multiplier} \ge 0"
+            for row in inequalities
+        ]
+        stationarity = [
+            rf"{equation} && (\partial L / \partial {variable})"
+            for variable, equation in self.stationarity.items()
+        ]
         return _aligned(
-            [
-                rf"{'' if k else text(title)} \quad & {line}"
-                for title, lines in groups.items()
-                for k, line in enumerate(filter(None, lines))
-            ]
+            {
+                text("stationarity"): stationarity or [rf"0 \in \partial_{{{self.over}}} L"],
+                text("feasibility"): [
+                    rf"{row.left} {row.relation} {row.right} && {text(f'({name})')}"
+                    for name, row in self.constraints.items()
+                ],
+                text("multiplier signs"): [
+                    r",\quad ".join(signs[k : k + 4]) for k in range(0, len(signs), 4)
+                ],
+                text("complementary slackness"): [f"{row.priced} = 0" for row in inequalities],
+            }
         )
 
 
-def _aligned(lines: list[str]) -> Typeset:
+def _row(name: str, constraint: Any, known: Known) -> Row:
+    sides, g = constraint_sides(constraint, known), difference(constraint, known)
+    multiplier = rf"\lambda_{{{text(name)}}}"
+    if sides[1] == r"\in" or len(constraint.shape) > 1:
+        return Row(*sides, multiplier, rf"\langle {multiplier}, {g} \rangle")
+    joint = r"^\top" if constraint.size > 1 else r" \,"
+    g = rf"\big({g}\big)" if constraint.size > 1 and " " in g and not g.startswith(r"\big(") else g
+    return Row(*sides, multiplier, f"{multiplier}{joint} {g}")
+
+
+def _aligned(groups: Mapping[str, Sequence[str]], gap: str = r"\quad") -> Typeset:
+    """Set each group's lines in one column, with its title beside the first."""
+    lines = [
+        f"{'' if k else f'{title} {gap} '}& {line}"
+        for title, group in groups.items()
+        for k, line in enumerate(filter(None, group))
+    ]
     return Typeset("\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}")
