@@ -13,7 +13,7 @@ from svm_cvx.errors import InputError
 from svm_cvx.exact import exact_optimum
 from svm_cvx.tables import Report, Reported
 
-_LARGEST_DENOMINATOR = 10  # of w and b, for arithmetic on paper
+_LARGEST_DENOMINATOR = 6  # of w and b, for arithmetic on paper
 _DRAWS = 300
 
 

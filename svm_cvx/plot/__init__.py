@@ -1,7 +1,7 @@
 """Figures. Each takes `ax`, returns it and never calls `show`.
 
 A figure of several panels takes and returns that many axes. Legends go under the axes, so make
-your own figures with `layout="constrained"`.
+your own figures with `layout="compressed"`.
 """
 
 from svm_cvx.plot.concepts import lift, losses, spectrum

@@ -26,7 +26,7 @@ _MOST_STRETCH = 8
 def axes(ax: Axes | None, **subplot: Any) -> Axes:
     """Return `ax`, or the axes of a new figure."""
     if ax is None:
-        return panels(None, 1, (5.6, 5.0), **subplot)[0]
+        return panels(None, 1, (5.8, 5.2), **subplot)[0]
     if not isinstance(ax, Axes):
         raise InputError(f"ax is a {type(ax).__name__}; this figure needs one Matplotlib Axes.")
     return ax
@@ -39,7 +39,7 @@ def panels(
     if ax is None:
         from matplotlib import pyplot  # picks a backend, which a caller with axes never needs
 
-        figure = pyplot.figure(figsize=size, layout="constrained")
+        figure = pyplot.figure(figsize=size, layout="compressed")
         return tuple(figure.subplots(1, count, squeeze=False, subplot_kw=subplot)[0])
     given = tuple(np.asarray(ax, dtype=object).ravel())
     if len(given) != count or not all(isinstance(one, Axes) for one in given):
@@ -118,7 +118,7 @@ def solved(solution: Solution) -> Solution:
 def undrawable(figure: str, needs: str, given: str) -> InputError:
     """Make the error for data that has no picture, naming the figures that do apply."""
     return InputError(
-        f"plot.{figure} needs {needs}; it was given {given}. These figures take any number of "
+        f"{figure} needs {needs}; it was given {given}. These figures take any number of "
         "features: plot.staircase, plot.weights, plot.intercept, plot.path, plot.bounds and "
         "plot.spectrum."
     )

@@ -22,7 +22,7 @@ from svm_cvx.plot.marks import draw_classes
 
 
 def spectrum(kernel: KernelLike, X: ArrayLike, *, ax: Axes | None = None) -> Axes:
-    """Draw the size of each eigenvalue of the Gram matrix. A negative one refutes the kernel.
+    """Draw the eigenvalues of the Gram matrix. A negative one refutes the kernel.
 
     Examples
     --------
@@ -43,11 +43,17 @@ def spectrum(kernel: KernelLike, X: ArrayLike, *, ax: Axes | None = None) -> Axe
         (values < -noise, "v", ORANGE, "negative"),
     ):
         if rows.any():
-            ax.semilogy(k[rows], np.maximum(size, noise)[rows], marker, color=colour, label=label)
+            ax.plot(k[rows], values[rows] * (size[rows] > noise), marker, color=colour, label=label)
+    # Logarithmic on both sides of 0, down to the smallest eigenvalue that is not rounding.
+    smallest = size[size > noise].min() if size.any() else 1
+    ax.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(smallest)))
+    ax.locator_params("y", numticks=9)
+    ax.axhline(0, color=INK, linewidth=0.8)
+    ax.autoscale()
     title = f"Positive semidefinite, rank {(values > noise).sum()} of {len(values)}"
     ax.set(
-        xlabel="eigenvalues, from highest to lowest",
-        ylabel="|eigenvalue|",
+        xlabel="place, from highest to lowest",
+        ylabel="eigenvalue",
         title=title if check.ok else f"Not a kernel: an eigenvalue is {values[-1]:.3g}",
     )
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
@@ -67,7 +73,7 @@ def lift(X: ArrayLike, y: ArrayLike, *, ax: Axes | None = None) -> Axes:
     >>> lift(*svm.datasets.circles()).get_title()
     'In feature space a plane separates the classes'
     """
-    data = planar_set(X, y, "lift")
+    data = planar_set(X, y, "plot.lift")
     space: Any = canvas.axes(ax, projection="3d")
     if space.name != "3d":
         raise InputError('plot.lift needs axes made with projection="3d".')

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Final
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -22,6 +23,8 @@ from svm_cvx.plot.marks import draw_rows, row_keys, sides
 from svm_cvx.solution import Solution
 
 _TINTS = ("#FBEBDF", "#FEF7F2", "#F2F8FB", "#DFEDF6")  # f < −1, −1 to 0, 0 to 1, f > 1
+_BOUNDARY_LINE: Final = (INK, 2.0, "-", "boundary, f = 0")
+_MARGIN_LINE: Final = (GREY, 1.2, "--", "margins, f = ±1")
 
 # A violation smaller than this share of the margin is rounding, and is not drawn as slack.
 _VISIBLE = 1e-6
@@ -48,7 +51,7 @@ def boundary(solution: Solution, *, ax: Axes | None = None) -> Axes:
     >>> boundary(solution).get_xlabel()
     'x₁'
     """
-    X = _rows(solution, "boundary", 2)
+    X = _rows(solution, "plot.boundary", 2)
     training = solution._training
     if training.task == "regression":
         raise InputError("A regression has no boundary. Use plot.tube or plot.staircase.")
@@ -81,7 +84,7 @@ def tube(solution: Solution, *, ax: Axes | None = None) -> Axes:
     training = canvas.solved(solution)._training
     if training.task != "regression":
         raise InputError("plot.tube draws a regression. For this solution use plot.boundary.")
-    x, epsilon = _rows(solution, "tube", 1)[:, 0], training.epsilon
+    x, epsilon = _rows(solution, "plot.tube", 1)[:, 0], training.epsilon
     ax = canvas.axes(ax)
     grid, f, curve = _graph(ax, solution, x)
     band = ax.fill_between(grid, f - epsilon, f + epsilon, color=_TINTS[3], label="tube, f ± ε")
@@ -112,7 +115,7 @@ def primal_dual(
     >>> [ax.get_title() for ax in primal_dual(*solutions)]
     ['Primal: minimum 0.625', 'Dual: maximum 0.625']
     """
-    X = _rows(primal, "primal_dual", 1 if _is_regression(primal) else 2)
+    X = _rows(primal, "plot.primal_dual", 1 if _is_regression(primal) else 2)
     if not np.array_equal(primal._training.y, canvas.solved(dual)._training.y):
         raise InputError("The two solutions were trained on different rows.")
     left, right = canvas.panels(ax, 2, (10.4, 5.0))
@@ -155,15 +158,13 @@ def draw_plane(ax: Axes, solution: Solution, X: Array, resolution: int = 200) ->
     varies = np.ptp(f) > _VISIBLE * np.abs(f).max()
     for level in (0, -1, 1) if two_sided else (0,):
         if varies and f.min() < level < f.max():
-            colour, width, style, name = (GREY, 1.2, "--", "margins, f = ±1")
-            if level == 0:
-                colour, width, style, name = (INK, 2.0, "-", "boundary, f = 0")
+            colour, width, style, name = _MARGIN_LINE if level else _BOUNDARY_LINE
             drawn = ax.contour(
                 xs, ys, f, [level], colors=colour, linewidths=width, linestyles=style
             )
             drawn.set_gid(f"f = {level}")
             curves[level] = np.vstack(drawn.allsegs[0])
-            keys[name] = Line2D([], [], color=colour, linewidth=width, linestyle=style, label=name)
+            keys[name] = Line2D([], [], color=colour, lw=width, ls=style, label=name)
 
     target, short = _shortfall(solution)
     ends = np.full_like(X, np.nan)

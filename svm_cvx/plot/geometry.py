@@ -38,7 +38,7 @@ def hulls(X: ArrayLike, y: ArrayLike, *, nu: float | None = None, ax: Axes | Non
     >>> hulls([[0, 0], [2, 2], [0, 2], [2, 0]], [-1, -1, 1, 1]).get_title()
     'The hulls meet, so no hard margin exists'
     """
-    data = planar_set(X, y, "hulls")
+    data = planar_set(X, y, "plot.hulls")
     rows = dense(data.X)
     problem = hull_dual(X, y) if nu is None else nu_dual(X, y, nu=nu)
     try:

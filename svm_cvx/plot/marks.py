@@ -7,8 +7,11 @@ from typing import Any
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.collections import PathCollection
 from matplotlib.colors import to_rgba
 from matplotlib.lines import Line2D
+from matplotlib.path import Path
+from matplotlib.transforms import Affine2D, IdentityTransform
 
 from svm_cvx.arrays import Array
 from svm_cvx.plot.canvas import CLASS_STYLE, GREY, INK, class_names
@@ -21,15 +24,22 @@ ROLE_NAMES = {
     "ignored": "weight 0",
 }
 
+# The markers of CLASS_STYLE, with equal areas.
+_SHAPES = {
+    -1: Path.unit_rectangle().transformed(Affine2D().translate(-0.5, -0.5).scale(0.886)),
+    1: Path.circle(radius=0.5),
+}
+
 
 def look(role: str, colour: str) -> tuple[Any, Any]:
     """Return the face and edge colours of a role. They differ in grey print too."""
-    return {
-        "inactive": (to_rgba(colour, 0.55), "none"),
+    looks: dict[str, tuple[Any, Any]] = {
+        "inactive": ((colour, 0.65), "none"),
         "free": (colour, INK),
-        "bounded": (to_rgba("white", 0.7), colour),
-        "ignored": (to_rgba(GREY, 0.25), "none"),
-    }[role]
+        "bounded": (("white", 0.7), colour),
+        "ignored": ((GREY, 0.25), "none"),
+    }
+    return to_rgba(looks[role][0]), to_rgba(looks[role][1])
 
 
 def sides(solution: Solution) -> Array:
@@ -46,19 +56,24 @@ def draw_rows(ax: Axes, solution: Solution, at: Array, *, sized: bool = True) ->
     extra = 120 * alpha / (alpha.max() or 1) if sized else 20 * (alpha > 0)
     area = crowd * (28 + extra)
     for role in ("ignored", "inactive", "bounded", "free"):
-        for sign, (colour, marker) in CLASS_STYLE.items():
-            if (rows := (roles == role) & (signs == sign)).any():
-                face, edge = look(role, colour)
-                ax.scatter(
-                    *at[rows].T,
-                    s=area[rows] * (0.8 if marker == "s" else 1),  # equal ink for both shapes
-                    marker=marker,
-                    facecolors=face,
-                    edgecolors=edge,
-                    linewidths=1.5 * np.sqrt(crowd),
-                    zorder=3,
-                    gid=role,
-                )
+        if (rows := roles == role).any():
+            # One collection for both classes: `scatter` would double the explorer's drawing time.
+            looks = {sign: look(role, colour) for sign, (colour, _) in CLASS_STYLE.items()}
+            marks = PathCollection(
+                [_SHAPES[sign] for sign in signs[rows]],
+                area[rows],
+                offsets=at[rows],
+                offset_transform=ax.transData,
+                transform=IdentityTransform(),
+                facecolors=np.array([looks[sign][0] for sign in signs[rows]]),
+                edgecolors=np.array([looks[sign][1] for sign in signs[rows]]),
+                linewidths=1.5 * np.sqrt(crowd),
+                zorder=3,
+                gid=role,
+            )
+            ax.add_collection(marks, autolim=False)
+    ax.update_datalim(at)
+    ax.autoscale_view()
 
 
 def mark(label: str, marker: str, face: Any, edge: Any) -> Line2D:

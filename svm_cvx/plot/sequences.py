@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from typing import Literal
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -58,12 +59,14 @@ def path(
         names = canvas.class_names(found[0].classes)
     keys = left.plot(C, C, color=GREY, linewidth=5, alpha=0.4, label="α = C")
     for sign, name in names.items():
-        colour, style = CLASS_STYLE[sign][0], "-" if sign > 0 else "--"
+        colour = CLASS_STYLE[sign][0]
+        style: Literal["-", "--"] = "-" if sign > 0 else "--"
         left.plot(C, alpha[:, rows[sides(found[0])[rows] == sign]], style, color=colour, lw=1)
-        keys.append(Line2D([], [], color=colour, linestyle=style, label=name))
-    positive = alpha[alpha > 0]
-    floor = min(C[0], positive.max(initial=C[0])) / 10
-    left.set(yscale="log", ylim=(floor, 3 * positive.max(initial=floor)), ylabel="α")
+        keys.append(Line2D([], [], color=colour, ls=style, label=name))
+    # Logarithmic, but with a place for α = 0.
+    floor = 10 ** np.floor(np.log10(alpha[0].max() or C[0]))
+    left.set_yscale("symlog", linthresh=floor)
+    left.set(ylim=(-floor / 10, 3 * max(alpha.max(), floor)), ylabel="α")
     left.set_title("α of each row")
     canvas.legend(left, keys)
 

@@ -1,0 +1,41 @@
+"""An ipympl canvas that draws axes, ticks and legend once, and then only what changes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from ipympl.backend_nbagg import Canvas, FigureManager
+
+from svm_cvx.widgets.scene import Scene
+
+
+class Screen(Canvas):  # type: ignore[misc]
+    """Shows `scene`, and calls `sent` after each frame.
+
+    A canvas of our own needs no `%matplotlib widget`, and leaves other figures static.
+    """
+
+    def __init__(self, scene: Scene, sent: Callable[[], None]) -> None:
+        super().__init__(scene.figure)
+        FigureManager(self, 0)
+        self.header_visible = self.footer_visible = self.toolbar_visible = self.resizable = False
+        self._scene, self._sent = scene, sent
+        self._backdrop: Any = None
+        self._backdrop_size: tuple[float, ...] = ()
+        self.mpl_connect("draw_event", self._keep_backdrop)
+
+    def draw(self) -> None:
+        if self._backdrop_size == self.figure.bbox.bounds:
+            self.restore_region(self._backdrop)
+            self._scene.draw_changing()
+            self.blit()
+        else:  # the first frame, or a screen of another pixel density
+            super().draw()
+        self._sent()
+
+    def _keep_backdrop(self, event: object) -> None:
+        if not self.is_saving():
+            self._backdrop = self.copy_from_bbox(self.figure.bbox)
+            self._backdrop_size = self.figure.bbox.bounds
+            self._scene.draw_changing()
