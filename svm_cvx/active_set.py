@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from svm_cvx.arrays import EPS, Array, Indices
+from svm_cvx.arrays import EPS, Array, Indices, Mask
 from svm_cvx.faces import face_of
 from svm_cvx.program import Point, Program
 from svm_cvx.spaces import ROUNDING, Values
@@ -27,51 +27,56 @@ _MAX_WORK = 3e10
 _WORK_PER_ITERATION = 1e6
 _MIN_ITERATIONS = 10
 
-_NONE = np.zeros(0, dtype=np.intp)
+# A step this many times larger than the α that it leaves has cost digits, so it is repeated.
+_CANCELLING = 1e3
 
 
 def refine(program: Program, point: Point) -> Point:
     """Return the optimum near `point`, or the last point reached. It comes with no proof."""
     alpha = program.feasible(snapped(program, point))
-    w, entering, dusted = point.w, _NONE, False
+    # Kept apart from α: under a huge C, a variable can leave its bound by less than rounding.
+    free = _inside(program, alpha)
+    level = program.sign * program.target
+    w, dusted = point.w, False
     seen: set[bytes] = set()
     iterations, work = 0, 0.0
     while iterations < _MIN_ITERATIONS or work < _MAX_WORK:
-        free = np.union1d(np.flatnonzero((alpha > 0) & (alpha < program.upper)), entering)
         anchors = _anchors(program, alpha, free)
-        face = face_of(program, np.setdiff1d(free, anchors, assume_unique=True), anchors)
+        face = face_of(program, np.setdiff1d(np.flatnonzero(free), anchors), anchors)
         iterations, work = iterations + 1, work + face.work + _WORK_PER_ITERATION
 
-        level = program.sign * program.target
         w, change = face.solve(alpha, level[face.basis] - level[anchors[program.group[face.basis]]])
-        lack = program.imbalance(alpha) * np.isin(anchors, free)
-        step = _step(program, face.basis, change, anchors, lack)
-        alpha, length = _advance(program, alpha, step, 1.0)
-        if length < 1:
-            entering = _NONE
+        step = _step(program, face.basis, change, anchors, program.imbalance(alpha) * free[anchors])
+        alpha, blocked = _advance(program, alpha, step, 1.0)
+        free[blocked] = False
+        if blocked.size or np.abs(step).max() > _CANCELLING * alpha.max() > 0:
             continue
+        for j in program.members:
+            if free[j].sum() == 1:  # the balance alone fixes it, and may put it on a bound
+                free[j] = _inside(program, alpha)[j]
 
-        state = np.packbits(alpha > 0).tobytes() + np.packbits(alpha < program.upper).tobytes()
-        state += bytes([dusted]) + entering.tobytes()
+        state = np.packbits([free, 2 * alpha < program.upper]).tobytes() + bytes([dusted])
         if state in seen:  # rounding is going round in circles
             break
         seen.add(state)
 
         pull, noise = _pulls(program, program.space.evaluate(w), anchors)
-        entering = _NONE
         if (np.abs(pull[face.rest]) > noise[face.rest]).any():
             # Dependent free rows cannot all reach their margins: slide until one hits a bound.
             z = pull[face.rest] / np.abs(pull[face.rest]).max()
             moving, change = np.append(face.rest, face.basis), np.append(z, -face.express(z))
             step = _step(program, moving, change, anchors, np.zeros(len(anchors)))
-            alpha, length = _advance(program, alpha, step, np.inf)
-            if np.isinf(length):
+            alpha, blocked = _advance(program, alpha, step, np.inf)
+            if not blocked.size:  # the dual is unbounded
                 break
-        elif not (entering := _most_violating(program, alpha, pull, noise)).size:
+            free[blocked] = False
+        elif entering := _most_violating(program, alpha, free, pull, noise):
+            free[entering] = True
+        else:
             clean = _rounded(program, alpha, _DUST * alpha.max())
-            if dusted or np.array_equal(clean, alpha):
+            if dusted or np.array_equal(_inside(program, clean), free):
                 break
-            alpha, dusted = clean, True
+            alpha, free, dusted = clean, _inside(program, clean), True
     return program.point(alpha, w)
 
 
@@ -90,13 +95,14 @@ def snapped(program: Program, point: Point) -> Array:
     return np.where(program.upper - alpha < -excess * size, program.upper, alpha)
 
 
-def _anchors(program: Program, alpha: Array, free: Indices) -> Indices:
+def _inside(program: Program, alpha: Array) -> Mask:
+    return (alpha > 0) & (alpha < program.upper)
+
+
+def _anchors(program: Program, alpha: Array, free: Mask) -> Indices:
     """Return each group's free variable with the most room, or its largest if none is free."""
-    room = np.full(len(alpha), -1.0)
-    room[free] = np.minimum(alpha, program.upper - alpha)[free]
-    return np.array(
-        [j[(room if room[j].max() >= 0 else alpha)[j].argmax()] for j in program.members]
-    )
+    room = np.where(free, np.minimum(alpha, program.upper - alpha), -1.0)
+    return np.array([j[(room if free[j].any() else alpha)[j].argmax()] for j in program.members])
 
 
 def _step(program: Program, moving: Indices, change: Array, anchors: Indices, lack: Array) -> Array:
@@ -107,19 +113,22 @@ def _step(program: Program, moving: Indices, change: Array, anchors: Indices, la
     return program.sign * signed
 
 
-def _advance(program: Program, alpha: Array, step: Array, limit: float) -> tuple[Array, float]:
-    """Go along `step` as far as `limit` or the first bound, and say how far that was."""
+def _advance(program: Program, alpha: Array, step: Array, limit: float) -> tuple[Array, Indices]:
+    """Go along `step` as far as `limit` or the first bound. Also return what blocked it."""
     moving = np.flatnonzero(step)
     bound = np.where(step[moving] > 0, program.upper[moving], 0)
     with np.errstate(over="ignore"):
         reach = (bound - alpha[moving]) / step[moving]
+    if np.isfinite(limit):  # passing a bound by the rounding in the bounded terms is no block
+        play = 4 * ROUNDING * alpha[alpha == program.upper].max(initial=0)
+        reach[np.abs(alpha[moving] + limit * step[moving] - bound) <= play] = np.inf
     length = min(limit, float(reach.min(initial=np.inf)))
     if np.isinf(length):
-        return alpha, length
+        return alpha, moving[:0]
     new = alpha + length * step
     arrived = reach <= length * (1 + 4 * EPS)
     new[moving[arrived]] = bound[arrived]
-    return np.clip(new, 0, program.upper), length
+    return np.clip(new, 0, program.upper), moving[arrived]
 
 
 def _pulls(program: Program, values: Values, anchors: Indices) -> tuple[Array, Array]:
@@ -133,9 +142,11 @@ def _pulls(program: Program, values: Values, anchors: Indices) -> tuple[Array, A
     return h - (scores - scores[anchor]), noise + noise[anchor] + ROUNDING * np.abs(h)
 
 
-def _most_violating(program: Program, alpha: Array, pull: Array, noise: Array) -> Indices:
+def _most_violating(
+    program: Program, alpha: Array, free: Mask, pull: Array, noise: Array
+) -> list[int]:
     """Return the variables to free next, or none at the optimum."""
-    at_zero, at_upper = alpha == 0, alpha == program.upper
+    at_zero, at_upper = ~free & (alpha == 0), ~free & (alpha > 0)
     can_rise = np.where(program.sign > 0, at_zero, at_upper)
     can_fall = np.where(program.sign > 0, at_upper, at_zero)
     rise = np.where(can_rise, pull - noise, -np.inf)
@@ -143,12 +154,12 @@ def _most_violating(program: Program, alpha: Array, pull: Array, noise: Array) -
     options = []
     for j in program.members:
         up, down = j[rise[j].argmax()], j[fall[j].argmax()]
-        if (at_zero | at_upper)[j].all():  # with nothing free to balance it, it takes a pair
+        if not free[j].any():  # with nothing free to balance it, it takes a pair
             options.append((rise[up] + fall[down], [up, down]))
         else:
             options += [(rise[up], [up]), (fall[down], [down])]
     violation, variables = max(options)
-    return np.array(variables) if violation > 0 else _NONE
+    return variables if violation > 0 else []
 
 
 def _rounded(program: Program, alpha: Array, dust: float) -> Array:

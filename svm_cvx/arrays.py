@@ -14,6 +14,7 @@ from svm_cvx.errors import InputError
 
 Array: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.intp]
+Mask: TypeAlias = NDArray[np.bool_]
 Matrix: TypeAlias = Any  # an Array or a SciPy CSR array
 ArrayLike: TypeAlias = Any  # lists, NumPy, pandas or SciPy sparse
 

@@ -8,6 +8,7 @@ With sⱼ = ±1, targets tⱼ, bounds uⱼ and one or two groups g of variables:
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -50,7 +51,10 @@ class Program:
     def imbalance(self, alpha: Array) -> Array:
         """Return total_g − Σ_{j∈g} sⱼαⱼ for each group."""
         signed = self.sign * alpha
-        return self.total - np.array([signed[members].sum() for members in self.members])
+        # Summed exactly, so that equal bounds cancel to 0 and leave no false support vector.
+        return self.total - np.array(
+            [math.fsum(signed[j[alpha[j] != 0]].tolist()) for j in self.members]
+        )
 
     def excess(self, scores: Array, offsets: Array) -> Array:
         """Return how far each margin exceeds its target. A negative excess is slack."""

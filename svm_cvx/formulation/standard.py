@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ from svm_cvx.certificate import DEFAULT_RTOL, Condition, ratio
 from svm_cvx.data import TrainingSet
 from svm_cvx.errors import SolveError
 from svm_cvx.formulation.base import Formulation
-from svm_cvx.formulation.conditioning import Conditioner
+from svm_cvx.formulation.conditioning import Conditioner, Units
 from svm_cvx.formulation.running import Statement, run
 from svm_cvx.kernels import Linear
 from svm_cvx.models.base import Model
@@ -30,9 +30,28 @@ _NEVER_INFEASIBLE = dict.fromkeys(
 )
 
 
-class _Attempt(NamedTuple):
+# Its defaults blur a problem whose scales span 1e14 or more. Each of these mends most such ones.
+_RETRIES: list[dict[str, Any]] = [
+    {"static_regularization_constant": 1e-13},
+    {"equilibrate_enable": False},
+]
+
+# An optimal value that the solver reaches in this many different units is the statement's own.
+_SETTLED = 3
+
+
+class _Answer(NamedTuple):
     point: Point
     solution: Solution
+
+
+class _Attempt(NamedTuple):
+    """One run of the solver. Unless it returned nothing, it has all of these."""
+
+    status: str
+    value: float = math.nan  # the solver's optimal value
+    refined: _Answer | None = None
+    solution: Solution | None = None  # the refined one, if the statement bears it out
 
 
 class Standard(Formulation):
@@ -73,39 +92,53 @@ class Standard(Formulation):
 
     def _solve(self, solver: str, options: dict[str, Any], rtol: float) -> Solution:
         model = self._model()
+        failed: list[_Attempt] = []
+        for attempt in self._attempts(model, solver, options, rtol):
+            if attempt.refined and attempt.solution and attempt.solution.certificate.ok:
+                return self._published(model, attempt.refined.point, attempt.solution)
+            failed.append(attempt)
+            same = [a for a in failed if math.isclose(a.value, attempt.value, rel_tol=rtol / 100)]
+            if sum(a.status == cp.OPTIMAL for a in same) >= _SETTLED:
+                break
+        solutions = [attempt.solution for attempt in failed if attempt.solution]
+        best = min(solutions, key=lambda solution: solution.certificate._error, default=None)
+        verdict = best.certificate._verdict() if best else f"no answer ({failed[0].status})"
+        advice = "Standardise the features, use a more moderate C, or try another solver."
+        notes = best.certificate.notes if best else ()
+        raise SolveError(" ".join([f"{self.name} with {solver}: {verdict}.", *notes, advice]), best)
+
+    def _attempts(
+        self, model: Model, solver: str, options: dict[str, Any], rtol: float
+    ) -> Iterator[_Attempt]:
+        """Solve in the natural units and then, for as long as we are asked, in others."""
         conditioner = Conditioner(model)
-        queue = [conditioner.first_units()]
-        settings = options if model.data.hard else _trusting(solver, options)
-        best: Solution | None = None
-        retrying = False
-        while queue:
-            units = queue.pop(0)
+
+        def attempt(units: Units, clarabel: dict[str, Any]) -> _Attempt:
             data, parameters = conditioner.restate(units)
             statement = self._state(data, **parameters)
+            settings = clarabel | options if solver == cp.CLARABEL else options
             raw = run(statement, solver, settings, units.scale)
-            dual_side = "alpha" in statement.variables or "lambda" in statement.variables
-            refined = None
-            if raw.values:
+            if not raw.values:
+                return _Attempt(raw.status)
+            dual_side = "margin" not in statement.constraints
+            with np.errstate(all="ignore"):  # a failed answer can be astronomically large
                 point, value = conditioner.read(raw.values, units)
                 refined = _refined(model, point, rtol, dual_side)
                 solution = _faithful(model, point, value, refined, rtol, dual_side)
-                if solution.certificate.ok:
-                    return self._published(model, refined.point, solution)
-                best = min(best or solution, solution, key=lambda s: s.certificate._error)
-            if not retrying:
-                if not (refined and refined.solution.certificate.ok):
-                    model.diagnose()
-                    # Only a scale is taken from this: it is never returned as the answer.
-                    start = model.program.point(model.program.feasible(0 * model.program.sign))
-                    refined = _refined(model, start, rtol, dual_side)
-                queue = conditioner.other_units(refined.solution, refined.point)
-                retrying, settings = True, _trusting(solver, options)
-        verdict = best.certificate._verdict() if best else f"no answer (status: {raw.status})"
-        raise SolveError(
-            f"{self.name} with {solver}: {verdict}. "
-            "Standardise the features, use a more moderate C, or try another solver.",
-            best,
-        )
+            return _Attempt(raw.status, value, refined, solution)
+
+        first = attempt(conditioner.first_units(), {} if model.data.hard else _NEVER_INFEASIBLE)
+        yield first
+        hint = first.refined
+        if not (hint and hint.solution.certificate.ok):
+            model.diagnose()
+            # Only a scale is taken from this. It is never returned as the answer.
+            start = model.program.point(model.program.feasible(np.zeros(len(model.program.sign))))
+            with np.errstate(all="ignore"):
+                hint = _refined(model, start, rtol, dual_side=False)
+        for settings in _RETRIES if solver == cp.CLARABEL else [{}]:
+            for units in conditioner.other_units(hint.solution, hint.point):
+                yield attempt(units, _NEVER_INFEASIBLE | settings)
 
     def _published(self, model: Model, point: Point, solution: Solution) -> Solution:
         """Put the answer into the caller's variables, and name its multipliers."""
@@ -117,23 +150,18 @@ class Standard(Formulation):
         return replace(solution, _multipliers={k: multipliers[k] for k in self.constraints})
 
 
-def _trusting(solver: str, options: dict[str, Any]) -> dict[str, Any]:
-    return _NEVER_INFEASIBLE | options if solver == cp.CLARABEL else options
-
-
-def _refined(model: Model, point: Point, rtol: float, dual_side: bool) -> _Attempt:
+def _refined(model: Model, point: Point, rtol: float, dual_side: bool) -> _Answer:
     """Refine `point`, and keep the result unless the point was better as it came."""
-    with np.errstate(all="ignore"):  # a solver's failed answer can be astronomically large
-        exact = model.refine(point)
-        attempts = [_Attempt(exact, model.solution(exact, rtol, dual_side=dual_side))]
-        if not attempts[0].solution.certificate.ok:
-            point = point._replace(alpha=model.snap(point))
-            attempts.append(_Attempt(point, model.solution(point, rtol, dual_side=dual_side)))
-    return min(attempts, key=lambda attempt: attempt.solution.certificate._error)
+    exact = model.refine(point)
+    answers = [_Answer(exact, model.solution(exact, rtol, dual_side=dual_side))]
+    if not answers[0].solution.certificate.ok:
+        point = point._replace(alpha=model.snap(point))
+        answers.append(_Answer(point, model.solution(point, rtol, dual_side=dual_side)))
+    return min(answers, key=lambda answer: answer.solution.certificate._error)
 
 
 def _faithful(
-    model: Model, raw: Point, value: float, refined: _Attempt, rtol: float, dual_side: bool
+    model: Model, raw: Point, value: float, refined: _Answer, rtol: float, dual_side: bool
 ) -> Solution:
     """Return the refined solution only if it is what the solver found, less its noise.
 
@@ -142,18 +170,17 @@ def _faithful(
     the solver's own variables must be optimal beside the other half of the refined point.
     """
     noise, solution = max(rtol, DEFAULT_RTOL), refined.solution
-    with np.errstate(all="ignore"):
-        if dual_side:
-            mixed = model.judge(refined.point._replace(alpha=raw.alpha), noise).certificate
-            # With a large C, Σαᵢyᵢφ(xᵢ) cancels to far below the solver's noise in α.
-            own = max(v for name, v in mixed.residuals.items() if name != STATIONARITY)
-        else:
-            own = model.judge(raw._replace(alpha=refined.point.alpha), noise).certificate.gap
-        size = abs(solution.objective) or math.prod(model.units(1.0))
-        drift = float(ratio(abs(value - solution.objective), size))
-        if max(drift, own) <= noise or not solution.certificate.ok:
-            return solution
-        solution = model.solution(raw, rtol)
+    if dual_side:
+        mixed = model.judge(refined.point._replace(alpha=raw.alpha), noise).certificate
+        # With a large C, Σαᵢyᵢφ(xᵢ) cancels to far below the solver's noise in α.
+        own = max(v for name, v in mixed.residuals.items() if name != STATIONARITY)
+    else:
+        own = model.judge(raw._replace(alpha=refined.point.alpha), noise).certificate.gap
+    size = abs(solution.objective) or math.prod(model.units(1.0))
+    drift = float(ratio(abs(value - solution.objective), size))
+    if max(drift, own) <= noise or not solution.certificate.ok:
+        return solution
+    solution = model.solution(raw, rtol)
     certificate = solution.certificate
     stated = Condition("statement", "the stated problem has the model's optimum", max(drift, own))
     note = (

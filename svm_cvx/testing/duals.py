@@ -184,7 +184,7 @@ class _Pair:
         # The objective is quadratic in w, so w is good to the square root of its tolerance.
         allowed = math.sqrt(DEFAULT_RTOL * max(float(true @ true), abs(primal.value), _FLOOR))
         if np.abs(claimed - true).max() > allowed:
-            return f"The optima agree, but w is {true.round(6)} and the formula gives {claimed.round(6)}."
+            return f"The primal's w is {true.round(6)}, but the formula gives {claimed.round(6)}."
         return None
 
 
@@ -200,7 +200,7 @@ def _statement(build: Builder, problem: Problem) -> Statement:
         return stated._statement
     if not isinstance(stated, cp.Problem):
         raise InputError(
-            f"primal and dual must return a Formulation or a cp.Problem, not {type(stated).__name__}."
+            f"primal and dual must return a Formulation or cp.Problem, not {type(stated).__name__}."
         )
     if not stated.is_dcp():
         raise InputError("A cp.Problem given to check_dual is not convex by CVXPY's rules (DCP).")
