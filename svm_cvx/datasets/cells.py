@@ -65,8 +65,8 @@ def numbers(cells: Cells, decimal: str | None, separator: str, where: Callable[.
     if decimal == "." or (decimal is None and point_expected):
         with suppress(ValueError):
             return cells.astype(np.float64)
-    codes, distinct = pd.factorize(cells.ravel())
-    codes = codes.reshape(cells.shape)
+    flat, distinct = pd.factorize(cells.ravel())
+    codes = flat.reshape(cells.shape)
     values = {mark: np.array([number(cell, mark) for cell in distinct]) for mark in ".,"}
 
     def example(found: NDArray[np.bool_]) -> str:

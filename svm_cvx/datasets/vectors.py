@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 import json
 import re
 from pathlib import Path
@@ -10,13 +11,16 @@ import numpy as np
 
 from svm_cvx.arrays import Array
 from svm_cvx.datasets.cells import is_missing, is_number, numbers, quoted
-from svm_cvx.datasets.delimited import counts_rows, read_table
+from svm_cvx.datasets.delimited import Table, counts_rows, read_table
 from svm_cvx.datasets.files import Options, naming
 from svm_cvx.datasets.text import read_lines
 from svm_cvx.errors import InputError
 from svm_cvx.tables import listing
 
 Entries = list[tuple[str, str]]  # each cell, and its place in words
+
+_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A)")  # but #DIV/0! is a spreadsheet's failed cell
+_PRINTED = re.compile(r"[^\[{]*\[(.*)\][\s;)]*")  # an array as NumPy or Julia prints it
 
 
 def read_vector(path: Path, name: str, length: int, options: Options) -> Array:
@@ -43,7 +47,7 @@ def _from_json(text: str, name: str) -> Entries | None:
     try:
         found = json.loads(text, parse_int=str, parse_float=str)
     except (ValueError, RecursionError) as error:
-        if re.match(r'\s*\{\s*"', text):
+        if re.search(r'\{\s*"', text):
             raise InputError(f"the JSON is broken: {error}.") from None
         return None
     if isinstance(found, dict):
@@ -59,48 +63,56 @@ def _from_json(text: str, name: str) -> Entries | None:
 
 def _from_text(lines: list[str], name: str, length: int) -> Entries:
     rows = {k: line.strip() for k, line in enumerate(lines, start=1)}
-    rows = {k: row for k, row in rows.items() if row.strip(",;") and not re.match("#(?!N/A)", row)}
-    if any("[" in row for row in rows.values()):  # printed by NumPy, Julia or MATLAB
-        text = re.fullmatch(r"[^\[]*\[(.*)\][\s;)]*", " ".join(rows.values()))
-        if text:
-            return _row(re.sub(r"[\[\],]", " ", text[1]), length, "")
-    # Only a word is a header. A mistyped first number must not vanish as one.
-    body = dict(rows)
+    rows = {k: row for k, row in rows.items() if row.strip(',;"') and not _COMMENT.match(row)}
+    if printed := _PRINTED.fullmatch(" ".join(rows.values())):
+        return _row(re.sub(r"[\[\],;]", " ", printed[1]).strip(), length, "")
     header = ""
-    for k, row in rows.items():
-        if any(is_number(cell) or is_missing(cell) for cell in _split(row)):
+    for k, row in list(rows.items()):
+        if row == ",0":  # how pandas heads a Series without a name
+            return _from_table(read_table(lines, header=True), name)
+        # Only words are a header. A damaged first number must not vanish as one.
+        if any(map(_is_value, _split(row))) or not re.match(r"""[\s,;"']*[^\W\d]""", row):
             break
-        if not re.match(r"""[\s,;"']*[^\W\d]""", row):
-            break
-        header = body.pop(k)
-    if not body:
+        header = rows.pop(k)
+    if not rows:
         raise InputError("the file holds no numbers.")
-    if len(body) == 1 and len(_split(header)) < 2:
-        ((k, row),) = body.items()
+    several = re.search(r"[,;\t].", header)
+    if len(rows) == 1 and not several:
+        ((k, row),) = rows.items()
         return _row(row, length, f"line {k}, ")
-    column = [row.rstrip(",;").strip('"') for row in body.values()]
-    whole, comma, _ = zip(*(cell.partition(",") for cell in column), strict=True)
-    paired = all(comma) and ("," in header or (len(whole) > 2 and counts_rows(list(whole))))
+    column = [row.rstrip(",;").strip('"') for row in rows.values()]
     single = sum(is_number(cell) or len(_split(cell)) == 1 for cell in column) > len(column) / 2
-    if single and not paired and not column[0].startswith(",0"):
-        return [(cell, f"line {k}") for k, cell in zip(body, column, strict=True)]
-    return _from_table(lines, name)
+    # 0,5 then 1,25 then 2,0 are row numbers with values, not decimal commas.
+    before, commas, _ = zip(*(cell.partition(",") for cell in column), strict=True)
+    numbered = len(column) > 2 and all(commas) and counts_rows(list(before))
+    if several or numbered or not single:
+        return _from_table(read_table(lines, header=None), name)
+    return [(cell, f"line {k}") for k, cell in zip(rows, column, strict=True)]
 
 
 def _split(row: str) -> list[str]:
     return re.findall(r'[^\s,;"]+', row)
 
 
+def _is_value(cell: str) -> bool:
+    return is_number(cell) or is_missing(cell) or cell.lower() in ("inf", "infinity")
+
+
 def _row(row: str, length: int, line: str) -> Entries:
-    cells = re.findall(r'[^\s;"]+', row)
-    if len(cells) != length or not all(map(is_number, cells)):  # so commas separate
-        cells = _split(row)
+    def cut(separator: str) -> list[str]:
+        text = row.rstrip(",;").replace("\t", " ")
+        return next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
+
+    try:
+        cells = cut(";" if ";" in row else " " if "," not in row else ",")
+        if len(cells) != length and " " in row.replace("\t", " ") and all(map(is_number, cut(" "))):
+            cells = cut(" ")  # the commas are decimal marks
+    except csv.Error:
+        raise InputError("the numbers have no one separator; put one on each line.") from None
     return [(cell, f"{line}entry {k}") for k, cell in enumerate(cells, start=1)]
 
 
-def _from_table(lines: list[str], name: str) -> Entries:
-    # A pandas Series without a name is saved under the header ",0".
-    table = read_table(lines, True if lines[0].strip() == ",0" else None)
+def _from_table(table: Table, name: str) -> Entries:
     width = table.cells.shape[1]
     named = [j for j in range(width) if table.title(j).casefold() == name]
     if not named and width == 2 and counts_rows(table.cells[:, 0]):

@@ -1,0 +1,73 @@
+"""The `svm-cvx` command."""
+
+from __future__ import annotations
+
+import io
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import resources
+
+from svm_cvx.cli.arguments import parse
+from svm_cvx.cli.certify import certify_command
+from svm_cvx.cli.check import check_command
+from svm_cvx.errors import SVMError
+
+__all__ = ["main"]
+
+# A shell reports 128 plus the signal's number.
+_BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run `svm-cvx` with these arguments, or with the process's own, and return its exit status.
+
+    The status is 0 if the answer is proved optimal, 1 if it is not or if no hard margin exists,
+    and 2 for bad input.
+    """
+    if argv is None:
+        _own_the_process()
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
+            status = _run(sys.argv[1:] if argv is None else argv)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except (SVMError, MemoryError) as error:
+        _say(str(error) if isinstance(error, SVMError) else "out of memory; use fewer rows.")
+        return _BAD_INPUT
+    except OSError as error:
+        if argv is None:  # Python flushes once more as it exits, and would fail again
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
+            return _PIPE_CLOSED
+        _say(str(error))
+        return _BAD_INPUT
+    return status
+
+
+def _run(argv: Sequence[str]) -> int:
+    try:
+        args = parse(argv)
+    except SystemExit:  # --help or --version has been printed
+        return 0
+    if args.command == "cases":
+        print(resources.files("svm_cvx.testing").joinpath("cases.json").read_text("utf-8").strip())
+        return 0
+    ok = check_command(args) if args.command == "check" else certify_command(args)
+    return 0 if ok else 1
+
+
+def _own_the_process() -> None:
+    # Python's own handler would wait until a compiled solver returns, which can take minutes.
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # not every terminal has α
+        sys.stdout.reconfigure(errors="replace")
+
+
+def _say(message: str) -> None:
+    print("svm-cvx:", *message.splitlines(), file=sys.stderr)

@@ -1,0 +1,100 @@
+"""`svm-cvx certify`."""
+
+from __future__ import annotations
+
+import os
+from argparse import Namespace
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+
+from svm_cvx.arrays import Array, Matrix
+from svm_cvx.audit import certify
+from svm_cvx.cli.output import print_json
+from svm_cvx.cli.problem import Problem, from_file, reading_options
+from svm_cvx.datasets.vectors import read_vector
+from svm_cvx.errors import InputError
+from svm_cvx.tables import listing
+
+
+def certify_command(args: Namespace) -> bool:
+    """Judge the answer in the files, and return whether it is proved optimal."""
+    if args.alpha is None and args.w is None:
+        raise InputError("Give the answer to certify: --alpha FILE, or --w FILE and --b, or both.")
+    problem = from_file(args)
+    alpha = None if args.alpha is None else _alpha(args, problem)
+    X, w = (problem.X, None) if args.w is None else _with_weights(args, problem)
+    certificate = certify(
+        X,
+        problem.data.y,
+        alpha=alpha,
+        w=w,
+        b=None if args.b is None else _intercept(args),
+        C=problem.C,
+        kernel=problem.kernel,
+        rtol=args.rtol,
+    )
+    rows = {name: list(certificate.worst_rows[name]) for name in certificate.broken}
+    lines = {name: problem.data.lines[worst] for name, worst in rows.items() if worst}
+    if args.json:
+        verdict = {
+            "primal": certificate.primal,
+            "dual": certificate.dual,
+            "gap": certificate.gap,
+            "residuals": certificate.residuals,
+            "broken": certificate.broken,
+            "worst_rows": {name: rows[name] for name in lines},
+            "worst_lines": lines,
+            "notes": [*problem.data.notes, *certificate.notes],
+            "message": certificate._report().title + ".",
+        }
+        print_json({"ok": certificate.ok} | problem.facts() | verdict)
+    else:
+        places = [
+            f"Rows count from 0. The worst for {name}: line {listing(worst)} of {args.file}."
+            for name, worst in lines.items()
+        ]
+        print(problem.heading(), end="\n\n")
+        print(replace(certificate, notes=(*certificate.notes, *places)))
+    return certificate.ok
+
+
+def _alpha(args: Namespace, problem: Problem) -> Array:
+    n = len(problem.data.y)
+    alpha = read_vector(args.alpha, "alpha", n, reading_options(args))
+    if len(alpha) == n:
+        return alpha
+    advice = "Give one for each row that is used, in order, with 0 for all but the support vectors."
+    if len(alpha) == n + 1 and alpha[0] == 0:
+        advice += " If the first 0 is a header, as pandas writes, delete it."
+    raise InputError(f"{args.alpha}: found {len(alpha):,} numbers for {n:,} rows. {advice}")
+
+
+def _with_weights(args: Namespace, problem: Problem) -> tuple[Matrix, Array]:
+    """Return the rows and w, with the same columns."""
+    d = problem.data.X.shape[1]
+    w = read_vector(args.w, "w", d, reading_options(args))
+    # LIBSVM text cannot show that its last features are zero throughout, so w may be longer.
+    if len(w) < d or (len(w) > d and problem.data.features is not None):
+        advice = " If one is the intercept, give it with --b." * (len(w) == d + 1)
+        raise InputError(f"{args.w}: found {len(w):,} numbers for {d:,} features.{advice}")
+    unused = np.delete(w, problem.used)
+    if not unused.any():
+        return problem.X, w[problem.used]
+    # Weight on features that no row has still counts in ‖w‖, which one more column can carry.
+    X = sparse.hstack([sparse.csr_array(problem.X), sparse.csr_array((len(problem.data.y), 1))])
+    return X, np.append(w[problem.used], np.hypot.reduce(unused, initial=0))
+
+
+def _intercept(args: Namespace) -> float:
+    try:
+        return float(args.b)
+    except ValueError:
+        if not os.path.exists(args.b):
+            raise InputError(f"--b {args.b} is neither a number such as -1.5 nor a file.") from None
+    b = read_vector(Path(args.b), "b", 1, reading_options(args))
+    if len(b) != 1:
+        raise InputError(f"{args.b}: found {len(b):,} numbers; b is one.")
+    return float(b[0])

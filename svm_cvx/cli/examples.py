@@ -1,0 +1,42 @@
+"""What `svm-cvx check` solves without a file: real data that comes with scikit-learn."""
+
+from __future__ import annotations
+
+import math
+from argparse import Namespace
+from typing import Any
+
+import numpy as np
+from sklearn.datasets import load_breast_cancer, load_iris
+
+from svm_cvx.cli.problem import Problem, from_data, reading_options, states_a_problem
+from svm_cvx.datasets.files import Contents, Options
+from svm_cvx.errors import InputError
+from svm_cvx.kernels import Gaussian, Linear
+
+_PETALS = [2, 3]
+
+
+def examples(args: Namespace) -> list[Problem]:
+    """Return three problems, or the one that the options state, on two overlapping species."""
+    if reading_options(args) != Options():
+        raise InputError(
+            "Options for reading a file were given, but no FILE. Put it first: svm-cvx check FILE …"
+        )
+    iris, cancer = load_iris(), load_breast_cancer()
+    overlapping = _contents(iris, [1, 2], _PETALS)
+    if states_a_problem(args):
+        return [from_data("Iris", overlapping, args)]
+    return [
+        Problem("Iris", _contents(iris, [0, 1], _PETALS), math.inf, Linear(), False),
+        Problem("Breast cancer", _contents(cancer, [0, 1], slice(None)), 1.0, Linear(), True),
+        Problem("Iris", overlapping, 10.0, Gaussian(sigma=1.0), False),
+    ]
+
+
+def _contents(bunch: Any, classes: list[int], columns: list[int] | slice) -> Contents:
+    rows = np.flatnonzero(np.isin(bunch.target, classes))
+    names = np.array(bunch.feature_names)[columns].tolist()
+    return Contents(
+        bunch.data[rows][:, columns], bunch.target_names[bunch.target[rows]], rows, names
+    )
