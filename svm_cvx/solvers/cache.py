@@ -15,16 +15,15 @@ CACHE_ENTRIES = 2**26
 
 # Guesses at the nanoseconds it takes to read a cached entry, and to write one to fresh memory. A row
 # is kept once computing it has cost as much as keeping it would, which is never far from the best.
-_READ, _WRITE = 0.5, 8.0
+_READ, _WRITE = 0.5, 12.0
 
-_COLUMNS_AT_ONCE = 2048
+_GATHER = 3.0  # and to pick one out of a row
+
+_ROWS_AT_ONCE, _COLUMNS_AT_ONCE = 128, 2048
 
 
 class RowCache:
-    """The Gram matrix of `rows`, addressed by position among them. The stalest row goes first.
-
-    `work` is a running guess at the nanoseconds spent. Unlike a clock, it repeats exactly.
-    """
+    """The Gram matrix of `rows`, addressed by position among them. The stalest row goes first."""
 
     def __init__(self, source: Source, rows: Indices, entries: int) -> None:
         self.source, self.rows, self.entries = source, rows, entries
@@ -35,21 +34,14 @@ class RowCache:
         self.last_use = np.zeros(capacity, dtype=np.intp)
         self.spent = np.zeros(len(rows))  # per entry, on computing each row
         self.filled = self.uses = 0
-        self.work = 0.0
-
-    def cost(self, which: Indices) -> float:
-        """Return a guess at the nanoseconds that `add` would take."""
-        n_held = np.count_nonzero(self.slot[which] >= 0)
-        return len(self.rows) * (_READ * n_held + self.source.cost * (len(which) - n_held))
 
     def block(self, which: Indices) -> Array:
         """Return the Gram matrix of a few positions."""
         K, slots = np.empty((len(which), len(which))), self.slot[which]
-        _gather(self.store, slots, which, K)
+        self._copy(slots, which, K)
         if (missing := np.flatnonzero(slots < 0)).size:
             rows, unused = self.rows[which], np.zeros(len(which))
             self.source.add(rows[missing], unused[: len(missing)], rows, unused, missing, K)
-        self.work += len(which) * (len(which) + self.source.cost * len(missing))
         return K
 
     def add(self, which: Indices, coef: Array, keep: NDArray[np.bool_], scores: Array) -> None:
@@ -70,7 +62,6 @@ class RowCache:
             self.source.add(
                 self.rows[new], coef[~hit], self.rows, scores, self.slot[new], self.store
             )
-        self.work += n * (_READ * len(held) + self.source.cost * len(new))
 
     def add_outside(self, which: Indices, coef: Array, others: Indices, scores: Array) -> None:
         """Add coef @ K[which] to `scores[others]` alone."""
@@ -88,8 +79,14 @@ class RowCache:
         part = RowCache(self.source, self.rows[which], self.entries // 2)
         part.spent = self.spent[which]
         held = part._admit(np.flatnonzero(self.slot[which] >= 0))
-        _gather(self.store, self.slot[which[held]], which, part.store)
+        self._copy(self.slot[which[held]], which, part.store)
         return part
+
+    def _copy(self, slots: Indices, columns: Indices, out: Array) -> None:
+        """Copy some columns of each cached row into `out`."""
+        spans = [slice(i, i + _ROWS_AT_ONCE) for i in range(0, len(slots), _ROWS_AT_ONCE)]
+        cost = _GATHER * np.count_nonzero(slots >= 0) * len(columns)
+        for_each(lambda span: _gather(self.store, slots[span], columns, out[span]), spans, cost)
 
     def _admit(self, which: Indices) -> Indices:
         """Give slots to as many positions as fit, and return those. The caller fills them."""

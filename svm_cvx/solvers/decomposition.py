@@ -43,7 +43,7 @@ class Decomposition:
         effort = Effort(watch, dual=float(beta @ (box.level - scores[row] / 2)))
         problem = Subproblem(self.cache, row, box, len(program.total), beta, scores, effort)
 
-        goal = loosest_violation(program, scores) * min(1.0, 1e3 * tol)
+        goal = loosest_violation(program, scores) * min(1.0, 1e5 * tol)
         while True:
             violation = problem.descend(goal)
             gap, last = problem.gap(), not 0 < violation <= goal

@@ -17,15 +17,11 @@ from scipy import sparse
 from svm_cvx.arrays import EPS, Array, Indices, Matrix, centre_of, subtract
 from svm_cvx.distances import FAR
 from svm_cvx.solvers.compiled import compiled, inner
-from svm_cvx.solvers.lanes import LANES, add_times, load, save
+from svm_cvx.solvers.lanes import LANES, add_times, exp2, load, save
 
-_LOG2_E = 1 / math.log(2)
-_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # k times the first is exact
-_ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
-_TAYLOR = tuple(1 / math.factorial(k) for k in range(14))  # to 4e-18 where |r| ≤ ln(2)/2
-_LOWEST = -300.0  # K is as good as 0 below this, and its squares are not yet subnormal
+_LOG2_E = 1 / math.log(2)  # exponents are kept in base 2, which shortens the exp
 
-_ROWS_AT_ONCE = 16  # their exponents make a loop long enough to vectorise well
+_ROWS_AT_ONCE = 16
 
 
 class Packed(NamedTuple):
@@ -82,7 +78,7 @@ def gaussian_rows(
     for c in range(begin, end):
         longest = max(longest, starts[columns[c] + 1] - starts[columns[c]])
     # The tile has a line for each feature that its columns use. Line 0 stands for all the others
-    # and stays zero, line 1 holds ones, and line 2 the columns' norms.
+    # and stays zero, line 1 is for the row's norm, and line 2 holds the columns' norms.
     tile = _aligned_zeros(LANES * (min(LANES * longest, len(centre)) + 3))
     K, total = _aligned_zeros(LANES * _ROWS_AT_ONCE), _aligned_zeros(LANES)
     line_of = np.zeros(len(centre), np.intp)
@@ -91,13 +87,13 @@ def gaussian_rows(
         size, used = min(LANES, end - first), 3 * LANES
         for c in range(size):
             j = columns[first + c]
-            tile[LANES + c], tile[2 * LANES + c], total[c] = 1.0, -norms[j], 0.0
+            tile[LANES + c], tile[2 * LANES + c], total[c] = _LOG2_E, -_LOG2_E * norms[j], 0.0
             for p in range(np.uintp(starts[j]), np.uintp(starts[j + 1])):
                 if line_of[features[p]] == 0:
                     line_of[features[p]] = used
                     save(tile, used, load(tile, 0))
                     used += LANES
-                tile[np.uintp(line_of[features[p]] + c)] = 2 * gamma * centred[p]
+                tile[np.uintp(line_of[features[p]] + c)] = 2 * _LOG2_E * gamma * centred[p]
 
         for top in range(0, len(rows), _ROWS_AT_ONCE):
             count = min(_ROWS_AT_ONCE, len(rows) - top)
@@ -109,12 +105,12 @@ def gaussian_rows(
                 save(K, r * LANES, lanes)
                 if norms[i] > FAR:
                     # The expansion is off by about EPS·norm, which matters only where K is large.
-                    matters = -math.log(norms[i] / FAR) - 64 * EPS * norms[i]
+                    matters = -math.log2(norms[i] / FAR) - 64 * EPS * norms[i]
                     for c in range(size):
                         if not K[r * LANES + c] < matters:
-                            K[r * LANES + c] = _exponent(data, i, columns[first + c])
-            for k in range(count * LANES):
-                K[k] = _exp(K[k])
+                            K[r * LANES + c] = _LOG2_E * _exponent(data, i, columns[first + c])
+            for r in range(count):
+                save(K, r * LANES, exp2(load(K, r * LANES)))
             lanes = load(total, 0)
             for r in range(count):
                 lanes = add_times(lanes, coef[top + r], load(K, r * LANES))
@@ -138,24 +134,6 @@ def _aligned_zeros(n: int) -> Array:
     """Start on a 64-byte cache line, since a load that straddles two costs double."""
     padded = np.zeros(n + 8)
     return padded[-np.intp(padded.ctypes.data) % 64 // 8 :]
-
-
-@inner
-def _exp(x: float) -> float:
-    """Return eˣ for x ≤ 0 as 2ᵏ·eʳ, without the branches and tables that keep libm's scalar."""
-    x = x if x > _LOWEST else _LOWEST
-    shifted = x * _LOG2_E + _ROUNDER
-    k = shifted - _ROUNDER
-    r = x - k * _LN2_HIGH - k * _LN2_LOW
-    t, r2 = _TAYLOR, r * r
-    r4 = r2 * r2
-    # Estrin's scheme: its short chains keep the processor busier than Horner's one long chain.
-    low = (t[2] + t[3] * r) + r2 * (t[4] + t[5] * r)
-    middle = (t[6] + t[7] * r) + r2 * (t[8] + t[9] * r)
-    high = (t[10] + t[11] * r) + r2 * (t[12] + t[13] * r)
-    series = 1 + (r + r2 * (low + r4 * (middle + r4 * high)))
-    power = np.int64((np.float64(shifted).view(np.int64) + 1023) << 52).view(np.float64)
-    return series * power  # type: ignore[return-value]
 
 
 @inner

@@ -1,11 +1,13 @@
 """The Newton system of the linear method, solved in whichever space is smaller.
 
 With A the free rows, each followed by the indicator of its group, the matrix is D + σAᵀA, where
-D is 1 for each feature and nearly 0 for each offset. With few features we keep AᵀA up to date and
+D is 1 for each feature and 0 for each offset. With few features we keep AᵀA up to date and
 factorise. With few free rows we factorise their Gram matrix. With neither, conjugate gradients.
 """
 
 from __future__ import annotations
+
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,16 +17,12 @@ from scipy.sparse.linalg import LinearOperator, cg
 from svm_cvx.arrays import EPS, Array, Indices, Matrix, dense, squared_norms
 
 _MAX_FACTORISED = 2000
-
-# An offset has no curvature while its group has no free row. It is given this much of one row's,
-# and the line search finds the length of its step.
-_OFFSET_CURVATURE = 1e-3
+_NARROW = 100  # this many features factorise in no time, however few rows are free
 
 # Conjugate gradients stop at this relative residual. The next Newton step mends what is left.
 _CG_RESIDUAL, _CG_STEPS = 1e-3, 500
 
 _ENTRIES_AT_ONCE = 2**18
-_SPARSE_PRODUCT_COST = 150  # one product between sparse rows, in BLAS products
 
 
 class Hessian:
@@ -37,42 +35,49 @@ class Hessian:
         self.gram: Array | None = None
         self.updates = 0
 
-    def solve(self, free: Indices, sigma: float, rhs: Array) -> Array:
-        """Return (D + σAᵀA)⁻¹·rhs."""
-        if self.width <= _MAX_FACTORISED and (self.width <= 2 * len(free) or self.width < 100):
-            return self._by_features(free, sigma, rhs)
-        A, E = self.X[self.rows[free]], self._indicators(free)
-        if len(free) <= _MAX_FACTORISED:
-            return _by_rows(A, E, sigma, rhs)
-        return _by_iteration(A, E, sigma, rhs)
+    def solve(self, free: Indices, sigma: float, rhs: Array, flat: Callable[[], float]) -> Array:
+        """Return (D + σAᵀA)⁻¹·rhs. `flat` gives D for an offset whose group has no free row."""
+        empty = np.bincount(self.group[free], minlength=self.n_groups) == 0
+        offsets = empty * (flat() if empty.any() else 0.0)
+        if self.width <= min(_MAX_FACTORISED, max(2 * len(free), _NARROW)):
+            D = np.append(np.ones(self.width), offsets)
+            return _solve_definite(sigma * self._updated_gram(free), D, rhs)
+        method = _by_rows if len(free) <= _MAX_FACTORISED else _by_iteration
+        return method(self.X[self.rows[free]], self._indicators(free), sigma, offsets, rhs)
 
-    def _by_features(self, free: Indices, sigma: float, rhs: Array) -> Array:
+    def _updated_gram(self, free: Indices) -> Array:
         wanted = np.zeros(len(self.rows), dtype=bool)
         wanted[free] = True
         changed = np.flatnonzero(wanted != self.counted)
         self.updates += len(changed)
         # Starting afresh now and then also sheds the rounding that subtraction leaves behind.
         if self.gram is None or len(changed) > len(free) / 2 or self.updates > 4 * len(free):
-            self.gram, self.updates = self._gram(free), 0
+            self.gram, self.updates = self._gram(free, len(free)), 0
         else:
-            self.gram += self._gram(changed[wanted[changed]])
-            self.gram -= self._gram(changed[~wanted[changed]])
+            entering = changed[wanted[changed]]
+            self.gram += self._gram(np.append(entering, changed[~wanted[changed]]), len(entering))
         self.counted = wanted
-        D = np.append(np.ones(self.width), np.full(self.n_groups, _OFFSET_CURVATURE * sigma))
-        D[self.width :][self.gram.diagonal()[self.width :] > 0] = 0
-        return _solve_definite(sigma * self.gram, D, rhs)
+        return self.gram
 
-    def _gram(self, j: Indices) -> Array:
+    def _gram(self, j: Indices, n_added: int) -> Array:
+        """Return AᵀA for the first `n_added` of the variables `j`, less that for the others."""
         d, gram = self.width, np.zeros((self.width + self.n_groups,) * 2)
         step = max(_ENTRIES_AT_ONCE // d, 4 * d)
         for first in range(0, len(j), step):
-            part = j[first : first + step]
+            part, cut = j[first : first + step], max(n_added - first, 0)
             A, E = self.X[self.rows[part]], self._indicators(part)
-            if sparse.issparse(A) and _SPARSE_PRODUCT_COST * A.nnz**2 > (d * len(part)) ** 2:
-                A = A.toarray()
-            gram[:d, :d] += dense(A.T @ A)
-            gram[:d, d:] += A.T @ E
-            gram[d:, d:] += E.T @ E
+            sign = np.where(np.arange(len(part)) < cut, 1.0, -1.0)
+            if sparse.issparse(A) and _sparse_cost(A) < len(part) * d * d:
+                signed = A.copy()
+                signed.data[A.indptr[min(cut, len(part))] :] *= -1
+                gram[:d, :d] += (A.T @ signed).toarray()
+            else:
+                A = dense(A)
+                for rows, update in (A[:cut], np.add), (A[cut:], np.subtract):
+                    if len(rows):
+                        update(gram[:d, :d], rows.T @ rows, out=gram[:d, :d])
+            gram[:d, d:] += A.T @ (sign[:, None] * E)
+            gram[d:, d:] += np.diag(sign @ E)
         gram[d:, :d] = gram[:d, d:].T
         return gram
 
@@ -81,20 +86,24 @@ class Hessian:
         return member.astype(np.float64)
 
 
-def _by_rows(A: Matrix, E: Array, sigma: float, rhs: Array) -> Array:
+def _sparse_cost(A: Matrix) -> float:
+    """Return what SciPy's AᵀA costs, in BLAS products: so much a call, and so much a pair."""
+    return 1e7 + 150 * float(A.nnz) ** 2 / int(A.shape[0])
+
+
+def _by_rows(A: Matrix, E: Array, sigma: float, offsets: Array, rhs: Array) -> Array:
     """With v = σ(A·dw + E·db): dw = r − Aᵀv, (AAᵀ + I/σ)v = Ar + E·db, and Eᵀv = r_b."""
     r, r_b = np.split(rhs, [A.shape[1]])
     solved = _solve_definite(
         dense(A @ A.T), np.full(len(E), 1 / sigma), np.column_stack([A @ r, E])
     )
-    empty = np.where(E.any(axis=0), 0, _OFFSET_CURVATURE * sigma)
-    db = _solve_definite(E.T @ solved[:, 1:], empty, r_b - E.T @ solved[:, 0])
+    db = _solve_definite(E.T @ solved[:, 1:], offsets, r_b - E.T @ solved[:, 0])
     return np.append(r - (solved[:, 0] + solved[:, 1:] @ db) @ A, db)
 
 
-def _by_iteration(A: Matrix, E: Array, sigma: float, rhs: Array) -> Array:
+def _by_iteration(A: Matrix, E: Array, sigma: float, offsets: Array, rhs: Array) -> Array:
     d, transposed = A.shape[1], A.T
-    D = np.append(np.ones(d), np.where(E.any(axis=0), 0, _OFFSET_CURVATURE * sigma))
+    D = np.append(np.ones(d), offsets)
 
     def times(x: Array) -> Array:
         v = sigma * (A @ x[:d] + E @ x[d:])

@@ -7,16 +7,32 @@ LLVM splits that type into whatever registers the processor has.
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, models, register_model
+from numpy.polynomial import Chebyshev, Polynomial
 
 LANES = 32
 
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+_BITS = ir.VectorType(ir.IntType(64), LANES)
 _INDEX = ir.IntType(32)
+
+_ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
+_LOWEST = -400.0  # 2ˣ is as good as 0 below this, and its square is not yet subnormal
+
+
+def _series() -> list[float]:
+    """Return a polynomial for 2ʳ on [−½, ½]: Taylor's, less its Chebyshev terms below rounding."""
+    taylor = Polynomial([math.log(2) ** k / math.factorial(k) for k in range(1, 18)])
+    shortened = taylor.convert(domain=[-0.5, 0.5], kind=Chebyshev).cutdeg(10)
+    return [1.0, *shortened.convert(kind=Polynomial).coef.tolist()]  # so that 2⁰ is exactly 1
+
+
+_SERIES = _series()
 
 
 class _Lanes(types.Type):  # type: ignore[misc]
@@ -33,6 +49,10 @@ class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
     return builder.bitcast(builder.gep(data, [arguments[1]]), _VECTOR.as_pointer())
+
+
+def _multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    return builder.fadd(builder.fmul(a, b, flags=["contract"]), c, flags=["contract"])
 
 
 @intrinsic
@@ -62,7 +82,24 @@ def add_times(_: Any, total: Any, factor: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         first = builder.insert_element(_VECTOR(ir.Undefined), arguments[1], _INDEX(0))
         factors = builder.shuffle_vector(first, first, ir.VectorType(_INDEX, LANES)(None))
-        product = builder.fmul(factors, arguments[2], flags=["contract"])
-        return builder.fadd(arguments[0], product, flags=["contract"])
+        return _multiply_add(builder, factors, arguments[2], arguments[0])
 
     return total(total, types.float64, lanes), emit
+
+
+@intrinsic
+def exp2(_: Any, lanes: Any) -> Any:
+    """`exp2(x)` returns 2ˣ as 2ᵏ·2ʳ, for x up to about 0, with no branch and no table."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        lowest, rounder = _VECTOR(_LOWEST), _VECTOR(_ROUNDER)
+        x = builder.select(builder.fcmp_ordered(">", arguments[0], lowest), arguments[0], lowest)
+        k = builder.fadd(x, rounder)
+        r = builder.fsub(x, builder.fsub(k, rounder))
+        series = _VECTOR(_SERIES[-1])
+        for coefficient in _SERIES[-2::-1]:
+            series = _multiply_add(builder, series, r, _VECTOR(coefficient))
+        exponent = builder.shl(builder.bitcast(k, _BITS), _BITS(52))
+        return builder.bitcast(builder.add(builder.bitcast(series, _BITS), exponent), _VECTOR)
+
+    return lanes(lanes), emit

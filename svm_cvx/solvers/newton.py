@@ -8,9 +8,11 @@ piece of that path is feasible and raises the dual, however singular K is.
 from __future__ import annotations
 
 import numpy as np
+from scipy.linalg import lapack
 
 from svm_cvx.arrays import EPS, Array, Indices
 from svm_cvx.solvers.compiled import compiled, inner, inner_sum
+from svm_cvx.solvers.signed import Box
 
 # Added to the diagonal, relative to the largest entry and per row, so that a singular K factorises.
 _RIDGE = 8 * EPS
@@ -25,23 +27,19 @@ def newton_cost(n_free: int) -> float:
     return n_free**3 / 60 + 15 * n_free**2
 
 
-def newton(
-    K: Array, pull: Array, beta: Array, low: Array, high: Array, group: Indices, n_groups: int
-) -> None:
-    """Move `beta` towards the optimum over these variables."""
-    n = len(beta)
-    # The balance hides K's row means from the dual. Taking out the first row instead is cheaper,
-    # and makes definite a kernel that is so only where the balance holds.
-    size = max(K.max(), -K.min())
-    G = K - K[0]
-    G -= G[:, :1].copy() - size
-    G.flat[:: n + 1] += _RIDGE * n * size
-    try:
-        L = np.linalg.cholesky(G)
-    except np.linalg.LinAlgError:
-        return
-    limit = min(n, _MIN_BOUNDS + int(_BOUNDS_PER_VARIABLE * n))
-    _follow(L, pull.copy(), beta, low, high, group, n_groups, np.empty((n_groups + limit, n)))
+def newton(K: Array, pull: Array, beta: Array, box: Box, n_groups: int) -> Array:
+    """Return `beta` moved towards the optimum over these variables. Overwrites the arrays."""
+    n, size = len(beta), max(K.max(), -K.min())
+    # The balance hides h(x) + h(z) in K from the dual. Measuring from the first row makes definite
+    # a kernel that is so only where the balance holds.
+    K -= K[0].copy()
+    K -= K[:, :1] - size
+    K.flat[:: n + 1] += _RIDGE * n * size
+    upper, failed = lapack.dpotrf(K.T, clean=False, overwrite_a=True)
+    if not failed:
+        normals = np.empty((n_groups + min(n, _MIN_BOUNDS + int(_BOUNDS_PER_VARIABLE * n)), n))
+        _follow(upper.T, pull, beta, box.low, box.high, box.group, n_groups, normals)
+    return beta
 
 
 @compiled

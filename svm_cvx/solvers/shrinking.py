@@ -12,37 +12,32 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from svm_cvx.arrays import EPS, Array, Indices
+from svm_cvx.solvers.block import solve_block
 from svm_cvx.solvers.cache import RowCache
-from svm_cvx.solvers.newton import newton, newton_cost
+from svm_cvx.solvers.selection import Selector
 from svm_cvx.solvers.signed import Box, relative
-from svm_cvx.solvers.smo import choose, smo, survey
+from svm_cvx.solvers.smo import survey
 from svm_cvx.solvers.watch import Watch
 
-# A working set holds an eighth of the variables, within these limits. Its Gram matrix then costs
-# little beside the update that follows, and stays in the processor's cache.
-_SHARE, _SIZES = 8, (128, 512)
+# How far each kind of work cuts the violation before the other variables are looked at again.
+# Going further would polish against scores that are about to change.
+_ORDINARY_CUT, _LARGE_CUT, _SHRUNK_CUT = 0.1, 0.003, 0.003
 
-# SMO stops at this fraction of the violation it began with, or after so many steps per variable.
-# More would polish against scores that the next round changes.
-_SMO_REDUCTION, _SMO_STEPS = 0.1, 4
+# A round takes every free variable once the last changed their number by less than this fraction,
+# if there are at most this many. Its matrices then take up to 600 MB.
+_SETTLED, _MAX_FREE = 0.02, 4500
 
-# A variable is left out when its pull is this many violations on the safe side of the middle, and
-# a smaller problem is made when at most this fraction remains.
-_SAFE, _REMAINING = 0.51, 0.5
+# A variable is left out when its pull is this many violations on the safe side of the offset. A
+# smaller problem is made when at most this fraction remains, of at least this many.
+_SAFE, _REMAINING, _FEWEST_TO_SHRINK = 0.51, 0.5, 3000
 
-# The smaller problem is solved to this fraction of the violation before the rest is looked at.
-_SHRUNK_REDUCTION = 0.03
+_FEWEST_TO_SELECT = 256
 
-_MAX_NEWTON = 6000  # free variables; their three matrices then take 860 MB
-
-# Rounds stall when so many in a row neither set a new low for the violation nor add this fraction
-# to the dual.
-_PATIENCE, _NEGLIGIBLE = 100, 1e-9
-
-_ROUND_COST = 1e5  # nanoseconds of Python in a round
+# The method has stalled when so many rounds in a row neither set a new low for the violation nor
+# add this fraction to the dual.
+_PATIENCE, _NEGLIGIBLE = 50, 1e-9
 
 
 @dataclass
@@ -51,7 +46,6 @@ class Effort:
 
     watch: Watch
     dual: float
-    since_newton: float = 0.0
     kernel_size: float = 0.0  # the largest entry seen
     stopped: bool = False
 
@@ -74,88 +68,65 @@ class Subproblem:
     ) -> None:
         self.cache, self.row, self.box, self.n_groups = cache, row, box, n_groups
         self.beta, self.scores, self.effort = beta, scores, effort
-        self.pull, self.ends = np.empty(len(beta)), np.empty((n_groups, 2))
-        self.newcomers = np.zeros(0, dtype=np.intp)
+        self.pull = np.empty(len(beta))
+        self.selector = Selector(box, n_groups, beta, self.pull)
 
     def descend(self, goal: float) -> float:
         """Work until the violation is below `goal` or no longer falls, and return it."""
-        effort, pull = self.effort, self.pull
+        effort, n = self.effort, len(self.beta)
         lowest, mark, idle = np.inf, effort.dual, 0
+        last_violation, last_free, large = np.inf, 0, False
         while True:
-            violation, n_free = survey(self.scores, self.row, self.beta, *self.box, pull, self.ends)
+            violation, n_free = survey(
+                self.scores, self.row, self.beta, *self.box, self.n_groups, self.pull
+            )
             if violation < 0.9 * lowest or effort.dual - mark > _NEGLIGIBLE * abs(mark):
                 lowest, mark, idle = min(lowest, violation), effort.dual, 0
             idle += 1
             rounding = 4 * EPS * effort.kernel_size * math.sqrt(self.beta @ self.beta)
-            if violation <= max(goal, rounding):
+            if violation <= (enough := max(goal, rounding)):
                 return violation
-            if effort.stopped or idle > _PATIENCE or not effort.watch.proceed(self.gap):
+            if effort.stopped or idle > _PATIENCE or not self._proceed():
                 effort.stopped = True
                 return violation
 
-            if len(pull) > 2 * _SIZES[0]:
-                doubtful = self._doubtful(_SAFE * violation)
-                if np.count_nonzero(doubtful) <= _REMAINING * len(pull):
-                    self._shrink(np.flatnonzero(doubtful), max(goal, _SHRUNK_REDUCTION * violation))
-                    continue
-            # Taking turns by cost, neither method can waste more than the other has spent.
-            if 1 < n_free <= _MAX_NEWTON and self._newton_is_due(n_free):
-                self._newton_round()
+            if n >= _FEWEST_TO_SHRINK and len(j := self._doubtful(violation)) <= _REMAINING * n:
+                self._shrink(j, max(enough, _SHRUNK_CUT * violation))
+                continue
+            settled = abs(n_free - last_free) < _SETTLED * n_free
+            large = violation < last_violation / 2 if large else settled
+            large = large and self.selector.size // 2 < n_free <= _MAX_FREE
+            last_violation, last_free = violation, n_free
+            if n < _FEWEST_TO_SELECT:
+                self._round(np.arange(n), enough / 2)
+            elif large:
+                self._round(self.selector.with_all_free(), max(enough / 2, _LARGE_CUT * violation))
             else:
-                self._smo_round(max(goal / 2, _SMO_REDUCTION * violation))
+                self._round(self.selector.ordinary(), max(enough / 2, _ORDINARY_CUT * violation))
 
     def gap(self) -> float:
         """Return about the relative gap that these variables leave."""
         shortfall = self.box.shortfall(self.beta, self.pull)
         return relative(shortfall, self.effort.dual + shortfall)
 
-    def _newton_is_due(self, n_free: int) -> bool:
-        credit = self.effort.since_newton - newton_cost(n_free)
-        return credit > 0 and credit > self.cache.cost(self.row[self._free(slice(None))])
+    def _proceed(self) -> bool:
+        return self.effort.watch.proceed(self.gap)
 
-    def _doubtful(self, margin: float) -> NDArray[np.bool_]:
-        rising = (self.beta < self.box.high) & (self.pull >= -margin)
-        return rising | (self.beta > self.box.low) & (self.pull <= margin)
+    def _doubtful(self, violation: float) -> Indices:
+        rising = (self.beta < self.box.high) & (self.pull >= -_SAFE * violation)
+        falling = (self.beta > self.box.low) & (self.pull <= _SAFE * violation)
+        return np.flatnonzero(rising | falling)
 
-    def _smo_round(self, goal: float) -> None:
-        n, (_, low, high, group) = len(self.beta), self.box
-        size = min(max(n // _SHARE, _SIZES[0]), _SIZES[1])
-        chosen = np.full(n, n <= 2 * _SIZES[0])
-        # Keeping the last newcomers that are still free stops two sets undoing each other's work.
-        kept = self.newcomers[self._free(self.newcomers)][: size // 2]
-        chosen[kept] = True
-        count = (size - len(kept)) // (2 * self.n_groups)
-        choose(self.pull, self.beta, low, high, group, self.ends, count, chosen)
-        j = np.flatnonzero(chosen)
-        chosen[kept] = False
-        self.newcomers = j[chosen[j]]
-
-        effort, before, beta, pull = self.effort, self.cache.work, self.beta[j], self.pull[j]
+    def _round(self, j: Indices, goal: float) -> None:
+        effort, box, beta, pull = self.effort, self.box.take(j), self.beta[j], self.pull[j]
         K = self.cache.block(self.row[j])
         effort.kernel_size = max(effort.kernel_size, float(np.abs(K[0]).max()))
-        steps = smo(
-            K, pull, beta, low[j], high[j], group[j], self.n_groups, goal, _SMO_STEPS * len(j)
-        )
-        self._move(j, beta, (self.pull[j] + pull) / 2)
-        effort.since_newton += self.cache.work - before + 2 * steps * len(j) + _ROUND_COST
-
-    def _newton_round(self) -> None:
-        j, (_, low, high, group) = np.flatnonzero(self._free(slice(None))), self.box
-        K, beta = self.cache.block(self.row[j]), self.beta[j]
-        newton(K, self.pull[j], beta, low[j], high[j], group[j], self.n_groups)
+        solve_block(K, pull, beta, box, self.n_groups, goal, self._proceed)
         change = beta - self.beta[j]
-        mean_pull = self.pull[j] - K @ change / 2
-        if change @ mean_pull > 0:
-            self._move(j, beta, mean_pull)
-        self.effort.since_newton = 0.0
-
-    def _move(self, j: Indices, beta: Array, mean_pull: Array) -> None:
-        change = beta - self.beta[j]
-        self.effort.dual += float(change @ mean_pull)
-        self.beta[j] = beta
-        j, change = j[change != 0], change[change != 0]
+        effort.dual += float(change @ (self.pull[j] + pull)) / 2
+        self.beta[j], moved = beta, np.flatnonzero(change)
         # A variable that lands on a bound tends to stay there, so its row is not worth keeping.
-        self.cache.add(self.row[j], change, self._free(j), self.scores)
+        self.cache.add(self.row[j[moved]], change[moved], box.free(beta)[moved], self.scores)
 
     def _shrink(self, j: Indices, goal: float) -> None:
         inside = np.zeros(len(self.scores), dtype=bool)
@@ -170,6 +141,3 @@ class Subproblem:
         moved = np.flatnonzero(change)
         self.beta[j], self.scores[rows] = beta, scores
         self.cache.add_outside(moved, change[moved], np.flatnonzero(~inside), self.scores)
-
-    def _free(self, j: Indices | slice) -> NDArray[np.bool_]:
-        return (self.beta[j] > self.box.low[j]) & (self.beta[j] < self.box.high[j])

@@ -11,6 +11,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from svm_cvx.arrays import Array, Indices
 from svm_cvx.program import Point, Program
@@ -30,6 +31,10 @@ class Box(NamedTuple):
     def take(self, j: Indices) -> Box:
         """Return some of the variables."""
         return Box(self.level[j], self.low[j], self.high[j], self.group[j])
+
+    def free(self, beta: Array) -> NDArray[np.bool_]:
+        """Return which variables are strictly between their bounds."""
+        return (beta > self.low) & (beta < self.high)
 
     def shortfall(self, beta: Array, excess_pull: Array) -> float:
         """Return about what the pulls beyond the offsets add to the duality gap."""

@@ -1,4 +1,4 @@
-"""Sequential minimal optimisation on a working set, and the choice of that set.
+"""Sequential minimal optimisation.
 
 The optimum is reached when, in each group, no variable that can rise pulls harder than one that
 can fall. The largest such difference is the violation. Each step raises the variable that pulls
@@ -10,14 +10,13 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from svm_cvx.arrays import EPS, Array, Indices
 from svm_cvx.solvers.compiled import compiled, inner
 
 # A search for the largest float does not vectorise, but one for the largest integer does. So we
 # compare bit patterns, with the variable's position written over the lowest bits.
-_POSITION = 2**12 - 1
+_POSITION = 2**13 - 1
 _MAGNITUDE = 2**63 - 1
 
 _TINY = 1e-300
@@ -34,8 +33,8 @@ def smo(
     n_groups: int,
     goal: float,
     max_steps: int,
-) -> int:
-    """Update `beta` and `pull` until the violation is below `goal`. Return the steps taken."""
+) -> bool:
+    """Update `beta` and `pull`. Return whether the violation fell to `goal`."""
     n = len(beta)
     diagonal, flat = np.zeros(n), _TINY
     # 0 where a variable of the group may move that way, else −∞.
@@ -68,7 +67,7 @@ def smo(
         if np.int64(widest).view(np.float64) <= goal or best <= _POSITION:
             settled += 1
             if settled == n_groups:
-                return step
+                return True
             continue
         settled = 0
 
@@ -82,7 +81,7 @@ def smo(
             fall[g, k] = 0.0 if beta[k] > low[k] else -np.inf
         for k in range(n):
             pull[k] -= length * (K[i, k] - K[j, k])
-    return max_steps
+    return False
 
 
 @compiled
@@ -94,18 +93,18 @@ def survey(
     low: Array,
     high: Array,
     group: Indices,
+    n_groups: int,
     pull: Array,
-    ends: Array,
 ) -> tuple[float, int]:
-    """Fill `pull` and `ends`, and return the violation and the number of free variables.
+    """Fill `pull`, and return the violation and the number of free variables.
 
-    Row g of `ends` is the group's hardest pull that can rise and its weakest that can fall. All
-    pulls are measured from the middle of the two, so they keep their digits through small updates.
+    Each group's pulls are measured from the middle of its most violating pair, which estimates its
+    offset. Near 0 they also keep their digits through many small updates.
     """
     for k in range(len(beta)):
         pull[k] = level[k] - scores[np.uintp(row[k])]
     violation, n_free = 0.0, 0
-    for g in range(len(ends)):
+    for g in range(n_groups):
         top_key, bottom_key = _ordered(-np.inf), _ordered(np.inf)
         for k in range(len(beta)):
             rises = (group[k] == g) & (beta[k] < high[k])
@@ -120,49 +119,8 @@ def survey(
             middle = top if np.isfinite(top) else bottom if np.isfinite(bottom) else 0.0
         for k in range(len(beta)):
             pull[k] -= middle if group[k] == g else 0.0
-        ends[g, 0], ends[g, 1] = top - middle, bottom - middle
         violation = max(violation, top - bottom)
     return violation, n_free
-
-
-@compiled
-def choose(
-    pull: Array,
-    beta: Array,
-    low: Array,
-    high: Array,
-    group: Indices,
-    ends: Array,
-    count: int,
-    chosen: NDArray[np.bool_],
-) -> None:
-    """Mark in `chosen` the `count` worst violators not yet marked, per group and direction."""
-    keys, heap = np.zeros(count), np.zeros(count, np.intp)  # the mildest of the worst is on top
-    for g in range(len(ends)):
-        for side in range(2):
-            direction, bound = (1.0, high) if side == 0 else (-1.0, low)
-            for k in range(count):
-                keys[k], heap[k] = direction * ends[g, 1 - side], -1
-            for k in range(len(beta)):
-                key = direction * pull[k]
-                if (key > keys[0]) & (beta[k] != bound[k]) & (group[k] == g) & (not chosen[k]):
-                    _replace_top(keys, heap, key, k)
-            for k in range(count):
-                if heap[k] >= 0:
-                    chosen[heap[k]] = True
-
-
-@inner
-def _replace_top(keys: Array, heap: Indices, key: float, item: int) -> None:
-    place = 0
-    while 2 * place + 1 < len(keys):
-        child = 2 * place + 1
-        child += keys[min(child + 1, len(keys) - 1)] < keys[child]
-        if keys[child] >= key:
-            break
-        keys[place], heap[place] = keys[child], heap[child]
-        place = child
-    keys[place], heap[place] = key, item
 
 
 @inner
