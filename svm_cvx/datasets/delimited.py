@@ -14,11 +14,14 @@ import numpy as np
 import pandas as pd
 
 from svm_cvx.arrays import Indices
-from svm_cvx.datasets.cells import Cells, is_missing, is_number, tidy
+from svm_cvx.datasets.cells import Cells, is_missing, is_number, quoted, tidy
 from svm_cvx.errors import InputError
 
 # The layout is judged from this many rows at the top.
 _SAMPLE = 100
+
+# Where every other label occurs this often, one that stands only in the first row is suspect.
+_COMMON = 5
 
 
 class Record(NamedTuple):
@@ -157,21 +160,17 @@ def _top(sample: list[Record], width: int, header: bool | None) -> tuple[int, bo
     if not numeric:
         raise InputError("the file has no rows of numbers.")
 
-    def tally(record: Record) -> tuple[int, int]:
-        """Count the numbers and the words that stand where the lower rows have numbers."""
-        cells = [record.cells[j] for j in numeric if not is_missing(record.cells[j])]
-        found = sum(map(is_number, cells))
-        return found, len(cells) - found
-
     def is_data(record: Record) -> bool:
-        return record.fits(width) and (counts := tally(record))[0] > counts[1]
+        return record.fits(width) and (counts := _tally(record, numeric))[0] > counts[1]
 
     first = next((k for k, record in enumerate(sample) if is_data(record)), len(sample) - 1)
     # A title fills few cells. Of the rest, a header has more names than a row of units or groups.
     full = [
         k
         for k, record in enumerate(sample[:first])
-        if record.fits(width) and tally(record)[1] and len(record.filled) > max(1, width / 4)
+        if record.fits(width)
+        and _tally(record, numeric)[1]
+        and len(record.filled) > max(1, width / 4)
     ]
     if full:
         top = max(full, key=lambda k: len(set(sample[k].filled)))
@@ -182,29 +181,47 @@ def _top(sample: list[Record], width: int, header: bool | None) -> tuple[int, bo
     if header is not None:
         return top, header
 
-    record = sample[top]
-    if not record.fits(width):
-        raise _ragged(record, width)
-    found, words = tally(record)
+    if not sample[top].fits(width):
+        raise _ragged(sample[top], width)
+    below = [row.cells[:width] for row in sample[top + 1 :] if row.fits(width)]
+    return top, _is_header(sample[top], below, numeric)
+
+
+def _tally(record: Record, numeric: list[int]) -> tuple[int, int]:
+    """Count the numbers and the words that stand where the lower rows have numbers."""
+    cells = [record.cells[j] for j in numeric if not is_missing(record.cells[j])]
+    found = sum(map(is_number, cells))
+    return found, len(cells) - found
+
+
+def _is_header(record: Record, below: list[list[str]], numeric: list[int]) -> bool:
+    """Whether the table's first row is a header. Raises if it could be either."""
+    if not below:
+        return False
+    found, words = _tally(record, numeric)
+    width, last = len(below[0]), record.cells[len(below[0]) - 1].strip()
+    labels = Counter(row[-1].strip().casefold() for row in below)
     digits = [cell for cell in record.filled if is_number(cell)]
     # pandas names the columns of an array 0, 1, 2, …
-    counting = digits[:1] == ["0"] and counts_rows(digits)
-    if counting and len(digits) > 1 and (words or not record.cells[0].strip()):
-        return top, True
-    if counting and len(digits) == width:
-        doubtful = width > 2 or not lower[-1].cells[0].strip().isdigit()
-    elif words == 1 and not found:  # a header, or a row whose one number is mistyped
-        doubtful = any(row.cells[-1] == record.cells[-1] for row in lower if row is not record)
+    counting = len(digits) > 1 and digits[0] == "0" and counts_rows(digits)
+    new_word = not (is_number(last) or is_missing(last) or labels[last.casefold()])
+    fractions = any("." in cell and is_number(cell) for row in below for cell in row)
+    if counting and (words or not record.cells[0].strip() or (new_word and fractions)):
+        return True
+
+    if counting and len(digits) == width and (width > 2 or fractions):
+        why = "numbers the columns"
+    elif words and (found or (words == 1 and labels[last.casefold()])):
+        column = next(j for j in numeric if not is_number(record.cells[j]))
+        why = f"has no number in column {column + 1}"
+    elif not words and new_word and min(labels.values()) >= _COMMON:
+        why = f"ends in {quoted(last)}, unlike the rows below"  # as under a header of years
     else:
-        doubtful = bool(found and words)
-    if doubtful:
-        cell = next((j for j in numeric if not is_number(record.cells[j])), None)
-        why = "numbers the columns" if cell is None else f"has no number in column {cell + 1}"
-        raise InputError(
-            f"line {record.line} {why}, and could be a header or a row of data. "
-            "Say which, with --header or --no-header."
-        )
-    return top, bool(words)
+        return bool(words)
+    raise InputError(
+        f"line {record.line} {why}, and could be a header or a row of data. "
+        "Say which, with --header or --no-header."
+    )
 
 
 def _below_titles(above: list[Record], width: int, header: bool | None) -> int:

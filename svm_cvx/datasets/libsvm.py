@@ -35,6 +35,8 @@ def read_libsvm(lines: list[str]) -> tuple[Matrix, Array, Indices, int]:
     if (parsed := _parse(lines)) is None:
         raise _first_fault(lines)
     X, y = parsed
+    if not len(X.indices):
+        raise InputError("no line has a feature, written as index:value.")
     first = 0 if (X.indices == 0).any() else 1
     n = len(y)
     if X.shape[1] == n + 1 > 3 and np.array_equal(dense(X[:, [0]]).ravel(), np.arange(1, n + 1)):

@@ -105,8 +105,9 @@ def _row(row: str, length: int, line: str) -> Entries:
 
     try:
         cells = cut(";" if ";" in row else " " if "," not in row else ",")
-        if len(cells) != length and " " in row.replace("\t", " ") and all(map(is_number, cut(" "))):
-            cells = cut(" ")  # the commas are decimal marks
+        spaced = cut(" ") if len(cells) == 2 or " " in row or "\t" in row else []
+        if (len(spaced) > 1 or len(spaced) == length) and all(map(is_number, spaced)):
+            cells = spaced  # any commas are decimal marks
     except csv.Error:
         raise InputError("the numbers have no one separator; put one on each line.") from None
     return [(cell, f"{line}entry {k}") for k, cell in enumerate(cells, start=1)]
