@@ -13,8 +13,8 @@ from svm_cvx.threads import for_each
 # The most entries in the cache of a whole problem: 512 MB. Memory is taken only as rows arrive.
 CACHE_ENTRIES = 2**26
 
-# Guesses at the nanoseconds it takes to read a cached entry, and to write one to fresh memory. A row
-# is kept once computing it has cost as much as keeping it would, which is never far from the best.
+# Guesses at the nanoseconds it takes to read a cached entry, and to write one to fresh memory.
+# A row is kept once computing it has cost what keeping it would, which is never far from the best.
 _READ, _WRITE = 0.5, 12.0
 
 _GATHER = 3.0  # and to pick one out of a row

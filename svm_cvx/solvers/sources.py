@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numpy as np
 from scipy import sparse
 
 from svm_cvx.arrays import Array, Indices
@@ -70,8 +69,8 @@ class BlockSource:
                 part = slice(first, first + _BLOCK_ROWS)
                 K = self.space.block(rows[part], columns[span])
                 scores[span] += coef[part] @ K
-                kept = slots[part] >= 0
-                store[slots[part][kept], span] = K[kept]
+                if (kept := slots[part] >= 0).any():
+                    store[slots[part][kept], span] = K[kept]
 
         # A kernel known to be valid holds no callable, which two threads might not be safe in.
         cost = self.cost * len(rows) * len(columns) if self.space.kernel._psd else 0
