@@ -22,7 +22,7 @@ from svm_cvx.solution import Solution
 from svm_cvx.solvers import fit
 from svm_cvx.tables import listing
 
-# The formulations take about ten seconds at these sizes: the order of the dense matrix that the
+# The formulations take up to ten seconds at these sizes: the order of the dense matrix that the
 # solver factorises, and the nonzero entries of a linear problem.
 _QUICK_ORDER, _QUICK_ENTRIES = 1000, 250_000
 

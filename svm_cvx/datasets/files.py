@@ -207,7 +207,8 @@ def _refuse_text(
         if options.decimal and is_number(cell):
             advice = f"The decimal mark was given as {options.decimal!r}."
         elif not finite[:, j].any() and not is_number(cell):
-            advice = "If it is the label, pass --label. Pick the features with --columns"
+            advice = "If it is the label, pass --label. " * (options.label is None)
+            advice += "Pick the features with --columns"
             advice += f"; these hold numbers: {listing(usable, 8)}." if usable else "."
         elif not finite[i].any() and len(used) > 1:
             advice = "If the line is a second header or a row of units, delete it."

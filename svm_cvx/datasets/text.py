@@ -13,7 +13,7 @@ from typing import IO, Any
 
 from svm_cvx.errors import InputError, TooLargeError
 
-# A table is held as text cells on its way to numbers, at up to 15 bytes for each character.
+# A table is held as text cells on its way to numbers, at about 12 bytes for each character.
 MAX_CHARACTERS = 200_000_000
 
 
