@@ -46,7 +46,8 @@ def spectrum(kernel: KernelLike, X: ArrayLike, *, ax: Axes | None = None) -> Axe
             ax.plot(k[rows], values[rows] * (size[rows] > noise), marker, color=colour, label=label)
     # Logarithmic on both sides of 0, down to the smallest eigenvalue that is not rounding.
     smallest = size[size > noise].min() if size.any() else 1
-    ax.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(smallest)))
+    decades = np.log10(size.max() / smallest) if size.any() else 0
+    ax.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(smallest)), linscale=1 + decades / 5)
     ax.locator_params("y", numticks=9)
     ax.axhline(0, color=INK, linewidth=0.8)
     ax.autoscale()

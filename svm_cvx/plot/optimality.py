@@ -166,8 +166,8 @@ def weights(solution: Solution, *, ax: Axes | None = None) -> Axes:
         ax.plot(0 * unused, unused, "x", color=ORANGE, markersize=5, label="zero")
     ax.axvline(0, color=INK, linewidth=0.8)
     ax.set_yticks(places, [names[j] for j in shown], fontsize="small" if len(w) > 15 else None)
-    ax.use_sticky_edges = False
     ax.set(
+        xlim=canvas.limits(np.append(w, 0), 0.06),
         ylim=(len(shown) - 0.4, -0.6),
         xlabel="w",
         ylabel="feature" if len(w) == len(shown) else f"the {len(shown)} largest",

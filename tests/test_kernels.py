@@ -1,0 +1,92 @@
+import numpy as np
+import pytest
+from problems import TRIANGLE, blobs
+from scipy import sparse
+from sklearn.metrics import pairwise
+
+import svm_cvx as svm
+
+X, Z = blobs(0, n=9)[0], blobs(1, n=5)[0]
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(
+    ("kernel", "expected"),
+    [
+        (svm.Linear(), X @ Z.T),
+        (svm.Polynomial(3, 0.5, 2), pairwise.polynomial_kernel(X, Z, 3, 0.5, 2)),
+        (svm.Gaussian(sigma=2), pairwise.rbf_kernel(X, Z, 1 / 8)),
+        (svm.Gaussian(gamma=30), pairwise.rbf_kernel(X, Z, 30)),
+        (svm.Laplacian(0.7), pairwise.laplacian_kernel(X, Z, 0.7)),
+        (svm.Sigmoid(0.2, -1), pairwise.sigmoid_kernel(X, Z, 0.2, -1)),
+        (np.float64(2) * svm.Linear() + svm.Linear() * svm.Linear(), 2 * X @ Z.T + (X @ Z.T) ** 2),
+        (pairwise.cosine_similarity + svm.Linear(), pairwise.cosine_similarity(X, Z) + X @ Z.T),
+    ],
+)
+def test_values(kernel, expected, form):
+    np.testing.assert_allclose(kernel(form(X), form(Z)), expected, rtol=1e-11)
+    np.testing.assert_allclose(kernel(form(X), Z), expected, rtol=1e-11)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_gaussian_distances_survive_clusters_far_apart(form):
+    rows = form(np.array([[0], [1], [2], [1.7e9], [1.7e9 + 1]]))
+    K = svm.Gaussian(gamma=1)(rows, rows)
+    assert (K[0, 1], K[3, 4], K[4, 4], K[0, 4]) == pytest.approx((1 / np.e, 1 / np.e, 1, 0), 1e-14)
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        svm.Linear(),
+        svm.Polynomial(2),
+        svm.Polynomial(3, 0.5, 2),
+        3 * svm.Linear() + svm.Polynomial(2, coef0=1) * svm.Linear(),
+    ],
+)
+def test_the_feature_map_reproduces_the_kernel(kernel):
+    np.testing.assert_allclose(kernel.feature_map(X) @ kernel.feature_map(Z).T, kernel(X, Z))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: svm.Gaussian(), "exactly one"),
+        (lambda: svm.Gaussian(sigma=1, gamma=1), "exactly one"),
+        (lambda: svm.Gaussian(sigma=-1), "sigma is -1"),
+        (lambda: svm.Polynomial(2.5), "whole number"),
+        (lambda: -1 * svm.Linear(), "factor is -1"),
+        (lambda: svm.Precomputed() + svm.Linear(), "Combine the matrices"),
+        (lambda: svm.Linear()(X, [[1]]), "3 features and Z has 1"),
+        (lambda: svm.Gaussian(sigma=1).feature_map(X), "no finite feature map"),
+        (lambda: svm.Polynomial(2, coef0=-1).feature_map(X), "no finite feature map"),
+        (lambda: svm.Polynomial(400)(100 * X, X), "overflows"),
+    ],
+)
+def test_refusals(call, message):
+    with pytest.raises(svm.InputError, match=message):
+        call()
+
+
+def test_mercer():
+    assert svm.mercer_check(svm.Gaussian(sigma=50), X).witness is None
+    assert svm.mercer_check(svm.Linear(), 1e6 * X)  # singular, but only to rounding
+    for kernel in svm.Sigmoid(1, -1), 1e-20 * svm.Sigmoid(1, -1):
+        check = svm.mercer_check(kernel, X)
+        assert not check
+        assert check.witness @ kernel(X, X) @ check.witness == pytest.approx(
+            check.eigenvalues[0], abs=0
+        )
+        assert check.eigenvalues[0] < 0
+
+
+def test_margins():
+    X, y = TRIANGLE
+    labels = np.where(y > 0, "b", "a")
+    assert svm.functional_margins([1, 2], -2, X, labels).tolist() == [2, 7, 2, 2, 7]
+    for scale in 1e-200, 1, 7:
+        margins = svm.geometric_margins([3 * scale, 4 * scale], -5 * scale, X, y)
+        assert margins == pytest.approx([1, 3.2, 1.4, 0.6, 3.2])
+    assert svm.functional_margins([1, 2], -2, X[:1], [-1]).tolist() == [2]
+    with pytest.raises(svm.InputError, match="w is zero"):
+        svm.geometric_margins([0, 0], 1, X, y)

@@ -1,0 +1,70 @@
+"""The notebooks as committed, and as they run today."""
+
+import re
+import runpy
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import nbformat
+import pytest
+
+pytestmark = pytest.mark.notebooks
+
+FOLDER = Path(__file__).parents[1] / "notebooks"
+every_notebook = pytest.mark.parametrize(
+    "path", sorted(FOLDER.glob("*.ipynb")), ids=lambda path: path.stem
+)
+LOCAL_PATH = re.compile(
+    r"(?<![\w<.])/(home|Users|root|tmp|usr|var|opt|work)/|site-packages|\w:\\\\"
+)
+
+
+@pytest.fixture(scope="module")
+def runs(request):
+    """Start the selected notebooks, two at a time."""
+    executed = runpy.run_path(str(FOLDER / "execute.py"))["executed"]
+    wanted = [item for item in request.session.items if "runs" in getattr(item, "fixturenames", ())]
+    with ThreadPoolExecutor(2) as pool:
+        paths = [item.callspec.params["path"] for item in wanted]
+        yield {path: pool.submit(executed, path) for path in paths}
+
+
+def outputs(notebook):
+    return [output for cell in notebook.cells for output in cell.get("outputs", [])]
+
+
+def assert_clean(notebook):
+    for output in outputs(notebook):
+        assert output.output_type != "error"
+        assert output.get("name") != "stderr", output.text
+        words = [value for kind, value in output.get("data", {}).items() if kind != "image/png"]
+        shown = f"{output.get('text', '')} {words}"
+        assert "Warning" not in shown
+        assert not LOCAL_PATH.search(shown)
+
+
+def figures(notebook):
+    return sum("image/png" in output.get("data", {}) for output in outputs(notebook))
+
+
+@every_notebook
+def test_it_reads_on_a_repository_page(path):
+    notebook = nbformat.read(path, as_version=4)
+    nbformat.validate(notebook)
+    assert path.stat().st_size < 1_000_000
+    code = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    assert [cell.execution_count for cell in code] == list(range(1, len(code) + 1))
+    assert not any(re.search(r"\._[a-z]", cell.source) for cell in code), "a private name"
+    assert any(
+        cell.source.startswith("## Exercises") or "\n## Exercises" in cell.source
+        for cell in notebook.cells
+    )
+    assert figures(notebook)
+    assert_clean(notebook)
+
+
+@every_notebook
+def test_it_runs(path, runs):
+    fresh = runs[path].result()
+    assert_clean(fresh)
+    assert figures(fresh) == figures(nbformat.read(path, as_version=4))
