@@ -2,6 +2,7 @@
 
 import base64
 
+import matplotlib
 import numpy as np
 import pytest
 from matplotlib.backend_bases import MouseButton, MouseEvent
@@ -33,6 +34,10 @@ def click(explorer, point, button=MouseButton.LEFT):
 def frame(explorer):
     explorer._canvas.draw()
     return np.array(explorer._canvas.buffer_rgba())
+
+
+def test_other_figures_keep_their_backend(explorer):
+    assert "ipympl" not in matplotlib.get_backend()
 
 
 def test_a_click_adds_a_point_of_the_chosen_class(explorer):

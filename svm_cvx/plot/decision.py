@@ -77,7 +77,7 @@ def tube(solution: Solution, *, ax: Axes | None = None) -> Axes:
     Examples
     --------
     >>> import svm_cvx as svm
-    >>> line = svm.formulations.svr_dual([[0], [1], [2]], [0, 2, 3], C=10, epsilon=0.5).solve()
+    >>> line = svm.formulations.svr_dual([[0], [1], [3]], [0, 1, 3], C=10, epsilon=0.5).solve()
     >>> tube(line).get_title()
     '2 support vectors of 3 rows, ε = 0.5'
     """

@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
-from ipympl.backend_nbagg import Canvas, FigureManager
+import matplotlib
 
 from svm_cvx.widgets.scene import Scene
+
+# Importing ipympl makes it the backend of every later figure, so the user's own is put back.
+_backend = matplotlib.get_backend()
+try:
+    from ipympl.backend_nbagg import Canvas, FigureManager
+finally:
+    matplotlib.use(_backend)
 
 
 class Screen(Canvas):  # type: ignore[misc]
@@ -18,7 +26,9 @@ class Screen(Canvas):  # type: ignore[misc]
 
     def __init__(self, scene: Scene, sent: Callable[[], None]) -> None:
         super().__init__(scene.figure)
-        FigureManager(self, 0)
+        with warnings.catch_warnings():  # traitlets objects to how ipympl builds its toolbar
+            warnings.filterwarnings("ignore", "Passing unrecognized arguments", DeprecationWarning)
+            FigureManager(self, 0)
         self.header_visible = self.footer_visible = self.toolbar_visible = self.resizable = False
         self._scene, self._sent = scene, sent
         self._backdrop: Any = None
