@@ -45,7 +45,11 @@ if hasattr(os, "register_at_fork"):
 
 @cache
 def _blas() -> Any:
-    return ThreadpoolController().select(user_api="blas")
+    """Return the BLAS libraries that can use threads. SCS brings one that always reports 1."""
+    found = ThreadpoolController().select(user_api="blas")
+    serial = ("disabled", "sequential")
+    paths = [info["filepath"] for info in found.info() if info.get("threading_layer") not in serial]
+    return found.select(filepath=paths)
 
 
 @contextmanager
