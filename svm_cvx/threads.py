@@ -10,7 +10,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from contextvars import copy_context
 from functools import cache
 from typing import Any, TypeVar
@@ -30,12 +30,31 @@ class _Hold:
         self.lock = threading.Lock()
         self.holders: list[int] = []
         self.allowed = 1
-        self.limit = ExitStack()
+        self.limit: Any = None
+
+    def set(self) -> None:
+        counts = [library["num_threads"] for library in _blas().info()]
+        self.allowed = min(counts, default=os.cpu_count() or 1)
+        if max(counts, default=1) > 1:
+            self.limit = _blas().limit(limits=1)
+            _let_go()
+
+    def lift(self) -> None:
+        limit, self.limit = self.limit, None
+        if limit is not None:
+            limit.restore_original_limits()
+            _let_go()
 
     def reset(self) -> None:
         """Forget the holders, whose threads a forked child does not have."""
         self.lock, self.holders = threading.Lock(), []
-        self.limit.close()
+        self.lift()
+
+
+def _let_go() -> None:
+    """Let other threads set limits, which threadpoolctl forbids until a `with` block ends."""
+    with _blas().limit(limits=None):
+        pass
 
 
 _hold = _Hold()
@@ -58,9 +77,7 @@ def own_threads() -> Iterator[int]:
     me = threading.get_ident()
     with _hold.lock:
         if not _hold.holders:
-            counts = [library["num_threads"] for library in _blas().info()]
-            _hold.allowed = min(counts, default=os.cpu_count() or 1)
-            _hold.limit.enter_context(_blas().limit(limits=1))
+            _hold.set()
         _hold.holders.append(me)
         share = max(_hold.allowed // len(set(_hold.holders)), 1)
     try:
@@ -70,7 +87,7 @@ def own_threads() -> Iterator[int]:
             with suppress(ValueError):  # forgotten by a fork
                 _hold.holders.remove(me)
             if not _hold.holders:
-                _hold.limit.close()
+                _hold.lift()
 
 
 def for_each(task: Callable[[T], None], pieces: Iterable[T], nanoseconds: float) -> None:
