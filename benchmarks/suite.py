@@ -94,7 +94,7 @@ class Suite:
         )
         X = _standardised(X)
         if is_sparse:
-            X = sparse.csr_array((X > np.quantile(X, 1 - 12 / features)).astype(float))
+            X = sparse.csr_array((np.quantile(X, 1 - 12 / features) < X).astype(float))
         elif features > 100:
             X *= np.sqrt(50 / features)  # the spread of mnist's digits
         return X, y
