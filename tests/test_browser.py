@@ -1,20 +1,10 @@
 """The explorer and the typeset problems in a real JupyterLab, on loopback, in headless Chromium."""
 
-import json
-import os
-import secrets
-import shutil
-import subprocess
-import sys
-import time
-
-import nbformat
+import lab
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 pytestmark = pytest.mark.browser
-
-PATIENCE = 60  # seconds, for any one thing to happen
 
 EXPLORER = """
 import svm_cvx as svm
@@ -29,68 +19,17 @@ for name in svm.formulations.__all__:
         shown.append(getattr(svm.formulations, name)(*([X] if "one_" in name else [X, y])))
 for formulation in shown:
     display(formulation, formulation.lagrangian(), formulation.kkt())
+svm.plot.losses()
 primal.solve()
 """
 
 
 @pytest.fixture(scope="module")
-def address(tmp_path_factory):
-    """Serve one notebook, with settings of its own."""
-    folder = tmp_path_factory.mktemp("lab")
-    cells = [nbformat.v4.new_code_cell(source.strip()) for source in (EXPLORER, DISPLAY)]
-    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
-    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), folder / "try.ipynb")
-    for name, values in {
-        "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
-        "notebook-extension/tracker": {"windowingMode": "none"},
-    }.items():
-        file = folder / "settings" / "@jupyterlab" / f"{name}.jupyterlab-settings"
-        file.parent.mkdir(parents=True)
-        file.write_text(json.dumps(values))
-    token = secrets.token_hex()
-    environment = os.environ | {
-        "JUPYTER_TOKEN": token,
-        "JUPYTER_CONFIG_DIR": str(folder / "config"),
-        "JUPYTER_RUNTIME_DIR": str(folder / "runtime"),
-        "JUPYTERLAB_SETTINGS_DIR": str(folder / "settings"),
-        "JUPYTERLAB_WORKSPACES_DIR": str(folder / "workspaces"),
-    }
-    command = [sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root"]
-    command += ["--ip=127.0.0.1", "--port=0", "--LabApp.extension_manager=readonly"]
-    with subprocess.Popen(command, cwd=folder, env=environment) as server:
-        try:
-            deadline = time.monotonic() + PATIENCE
-            # The server writes its port first, and then the page that would open a browser.
-            while not any(folder.glob("runtime/jpserver-*-open.html")):
-                assert server.poll() is None, "JupyterLab stopped"
-                assert time.monotonic() < deadline, "JupyterLab did not start"
-                time.sleep(0.1)
-            port = json.loads(next(folder.glob("runtime/jpserver-*.json")).read_text())["port"]
-            yield f"http://127.0.0.1:{port}/doc/tree/try.ipynb?token={token}"
-        finally:
-            server.terminate()
-
-
-@pytest.fixture(scope="module")
-def page(address):
-    found = filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"]))
-    if (chromium := next(found, None)) is None:
-        pytest.fail("These tests need chromium on PATH.")
-    expect.set_options(timeout=PATIENCE * 1000)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
-        page = browser.new_page(viewport={"width": 1200, "height": 1000})
-        page.goto(address)
-        expect(page.locator(".jp-Notebook-ExecutionIndicator[data-status=idle]")).to_be_visible()
-        run_cell(page, 0)
+def page(tmp_path_factory):
+    with lab.opened(tmp_path_factory.mktemp("lab"), [EXPLORER, DISPLAY]) as page:
+        lab.run_cell(page, 0)
         expect(page.get_by_text("4 points: certified optimal")).to_be_visible()
         yield page
-        browser.close()
-
-
-def run_cell(page, index):
-    page.locator(".jp-CodeCell .jp-InputPrompt").nth(index).click()
-    page.keyboard.press("Control+Enter")
 
 
 def drag(page, start, end):
@@ -102,7 +41,7 @@ def drag(page, start, end):
 
 def test_the_explorer_follows_the_mouse(page):
     cell = page.locator(".jp-CodeCell").first
-    canvas = cell.locator(".jupyter-matplotlib-canvas-div canvas").first
+    canvas = cell.locator(lab.CANVAS).first
     primal = cell.locator("td").first
 
     def picture_after(before):
@@ -141,10 +80,11 @@ def test_the_explorer_follows_the_mouse(page):
 
 
 def test_mathjax_reads_every_problem_and_leaves_labels_alone(page):
-    run_cell(page, 1)
+    lab.run_cell(page, 1)
     cell = page.locator(".jp-CodeCell").nth(1)
     expect(cell.get_by_role("cell", name="$5-$10, <b>")).to_be_attached()
     blocks = cell.locator(".jp-RenderedLatex")
     assert blocks.count() >= 48
     expect(blocks.locator("mjx-container")).to_have_count(blocks.count())
     assert cell.locator("mjx-merror, [mathcolor=red], table mjx-container").count() == 0
+    expect(cell.locator(".jp-RenderedImage")).to_have_count(1)  # beside an explorer, still static

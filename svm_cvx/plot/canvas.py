@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import ScaledTranslation
 
 from svm_cvx.arrays import Array
@@ -67,6 +68,11 @@ def legend(ax: Axes, handles: Sequence[Artist] | None = None, columns: int = 3) 
     )
 
 
+def count_along_x(ax: Axes) -> None:
+    """Put the x ticks on round, whole numbers."""
+    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+
+
 def literal(label: object, most: int = 24) -> str:
     """Return a user's label, shortened, in a form that Matplotlib does not read as mathematics."""
     words = " ".join(str(label).split())
@@ -74,9 +80,14 @@ def literal(label: object, most: int = 24) -> str:
     return words.replace("$", r"\$")
 
 
+def class_labels(classes: Any) -> list[str]:
+    """Return the two labels as text, with their signs if they are −1 and +1."""
+    return ["−1", "+1"] if list(classes) == [-1, 1] else [str(label) for label in classes]
+
+
 def class_names(classes: Any) -> dict[int, str]:
     """Name each sign. The prefix also keeps Matplotlib from hiding a label that starts with _."""
-    labels = ("−1", "+1") if list(classes) == [-1, 1] else map(literal, classes)
+    labels = map(literal, class_labels(classes))
     return {sign: f"class {label}" for sign, label in zip((-1, 1), labels, strict=True)}
 
 

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
 from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 
 from svm_cvx.arrays import EPS, Array, ArrayLike, dense
@@ -57,7 +56,7 @@ def spectrum(kernel: KernelLike, X: ArrayLike, *, ax: Axes | None = None) -> Axe
         ylabel="eigenvalue",
         title=title if check.ok else f"Not a kernel: an eigenvalue is {values[-1]:.3g}",
     )
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    canvas.count_along_x(ax)
     canvas.legend(ax)
     return ax
 

@@ -11,7 +11,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator
+from matplotlib.patheffects import withStroke
 from scipy.spatial import KDTree
 
 from svm_cvx.arrays import Array
@@ -131,8 +131,9 @@ def primal_dual(
         at = _positions(primal, X)
         for i in dual.support:
             for panel, point in ((left, at[i]), (right, (i, alpha[i]))):
-                panel.annotate(str(i), point, (7, 7), textcoords="offset points", weight="bold")
-    right.xaxis.set_major_locator(MaxNLocator(integer=True))
+                tag = panel.annotate(str(i), point, (7, 7), textcoords="offset points")
+                tag.set(fontweight="bold", path_effects=[withStroke(linewidth=3, foreground="w")])
+    canvas.count_along_x(right)
     right.margins(0.07, 0.1)
     left.set_title(f"Primal: minimum {primal.objective:.8g}")
     right.set(xlabel="row", ylabel="α", title=f"Dual: maximum {dual.objective:.8g}")

@@ -5,13 +5,14 @@ from __future__ import annotations
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
+from matplotlib.patches import Patch
 
 from svm_cvx.arrays import Array, ArrayLike, dense
 from svm_cvx.data import TrainingSet, training_set
 from svm_cvx.errors import NotSeparableError
 from svm_cvx.formulations import hull_dual, nu_dual
 from svm_cvx.plot import canvas
-from svm_cvx.plot.canvas import CLASS_STYLE, GREEN, INK
+from svm_cvx.plot.canvas import CLASS_STYLE, GREEN, GREY, INK
 from svm_cvx.plot.marks import draw_classes
 
 # A corner that stands out by less than this share of the hull's size is rounding.
@@ -55,6 +56,10 @@ def hulls(X: ArrayLike, y: ArrayLike, *, nu: float | None = None, ax: Axes | Non
             ax.fill(*corners(members, 1.0).T, fill=False, edgecolor=colour, linestyle=":")
         outline = corners(members, 1.0 if nu is None else 2 / (nu * len(rows)))
         ax.fill(*outline.T, facecolor=to_rgba(colour, 0.2), edgecolor=colour, gid="hull")
+    shaded = "convex hull" if nu is None else "reduced hull"
+    outlines = [Patch(facecolor=(GREY, 0.2), edgecolor=GREY, label=shaded)]
+    if nu is not None:
+        outlines.append(Patch(fill=False, edgecolor=GREY, linestyle=":", label="whole hull"))
 
     what = "The hulls" if nu is None else f"At ν = {nu:g} the reduced hulls"
     if solution is None:
@@ -70,7 +75,7 @@ def hulls(X: ArrayLike, y: ArrayLike, *, nu: float | None = None, ax: Axes | Non
         along = np.array([-normal[1], normal[0]])
         ax.axline(tuple(foot), tuple(foot + along), color=INK, linewidth=2, label="boundary")
         ax.set_title(f"{what} are {np.linalg.norm(normal):.3g} apart")
-    canvas.legend(ax, columns=2)
+    canvas.legend(ax, [*ax.get_legend_handles_labels()[0], *outlines])
     return ax
 
 

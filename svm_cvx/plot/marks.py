@@ -93,7 +93,10 @@ def row_keys(solution: Solution) -> list[Artist]:
     if np.isnan(solution.alpha).any():
         return keys
     shown = [role for role in ROLE_NAMES if role in present and not (keys and role == "inactive")]
-    return keys + [mark(ROLE_NAMES[role], "o", *look(role, colour)) for role in shown]
+    names = ROLE_NAMES
+    if np.isinf(solution._training.upper).any():  # without a box there is nothing to be free of
+        names = names | {"free": "support vector"}
+    return keys + [mark(names[role], "o", *look(role, colour)) for role in shown]
 
 
 def draw_classes(ax: Axes, X: Array, y: Array, classes: Any) -> None:

@@ -8,7 +8,6 @@ from typing import Literal
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator
 
 from svm_cvx.arrays import EPS, ArrayLike, as_vector
 from svm_cvx.certificate import Certificate
@@ -122,6 +121,6 @@ def bounds(
     right.set(ylabel="(primal − dual) / |primal|", title=title)
     for panel in (left, right):
         panel.set_xlabel("iterate")
-        panel.xaxis.set_major_locator(MaxNLocator(integer=True))
+        canvas.count_along_x(panel)
         canvas.legend(panel, columns=2)
     return left, right

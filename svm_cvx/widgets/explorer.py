@@ -213,7 +213,8 @@ class Explorer:
 def _controls(spread: float, classes: Any) -> dict[str, Any]:
     """Make the controls. σ starts near the spread of the data, whatever its units."""
     middle = round(math.log10(spread), 1)
-    adding = [(f"add {label}", sign) for sign, label in zip((-1, 1), classes, strict=True)]
+    labels = canvas.class_labels(classes)
+    adding = [(f"add {label}", sign) for sign, label in zip((-1, 1), labels, strict=True)]
     narrow = {"width": "280px"}
     return {
         "kernel": ipywidgets.Dropdown(

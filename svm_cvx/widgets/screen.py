@@ -30,6 +30,8 @@ class Screen(Canvas):  # type: ignore[misc]
             warnings.filterwarnings("ignore", "Passing unrecognized arguments", DeprecationWarning)
             FigureManager(self, 0)
         self.header_visible = self.footer_visible = self.toolbar_visible = self.resizable = False
+        # Otherwise ipympl stores an early frame as a broken URL, and the browser shows nothing.
+        self.syncing_data_url = False
         self._scene, self._sent = scene, sent
         self._backdrop: Any = None
         self._backdrop_size: tuple[float, ...] = ()
