@@ -53,14 +53,19 @@ def solve(
     """
     tol = as_tol(tol)
     with Watch(tol, time_limit, progress) as watch:
-        proved = is_proved(model)
-        with own_threads():
-            model.diagnose()
-            guess = None
-            if start is not None:
-                guess = Candidate(start._replace(alpha=model.program.feasible(start.alpha)))
-            candidates = attempts(method_for(model.space), model, tol, watch, guess)
-            solution = certified(model, candidates, tol, watch)
+        return solve_watched(model, tol, watch, start)
+
+
+def solve_watched(model: Model, tol: float, watch: Watch, start: Point | None = None) -> Solution:
+    """Do `solve`'s work under the caller's own `watch`, which counts the steps."""
+    proved = is_proved(model)
+    with own_threads():
+        model.diagnose()
+        guess = None
+        if start is not None:
+            guess = Candidate(start._replace(alpha=model.program.feasible(start.alpha)))
+        candidates = attempts(method_for(model.space), model, tol, watch, guess)
+        solution = certified(model, candidates, tol, watch)
     return solution if proved else withdraw_bound(model, solution)
 
 

@@ -18,7 +18,14 @@ _REFRESH_SECONDS = 0.2
 class Watch:
     """A context in which a method calls `proceed` between steps. The bar counts digits of gap."""
 
-    def __init__(self, tol: float, time_limit: float | None, progress: bool | None) -> None:
+    def __init__(
+        self,
+        tol: float,
+        time_limit: float | None,
+        progress: bool | None,
+        max_steps: float = math.inf,
+    ) -> None:
+        self.steps, self.max_steps = 0, max_steps
         self.limit = math.inf
         if time_limit is not None:
             self.limit = as_number(time_limit, "time_limit", "0 or more seconds", lambda t: t >= 0)
@@ -38,15 +45,16 @@ class Watch:
 
     @property
     def expired(self) -> bool:
-        """Whether the time limit has passed."""
-        return time.monotonic() - self._began >= self.limit
+        """Whether the time, or the number of steps, has run out."""
+        return time.monotonic() - self._began >= self.limit or self.steps > self.max_steps
 
     def proceed(self, gap: Callable[[], float]) -> bool:
         """Return whether there is time left. `gap` is called only to be shown."""
+        self.steps += 1
         if (elapsed := time.monotonic() - self._began) >= self._next_refresh:
             self._next_refresh = elapsed + _REFRESH_SECONDS
             self._show(gap(), elapsed)
-        return elapsed < self.limit
+        return not self.expired
 
     def _show(self, gap: float, elapsed: float) -> None:
         if self._bar is None:
