@@ -21,6 +21,10 @@ if TYPE_CHECKING:
 
 Task = Literal["classification", "regression", "one-class"]
 
+# A one-class SVM's free support vectors lie on its boundary. An f this small beside b is 0, so
+# that rounding does not make outliers of some of them.
+_ON_BOUNDARY = 1e-12
+
 
 class Frozen:
     """Makes the arrays of a frozen dataclass read-only, after unpickling too."""
@@ -114,7 +118,10 @@ class Solution(Frozen, Reported):
                     f"with one column for each of the {needed} training rows."
                 )
             raise InputError(f"X has {X.shape[1]} features; the model was trained on {needed}.")
-        return self._predictor(X)
+        f = self._predictor(X)
+        if self._training.task == "one-class":
+            f[np.abs(f) <= _ON_BOUNDARY * abs(self.b)] = 0
+        return f
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """Return the larger label where f(x) ≥ 0, else the smaller. For regression, f(x)."""

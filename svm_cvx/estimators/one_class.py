@@ -1,0 +1,67 @@
+"""`OneClassSVM`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Self
+
+import numpy as np
+from sklearn.base import OutlierMixin
+
+from svm_cvx.arrays import Array, ArrayLike, Indices
+from svm_cvx.data import as_weights
+from svm_cvx.estimators.base import BaseSVM
+from svm_cvx.formulation import Formulation
+from svm_cvx.kernels import KernelLike
+from svm_cvx.models.nu import OneClass
+
+
+class OneClassSVM(OutlierMixin, BaseSVM):  # type: ignore[misc]
+    """Outlier detection, as scikit-learn's `OneClassSVM`. It differs from that as `SVC` does.
+
+    Examples
+    --------
+    >>> OneClassSVM(gamma=0.1).fit([[0], [1], [2], [3]]).predict([[1.5], [9]])
+    array([ 1, -1])
+    """
+
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        kernel: str | KernelLike = "rbf",
+        degree: int = 3,
+        gamma: str | float = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        verbose: bool = False,
+        max_iter: int = -1,
+        formulation: Callable[..., Formulation] | None = None,
+    ) -> None:
+        self.nu = nu
+        self.kernel, self.degree, self.gamma, self.coef0 = kernel, degree, gamma, coef0
+        self.shrinking, self.tol, self.cache_size = shrinking, tol, cache_size
+        self.verbose, self.max_iter, self.formulation = verbose, max_iter, formulation
+
+    def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Solve and certify the problem of `one_class_primal`. `y` is ignored."""
+        X = self._training_data(X)
+        weights = as_weights(sample_weight, X.shape[0])
+        self._keep_one(X, self._recipe(X, weights, OneClass, nu=self.nu).solve(X, None, weights))
+        self.offset_ = -self.intercept_
+        return self
+
+    def decision_function(self, X: ArrayLike) -> Array:
+        """Return f(x) = wᵀφ(x) − ρ, which is negative for an outlier."""
+        X = self._new_rows(X)
+        return self.solutions_[0].decision_function(X)
+
+    def score_samples(self, X: ArrayLike) -> Array:
+        """Return wᵀφ(x)."""
+        return np.asarray(self.decision_function(X) + self.offset_)
+
+    def predict(self, X: ArrayLike) -> Indices:
+        """Return −1 for an outlier, and +1 for a row inside or on the boundary."""
+        return np.where(self.decision_function(X) >= 0, 1, -1)

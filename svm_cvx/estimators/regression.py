@@ -1,0 +1,59 @@
+"""`SVR`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Self
+
+from sklearn.base import RegressorMixin
+
+from svm_cvx.arrays import Array, ArrayLike
+from svm_cvx.data import as_weights
+from svm_cvx.estimators.base import BaseSVM
+from svm_cvx.formulation import Formulation
+from svm_cvx.kernels import KernelLike
+from svm_cvx.models.regression import Regression
+
+
+class SVR(RegressorMixin, BaseSVM):  # type: ignore[misc]
+    """ε-insensitive regression, as scikit-learn's `SVR`. It differs from that as `SVC` does.
+
+    Examples
+    --------
+    >>> SVR(kernel="linear", C=10, epsilon=0.5).fit([[0], [2]], [0, 3]).predict([[1]]).round(6)
+    array([1.5])
+    """
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        epsilon: float = 0.1,
+        kernel: str | KernelLike = "rbf",
+        degree: int = 3,
+        gamma: str | float = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        verbose: bool = False,
+        max_iter: int = -1,
+        formulation: Callable[..., Formulation] | None = None,
+    ) -> None:
+        self.C, self.epsilon = C, epsilon
+        self.kernel, self.degree, self.gamma, self.coef0 = kernel, degree, gamma, coef0
+        self.shrinking, self.tol, self.cache_size = shrinking, tol, cache_size
+        self.verbose, self.max_iter, self.formulation = verbose, max_iter, formulation
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Solve and certify the problem of `svr_primal`."""
+        X, y = self._training_data(X, y, y_numeric=True)
+        weights = as_weights(sample_weight, X.shape[0])
+        recipe = self._recipe(X, weights, Regression, C=self.C, epsilon=self.epsilon)
+        self._keep_one(X, recipe.solve(X, y, weights))
+        return self
+
+    def predict(self, X: ArrayLike) -> Array:
+        """Return f(x) for each row."""
+        X = self._new_rows(X)
+        return self.solutions_[0].decision_function(X)

@@ -1,0 +1,112 @@
+"""Solve one of an estimator's problems, by the engine or by the user's own formulation."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from svm_cvx.arrays import Array, Matrix
+from svm_cvx.data import labelled_set, regression_set, unlabelled_set
+from svm_cvx.errors import InputError, SolveError
+from svm_cvx.formulation import Formulation
+from svm_cvx.kernels import Kernel, Linear
+from svm_cvx.models.base import Model
+from svm_cvx.solution import Solution
+from svm_cvx.solvers.driver import solve_watched
+from svm_cvx.solvers.watch import Watch
+
+# The estimators' defaults. A formulation may lack an argument that was left at its default.
+_DEFAULTS = {"C": 1.0, "nu": 0.5, "epsilon": 0.1}
+
+
+class Fitted(NamedTuple):
+    """A solution, the solver's steps, and whether `max_iter` ended them."""
+
+    solution: Solution
+    steps: int
+    cut_short: bool = False
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that a solve needs besides its rows. It is small, so that it travels to workers."""
+
+    model: type[Model]
+    parameters: dict[str, float]
+    kernel: Kernel
+    kernel_chosen: bool
+    tol: float
+    max_steps: float
+    progress: bool
+    formulation: Callable[..., Formulation] | None
+
+    def solve(self, X: Matrix, y: Array | None, weights: Array) -> Fitted:
+        """Solve for labels ±1, for real targets, or without `y`."""
+        if self.formulation is not None:
+            return Fitted(self._stated(self.formulation, X, y, weights).solve(), 1)
+        model = self._model(X, y, weights)
+        with Watch(self.tol, None, self.progress, self.max_steps) as watch:
+            try:
+                solution = solve_watched(model, self.tol, watch)
+            except SolveError as error:
+                if not watch.expired:
+                    raise
+                return Fitted(error.solution, int(self.max_steps), cut_short=True)
+        return Fitted(solution, int(min(max(watch.steps, 1), self.max_steps)))
+
+    def _model(self, X: Matrix, y: Array | None, weights: Array) -> Model:
+        parameters = dict(self.parameters)
+        problem = (parameters.pop("C", 1.0), weights, self.kernel)
+        if y is None:
+            data = unlabelled_set(X, *problem, copy=False)
+        else:
+            make = regression_set if self.model.task == "regression" else labelled_set
+            data = make(X, y, *problem, copy=False)
+        return self.model(data, **parameters)
+
+    def _stated(self, state: Any, X: Matrix, y: Array | None, weights: Array) -> Formulation:
+        if not callable(state):
+            raise InputError(
+                f"formulation is {state!r}; it must be a function of (X, y, ...) that returns a "
+                "Formulation, such as svm_cvx.kernel_dual."
+            )
+        stated = state(*([X] if y is None else [X, y]), **self._keywords(state, weights))
+        if not isinstance(stated, Formulation):
+            raise InputError(
+                f"formulation returned a {type(stated).__name__}; it must return a Formulation, "
+                "unsolved."
+            )
+        if stated._task != self.model.task:
+            raise InputError(
+                f"formulation states a {stated._task} problem; this estimator needs a "
+                f"{self.model.task} one."
+            )
+        return stated
+
+    def _keywords(self, state: Any, weights: Array) -> dict[str, Any]:
+        """Return the settings that `state` takes, and refuse to drop one that the user made."""
+        weighted, linear = bool((weights != 1).any()), isinstance(self.kernel, Linear)
+        values = self.parameters | {
+            "kernel": self.kernel,
+            "sample_weight": weights if weighted else None,
+        }
+        taken = inspect.signature(state).parameters
+        takes_any = any(p.kind == p.VAR_KEYWORD for p in taken.values())
+        # Through **kwargs go only those that a formulation would not assume.
+        needed = dict.fromkeys(self.parameters, True)
+        needed |= {"kernel": not linear, "sample_weight": weighted}
+        chosen = {name: value != _DEFAULTS[name] for name, value in self.parameters.items()}
+        chosen |= {"kernel": self.kernel_chosen and not linear, "sample_weight": weighted}
+        keywords = {}
+        for name, value in values.items():
+            if name in taken or (takes_any and needed[name]):
+                keywords[name] = value
+            elif chosen[name]:
+                what = "The sample or class weights" if name == "sample_weight" else name
+                raise InputError(
+                    f"{what} would be ignored, because the formulation function has no argument "
+                    f"named {name}. Add one."
+                )
+        return keywords
