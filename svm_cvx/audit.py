@@ -9,14 +9,18 @@ import numpy as np
 from svm_cvx.arrays import EPS, Array, ArrayLike, as_number, as_positive, as_vector
 from svm_cvx.certificate import DEFAULT_RTOL, Certificate, by_row, ratio
 from svm_cvx.data import labelled_set
-from svm_cvx.errors import InputError
+from svm_cvx.errors import InputError, NotSeparableError, SolveError
 from svm_cvx.kernels import KernelLike, Linear
 from svm_cvx.models.base import Model
 from svm_cvx.program import Point
+from svm_cvx.solvers import solve
 from svm_cvx.spaces import LinearSpace
 
 # An α this near the optimal one, relative to the largest, differs only in how it was rounded.
 _SAME_ALPHA = 1e-12
+
+# The α that we find for a lone w leaves a gap this many times smaller than the one allowed.
+_SPARE = 1000
 
 # A slip is named if undoing it brings the answer this many times nearer to optimal.
 _MUCH_BETTER = 30
@@ -65,7 +69,7 @@ def certify(
     w = None if w is None else as_vector(w, "w", data.n_features, "feature")
     b = None if b is None else as_number(b, "b")
     if alpha is None:
-        alpha = _dual_partner(model)
+        alpha = _dual_partner(model, min(rtol, 1.0))
     alpha = as_vector(alpha, "alpha", data.n_rows, "row of X (0 for all but the support vectors)")
     with np.errstate(over="ignore", invalid="ignore"):  # a diverged solver is judged too
         certificate = _judge(model, alpha, w, b, rtol)
@@ -75,10 +79,14 @@ def certify(
     return replace(certificate, notes=(*certificate.notes, *notes))
 
 
-def _dual_partner(model: Model) -> Array:
+def _dual_partner(model: Model, rtol: float) -> Array:
     """Return a good α. Any feasible one gives a true bound, so its source need not be trusted."""
-    start = model.program.point(np.zeros(model.data.n_rows))
-    return model.data._per_input_row(model.refine(start).alpha)
+    try:
+        return solve(model, tol=rtol / _SPARE).alpha
+    except SolveError as error:
+        return np.asarray(error.solution.alpha)
+    except NotSeparableError:  # then the candidate breaks a margin, which is the finding
+        return np.zeros(model.given.n_rows)
 
 
 def _judge(

@@ -21,6 +21,9 @@ from svm_cvx.spaces import ROUNDING, Values
 
 STATIONARITY = "stationarity"
 
+# A margin is surely positive if it is this many times its rounding error.
+_CLEAR = 16
+
 
 class Verdict(NamedTuple):
     """A certificate, with what was computed on the way to it."""
@@ -86,7 +89,9 @@ def repairs(
     stretches = [1.0]
     if (program.target > 0).all():
         reached = 1 + excess / program.target
-        nearly = (reached < 1) & (reached > np.where(np.isinf(program.upper), 0, 1 - rtol))
+        # A margin that is positive only by rounding cannot be stretched to anything.
+        least = np.where(np.isinf(program.upper), _CLEAR * noise / program.target, 1 - rtol)
+        nearly = (reached < 1) & (reached > least)
         if nearly.any():
             stretches.append(1 / reached[nearly].min())
     options = []

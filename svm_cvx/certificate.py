@@ -110,7 +110,7 @@ class Certificate(Reported):
 
 def by_row(name: str, statement: str, errors: Array, rows: Indices, *, add: bool) -> Condition:
     """Make a condition from one error per row: their sum if `add`, else the largest."""
-    broken = np.flatnonzero(errors > 0)
+    broken = np.flatnonzero(errors > DEFAULT_RTOL * errors[np.isfinite(errors)].max(initial=0))
     worst = broken[np.argsort(-errors[broken], kind="stable")[:_WORST]]
     residual = errors.sum() if add else errors.max(initial=0)
     return Condition(name, statement, float(residual) + 0.0, tuple(rows[worst].tolist()))

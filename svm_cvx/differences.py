@@ -13,7 +13,7 @@ from svm_cvx.arrays import Array
 from svm_cvx.certificate import ratio
 from svm_cvx.errors import SolveError
 from svm_cvx.formulation import Formulation
-from svm_cvx.formulation.residuals import ZERO
+from svm_cvx.formulation.residuals import negligible
 from svm_cvx.kernels import Precomputed
 from svm_cvx.predictors import Unknown
 from svm_cvx.solution import Solution
@@ -35,11 +35,10 @@ class Answer(NamedTuple):
 def differences(first: Answer, second: Answer, rtol: float, solver: str) -> dict[str, Difference]:
     s, t = first.solution, second.solution
     gap = _distance(np.array(s.objective), np.array(t.objective))
-    if (
-        not (s.certificate.ok and t.certificate.ok)
-        and max(abs(s.objective), abs(t.objective)) < ZERO
-    ):
-        gap = abs(s.objective - t.objective)
+    if gap > rtol and not (s.certificate.ok and t.certificate.ok):
+        zero = negligible(first.formulation.data)
+        if max(abs(s.objective), abs(t.objective)) < zero:
+            gap = abs(s.objective - t.objective)
     found = {"objective": Difference(gap, gap <= rtol, "agree" if gap <= rtol else "DIFFER")}
     near = math.sqrt(rtol)
 
@@ -73,8 +72,13 @@ def differences(first: Answer, second: Answer, rtol: float, solver: str) -> dict
             found["w"] = judge(
                 _distance(s.w, t.w), lambda: same_f.ok, why if shape <= near else same_f.reason
             )
-        shift = float(ratio(abs(np.mean(f - g)), size))
-        found["b"] = judge(shift, both_optimal, "differs, and both are optimal: b is not unique")
+        shift = float(np.mean(f - g))
+        flat = shape <= near and (_allows(s, -shift, near * size) or _allows(t, shift, near * size))
+        found["b"] = judge(
+            float(ratio(abs(shift), size)),
+            lambda: flat or both_optimal(),
+            "differs, and both are optimal: b is not unique",
+        )
     if s.alpha.shape == t.alpha.shape and np.isfinite(s.alpha + t.alpha).all():
         agreed = all(d.ok for d in found.values())
         why = "differs, and both are optimal: α is not unique"
@@ -100,6 +104,12 @@ def _decision_values(first: Answer, second: Answer) -> tuple[Array, Array] | Non
         used = (s._training.upper > 0) & (t._training.upper > 0)
         return s._training.f[used], t._training.f[used]
     return None
+
+
+def _allows(solution: Solution, shift: float, play: float) -> bool:
+    """Whether b + shift is in the solution's interval of optimal intercepts."""
+    low, high = solution.b_interval
+    return low - play <= solution.b + shift <= high + play
 
 
 def _admits(answer: Answer, other: Solution, rtol: float, solver: str) -> bool:

@@ -33,15 +33,17 @@ def exact_optimum(X: Sequence[Sequence[Number]], y: Sequence[int], C: Number) ->
     >>> exact_optimum([[0, 0], [4, 0], [0, 2]], [-1, 1, 1], math.inf).objective
     Fraction(5, 8)
     """
-    rows = [tuple(map(Fraction, row)) for row in X]
+    rows = [tuple(Fraction(value) for value in row) for row in X]
     signs = [int(label) for label in y]
     K = [[_dot(x, z) for z in rows] for x in rows]
     bound = None if math.inf == C else Fraction(C)
     for free, bounded in _partitions(len(rows), len(rows[0]) + 1, hard=bound is None):
         coef = [signs[i] * bound if bound and i in bounded else Fraction(0) for i in range(len(K))]
         if free:
-            system = [[K[i][j] for j in free] + [1, signs[i] - _dot(K[i], coef)] for i in free]
-            unknowns = _solve([*system, [1] * len(free) + [0, -sum(coef)]])
+            system: list[list[Number]] = [
+                [*(K[i][j] for j in free), 1, signs[i] - _dot(K[i], coef)] for i in free
+            ]
+            unknowns = _solve([*system, [*[1] * len(free), 0, -sum(coef)]])
             if unknowns is None:
                 continue
             for i, value in zip(free, unknowns, strict=False):
@@ -50,7 +52,8 @@ def exact_optimum(X: Sequence[Sequence[Number]], y: Sequence[int], C: Number) ->
         if sum(coef) != 0 or min(alpha) < 0 or (bound and max(alpha) > bound):
             continue
         # A row below its bound may not have slack, and one with α > 0 may not clear the margin.
-        floors, ceilings = [], []
+        floors: list[Fraction] = []
+        ceilings: list[Fraction] = []
         for row, sign, a in zip(K, signs, alpha, strict=True):
             kink = sign - _dot(row, coef)
             if a != bound:
@@ -78,7 +81,7 @@ def _dot(u: Sequence[Fraction], v: Sequence[Fraction]) -> Fraction:
 
 def _solve(augmented: Sequence[Sequence[Number]]) -> list[Fraction] | None:
     """Gauss-Jordan elimination. None if the system is singular."""
-    rows = [list(map(Fraction, row)) for row in augmented]
+    rows = [[Fraction(value) for value in row] for row in augmented]
     for k in range(len(rows)):
         pivot = next((i for i in range(k, len(rows)) if rows[i][k]), None)
         if pivot is None:

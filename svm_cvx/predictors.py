@@ -29,7 +29,8 @@ class Hyperplane:
         width = len(self.w) if isinstance(X, np.ndarray) else np.count_nonzero(self.centre)
         step = 1 + _ENTRIES_AT_ONCE // (1 + width)
         blocks = (self._features(X[i : i + step]) for i in range(0, X.shape[0], step))
-        return np.concatenate([subtract(x, self.centre) @ self.w for x in blocks]) + self.offset
+        scores: Array = np.concatenate([subtract(x, self.centre) @ self.w for x in blocks])
+        return scores + self.offset
 
     def _features(self, X: Matrix) -> Matrix:
         if self.polynomial is None:

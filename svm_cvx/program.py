@@ -52,9 +52,8 @@ class Program:
         """Return total_g − Σ_{j∈g} sⱼαⱼ for each group."""
         signed = self.sign * alpha
         # Summed exactly, so that equal bounds cancel to 0 and leave no false support vector.
-        return self.total - np.array(
-            [math.fsum(signed[j[alpha[j] != 0]].tolist()) for j in self.members]
-        )
+        sums = [math.fsum(signed[j[alpha[j] != 0]].tolist()) for j in self.members]
+        return np.asarray(self.total - sums)
 
     def excess(self, scores: Array, offsets: Array) -> Array:
         """Return how far each margin exceeds its target. A negative excess is slack."""

@@ -61,9 +61,9 @@ def test_any_split_between_repeated_rows_is_optimal():
 @pytest.mark.parametrize(
     ("answer", "condition", "rows"),
     [
-        ({"alpha": ALPHA + [0, 0, 0.2, 0.2, 0, 0]}, "box", (2, 3)),
-        ({"alpha": ALPHA + [-0.1, 0, 0, 0, 0, -0.1]}, "box", (0, 5)),
-        ({"alpha": ALPHA + [0, 0.1, 0, 0, 0, 0]}, "balance", ()),
+        ({"alpha": np.add(ALPHA, [0, 0, 0.2, 0.2, 0, 0])}, "box", (2, 3)),
+        ({"alpha": np.add(ALPHA, [-0.1, 0, 0, 0, 0, -0.1])}, "box", (0, 5)),
+        ({"alpha": np.add(ALPHA, [0, 0.1, 0, 0, 0, 0])}, "balance", ()),
         ({"alpha": ALPHA, "w": [0.51], "b": -1.53}, "stationarity", ()),
         ({"alpha": ALPHA, "b": -1.4}, "slack complementarity", (1,)),
         ({"alpha": ALPHA, "b": -1.4}, "margin complementarity", (4,)),
@@ -167,3 +167,10 @@ def test_other_estimators_are_explained():
     ]:
         with pytest.raises(svm.InputError, match=message):
             svm.certify_estimator(model, rows, y)
+
+
+def test_a_lone_hyperplane_is_certified_on_many_rows():
+    X, y = blobs(n=5000, d=10)
+    solution = svm.fit(X, y)
+    assert svm.certify(X, y, w=solution.w, b=solution.b)
+    assert not svm.certify(X, y, w=1.05 * solution.w, b=solution.b)

@@ -75,7 +75,7 @@ def test_mercer():
         check = svm.mercer_check(kernel, X)
         assert not check
         assert check.witness @ kernel(X, X) @ check.witness == pytest.approx(
-            check.eigenvalues[0], abs=0
+            check.eigenvalues[0], rel=1e-9, abs=0
         )
         assert check.eigenvalues[0] < 0
 

@@ -2,6 +2,7 @@
 
 import pytest
 from sklearn.datasets import load_svmlight_file
+from sklearn.svm import SVC
 
 import svm_cvx as svm
 
@@ -19,14 +20,37 @@ def test_heart_scale_as_in_the_libsvm_faq(public_data):
         assert (len(solution.support), (solution.alpha == 1).sum()) == (132, 107)
 
 
-@pytest.mark.parametrize(
-    ("scaled", "C", "gamma", "right"),
-    [(False, 1, 0.25, 2677), (True, 1, 0.25, 3846), (True, 2, 2, 3875)],
-)
-def test_svmguide1_as_in_the_practical_guide(public_data, scaled, C, gamma, right):
-    (X, y), (test_X, test_y) = read(public_data / "svmguide1"), read(public_data / "svmguide1.t")
+def svmguide1(folder, scaled):
+    (X, y), (test_X, test_y) = read(folder / "svmguide1"), read(folder / "svmguide1.t")
     if scaled:
         low, high = X.min(axis=0), X.max(axis=0)
         X, test_X = (2 * (rows - low) / (high - low) - 1 for rows in (X, test_X))
-    solution = svm.kernel_dual(X, y, C=C, kernel=svm.Gaussian(gamma=gamma)).solve()
+    return X, y, test_X, test_y
+
+
+def by_the_dual(X, y, **options):
+    return svm.kernel_dual(X, y, **options).solve()
+
+
+@pytest.mark.parametrize(
+    ("solve", "scaled", "C", "gamma", "right"),
+    [(svm.fit, False, 1, 0.25, 2677), (svm.fit, True, 2, 2, 3875), (by_the_dual, True, 2, 2, 3875)],
+)
+def test_svmguide1_as_in_the_practical_guide(public_data, solve, scaled, C, gamma, right):
+    X, y, test_X, test_y = svmguide1(public_data, scaled)
+    solution = solve(X, y, C=C, kernel=svm.Gaussian(gamma=gamma))
     assert (solution.predict(test_X) == test_y).sum() == right
+
+
+def test_the_guides_3846_is_the_optimums_3845_and_one_row_inside_libsvms_tolerance(public_data):
+    X, y, test_X, test_y = svmguide1(public_data, scaled=True)
+    solution = svm.fit(X, y, kernel=svm.Gaussian(gamma=0.25))
+    ours = solution.predict(test_X)
+    published, converged = (
+        SVC(gamma=0.25, tol=tol).fit(X, y).predict(test_X) for tol in (1e-3, 1e-6)
+    )
+    assert (published == test_y).sum() == 3846
+    assert (ours == test_y).sum() == 3845
+    assert (ours == converged).all()
+    (distance,) = solution.decision_function(test_X[ours != published])
+    assert abs(distance) < 1e-3

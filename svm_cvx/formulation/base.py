@@ -73,7 +73,7 @@ class Formulation:
             _require_convex(constraint, f"The constraint {key!r}")
         self.data, self.name = data, name
         self._parameters: dict[str, float] = {}
-        self._statement = Statement(objective, dict(constraints), recover)
+        self._given = Statement(objective, dict(constraints), recover)
         names = Counter(variable.name() for variable in self.problem.variables())
         if repeated := [key for key, count in names.items() if count > 1]:
             raise InputError(
@@ -155,6 +155,10 @@ class Formulation:
 
     def _repr_latex_(self) -> str:
         return self.latex()._repr_latex_()
+
+    @cached_property
+    def _statement(self) -> Statement:
+        return self._given
 
     @cached_property
     def _blackboard(self) -> Blackboard:

@@ -7,17 +7,33 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from svm_cvx.arrays import Array, dense
+from svm_cvx.arrays import Array, dense, squared_norms
 from svm_cvx.certificate import Condition, by_row, ratio
+from svm_cvx.data import TrainingSet
 from svm_cvx.formulation.running import Raw, Statement
+from svm_cvx.kernels import Linear
 
 _COMPARISONS = cp.constraints.Inequality | cp.constraints.Equality
 
-# An optimal value below this may be 0, to which no residual can be relative.
-ZERO = 1e-10
+# A solver's optimal value below this, in the data's own unit, may be 0.
+_ZERO = 1e-10
 
 
-def kkt_residuals(statement: Statement, raw: Raw) -> tuple[tuple[Condition, ...], tuple[str, ...]]:
+def negligible(data: TrainingSet) -> float:
+    """Return the size below which an optimal value counts as 0, and errors as absolute.
+
+    Large features or a small C make the whole objective tiny without making it 0.
+    """
+    data = data._numeric()._weighted()
+    linear = isinstance(data.kernel, Linear)
+    reach = float((squared_norms(data.X) if linear else data.gram.diagonal()).max()) or 1.0
+    height = float(np.ptp(data.y)) or 1.0
+    return _ZERO * min(1.0, height**2 / reach, height * float(data.C.min()))
+
+
+def kkt_residuals(
+    statement: Statement, raw: Raw, zero: float
+) -> tuple[tuple[Condition, ...], tuple[str, ...]]:
     """Return the conditions that can be checked, and notes on what was and was not."""
     # A constraint such as w ≥ 0 has no size of its own where it binds, so 1 stands in.
     conditions = []
@@ -35,7 +51,7 @@ def kkt_residuals(statement: Statement, raw: Raw) -> tuple[tuple[Condition, ...]
     # Σ|λ·g| is the duality gap, if the Lagrangian is stationary.
     products = [np.abs(raw.multipliers[k] * c.expr.value).sum() for k, c in priced.items()]
     size = abs(float(statement.objective.value))
-    size = size if size > ZERO else 1.0
+    size = size if size > zero else zero / _ZERO
     conditions.append(Condition("complementarity", "λ·g = 0", float(ratio(sum(products), size))))
     verified.append("complementary slackness")
 

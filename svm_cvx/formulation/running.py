@@ -18,6 +18,7 @@ Recover = Callable[[], Mapping[str, Any]]
 # Tight enough to certify at 1e-6. Left alone, OSQP stops at 1e-5 and SCS at 1e-4.
 _ACCURATE: dict[str, dict[str, Any]] = {
     "CLARABEL": {"tol_gap_abs": 1e-9, "tol_gap_rel": 1e-9, "tol_feas": 1e-9},
+    "HIGHS": {"qp_iteration_limit": 20_000},  # its QP solver can cycle for ever
     "OSQP": {"eps_abs": 1e-9, "eps_rel": 1e-9, "max_iter": 20_000},
     "SCS": {"eps_abs": 1e-9, "eps_rel": 1e-9, "max_iters": 20_000},
 }

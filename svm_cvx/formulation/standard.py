@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import cvxpy as cp
@@ -72,7 +72,7 @@ class Standard(Formulation):
     ) -> None:
         self.name = name
         self._state, self._math = state, board
-        self._model = lambda: model(data, **parameters)
+        self._model = partial(model, data, **parameters)
         # Refuse bad parameters and kernels now, not at the first solve.
         prototype = model(replace(data, _C=1.0), **parameters)
         self._task, self._parameters = prototype.task, prototype.parameters
@@ -124,7 +124,9 @@ class Standard(Formulation):
             with np.errstate(all="ignore"):  # a failed answer can be astronomically large
                 point, value = conditioner.read(raw.values, units)
                 refined = _refined(model, point, rtol, dual_side)
-                solution = _faithful(model, point, value, refined, rtol, dual_side)
+                solution = _faithful(
+                    model, point, value, refined, rtol, dual_side, conditioner.spread
+                )
             return _Attempt(raw.status, value, refined, solution)
 
         first = attempt(conditioner.first_units(), {} if model.data.hard else _NEVER_INFEASIBLE)
@@ -161,7 +163,13 @@ def _refined(model: Model, point: Point, rtol: float, dual_side: bool) -> _Answe
 
 
 def _faithful(
-    model: Model, raw: Point, value: float, refined: _Answer, rtol: float, dual_side: bool
+    model: Model,
+    raw: Point,
+    value: float,
+    refined: _Answer,
+    rtol: float,
+    dual_side: bool,
+    spread: float,
 ) -> Solution:
     """Return the refined solution only if it is what the solver found, less its noise.
 
@@ -175,8 +183,13 @@ def _faithful(
         # With a large C, Σαᵢyᵢφ(xᵢ) cancels to far below the solver's noise in α.
         own = max(v for name, v in mixed.residuals.items() if name != STATIONARITY)
     else:
-        own = model.judge(raw._replace(alpha=refined.point.alpha), noise).certificate.gap
-    size = abs(solution.objective) or math.prod(model.units(1.0))
+        mixed = model.judge(raw._replace(alpha=refined.point.alpha), noise).certificate
+        # A hard tube that the solver misses by its noise gives no upper bound, and so no gap.
+        own = mixed.gap if math.isfinite(mixed.gap) else max(mixed.residuals.values())
+    size = abs(solution.objective)
+    if not size:  # nothing can be relative to an optimum of 0, so take the data's own unit
+        size = math.prod(model.units(spread))
+        own = abs(mixed.primal - mixed.dual) / size
     drift = float(ratio(abs(value - solution.objective), size))
     if max(drift, own) <= noise or not solution.certificate.ok:
         return solution

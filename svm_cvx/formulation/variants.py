@@ -17,7 +17,7 @@ from svm_cvx.arrays import Array, as_vector, dense
 from svm_cvx.certificate import Certificate
 from svm_cvx.data import TrainingSet
 from svm_cvx.errors import InputError, SolveError
-from svm_cvx.formulation.residuals import kkt_residuals
+from svm_cvx.formulation.residuals import kkt_residuals, negligible
 from svm_cvx.formulation.running import Raw, Statement, run
 from svm_cvx.kernels import Linear, Precomputed
 from svm_cvx.predictors import Columns, Expansion, Hyperplane, Predictor, Unknown
@@ -46,12 +46,13 @@ def solve_as_stated(
     raw = run(statement, solver, options)
     if not raw.values:
         raise SolveError(f"{name}: {_failure(statement, raw.status, solver)}")
-    conditions, notes = kkt_residuals(statement, raw)
+    zero = negligible(data)
+    conditions, notes = kkt_residuals(statement, raw, zero)
     value = abs(float(statement.objective.value))
     if value > 0 and (value < _SMALL_OBJECTIVE or any(c.residual > rtol for c in conditions)):
         again = run(statement, solver, options, 1 / value)
         if again.values:
-            checked = kkt_residuals(statement, again)
+            checked = kkt_residuals(statement, again, zero)
             if max(c.residual for c in checked[0]) <= max(rtol, *(c.residual for c in conditions)):
                 raw, (conditions, notes) = again, checked
         for key, variable in statement.variables.items():
@@ -115,6 +116,8 @@ def _solution(
         slack = np.maximum(stated + values.get("xi_star", 0), 0) / divisor
     upper = data.weights / data.weights.sum() if "unit" in values else data.C
     coef = _coefficients(values, raw, statement, data, upper) / divisor
+    if (np.abs(coef) * divisor > upper * (1 + NEAR))[upper > 0].any():  # this model has no box
+        upper = np.where(upper > 0, math.inf, 0.0)
     spread = data._per_input_row
     X = None
     if data.n_features <= 2 and not isinstance(data.kernel, Precomputed):

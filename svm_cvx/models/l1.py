@@ -39,7 +39,7 @@ class L1(Model):
         upper = primal * (1 + ROUNDING) + margins.noise
         lower = (float(alpha.sum()) - bounds.dual_noise(program, point, alpha)) / safe
         size = primal if math.isfinite(primal) else dual
-        misaligned = float(ratio(max(norm - point.w @ v / shrink, 0), size))
+        misaligned = float(ratio(max(norm - float(point.w @ v) / shrink, 0.0), size))
         conditions = (
             *bounds.feasibility(program, point.alpha, excess, rows),
             Condition("subgradient", "|Σ αᵢyᵢxᵢⱼ| ≤ 1", shrink - 1),

@@ -191,6 +191,8 @@ class _Pair:
 def _differ(first: float, second: float, rtol: float) -> bool:
     if math.isnan(first) or math.isnan(second):
         return False
+    if math.isinf(first + second) and min(abs(first), abs(second)) > 1 / _FLOOR:
+        return False  # such as 1/distance², where the solver cannot tell the distance from 0
     return not math.isclose(first, second, rel_tol=rtol, abs_tol=_FLOOR * rtol / DEFAULT_RTOL)
 
 
@@ -210,7 +212,7 @@ def _statement(build: Builder, problem: Problem) -> Statement:
 
 
 def _random_problem(rng: np.random.Generator) -> tuple[Array, Array]:
-    n, d = rng.integers(6, 25), rng.integers(2, 5)
+    n, d = int(rng.integers(6, 25)), int(rng.integers(2, 5))
     y = np.where(rng.random(n) < rng.uniform(0.2, 0.8), 1.0, -1.0)
     y[:4] = 1, -1, 1, -1
     apart = rng.normal(size=d) * rng.choice([0.3, 1, 3])

@@ -151,7 +151,7 @@ def test_C_as_a_parameter_and_as_infinity(name):
         with pytest.raises(svm.NotSeparableError, match="finite C"):
             formulation.solve()
     for formulation in pair(name, C=cp.Parameter(value=1.5)):
-        assert formulation.problem.solve(cp.CLARABEL) == pytest.approx(
+        assert formulation.problem.solve(cp.CLARABEL, ignore_dpp=True) == pytest.approx(
             formulation.solve().objective
         )
 
