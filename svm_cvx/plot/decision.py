@@ -19,7 +19,7 @@ from svm_cvx.errors import InputError
 from svm_cvx.kernels import Precomputed
 from svm_cvx.plot import canvas
 from svm_cvx.plot.canvas import CLASS_STYLE, GREEN, GREY, INK
-from svm_cvx.plot.marks import draw_rows, row_keys, sides
+from svm_cvx.plot.marks import draw_rows, row_keys, sides, slack_key
 from svm_cvx.solution import Solution
 
 _TINTS = ("#FBEBDF", "#FEF7F2", "#F2F8FB", "#DFEDF6")  # f < −1, −1 to 0, 0 to 1, f > 1
@@ -105,7 +105,7 @@ def primal_dual(
 ) -> tuple[Axes, ...]:
     """Draw a primal's boundary beside a dual's α, each under its own optimal value.
 
-    `ax` holds two axes. The largest α are numbered by row in both panels.
+    `ax` holds two axes. Up to eight support vectors are numbered by row in both panels.
 
     Examples
     --------
@@ -220,8 +220,9 @@ def _draw_slack(ax: Axes, starts: Array, ends: Array) -> list[Artist]:
         return []
     segments = list(np.stack([starts, ends], axis=1))
     width = 1.5 if len(starts) < 60 else 0.5
-    lines = LineCollection(segments, colors=GREEN, linewidths=width, label="slack ξ", gid="slack")
-    return [ax.add_collection(lines, autolim=False)]
+    lines = LineCollection(segments, colors=GREEN, linewidths=width, gid="slack")
+    ax.add_collection(lines, autolim=False)
+    return [slack_key()]
 
 
 def _is_regression(solution: Solution) -> bool:

@@ -14,10 +14,10 @@ from matplotlib.path import Path
 from matplotlib.transforms import Affine2D, IdentityTransform
 
 from svm_cvx.arrays import Array
-from svm_cvx.plot.canvas import CLASS_STYLE, GREY, INK, class_names
+from svm_cvx.plot.canvas import CLASS_STYLE, GREEN, GREY, INK, class_names
 from svm_cvx.solution import Solution
 
-ROLE_NAMES = {
+_ROLE_NAMES = {
     "inactive": "α = 0",
     "free": "free support vector",
     "bounded": "α at its bound",
@@ -31,7 +31,7 @@ _SHAPES = {
 }
 
 
-def look(role: str, colour: str) -> tuple[Any, Any]:
+def _look(role: str, colour: str) -> tuple[Any, Any]:
     """Return the face and edge colours of a role. They differ in grey print too."""
     looks: dict[str, tuple[Any, Any]] = {
         "inactive": ((colour, 0.65), "none"),
@@ -58,7 +58,7 @@ def draw_rows(ax: Axes, solution: Solution, at: Array, *, sized: bool = True) ->
     for role in ("ignored", "inactive", "bounded", "free"):
         if (rows := roles == role).any():
             # One collection for both classes: `scatter` would double the explorer's drawing time.
-            looks = {sign: look(role, colour) for sign, (colour, _) in CLASS_STYLE.items()}
+            looks = {sign: _look(role, colour) for sign, (colour, _) in CLASS_STYLE.items()}
             marks = PathCollection(
                 [_SHAPES[sign] for sign in signs[rows]],
                 area[rows],
@@ -76,27 +76,39 @@ def draw_rows(ax: Axes, solution: Solution, at: Array, *, sized: bool = True) ->
     ax.autoscale_view()
 
 
-def mark(label: str, marker: str, face: Any, edge: Any) -> Line2D:
+def _mark(label: str, marker: str, face: Any, edge: Any) -> Line2D:
     """Return a legend entry for a marker."""
     return Line2D([], [], ls="", marker=marker, ms=8, mfc=face, mec=edge, mew=1.5, label=label)
 
 
+def class_keys(classes: Any) -> list[Artist]:
+    """Return the legend entries for the two classes."""
+    return [
+        _mark(name, CLASS_STYLE[sign][1], CLASS_STYLE[sign][0], "none")
+        for sign, name in class_names(classes).items()
+    ]
+
+
+def role_key(role: str, colour: str = GREY, *, boxed: bool = True) -> Artist:
+    """Return a role's legend entry. Without a box, a support vector has nothing to be free of."""
+    name = "support vector" if role == "free" and not boxed else _ROLE_NAMES[role]
+    return _mark(name, "o", *_look(role, colour))
+
+
+def slack_key() -> Artist:
+    """Return the legend entry for slack."""
+    return Line2D([], [], color=GREEN, label="slack ξ")
+
+
 def row_keys(solution: Solution) -> list[Artist]:
     """Return the legend entries for the classes and the roles that occur."""
-    keys: list[Artist] = []
-    colour = CLASS_STYLE[1][0]
-    if solution._training.task == "classification":
-        colour = GREY
-        for sign, name in class_names(solution.classes).items():
-            keys.append(mark(name, CLASS_STYLE[sign][1], CLASS_STYLE[sign][0], "none"))
-    present = set(solution._roles())
+    training = solution._training
+    keys = class_keys(solution.classes) if training.task == "classification" else []
     if np.isnan(solution.alpha).any():
         return keys
-    shown = [role for role in ROLE_NAMES if role in present and not (keys and role == "inactive")]
-    names = ROLE_NAMES
-    if np.isinf(solution._training.upper).any():  # without a box there is nothing to be free of
-        names = names | {"free": "support vector"}
-    return keys + [mark(names[role], "o", *look(role, colour)) for role in shown]
+    present = set(solution._roles()) - ({"inactive"} if keys else set())
+    colour, boxed = GREY if keys else CLASS_STYLE[1][0], bool(np.isfinite(training.upper).all())
+    return keys + [role_key(role, colour, boxed=boxed) for role in _ROLE_NAMES if role in present]
 
 
 def draw_classes(ax: Axes, X: Array, y: Array, classes: Any) -> None:

@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
 from svm_cvx.arrays import Array
 from svm_cvx.plot import canvas
-from svm_cvx.plot.canvas import CLASS_STYLE, GREEN, GREY, INK
+from svm_cvx.plot.canvas import GREEN, GREY, INK
 from svm_cvx.plot.decision import draw_plane
-from svm_cvx.plot.marks import ROLE_NAMES, draw_classes, draw_rows, look, mark
+from svm_cvx.plot.marks import class_keys, draw_classes, draw_rows, role_key, slack_key
 from svm_cvx.solution import Solution
 
 _RESOLUTION = 70  # grid points a side
@@ -37,12 +36,7 @@ class Scene:
         for ax, title in ((self.plane, "Primal: the boundary"), (self.stairs, "Dual: α")):
             ax.set_title(title)
             ax.set_autoscale_on(False)
-        keys = [
-            mark(name, CLASS_STYLE[sign][1], CLASS_STYLE[sign][0], "none")
-            for sign, name in canvas.class_names(classes).items()
-        ]
-        keys += [mark(ROLE_NAMES[role], "o", *look(role, GREY)) for role in ("free", "bounded")]
-        keys.append(Line2D([], [], color=GREEN, label="slack ξ"))
+        keys = [*class_keys(classes), role_key("free"), role_key("bounded"), slack_key()]
         self.figure.legend(handles=keys, loc="lower center", ncols=5, frameon=False)
 
     def show_solution(self, solution: Solution, X: Array, C: float) -> None:
