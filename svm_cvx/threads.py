@@ -10,6 +10,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import copy_context
 from functools import cache
@@ -19,35 +20,42 @@ from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 
-# Below this many nanoseconds of work, starting a thread costs more than it saves.
-_WORTH_A_THREAD = 1.5e6
+# Below this many nanoseconds of work, waking a thread costs more than it saves.
+_WORTH_A_THREAD = 4e5
 
 
 class _Hold:
-    """The limit on BLAS is process-wide, so the first holder sets it and the last lifts it."""
+    """The limit on BLAS is process-wide, so the first holder sets it and the last lifts it.
+
+    The helper threads last as long: they start when first needed, and none outlives the hold.
+    """
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.holders: list[int] = []
         self.allowed = 1
         self.limit: Any = None
+        self.helpers: ThreadPoolExecutor | None = None
 
     def set(self) -> None:
         counts = [library["num_threads"] for library in _blas().info()]
         self.allowed = min(counts, default=os.cpu_count() or 1)
+        self.helpers = ThreadPoolExecutor(self.allowed, "svm_cvx") if self.allowed > 1 else None
         if max(counts, default=1) > 1:
             self.limit = _blas().limit(limits=1)
             _let_go()
 
     def lift(self) -> None:
-        limit, self.limit = self.limit, None
+        if self.helpers is not None:
+            self.helpers.shutdown(wait=False)
+        limit, self.limit, self.helpers = self.limit, None, None
         if limit is not None:
             limit.restore_original_limits()
             _let_go()
 
     def reset(self) -> None:
         """Forget the holders, whose threads a forked child does not have."""
-        self.lock, self.holders = threading.Lock(), []
+        self.lock, self.holders, self.helpers = threading.Lock(), [], None
         self.lift()
 
 
@@ -106,22 +114,21 @@ def for_each(task: Callable[[T], None], pieces: Iterable[T], nanoseconds: float)
             except BaseException as error:  # Ctrl-C too: the others stop after their piece
                 errors.append(error)
 
-    if nanoseconds < _WORTH_A_THREAD or len(waiting) < 2:
+    if nanoseconds < _WORTH_A_THREAD or (n_pieces := len(waiting)) < 2:
         work()
     else:
         with own_threads() as share:
-            # A copy of the context carries np.errstate into each thread.
-            helpers = [
-                threading.Thread(target=copy_context().run, args=(work,))
-                for _ in range(min(share, len(waiting)) - 1)
-            ]
+            pool, calls = _hold.helpers, []
             try:
-                for helper in helpers:
-                    helper.start()
+                with suppress(RuntimeError):  # no thread can start, as at exit, so we work alone
+                    while pool and len(calls) < min(share, n_pieces) - 1:
+                        # A copy of the context carries np.errstate into each thread.
+                        calls.append(pool.submit(copy_context().run, work))
                 work()
             finally:
                 waiting.clear()
-            for helper in helpers:
-                helper.join()
+            for call in calls:
+                if not call.cancel():
+                    call.result()
     if errors:
         raise errors[0]
