@@ -22,9 +22,9 @@ from svm_cvx.solution import Solution
 from svm_cvx.solvers import fit
 from svm_cvx.tables import listing
 
-# The formulations take up to ten seconds at these sizes: the order of the dense matrix that the
-# solver factorises, and the nonzero entries of a linear problem.
-_QUICK_ORDER, _QUICK_ENTRIES = 1000, 250_000
+# The formulations take up to half a minute at these sizes: the order of the dense matrix that
+# the solver factorises, and the labels and nonzero entries of a linear problem.
+_QUICK_ORDER, _QUICK_ENTRIES = 1000, 500_000
 
 _FIT_TOL = 1e-9
 
@@ -48,7 +48,7 @@ def why_slow(problem: Problem) -> str | None:
     if min(n, d) > _QUICK_ORDER:
         return f"more than {_QUICK_ORDER:,} rows and features"
     entries = X.nnz if sparse.issparse(X) else np.count_nonzero(X)
-    if max(n * d if problem.standardize else entries, n) > _QUICK_ENTRIES:
+    if n + (n * d if problem.standardize else entries) > _QUICK_ENTRIES:
         return f"more than {_QUICK_ENTRIES:,} values"
     return None
 
