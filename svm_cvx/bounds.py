@@ -67,7 +67,13 @@ def judge(program: Program, point: Point, rtol: float, labels: Indices) -> Verdi
         Condition(STATIONARITY, "w = Σ αᵢyᵢφ(xᵢ)", float(ratio(distance2 / 2, size))),
         *complementarity(program, alpha, margins.excess, size, labels),
     )
-    return Verdict(Certificate(upper, lower, rtol, conditions), primal, dual, values, excess)
+    notes: tuple[str, ...] = ()
+    if (rounding := (upper - primal) + (dual - lower)) > rtol * size > 0:
+        notes = (
+            f"Rounding alone parts the bounds by {rounding / size:.1e} of the objective, with α up "
+            f"to {alpha.max():.1e}: float64 cannot show more at this point.",
+        )
+    return Verdict(Certificate(upper, lower, rtol, conditions, notes), primal, dual, values, excess)
 
 
 def excess_of(program: Program, point: Point, values: Values) -> tuple[Array, Array]:

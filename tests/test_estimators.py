@@ -48,9 +48,9 @@ def impossible(estimator):
     }
 
 
-# The data of the weight-equivalence checks allows no ν above 6/13, so NuSVC's 0.5 has no optimum.
+# The data of the weight-equivalence checks allows no ν above 6/17, so NuSVC's 0.5 has no optimum.
 @parametrize_with_checks(
-    [SVC(), NuSVC(nu=0.4), SVR(), OneClassSVM()], expected_failed_checks=impossible
+    [SVC(), NuSVC(nu=0.3), SVR(), OneClassSVM()], expected_failed_checks=impossible
 )
 def test_scikit_learns_checks(estimator, check):
     check(estimator)

@@ -128,3 +128,9 @@ def test_what_must_not_matter(state, options, seed):
         assert_close(f(s * X, y, s * new, C / s**2), expected)
     counts = np.append([1, 2], rng.integers(0, 3, len(y) - 2))
     assert_close(f(X, y, sample_weight=counts), f(X.repeat(counts, axis=0), y.repeat(counts)))
+
+
+def test_a_problem_beyond_float64_says_so():
+    X, y = np.arange(12.0)[:, None], np.arange(12) % 2
+    with pytest.raises(svm.SolveError, match="Rounding alone parts the bounds"):
+        svm.kernel_dual(X, y, C=math.inf, kernel=svm.Gaussian(sigma=3.5)).solve()

@@ -1,0 +1,46 @@
+"""Store one of each thing that users may pickle, under the name of this release."""
+
+import pickle
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+
+import svm_cvx as svm
+from svm_cvx import estimators, formulations
+
+
+def models():
+    """Yield (model, rows to predict), for every kind of kernel, predictor and task."""
+    X = np.array([[0, 1], [1, 0], [2, 3], [3, 1], [4, 4], [5, 2.0]])
+    y, three = np.array([0, 0, 1, 0, 1, 1]), np.array([0, 0, 1, 1, 2, 2])
+    gaussian = svm.Gaussian(gamma=0.5)
+    for kernel in (
+        svm.Linear(),
+        svm.Polynomial(2, coef0=1),
+        svm.Gaussian(gamma=1e-4),
+        svm.Linear() + 2.0 * gaussian * svm.Laplacian(1),
+        np.inner,
+    ):
+        yield svm.fit(X, y, kernel=kernel), X
+    yield svm.fit(gaussian(X), y, kernel=svm.Precomputed()), gaussian(X)
+    yield formulations.l1_dual(X, y).solve(), X
+    primal = svm.soft_margin_primal(X, y)
+    yield primal.subject_to(sign=primal.variables["w"] >= 0).solve(), X
+    for name in estimators.__all__:
+        yield getattr(estimators, name)().fit(X, three), X
+    yield estimators.SVC().fit(sparse.csr_array(X), three), X
+    yield estimators.SVC(kernel="precomputed").fit(gaussian(X), three), gaussian(X)
+
+
+if __name__ == "__main__":
+    stored = {
+        "models": [
+            (model, X, model.predict(X), str(getattr(model, "solutions_", model)))
+            for model, X in models()
+        ],
+        "cross_check": svm.cross_check([[0], [1], [3]], [0, 0, 1]),
+    }
+    with Path(__file__).with_name(f"{version('svm-cvx')}.pickle").open("xb") as file:
+        pickle.dump(stored, file, protocol=5)

@@ -1,0 +1,136 @@
+"""The package's shape: its layers, its public names, what it loads, and what users have stored."""
+
+import ast
+import dataclasses
+import inspect
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from problems import LINE, assert_close
+
+import svm_cvx as svm
+
+PACKAGE = Path(svm.__file__).parent
+LAYERS = [
+    "__init__ __main__",
+    "cli widgets",
+    "estimators testing plot",
+    "comparison differences audit audit_estimator",
+    "formulations solvers",
+    "formulation",
+    "typesetting",
+    "models",
+    "program spaces bounds active_set faces separability solution certificate predictors",
+    "data kernels mercer margins datasets exact products distances",
+    "arrays threads tables errors",
+]
+DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer.split()}
+
+
+def imports():
+    """Yield (part of the package, module) for every import statement, lazy ones too."""
+    for path in PACKAGE.rglob("*.py"):
+        part = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.Import):
+                yield from ((part, alias.name) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                yield from ((part, f"{node.module}.{alias.name}") for alias in node.names)
+
+
+def test_imports_point_down():
+    ours = {(part, name.split(".")[1]) for part, name in imports() if name.startswith("svm_cvx.")}
+    assert not [(part, used) for part, used in ours if DEPTH[used] < DEPTH[part]]
+    assert not ours & {("solvers", "formulation"), ("solvers", "formulations")}
+    assert ("formulations", "solvers") not in ours
+
+
+def test_the_certificate_and_the_engine_know_no_cvxpy():
+    users = {part for part, name in imports() if name.startswith("cvxpy")}
+    assert "formulation" in users
+    assert not [part for part in users if part == "solvers" or DEPTH[part] >= DEPTH["models"]]
+    assert {part for part, name in imports() if name.startswith("numba")} == {"solvers"}
+
+
+def test_importing_loads_nothing_heavy():
+    code = "import sys, svm_cvx; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
+    assert "svm_cvx" in loaded.split()
+    assert not {"matplotlib", "numba", "ipywidgets", "sklearn"} & set(loaded.split())
+
+
+@pytest.mark.parametrize(
+    ("module", "names"),
+    [
+        (
+            svm,
+            """Certificate CrossCheck Formulation Gaussian InputError Laplacian Linear NotPSDError
+            NotSeparableError Polynomial Precomputed SVMError Sigmoid Solution SolveError
+            TooLargeError certify certify_estimator compare cross_check fit fit_path
+            functional_margins geometric_margins hard_margin_primal kernel_dual mercer_check
+            representer_primal soft_margin_primal training_set""",
+        ),
+        (
+            svm.formulations,
+            """hard_margin_primal hull_dual kernel_dual l1_dual l1_primal nu_dual nu_primal
+            one_class_dual one_class_primal representer_primal soft_margin_primal
+            squared_hinge_dual squared_hinge_primal svr_dual svr_primal""",
+        ),
+        (svm.testing, "assert_agree assert_optimal cases check_dual"),
+        (svm.estimators, "NuSVC OneClassSVM SVC SVR"),
+        (svm.datasets, "circles exercise moons overlapping read_file separable wave xor"),
+        (
+            svm.plot,
+            """boundary bounds hulls intercept lift losses path primal_dual spectrum staircase tube
+            weights""",
+        ),
+        (svm.widgets, "explore"),
+    ],
+    ids=lambda value: getattr(value, "__name__", ""),
+)
+def test_the_public_names(module, names):
+    assert sorted(module.__all__) == names.split()
+    assert all(inspect.getdoc(getattr(module, name)) for name in module.__all__)
+
+
+def test_the_public_attributes():
+    dual = svm.kernel_dual(*LINE)
+    expected = {
+        dual: "constraints data kkt lagrangian latex name plus problem solve subject_to variables",
+        dual.solve(): """alpha b b_interval certificate classes decision_function dual_coef kernel
+            margin multipliers objective points predict slack support w""",
+        dual.solve().certificate: "broken dual gap notes ok primal residuals rtol worst_rows",
+        svm.cross_check(*LINE): "differences failures gap ok solutions",
+    }
+    for thing, names in expected.items():
+        assert [name for name in dir(thing) if not name.startswith("_")] == names.split()
+
+
+@pytest.mark.parametrize("solve", [svm.fit, lambda X, y: svm.kernel_dual(X, y).solve()])
+def test_a_solution_is_immutable_and_free_of_cvxpy(solve):
+    stored = pickle.dumps(solve(*LINE))
+    assert b"cvxpy" not in stored
+    for solution in solve(*LINE), pickle.loads(stored):
+        with pytest.raises(dataclasses.FrozenInstanceError):
+            solution.b = 0
+        for array in solution.w, solution.alpha, solution.slack, solution.classes:
+            with pytest.raises(ValueError, match="read-only"):
+                array[0] = 0
+
+
+@pytest.mark.parametrize("path", sorted((Path(__file__).parent / "stored").glob("*.pickle")))
+def test_what_every_release_stored_opens_whole(path):
+    stored = pickle.loads(path.read_bytes())
+    for thing, X, predictions, text in stored["models"]:
+        assert_close(thing.predict(X), predictions, 1e-12)
+        for solution in getattr(thing, "solutions_", [thing]):
+            assert len(solution.points()) == len(solution.alpha)
+            assert f"{solution.objective:.10g}" in text
+            assert str(solution)
+    check = stored["cross_check"]
+    assert check
+    assert all(np.isfinite(s.certificate.gap) for s in check.solutions.values())
