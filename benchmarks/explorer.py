@@ -1,8 +1,10 @@
-"""Time the explorer at 60 points: `python -m benchmarks.explorer`, from the checkout's root.
+"""Time the explorer at 60 points: `python -m benchmarks.explorer [PIXEL_RATIO]`.
 
-An update runs from the mouse or key event in Chromium to the new frame on its canvas.
+Run it from the checkout's root. An update runs from the mouse or key event in Chromium to the new
+frame on its canvas.
 """
 
+import sys
 import tempfile
 from pathlib import Path
 
@@ -61,5 +63,6 @@ def measure(page):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder, lab.opened(Path(folder), [CELL]) as page:
+    ratio = float(sys.argv[1]) if sys.argv[1:] else 1
+    with tempfile.TemporaryDirectory() as folder, lab.opened(Path(folder), [CELL], ratio) as page:
         measure(page)

@@ -17,7 +17,7 @@ CANVAS = ".jupyter-matplotlib-canvas-div canvas"
 
 
 @contextmanager
-def opened(folder, sources):
+def opened(folder, sources, pixel_ratio=1):
     """Yield the page of a notebook with these code cells, once its kernel is ready."""
     found = filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"]))
     if (chromium := next(found, None)) is None:
@@ -28,7 +28,9 @@ def opened(folder, sources):
     expect.set_options(timeout=PATIENCE * 1000)
     with _served(folder) as address, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium)
-        page = browser.new_page(viewport={"width": 1200, "height": 1000})
+        page = browser.new_page(
+            viewport={"width": 1200, "height": 1000}, device_scale_factor=pixel_ratio
+        )
         page.set_default_timeout(PATIENCE * 1000)
         page.goto(address)
         expect(page.get_by_text("| Idle")).to_be_visible()  # the status bar

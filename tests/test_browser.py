@@ -26,7 +26,7 @@ primal.solve()
 
 @pytest.fixture(scope="module")
 def page(tmp_path_factory):
-    with lab.opened(tmp_path_factory.mktemp("lab"), [EXPLORER, DISPLAY]) as page:
+    with lab.opened(tmp_path_factory.mktemp("lab"), [EXPLORER, DISPLAY], pixel_ratio=1.5) as page:
         lab.run_cell(page, 0)
         expect(page.get_by_text("4 points: certified optimal")).to_be_visible()
         yield page
@@ -46,7 +46,7 @@ def test_the_explorer_follows_the_mouse(page):
 
     def picture_after(before):
         """Wait for a frame that differs from `before` in the middle of the plane."""
-        strip = "c.getContext('2d').getImageData(100, 150, 360, 1).data"
+        strip = "c.getContext('2d').getImageData(150, 225, 540, 1).data"
         check = f"([c, old]) => (s => s != old && /[1-9]/.test(s) && s)({strip}.join())"
         return page.wait_for_function(check, arg=[canvas.element_handle(), before]).json_value()
 
@@ -70,6 +70,8 @@ def test_the_explorer_follows_the_mouse(page):
     drag(page, (x, y), (x - 45, y))
     expect(primal).not_to_have_text(before)
     picture_after(picture)
+    corner = "c => c.getContext('2d').getImageData(c.width - 9, c.height - 9, 1, 1).data[3]"
+    assert canvas.evaluate(corner) > 0, "the picture does not fill a dense screen's canvas"
 
     cell.get_by_role("checkbox").check()
     drag(page, at(0.335), at(0.10))  # behind the other class

@@ -1,11 +1,13 @@
 """The explorer without a browser: the mouse is Matplotlib's own events."""
 
 import base64
+import io
 
 import matplotlib
 import numpy as np
 import pytest
 from matplotlib.backend_bases import MouseButton, MouseEvent
+from matplotlib.image import imread
 
 import svm_cvx as svm
 from svm_cvx.widgets import explore
@@ -120,6 +122,14 @@ def test_a_frame_shows_the_present_state_and_no_trace_of_the_last(explorer):
     assert not np.array_equal(frame(explorer), first)
     explorer.controls["C"].value = 1
     assert np.array_equal(frame(explorer), first)
+
+
+def test_each_frame_is_sent_whole_since_the_browser_may_skip_one(explorer, monkeypatch):
+    sent = []
+    monkeypatch.setattr(explorer._canvas, "send_binary", sent.append)
+    explorer.controls["C"].value = 0.01
+    drawn = frame(explorer)
+    assert np.array_equal((imread(io.BytesIO(sent[-1])) * 255).round(), drawn)
 
 
 def test_a_denser_screen_gets_a_whole_new_frame(explorer):

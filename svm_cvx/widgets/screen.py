@@ -32,6 +32,9 @@ class Screen(Canvas):  # type: ignore[misc]
         self.header_visible = self.footer_visible = self.toolbar_visible = self.resizable = False
         # Otherwise ipympl stores an early frame as a broken URL, and the browser shows nothing.
         self.syncing_data_url = False
+        # An opaque frame is sent as its difference from the last. The browser skips a frame when
+        # the next comes too soon, and the picture would stay garbled from then on.
+        self.figure.patch.set_alpha(254 / 255)
         self._scene, self._sent = scene, sent
         self._backdrop: Any = None
         self._backdrop_size: tuple[float, ...] = ()
