@@ -1,12 +1,13 @@
-"""Distances between rows that keep their digits under large offsets."""
+"""Distances between rows that keep their digits under large offsets, and which rows are equal."""
 
 from __future__ import annotations
 
 import math
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
@@ -27,6 +28,9 @@ from svm_cvx.arrays import (
 FAR = 16.0
 
 _SPARSE_ROWS_AT_ONCE = 256
+_HASHED_AT_ONCE = 2**15
+
+_SCRAMBLER = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio
 
 # The densities below which a sparse factor makes the faster product: on the left against a dense
 # one, and on the right as well.
@@ -45,6 +49,43 @@ def by_differences(X: Matrix, Z: Matrix, metric: str) -> Array:
             used = used_columns(x, z)
             out[i : i + step, j : j + step] = cdist(dense(x[:, used]), dense(z[:, used]), metric)
     return out
+
+
+def distinct_rows(X: Matrix) -> tuple[Indices, Indices]:
+    """Return where each distinct row first stands, and which of those each row is."""
+    n, codes = X.shape[0], _row_codes(X)
+    same_as = np.arange(n)
+    if np.diff(np.sort(codes)).all():
+        return same_as, same_as.copy()
+    _, first, code = np.unique(codes, return_index=True, return_inverse=True)
+    doubtful = np.flatnonzero(first[code] != same_as)
+    others = first[code[doubtful]]
+    while doubtful.size:  # more than once only if different rows share a code
+        equal = np.asarray((X[doubtful] != X[others]).sum(axis=1) == 0)
+        same_as[doubtful[equal]], doubtful = others[equal], doubtful[~equal]
+        _, first, code = np.unique(codes[doubtful], return_index=True, return_inverse=True)
+        others = doubtful[first[code]]
+    is_first = same_as == np.arange(n)
+    return np.flatnonzero(is_first), (np.cumsum(is_first) - 1)[same_as]
+
+
+def _row_codes(X: Matrix) -> NDArray[np.uint64]:
+    """Return a hash of each row. Integer sums wrap around exactly, in any order."""
+
+    def scrambled(bits: NDArray[Any]) -> NDArray[np.uint64]:
+        bits = (bits ^ (bits >> 32)) * _SCRAMBLER
+        return np.asarray(bits ^ (bits >> 29))
+
+    def keys(columns: NDArray[Any]) -> NDArray[np.uint64]:
+        return scrambled(scrambled(columns.astype(np.uint64) + 1)) | 1
+
+    if sparse.issparse(X):
+        sums = np.zeros(X.nnz + 1, np.uint64)
+        np.cumsum(scrambled(X.data.view(np.uint64)) * keys(X.indices), out=sums[1:])
+        return np.diff(sums[X.indptr])
+    step, key = 1 + _HASHED_AT_ONCE // X.shape[1], keys(np.arange(X.shape[1]))
+    blocks = (X[i : i + step] + 0.0 for i in range(0, len(X), step))  # which turns −0.0 into 0.0
+    return np.concatenate([scrambled(block.view(np.uint64)) @ key for block in blocks])
 
 
 class Prepared(NamedTuple):

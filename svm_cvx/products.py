@@ -17,7 +17,7 @@ from svm_cvx.threads import for_each
 _TILE_ROWS = 512
 _TILE_COLUMNS = 256
 
-_NANOSECONDS_PER_ENTRY = 8
+_NANOSECONDS_PER_ENTRY = 4
 
 
 def kernel_product(kernel: Kernel, X: Matrix, Z: Matrix, coef: Array) -> Array:

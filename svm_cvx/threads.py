@@ -20,49 +20,50 @@ from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 
-# Below this many nanoseconds of work, waking a thread costs more than it saves.
-_WORTH_A_THREAD = 4e5
+# Below this many nanoseconds of work, starting a thread costs more than it saves. And waking one.
+_WORTH_STARTING, _WORTH_WAKING = 2e6, 4e5
 
 
 class _Hold:
     """The limit on BLAS is process-wide, so the first holder sets it and the last lifts it.
 
-    The helper threads last as long: they start when first needed, and none outlives the hold.
+    The helper threads start when first needed, and end with the hold.
     """
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.holders: list[int] = []
+        self.counts: list[int] = []  # the threads that each BLAS library had
         self.allowed = 1
-        self.limit: Any = None
         self.helpers: ThreadPoolExecutor | None = None
 
     def set(self) -> None:
-        counts = [library["num_threads"] for library in _blas().info()]
-        self.allowed = min(counts, default=os.cpu_count() or 1)
-        self.helpers = ThreadPoolExecutor(self.allowed, "svm_cvx") if self.allowed > 1 else None
-        if max(counts, default=1) > 1:
-            self.limit = _blas().limit(limits=1)
-            _let_go()
+        self.counts = [library.num_threads or 1 for library in _blas().lib_controllers]
+        self.allowed = min(self.counts, default=os.cpu_count() or 1)
+        self._give([1] * len(self.counts))
 
     def lift(self) -> None:
         if self.helpers is not None:
             self.helpers.shutdown(wait=False)
-        limit, self.limit, self.helpers = self.limit, None, None
-        if limit is not None:
-            limit.restore_original_limits()
-            _let_go()
+        self._give(self.counts)
+        self.counts, self.helpers = [], None
 
     def reset(self) -> None:
         """Forget the holders, whose threads a forked child does not have."""
         self.lock, self.holders, self.helpers = threading.Lock(), [], None
         self.lift()
 
+    def pool(self) -> ThreadPoolExecutor:
+        with self.lock:
+            self.helpers = self.helpers or ThreadPoolExecutor(self.allowed, "svm_cvx")
+            return self.helpers
 
-def _let_go() -> None:
-    """Let other threads set limits, which threadpoolctl forbids until a `with` block ends."""
-    with _blas().limit(limits=None):
-        pass
+    def _give(self, counts: list[int]) -> None:
+        if max(self.counts, default=1) > 1:
+            # threadpoolctl lets no other thread change a limit until a `with` block has ended.
+            with _blas().select(user_api=[]).limit(limits=None):
+                for library, count in zip(_blas().lib_controllers, counts, strict=True):
+                    library.set_num_threads(count)
 
 
 _hold = _Hold()
@@ -114,16 +115,17 @@ def for_each(task: Callable[[T], None], pieces: Iterable[T], nanoseconds: float)
             except BaseException as error:  # Ctrl-C too: the others stop after their piece
                 errors.append(error)
 
-    if nanoseconds < _WORTH_A_THREAD or (n_pieces := len(waiting)) < 2:
+    worth = _WORTH_STARTING if _hold.helpers is None else _WORTH_WAKING
+    if nanoseconds < worth or (n_pieces := len(waiting)) < 2:
         work()
     else:
         with own_threads() as share:
-            pool, calls = _hold.helpers, []
+            calls = []
             try:
                 with suppress(RuntimeError):  # no thread can start, as at exit, so we work alone
-                    while pool and len(calls) < min(share, n_pieces) - 1:
+                    for _ in range(min(share, n_pieces) - 1):
                         # A copy of the context carries np.errstate into each thread.
-                        calls.append(pool.submit(copy_context().run, work))
+                        calls.append(_hold.pool().submit(copy_context().run, work))
                 work()
             finally:
                 waiting.clear()

@@ -82,6 +82,11 @@ class RowCache:
         self._copy(self.slot[which[held]], which, part.store)
         return part
 
+    def adopt(self) -> None:
+        """Take note of rows that were put into the first slots of an empty cache."""
+        held = np.flatnonzero(self.slot >= 0)
+        self.owner[self.slot[held]], self.filled = held, len(held)
+
     def _copy(self, slots: Indices, columns: Indices, out: Array) -> None:
         """Copy some columns of each cached row into `out`."""
         spans = [slice(i, i + _ROWS_AT_ONCE) for i in range(0, len(slots), _ROWS_AT_ONCE)]

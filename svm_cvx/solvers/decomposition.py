@@ -9,6 +9,7 @@ import numpy as np
 from svm_cvx.arrays import Array, Indices
 from svm_cvx.program import Point, Program
 from svm_cvx.solvers import cache
+from svm_cvx.solvers.direct import open_directly
 from svm_cvx.solvers.shrinking import Effort, Subproblem
 from svm_cvx.solvers.signed import Box, Candidate, box_of, loosest_violation
 from svm_cvx.solvers.sources import source_of
@@ -39,7 +40,9 @@ class Decomposition:
             beta = _sparse_start(box, program.total)
         else:
             beta = np.bincount(merged, program.sign * start.point.alpha).clip(box.low, box.high)
-        scores = self._scores(np.bincount(row, beta, program.space.n), start)
+        scores = self._scores(np.bincount(row, beta, program.space.n).astype(np.float64), start)
+        if not watch.expired:
+            open_directly(self.cache, box, len(program.total), beta, scores)
         effort = Effort(watch, dual=float(beta @ (box.level - scores[row] / 2)))
         problem = Subproblem(self.cache, row, box, len(program.total), beta, scores, effort)
 
@@ -67,6 +70,8 @@ class Decomposition:
 
 def _equal_variables(program: Program) -> tuple[Indices, Indices]:
     """Return the first of each set of interchangeable variables, and the set of each variable."""
+    if len(program.rows) == program.space.n:  # each has a row to itself
+        return np.argsort(program.rows, kind="stable"), program.rows
     keys = np.array([program.target, program.group, program.sign, program.rows])
     order = np.lexsort(keys)
     new = np.append(True, np.diff(keys[:, order]).any(axis=0))

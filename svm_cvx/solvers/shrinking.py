@@ -34,6 +34,7 @@ _SETTLED, _MAX_FREE = 0.02, 4500
 _SAFE, _REMAINING, _FEWEST_TO_SHRINK = 0.51, 0.5, 3000
 
 _FEWEST_TO_SELECT = 256
+_FEW = 400
 
 # The method has stalled when so many rounds in a row neither set a new low for the violation nor
 # add this fraction to the dual.
@@ -90,7 +91,11 @@ class Subproblem:
                 effort.stopped = True
                 return violation
 
-            if n >= _FEWEST_TO_SHRINK and len(j := self._doubtful(violation)) <= _REMAINING * n:
+            j, further = self._doubtful(violation), max(enough / 2, _SHRUNK_CUT * violation)
+            if len(j) <= _FEW:
+                self._round(j, further)
+                continue
+            if n >= _FEWEST_TO_SHRINK and len(j) <= _REMAINING * n:
                 self._shrink(j, max(enough, _SHRUNK_CUT * violation))
                 continue
             settled = abs(n_free - last_free) < _SETTLED * n_free

@@ -7,7 +7,7 @@ hardest, and lowers the partner that gains most with it, as LIBSVM does.
 
 from __future__ import annotations
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,19 @@ _POSITION = 2**13 - 1
 _MAGNITUDE = 2**63 - 1
 
 _TINY = 1e-300
+
+
+class Walk(NamedTuple):
+    """What the steps read and change."""
+
+    pull: Array
+    beta: Array
+    low: Array
+    high: Array
+    rise: Array  # for each group in turn: 0 where a variable of it may move that way, else −∞
+    fall: Array
+    diagonal: Array
+    flat: float  # the least curvature
 
 
 @compiled
@@ -35,53 +48,84 @@ def smo(
     max_steps: int,
 ) -> bool:
     """Update `beta` and `pull`. Return whether the violation fell to `goal`."""
-    n = len(beta)
-    diagonal, flat = np.zeros(n), _TINY
-    # 0 where a variable of the group may move that way, else −∞.
-    rise, fall = np.zeros((n_groups, n)), np.zeros((n_groups, n))
-    for k in range(n):
+    diagonal, flat = np.zeros(len(beta)), _TINY
+    for k in range(len(beta)):
         diagonal[k] = K[k, k]
         flat = max(flat, EPS * abs(K[k, k]), EPS * abs(K[0, k]))  # curvature lost in rounding
-        for g in range(n_groups):
-            rise[g, k] = 0.0 if group[k] == g and beta[k] < high[k] else -np.inf
-            fall[g, k] = 0.0 if group[k] == g and beta[k] > low[k] else -np.inf
-
+    walk = begin(pull, beta, low, high, group, n_groups, diagonal, flat)
     settled = 0
     for step in range(max_steps):
         g = step % n_groups
-        best = -_MAGNITUDE
-        for k in range(n):
-            best = max(best, (_ordered(pull[k] + rise[g, k]) & ~_POSITION) | k)
-        i = best & _POSITION
-
-        top, own = pull[i] + rise[g, i], diagonal[i]
-        best, widest = 0, 0
-        for k in range(n):
-            slope = top - pull[k] + fall[g, k]
-            slope = slope if slope > 0 else 0.0
-            curvature = own + diagonal[k] - 2 * K[i, k]
-            gain = slope * slope / (curvature if curvature > flat else flat)
-            best = max(best, (np.float64(gain).view(np.int64) & ~_POSITION) | k)
-            widest = max(widest, np.float64(slope).view(np.int64))
-        j = best & _POSITION
-        if np.int64(widest).view(np.float64) <= goal or best <= _POSITION:
-            settled += 1
-            if settled == n_groups:
-                return True
-            continue
-        settled = 0
-
-        room_i, room_j = high[i] - beta[i], beta[j] - low[j]
-        curvature = max(own + diagonal[j] - 2 * K[i, j], flat)
-        length = min((top - pull[j]) / curvature, room_i, room_j)
-        beta[i] = high[i] if length == room_i else min(beta[i] + length, high[i])
-        beta[j] = low[j] if length == room_j else max(beta[j] - length, low[j])
-        for k in (i, j):
-            rise[g, k] = 0.0 if beta[k] < high[k] else -np.inf
-            fall[g, k] = 0.0 if beta[k] > low[k] else -np.inf
-        for k in range(n):
-            pull[k] -= length * (K[i, k] - K[j, k])
+        i = hardest(walk, g)
+        j = partner(walk, g, i, K[i], goal)
+        if j >= 0:
+            move(walk, g, i, j, K[i], K[j])
+        settled = settled + 1 if j < 0 else 0
+        if settled == n_groups:
+            return True
     return False
+
+
+@inner
+def begin(
+    pull: Array,
+    beta: Array,
+    low: Array,
+    high: Array,
+    group: Indices,
+    n_groups: int,
+    diagonal: Array,
+    flat: float,
+) -> Walk:
+    """Prepare the steps."""
+    n = len(beta)
+    rise, fall = np.zeros(n_groups * n), np.zeros(n_groups * n)
+    for g in range(n_groups):
+        for k in range(n):
+            rise[g * n + k] = 0.0 if (group[k] == g) & (beta[k] < high[k]) else -np.inf
+            fall[g * n + k] = 0.0 if (group[k] == g) & (beta[k] > low[k]) else -np.inf
+    return Walk(pull, beta, low, high, rise, fall, diagonal, flat)
+
+
+@inner
+def hardest(walk: Walk, g: int) -> int:
+    """Return the variable of group `g` that pulls hardest among those that can rise."""
+    pull, rise, best = walk.pull, walk.rise[g * len(walk.pull) :], -_MAGNITUDE
+    for k in range(len(pull)):
+        best = max(best, (_ordered(pull[k] + rise[k]) & ~_POSITION) | k)
+    return best & _POSITION
+
+
+@inner
+def partner(walk: Walk, g: int, i: int, K_i: Array, goal: float) -> int:
+    """Return the variable that gains most by falling as `i` rises, or −1 if `goal` is met."""
+    pull, diagonal, flat, n = walk.pull, walk.diagonal, walk.flat, len(walk.pull)
+    top, own, fall = pull[i] + walk.rise[g * n + i], diagonal[i], walk.fall[g * n :]
+    best, widest = 0, 0
+    for k in range(n):
+        slope = top - pull[k] + fall[k]
+        slope = slope if slope > 0 else 0.0
+        curvature = own + diagonal[k] - 2 * K_i[k]
+        gain = slope * slope / (curvature if curvature > flat else flat)
+        best = max(best, (_bits(gain) & ~_POSITION) | k)
+        widest = max(widest, _bits(slope))
+    return -1 if widest <= _bits(goal) or best <= _POSITION else best & _POSITION
+
+
+@inner
+def move(walk: Walk, g: int, i: int, j: int, K_i: Array, K_j: Array) -> None:
+    """Raise `i` and lower `j` as far as is best."""
+    pull, beta, low, high, rise, fall, diagonal, flat = walk
+    room_i, room_j = high[i] - beta[i], beta[j] - low[j]
+    curvature = max(diagonal[i] + diagonal[j] - 2 * K_i[j], flat)
+    length = min((pull[i] - pull[j]) / curvature, room_i, room_j)
+    beta[i] = high[i] if length == room_i else min(beta[i] + length, high[i])
+    beta[j] = low[j] if length == room_j else max(beta[j] - length, low[j])
+    for k in (i, j):
+        rise[g * len(pull) + k] = 0.0 if beta[k] < high[k] else -np.inf
+        fall[g * len(pull) + k] = 0.0 if beta[k] > low[k] else -np.inf
+    for k in range(len(pull)):
+        pull[k] -= length * (K_i[k] - K_j[k])
 
 
 @compiled
@@ -126,8 +170,12 @@ def survey(
 @inner
 def _ordered(value: float) -> int:
     """Return an integer that sorts as `value` does. The bits of negative floats sort backwards."""
-    bits: Any = np.float64(value).view(np.int64)
-    return bits ^ ((bits >> 63) & _MAGNITUDE)  # type: ignore[no-any-return]
+    return _bits(value) ^ ((_bits(value) >> 63) & _MAGNITUDE)
+
+
+@inner
+def _bits(value: float) -> int:
+    return np.float64(value).view(np.int64)  # type: ignore[return-value]
 
 
 @inner

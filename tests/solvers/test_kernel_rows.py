@@ -6,10 +6,13 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 import svm_cvx as svm
+from svm_cvx import distances
 from svm_cvx.data import unlabelled_set
 from svm_cvx.products import kernel_product
 from svm_cvx.solvers.cache import RowCache
-from svm_cvx.solvers.sources import source_of
+from svm_cvx.solvers.direct import open_directly
+from svm_cvx.solvers.signed import Box
+from svm_cvx.solvers.sources import CompiledSource, source_of
 from svm_cvx.spaces import KernelSpace
 
 KERNEL = svm.Gaussian(gamma=0.3)
@@ -68,3 +71,29 @@ def test_products(kind, columns):
     X, coef = rows_of(kind), np.random.default_rng(2).normal(size=(600, *columns))
     found = kernel_product(KERNEL, X, X[:600], coef)
     np.testing.assert_allclose(found, definition(X)[:, :600] @ coef, rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize("colliding", [False, True])
+def test_equal_rows_are_found_even_if_their_codes_collide(monkeypatch, kind, colliding):
+    if colliding:
+        codes = distances._row_codes
+        monkeypatch.setattr(distances, "_row_codes", lambda X: codes(X) % 5)
+    source = np.random.default_rng(3).integers(0, 40, 150)
+    X = rows_of(kind)[source]
+    first, rows = distances.distinct_rows(X)
+    equal = cdist(*[X.toarray() if sparse.issparse(X) else X] * 2, "chebyshev") == 0
+    assert np.array_equal(first[rows], equal.argmax(axis=1))
+    assert np.array_equal(first, np.unique(first[rows]))
+
+
+def test_rows_computed_on_demand(kind):
+    space = KernelSpace(unlabelled_set(rows_of(kind), 1, None, KERNEL))
+    K, n = definition(space.X), space.n
+    y = np.where(np.arange(n) % 2, 1.0, -1.0)
+    box = Box(y, np.minimum(y, 0), np.maximum(y, 0), np.zeros(n, np.intp))
+    cache, beta, scores = RowCache(source_of(space), np.arange(n), n * n), np.zeros(n), np.zeros(n)
+    open_directly(cache, box, 1, beta, scores)
+    held = np.flatnonzero(cache.slot >= 0)
+    assert beta.any() == isinstance(cache.source, CompiledSource)
+    np.testing.assert_allclose(cache.store[cache.slot[held]], K[held], rtol=0, atol=3e-14)
+    np.testing.assert_allclose(scores, K @ beta, rtol=0, atol=1e-12)
