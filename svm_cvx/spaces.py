@@ -25,6 +25,7 @@ from svm_cvx.arrays import (
     subtract,
 )
 from svm_cvx.data import TrainingSet
+from svm_cvx.distances import distinct_rows
 from svm_cvx.kernels import Gaussian, Laplacian, Linear, Polynomial, Precomputed, finite
 from svm_cvx.mercer import MAX_GRAM_ROWS
 from svm_cvx.predictors import Columns, Expansion, Hyperplane, Predictor
@@ -137,7 +138,7 @@ class KernelSpace:
         if isinstance(self.kernel, Precomputed):
             self._gram = data.X
         else:
-            first, self.rows = _distinct_rows(data.X)
+            first, self.rows = distinct_rows(data.X)
             self.X = data.X[first]
         self.n = int(self.X.shape[0])
 
@@ -223,15 +224,3 @@ def space_of(data: TrainingSet) -> Space:
         if width <= _MAX_MONOMIALS and width * data.n_rows <= _MAX_MONOMIAL_ENTRIES:
             return LinearSpace(data)
     return LinearSpace(data) if isinstance(kernel, Linear) else KernelSpace(data)
-
-
-def _distinct_rows(X: Matrix) -> tuple[Indices, Indices]:
-    """Return where each distinct row first stands, and which of those each row is."""
-    if sparse.issparse(X):
-        spans = zip(X.indptr[:-1].tolist(), X.indptr[1:].tolist(), strict=True)
-        keys = [X.indices[i:j].tobytes() + X.data[i:j].tobytes() for i, j in spans]
-    else:  # adding 0.0 turns −0.0 into 0.0
-        keys = np.add(X, 0.0, order="C").view(f"V{8 * X.shape[1]}").ravel().tolist()
-    number: dict[bytes, int] = {}
-    rows = np.array([number.setdefault(key, len(number)) for key in keys])
-    return np.unique(rows, return_index=True)[1], rows
