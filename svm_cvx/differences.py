@@ -12,7 +12,7 @@ import numpy as np
 from svm_cvx.arrays import Array
 from svm_cvx.certificate import ratio
 from svm_cvx.errors import SolveError
-from svm_cvx.formulation import Formulation
+from svm_cvx.formulation import Formulation, Standard
 from svm_cvx.formulation.residuals import negligible
 from svm_cvx.kernels import Precomputed
 from svm_cvx.predictors import Unknown
@@ -50,6 +50,8 @@ def differences(first: Answer, second: Answer, rtol: float, solver: str) -> dict
 
     @cache
     def both_optimal() -> bool:
+        if s.certificate.ok and t.certificate.ok and _same_model(first, second):
+            return True
         return _admits(first, t, rtol, solver) or _admits(second, s, rtol, solver)
 
     values = _decision_values(first, second)
@@ -104,6 +106,22 @@ def _decision_values(first: Answer, second: Answer) -> tuple[Array, Array] | Non
         used = (s._training.upper > 0) & (t._training.upper > 0)
         return s._training.f[used], t._training.f[used]
     return None
+
+
+def _same_model(first: Answer, second: Answer) -> bool:
+    """Whether both certificates speak of one and the same problem."""
+    a, b = first.formulation, second.formulation
+    if not (isinstance(a, Standard) and isinstance(b, Standard)):
+        return False
+    if a._model.func != b._model.func or a._parameters != b._parameters:
+        return False
+    d, e = a.data._numeric(), b.data._numeric()
+    return (
+        d.kernel == e.kernel
+        and np.array_equal([d.y, d.C], [e.y, e.C])
+        and d.X.shape == e.X.shape
+        and not (d.X != e.X).sum()
+    )
 
 
 def _allows(solution: Solution, shift: float, play: float) -> bool:

@@ -19,9 +19,12 @@ from svm_cvx.spaces import CANCELLED, LinearSpace, Space
 _BATCH = 300
 _MAX_VARIABLES = 6000
 
+# Where success is unlikely, it tries one larger sample and stops.
+_LONE_SAMPLE = 600
+
 
 def contradiction(program: Program) -> Array | None:
-    """Return such an α from equal rows alone. For a universal kernel there is no other kind."""
+    """Return such an α from equal rows alone. A universal kernel has no other exact kind."""
     strongest = []
     for sign in (1, -1):
         side = np.flatnonzero(program.sign == sign)
@@ -38,12 +41,12 @@ def contradiction(program: Program) -> Array | None:
     return alpha
 
 
-def overlap(program: Program) -> Array | None:
-    """Return such an α, or None if the search finds none."""
+def overlap(program: Program, *, sample_only: bool) -> Array | None:
+    """Return such an α, or None if the search, or its first round, finds none."""
     m, space = len(program.sign), program.space
     target = program.target / (np.abs(program.target).max() or 1)
     ends = [program.sign.argmin(), program.sign.argmax()]
-    chosen = np.union1d(np.arange(0, m, 1 + m // _BATCH), ends)
+    chosen = np.union1d(np.arange(0, m, 1 + m // (_LONE_SAMPLE if sample_only else _BATCH)), ends)
     while len(chosen) <= _MAX_VARIABLES:
         white, to_w = _whitened(space, program.rows[chosen])
         sign = program.sign[chosen]
@@ -55,6 +58,8 @@ def overlap(program: Program) -> Array | None:
         alpha = program.feasible(alpha)
         if target @ alpha > 0.5 and space.cancels(program.coef(alpha)):
             return alpha
+        if sample_only:
+            break
         # The residual is a hyperplane that separates the chosen rows. Try it on the others.
         scores = space.evaluate(to_w @ residual[:-2]).scores[program.rows]
         scores += residual[-2] - scores[chosen].mean()

@@ -129,7 +129,7 @@ class KernelSpace:
     def __init__(self, data: TrainingSet) -> None:
         self._gram: Array | None = None
         self._ahead: list[tuple[Array, Array]] = []
-        self._input_rows = data._rows
+        self._input_rows, self._universal = data._rows, data.kernel._universal
         self.X: Matrix = data.X
         self.rows: Indices = np.arange(data.n_rows)
         self.kernel = data.kernel._centred(data.X) if data._centrable else data.kernel
@@ -185,6 +185,8 @@ class KernelSpace:
     def cancels(self, coef: Array) -> bool:
         used = np.flatnonzero(coef)
         noise = CANCELLED * float(np.abs(coef) @ self._noise(coef)) / ROUNDING / len(coef) ** 0.5
+        if self._universal:  # nothing cancels exactly, so ask only that no certificate could pass
+            noise = CANCELLED * float(np.abs(coef) @ self._sizes) ** 2
         return not used.size or float(coef[used] @ self.scores(coef, used)) <= noise
 
     def shift(self, w: Array) -> float:

@@ -144,3 +144,9 @@ for call, advice in [
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
+
+
+def test_a_gaussian_margin_narrower_than_float64_is_refused_at_once():
+    X, y = blobs(n=1500, d=2, apart=0)
+    with pytest.raises(svm.SolveError, match="nearer in feature space than float64"):
+        svm.fit(X, y, C=math.inf, kernel=svm.Gaussian(sigma=1))

@@ -14,12 +14,18 @@ from svm_cvx.arrays import Array, Indices, dense
 from svm_cvx.bounds import Verdict, judge
 from svm_cvx.certificate import Certificate
 from svm_cvx.data import TrainingSet
-from svm_cvx.errors import NotSeparableError
+from svm_cvx.errors import NotSeparableError, SolveError
 from svm_cvx.kernels import Linear, Precomputed
 from svm_cvx.program import Point, Program
 from svm_cvx.separability import contradiction, overlap
 from svm_cvx.solution import Solution, Task, Training
 from svm_cvx.spaces import Space, space_of
+
+_TOO_NARROW = (
+    "No hard margin can be computed. In theory this kernel separates any distinct points, but here "
+    "the convex hulls of the two classes are nearer in feature space than float64 can resolve. "
+    "Use a finite C, such as C=1, or a larger gamma."
+)
 
 
 class Model:
@@ -105,14 +111,15 @@ class Model:
         return judge(self.program, point, rtol, self._labels)
 
     def diagnose(self) -> None:
-        """Raise `NotSeparableError` if the problem is hard and provably has no solution."""
+        """Raise if the problem is hard and has no solution, or none that float64 can reach."""
         if not self.data.hard:
             return
         alpha = contradiction(self.program)
-        if alpha is None and not self.data.kernel._universal:
-            alpha = overlap(self.program)
         if alpha is not None:
             raise self.not_separable(alpha)
+        universal = self.data.kernel._universal
+        if (alpha := overlap(self.program, sample_only=universal)) is not None:
+            raise SolveError(_TOO_NARROW) if universal else self.not_separable(alpha)
 
     def not_separable(self, alpha: Array, message: str | None = None) -> NotSeparableError:
         """Make the error for an α whose expansion cancels."""

@@ -53,7 +53,8 @@ class NuClassification(_FixedTotal):
     }
     no_margin = (
         "nu = {nu:g} is too small for this data: the reduced convex hulls of the two classes meet, "
-        "so w = 0 and there is no classifier. The proof is in .weights. Raise nu."
+        "to float64's precision, so w = 0 and there is no classifier. The proof is in .weights. "
+        "Raise nu."
     )
 
     def __init__(self, given: TrainingSet, nu: float) -> None:

@@ -7,7 +7,7 @@ from functools import partial
 import cvxpy as cp
 import numpy as np
 import pytest
-from problems import TRIANGLE, assert_close, blobs
+from problems import TRIANGLE, assert_close, blobs, extreme
 from scipy import optimize
 from sklearn import svm as peers
 
@@ -187,3 +187,10 @@ def test_regression_inside_the_tube_and_far_from_zero():
     expected = pair("svr")[0].solve().w
     for formulation in pair("svr", (X, TARGETS + 1e7)):
         assert_close(formulation.solve().w, expected)
+
+
+@pytest.mark.parametrize("seed", [58, 63, 103])
+def test_two_certified_l1_optima_pass_in_any_units(seed):
+    *data, C = extreme(seed, 25, 4)
+    check = svm.compare(*pair("l1", data, C=C))
+    assert check, check
