@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 
 from tests import lab
 
-UPDATES = 30
+UPDATES = 20
 CELL = "import svm_cvx as svm\nsvm.widgets.explore(*svm.datasets.overlapping(59))"
 STOPWATCH = """() => {
     for (const kind of ["mousemove", "keydown"])

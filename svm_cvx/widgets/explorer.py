@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import base64
-import io
 import math
 from typing import Any
 
 import ipywidgets
 import numpy as np
 from matplotlib.backend_bases import MouseButton
-from matplotlib.image import imsave
 
 from svm_cvx.arrays import Array, ArrayLike, dense
 from svm_cvx.data import training_set
@@ -105,9 +103,7 @@ class Explorer:
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         """The widget, and a still picture for readers without a kernel."""
         self._canvas.draw()
-        still = io.BytesIO()
-        imsave(still, np.asarray(self._canvas.buffer_rgba()), format="png")
-        picture = base64.b64encode(still.getvalue()).decode()
+        picture = base64.b64encode(self._canvas.get_diff_image()).decode()
         live = self._box._repr_mimebundle_(**options)
         return {**live, "image/png": picture, "text/plain": repr(self)}
 
@@ -128,8 +124,12 @@ class Explorer:
         self.solution = None
         self._report = self._solve(math.inf if hard else self.controls["C"].value)
         self._status.value = self._report.html()
-        self._frame_due, self._behind = True, False
-        self._canvas.draw_idle()
+        self._behind = False
+        if self._dragged is None:
+            self._canvas.draw()
+        else:  # the browser asks for the frame, and so sets the pace of a drag
+            self._frame_due = True
+            self._canvas.draw_idle()
 
     def _solve(self, C: float) -> Report:
         X, signs, scene = self._X, self._signs, self._scene

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import io
 import warnings
 from collections.abc import Callable
 from typing import Any
 
 import matplotlib
+from matplotlib.image import imsave
 
 from svm_cvx.widgets.scene import Scene
 
@@ -32,9 +34,6 @@ class Screen(Canvas):  # type: ignore[misc]
         self.header_visible = self.footer_visible = self.toolbar_visible = self.resizable = False
         # Otherwise ipympl stores an early frame as a broken URL, and the browser shows nothing.
         self.syncing_data_url = False
-        # An opaque frame is sent as its difference from the last. The browser skips a frame when
-        # the next comes too soon, and the picture would stay garbled from then on.
-        self.figure.patch.set_alpha(254 / 255)
         self._scene, self._sent = scene, sent
         self._backdrop: Any = None
         self._backdrop_size: tuple[float, ...] = ()
@@ -48,6 +47,16 @@ class Screen(Canvas):  # type: ignore[misc]
         else:  # the first frame, or a screen of another pixel density
             super().draw()
         self._sent()
+
+    def get_diff_image(self) -> bytes:
+        """Return the whole frame as a PNG, compressed for speed.
+
+        The browser skips a frame when the next comes too soon. Had it only the differences
+        between frames, the picture would stay garbled from then on.
+        """
+        png = io.BytesIO()
+        imsave(png, self.buffer_rgba(), format="png", pil_kwargs={"compress_level": 1})
+        return png.getvalue()
 
     def _keep_backdrop(self, event: object) -> None:
         if not self.is_saving():
