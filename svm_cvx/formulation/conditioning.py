@@ -59,6 +59,8 @@ class Conditioner:
     def other_units(self, hint: Solution, point: Point) -> list[Units]:
         """Return units to retry in, sized by the best answer that this formulation has found."""
         largest, objective = float(point.alpha.max()), abs(hint.objective)
+        if largest == 0 and hint.certificate.ok:  # with α = 0 no bound binds, however low
+            return [Units(self.spread, ceiling=self.model.units(self.spread)[1])]
         if not (largest > 0 and 0 < objective < math.inf):
             return [Units(self.spread * factor) for factor in (1e-3, 1e3)]
         ceiling = _LOOSE * largest if self.model.boxed and hint.certificate.ok else math.inf

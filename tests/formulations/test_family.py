@@ -184,6 +184,7 @@ def test_regression_inside_the_tube_and_far_from_zero():
         flat = formulation.solve()
         assert (flat.objective, len(flat.support)) == (0, 0)
         assert flat.b_interval == pytest.approx((TARGETS.max() - 100, TARGETS.min() + 100))
+    assert svm.compare(*pair("svr", (1e5 * X, TARGETS), epsilon=5, C=1e7))
     expected = pair("svr")[0].solve().w
     for formulation in pair("svr", (X, TARGETS + 1e7)):
         assert_close(formulation.solve().w, expected)
