@@ -21,7 +21,7 @@ STOPWATCH = """() => {
     const paint = CanvasRenderingContext2D.prototype.drawImage;
     CanvasRenderingContext2D.prototype.drawImage = function (...args) {
         paint.apply(this, args);
-        window.took = performance.now() - window.started;
+        window.took ||= performance.now() - window.started;
     };
 }"""
 
@@ -30,7 +30,7 @@ def timed(page, act):
     """Return the median and the 90th percentile, in milliseconds, of act(0), act(1), …"""
     times = []
     for k in range(UPDATES):
-        page.wait_for_timeout(150)  # so that no earlier frame is still on its way
+        page.wait_for_timeout(200)  # so that no earlier frame is still on its way
         page.evaluate("window.took = 0")
         act(k)
         times.append(page.wait_for_function("window.took", polling=100).json_value())

@@ -34,7 +34,7 @@ def click(explorer, point, button=MouseButton.LEFT):
 
 
 def frame(explorer):
-    explorer._canvas.draw()
+    explorer._canvas.handle_event({"type": "draw"})  # as the browser asks for one
     return np.array(explorer._canvas.buffer_rgba())
 
 

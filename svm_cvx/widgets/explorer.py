@@ -71,7 +71,7 @@ class Explorer:
         self._frame_due = self._behind = False
 
         self._scene = Scene(self._X, self._classes, data._columns)
-        self._canvas = Screen(self._scene, self._sent)
+        self._canvas = Screen(self._scene, self._asked)
         self._canvas.mpl_connect("button_press_event", self._press)
         self._canvas.mpl_connect("motion_notify_event", self._move)
         self._canvas.mpl_connect("button_release_event", self._release)
@@ -125,9 +125,8 @@ class Explorer:
         self._report = self._solve(math.inf if hard else self.controls["C"].value)
         self._status.value = self._report.html()
         self._behind = False
-        if self._dragged is None:
-            self._canvas.draw()
-        else:  # the browser asks for the frame, and so sets the pace of a drag
+        self._canvas.draw()
+        if self._dragged is not None:  # the browser's reply sets the pace of a drag
             self._frame_due = True
             self._canvas.draw_idle()
 
@@ -194,10 +193,12 @@ class Explorer:
         if self._behind:
             self._update()
 
-    def _sent(self) -> None:
+    def _asked(self) -> None:
         self._frame_due = False
         if self._behind:
             self._update()
+        else:
+            self._canvas.draw()
 
     def _under(self, event: Any) -> int | None:
         """Return the row under the pointer."""

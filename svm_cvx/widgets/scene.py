@@ -36,6 +36,7 @@ class Scene:
         for ax, title in ((self.plane, "Primal: the boundary"), (self.stairs, "Dual: α")):
             ax.set_title(title)
             ax.set_autoscale_on(False)
+            ax.set_navigate(False)  # or each mouse move sends its coordinates to the browser
         keys = [*class_keys(classes), role_key("free"), role_key("bounded"), slack_key()]
         self.figure.legend(handles=keys, loc="lower center", ncols=5, frameon=False)
 

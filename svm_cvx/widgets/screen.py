@@ -21,12 +21,12 @@ finally:
 
 
 class Screen(Canvas):  # type: ignore[misc]
-    """Shows `scene`, and calls `sent` after each frame.
+    """Shows `scene`, and calls `asked` when the browser asks for a frame, which must then `draw`.
 
     A canvas of our own needs no `%matplotlib widget`, and leaves other figures static.
     """
 
-    def __init__(self, scene: Scene, sent: Callable[[], None]) -> None:
+    def __init__(self, scene: Scene, asked: Callable[[], None]) -> None:
         super().__init__(scene.figure)
         with warnings.catch_warnings():  # traitlets objects to how ipympl builds its toolbar
             warnings.filterwarnings("ignore", "Passing unrecognized arguments", DeprecationWarning)
@@ -34,7 +34,7 @@ class Screen(Canvas):  # type: ignore[misc]
         self.header_visible = self.footer_visible = self.toolbar_visible = self.resizable = False
         # Otherwise ipympl stores an early frame as a broken URL, and the browser shows nothing.
         self.syncing_data_url = False
-        self._scene, self._sent = scene, sent
+        self._scene, self._asked = scene, asked
         self._backdrop: Any = None
         self._backdrop_size: tuple[float, ...] = ()
         self.mpl_connect("draw_event", self._keep_backdrop)
@@ -46,7 +46,9 @@ class Screen(Canvas):  # type: ignore[misc]
             self.blit()
         else:  # the first frame, or a screen of another pixel density
             super().draw()
-        self._sent()
+
+    def handle_draw(self, event: object) -> None:
+        self._asked()
 
     def get_diff_image(self) -> bytes:
         """Return the whole frame as a PNG, compressed for speed.
