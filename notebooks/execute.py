@@ -1,5 +1,6 @@
 """Execute the notebooks in place: `python notebooks/execute.py [NOTEBOOK ...]`."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -25,6 +26,7 @@ def executed(path: Path) -> nbformat.NotebookNode:
 
 
 if __name__ == "__main__":
+    os.environ.pop("MPLBACKEND", None)  # any backend but the inline one would store no figures
     for path in map(Path, sys.argv[1:] or sorted(Path(__file__).parent.glob("*.ipynb"))):
         nbformat.write(executed(path), path)
         print(path.name)

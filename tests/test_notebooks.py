@@ -1,7 +1,9 @@
 """The notebooks as committed, and as they run today."""
 
 import re
-import runpy
+import shutil
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -20,9 +22,15 @@ LOCAL_PATH = re.compile(
 
 
 @pytest.fixture(scope="module")
-def runs(request):
-    """Start the selected notebooks, two at a time."""
-    executed = runpy.run_path(str(FOLDER / "execute.py"))["executed"]
+def runs(request, tmp_path_factory):
+    """Start copies of the selected notebooks, two at a time."""
+    folder = tmp_path_factory.mktemp("notebooks")
+
+    def executed(path):
+        copy = shutil.copy(path, folder)
+        subprocess.run([sys.executable, FOLDER / "execute.py", copy], check=True)
+        return nbformat.read(copy, as_version=4)
+
     wanted = [item for item in request.session.items if "runs" in getattr(item, "fixturenames", ())]
     with ThreadPoolExecutor(2) as pool:
         paths = [item.callspec.params["path"] for item in wanted]
