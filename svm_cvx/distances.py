@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -51,6 +52,14 @@ def by_differences(X: Matrix, Z: Matrix, metric: str) -> Array:
     return out
 
 
+def inner_products(Z: Matrix) -> Callable[[Matrix], Array]:
+    """Return X ↦ XZᵀ. A product of two sparse factors is slow unless they are nearly empty."""
+    right = Z.T
+    if sparse.issparse(Z) and Z.nnz >= _SPARSE_RIGHT * math.prod(Z.shape):
+        right = right.toarray(order="C")
+    return lambda X: dense(X @ right)
+
+
 def distinct_rows(X: Matrix) -> tuple[Indices, Indices]:
     """Return where each distinct row first stands, and which of those each row is."""
     n, codes = X.shape[0], _row_codes(X)
@@ -69,20 +78,20 @@ def distinct_rows(X: Matrix) -> tuple[Indices, Indices]:
     return np.flatnonzero(is_first), (np.cumsum(is_first) - 1)[same_as]
 
 
-def _row_codes(X: Matrix) -> NDArray[np.uint64]:
+def _row_codes(X: Matrix) -> NDArray[Any]:
     """Return a hash of each row. Integer sums wrap around exactly, in any order."""
 
-    def scrambled(bits: NDArray[Any]) -> NDArray[np.uint64]:
+    def scrambled(bits: NDArray[Any]) -> NDArray[Any]:
         bits = (bits ^ (bits >> 32)) * _SCRAMBLER
         return np.asarray(bits ^ (bits >> 29))
 
-    def keys(columns: NDArray[Any]) -> NDArray[np.uint64]:
+    def keys(columns: NDArray[Any]) -> NDArray[Any]:
         return scrambled(scrambled(columns.astype(np.uint64) + 1)) | 1
 
     if sparse.issparse(X):
         sums = np.zeros(X.nnz + 1, np.uint64)
         np.cumsum(scrambled(X.data.view(np.uint64)) * keys(X.indices), out=sums[1:])
-        return np.diff(sums[X.indptr])
+        return np.asarray(np.diff(sums[X.indptr]))
     step, key = 1 + _HASHED_AT_ONCE // X.shape[1], keys(np.arange(X.shape[1]))
     blocks = (X[i : i + step] + 0.0 for i in range(0, len(X), step))  # which turns −0.0 into 0.0
     return np.concatenate([scrambled(block.view(np.uint64)) @ key for block in blocks])
@@ -124,8 +133,8 @@ class GaussianExponents:
         ends = np.column_stack([-norms, np.ones(len(norms))])
         return Prepared(X, _joined(centred, ends, _SPARSE_LEFT), norms)
 
-    def right(self, span: slice) -> Prepared:
-        """Prepare a span of the rows of Z."""
+    def right(self, span: slice | Indices) -> Prepared:
+        """Prepare some of the rows of Z."""
         norms = self.norms[span]
         ends = np.column_stack([np.ones(len(norms)), -norms])
         factor = _joined(2 * self.gamma * self.centred[span], ends, _SPARSE_RIGHT).T

@@ -17,7 +17,9 @@ CACHE_ENTRIES = 2**26
 # A row is kept once computing it has cost what keeping it would, which is never far from the best.
 _READ, _WRITE = 0.5, 12.0
 
-_GATHER = 3.0  # and to pick one out of a row
+_UNLIKELY = 2.0  # times that, for a row that is not expected to be needed again
+
+_GATHER = 3.0  # nanoseconds to pick an entry out of a row
 
 _ROWS_AT_ONCE, _COLUMNS_AT_ONCE = 128, 2048
 
@@ -45,7 +47,7 @@ class RowCache:
         return K
 
     def add(self, which: Indices, coef: Array, keep: NDArray[np.bool_], scores: Array) -> None:
-        """Add coef @ K[which] to `scores`, and cache the rows marked in `keep`."""
+        """Add coef @ K[which] to `scores`, and cache the rows, those marked in `keep` sooner."""
         n, slots = len(self.rows), self.slot[which]
         hit = slots >= 0
         self.uses += 1
@@ -58,7 +60,8 @@ class RowCache:
             )
         if (new := which[~hit]).size:
             self.spent[new] += self.source.cost
-            self._admit(np.unique(new[keep[~hit] & (self.spent[new] >= _WRITE)]))
+            worth = self.spent[new] >= np.where(keep[~hit], _WRITE, _UNLIKELY * _WRITE)
+            self._admit(np.unique(new[worth]))
             self.source.add(
                 self.rows[new], coef[~hit], self.rows, scores, self.slot[new], self.store
             )

@@ -25,9 +25,9 @@ def compiled(function: F) -> F:
 
 def inner(function: F) -> F:
     """Let compiled code call `function`. With no entry from Python, it compiles sooner."""
-    return cast(F, register_jitable(**_OPTIONS)(function))
+    return register_jitable(**_OPTIONS)(function)
 
 
 def inner_sum(function: F) -> F:
     """Like `inner`, and let a sum be taken in any order, which it needs to vectorise."""
-    return cast(F, register_jitable(**{**_OPTIONS, "fastmath": {"contract", "reassoc"}})(function))
+    return register_jitable(**{**_OPTIONS, "fastmath": {"contract", "reassoc"}})(function)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from svm_cvx.arrays import Array, Indices
+from svm_cvx.arrays import EPS, Array, Indices
 from svm_cvx.program import Point, Program
 from svm_cvx.solvers import cache
 from svm_cvx.solvers.direct import open_directly
@@ -15,6 +15,9 @@ from svm_cvx.solvers.signed import Box, Candidate, box_of, loosest_violation
 from svm_cvx.solvers.sources import source_of
 from svm_cvx.solvers.watch import Watch
 from svm_cvx.spaces import KernelSpace
+
+# A coefficient this near the start's, relatively, differs by rounding, so its row is not computed.
+_SAME = 8 * EPS
 
 
 class Decomposition:
@@ -62,7 +65,8 @@ class Decomposition:
     def _scores(self, coef: Array, start: Candidate | None) -> Array:
         scores = np.zeros(len(coef))
         if start is not None and start.scores is not None:
-            scores, coef = start.scores.copy(), coef - start.point.w
+            scores, size, coef = start.scores.copy(), np.abs(coef), coef - start.point.w
+            coef[np.abs(coef) <= _SAME * size] = 0
         used = np.flatnonzero(coef)
         self.cache.add(used, coef[used], np.zeros(len(used), dtype=bool), scores)
         return scores

@@ -76,12 +76,12 @@ def _smo(
         if slot[i] < 0:
             _row(data, i, columns, tiles, exponents, store[filled])
             slot[i], filled = filled, filled + 1
-        j = partner(walk, g, i, store[slot[i]], goal)
+        j, _ = partner(walk, g, i, store[slot[i]], goal)
         if j >= 0:
             if slot[j] < 0:
                 _row(data, j, columns, tiles, exponents, store[filled])
                 slot[j], filled = filled, filled + 1
-            move(walk, g, i, j, store[slot[i]], store[slot[j]])
+            move(walk, g, i, j, store[slot[i]], store[slot[j]], 1.0)
         settled = settled + 1 if j < 0 else 0
         if settled == n_groups:
             return

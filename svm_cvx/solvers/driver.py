@@ -19,7 +19,7 @@ from svm_cvx.solvers.definiteness import is_proved, withdraw_bound
 from svm_cvx.solvers.lagrangian import Lagrangian
 from svm_cvx.solvers.signed import Candidate
 from svm_cvx.solvers.watch import Watch
-from svm_cvx.spaces import LinearSpace, Space
+from svm_cvx.spaces import KernelSpace, LinearSpace, Space
 from svm_cvx.threads import own_threads
 
 # Up to this many rows the exact optimum costs next to nothing, so we return it whatever the
@@ -88,6 +88,8 @@ def attempts(
 ) -> Iterator[Candidate]:
     """Yield the method's candidates, with refinement where it is cheap or the last hope."""
     program, small = model.program, model.data.n_rows <= _SMALL
+    if small and isinstance(program.space, KernelSpace):
+        program.space.hold_gram()  # refinement reads it many times
     goal = min(tol, _NEARLY_EXACT) if small else tol
     found = islice(_quietly(method.candidates(program, goal, watch, start)), _MAX_CANDIDATES)
     for number, best in enumerate(found):

@@ -21,6 +21,9 @@ from svm_cvx.solvers.watch import Watch
 from svm_cvx.spaces import KernelSpace
 from svm_cvx.threads import own_threads
 
+# Past this step in C, the last answer scaled up is too far from the next to start from.
+_MAX_RATIO = 20.0
+
 
 def fit(
     X: ArrayLike,
@@ -128,8 +131,16 @@ def _along(models: list[Model], tol: float, watch: Watch) -> list[Solution]:
 
 
 def _warm_start(answer: Candidate, old: Model, new: Model) -> Candidate:
-    """Keep w, and keep on its bound each α that was there."""
-    alpha, w, offsets = answer.point
-    if not new.data.hard:
-        alpha = new.program.feasible(np.where(alpha == old.program.upper, new.program.upper, alpha))
-    return Candidate(Point(alpha, w, offsets), answer.scores)
+    """Keep on its bound each α that was there.
+
+    Each α that changes costs a kernel row, unless all grow in one ratio, as the scores then do.
+    So where most are on their bounds, the free ones grow too.
+    """
+    if new.data.hard:
+        return answer
+    (alpha, w, offsets), scores = answer
+    bounded, ratio = alpha == old.program.upper, new.data._C / old.data._C
+    if scores is not None and ratio <= _MAX_RATIO and 2 * bounded.sum() > np.count_nonzero(alpha):
+        alpha, w, scores = ratio * alpha, ratio * w, ratio * scores
+    alpha = new.program.feasible(np.where(bounded, new.program.upper, alpha))
+    return Candidate(Point(alpha, w, offsets), scores)

@@ -57,7 +57,7 @@ def pack(X: Matrix, gamma: float) -> Packed:
         centre[(X[:: 1 + n // 100] == 0).mean(axis=0) > _OFTEN_ZERO] = 0
         size = np.count_nonzero(centre != X) + 1
         counts, features, values = np.empty(n, np.intp), np.empty(size, np.uint32), np.empty(size)
-        _compress(np.require(X, requirements="CW"), centre, counts, features, values)
+        _compress(np.require(X, requirements=["C", "W"]), centre, counts, features, values)
         features, values = features[:-1], values[:-1]
     bands = max(min(len(centre) // _BAND, len(values) // (n * _ENTRIES_PER_BAND)), 1)
     starts, features = np.empty((n, bands + 1), np.intp), features.astype(np.uint32, copy=False)

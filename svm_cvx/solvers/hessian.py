@@ -98,7 +98,8 @@ def _by_rows(A: Matrix, E: Array, sigma: float, offsets: Array, rhs: Array) -> A
         dense(A @ A.T), np.full(len(E), 1 / sigma), np.column_stack([A @ r, E])
     )
     db = _solve_definite(E.T @ solved[:, 1:], offsets, r_b - E.T @ solved[:, 0])
-    return np.append(r - (solved[:, 0] + solved[:, 1:] @ db) @ A, db)
+    dw: Array = r - (solved[:, 0] + solved[:, 1:] @ db) @ A
+    return np.append(dw, db)
 
 
 def _by_iteration(A: Matrix, E: Array, sigma: float, offsets: Array, rhs: Array) -> Array:

@@ -8,9 +8,10 @@ LLVM splits that type into whatever registers the processor has.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import ir  # type: ignore[import-untyped]
 from numba import types
 from numba.extending import intrinsic, models, register_model
 from numpy.polynomial import Chebyshev, Polynomial
@@ -29,21 +30,26 @@ def _series() -> list[float]:
     """Return a polynomial for 2ʳ on [−½, ½]: Taylor's, less its Chebyshev terms below rounding."""
     taylor = Polynomial([math.log(2) ** k / math.factorial(k) for k in range(1, 18)])
     shortened = taylor.convert(domain=[-0.5, 0.5], kind=Chebyshev).cutdeg(10)
-    return [1.0, *shortened.convert(kind=Polynomial).coef.tolist()]  # so that 2⁰ is exactly 1
+    return [1.0, *map(float, shortened.convert(kind=Polynomial).coef)]  # so that 2⁰ is exactly 1
 
 
 _SERIES = _series()
 
 
-class _Lanes(types.Type):  # type: ignore[misc]
+class _Lanes(types.Type):
     def __init__(self) -> None:
         super().__init__(name="Lanes")
 
 
 @register_model(_Lanes)
-class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
+class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _VECTOR)
+        super().__init__(manager, numba_type, _VECTOR)  # type: ignore[no-untyped-call]
+
+
+def _intrinsic(typing: Callable[..., Any]) -> Callable[..., Any]:
+    """Numba's decorator, whose own annotations give the result the signature of `typing`."""
+    return intrinsic(typing)
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -55,7 +61,7 @@ def _multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
     return builder.fadd(builder.fmul(a, b, flags=["contract"]), c, flags=["contract"])
 
 
-@intrinsic
+@_intrinsic
 def load(_: Any, array: Any, start: Any) -> Any:
     """`load(array, start)` reads from a contiguous array's memory, with no check of bounds."""
 
@@ -65,7 +71,7 @@ def load(_: Any, array: Any, start: Any) -> Any:
     return _Lanes()(array, types.intp), emit
 
 
-@intrinsic
+@_intrinsic
 def save(_: Any, array: Any, start: Any, lanes: Any) -> Any:
     """`save(array, start, lanes)` is the reverse of `load`."""
 
@@ -75,7 +81,7 @@ def save(_: Any, array: Any, start: Any, lanes: Any) -> Any:
     return types.none(array, types.intp, lanes), emit
 
 
-@intrinsic
+@_intrinsic
 def add_times(_: Any, total: Any, factor: Any, lanes: Any) -> Any:
     """`add_times(total, factor, lanes)` returns total + factor·lanes."""
 
@@ -87,7 +93,7 @@ def add_times(_: Any, total: Any, factor: Any, lanes: Any) -> Any:
     return total(total, types.float64, lanes), emit
 
 
-@intrinsic
+@_intrinsic
 def exp2(_: Any, lanes: Any) -> Any:
     """`exp2(x)` returns 2ˣ as 2ᵏ·2ʳ, for x up to about 0, with no branch and no table."""
 

@@ -18,13 +18,18 @@ from svm_cvx.solvers.signed import Box
 _RIDGE = 8 * EPS
 
 # A variable meeting its bound costs two triangular solves. This many cost about as much as a few
-# factorisations, after which it is better to let SMO correct the free set.
+# factorisations, after which it is better to factorise the variables that are left.
 _MIN_BOUNDS, _BOUNDS_PER_VARIABLE = 50, 0.1
 
 
 def newton_cost(n_free: int) -> float:
     """Return a guess at the nanoseconds that a step takes."""
     return n_free**3 / 60 + 15 * n_free**2
+
+
+def most_bounds(n_free: int) -> int:
+    """Return how many bounds a step meets before it ends."""
+    return min(n_free, _MIN_BOUNDS + int(_BOUNDS_PER_VARIABLE * n_free))
 
 
 def newton(K: Array, pull: Array, beta: Array, box: Box, n_groups: int) -> Array:
@@ -37,7 +42,7 @@ def newton(K: Array, pull: Array, beta: Array, box: Box, n_groups: int) -> Array
     K.flat[:: n + 1] += _RIDGE * n * size
     upper, failed = lapack.dpotrf(K.T, clean=False, overwrite_a=True)
     if not failed:
-        normals = np.empty((n_groups + min(n, _MIN_BOUNDS + int(_BOUNDS_PER_VARIABLE * n)), n))
+        normals = np.empty((n_groups + most_bounds(n), n))
         _follow(upper.T, pull, beta, box.low, box.high, box.group, n_groups, normals)
     return beta
 

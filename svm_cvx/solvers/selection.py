@@ -15,8 +15,8 @@ _SHARE, _SIZES = 8, (128, 1024)
 
 # The worst violators tend to be neighbours, and a few of them then satisfy the rest. So we look at
 # every stride-th variable only, and double or halve the stride to keep the share of newcomers that
-# move within these limits.
-_MOVED, _MAX_STRIDE = (0.3, 0.6), 32
+# move within these limits. It also halves when less than this share of them are violators at all.
+_MOVED, _VIOLATORS, _MAX_STRIDE = (0.4, 0.7), 0.85, 32
 
 # A set with every free variable has this many others for each.
 _OTHERS = 0.25
@@ -29,15 +29,15 @@ class Selector:
         self.box, self.n_groups, self.beta, self.pull = box, n_groups, beta, pull
         self.size = min(max(len(beta) // _SHARE, _SIZES[0]), _SIZES[1])
         self.newcomers, self.before = np.zeros(0, dtype=np.intp), np.zeros(0)
-        self.stride, self.rounds = 1, 0
+        self.stride, self.rounds, self.violators = 1, 0, 0
 
     def ordinary(self) -> Indices:
         """Return a small set."""
         moved = np.count_nonzero(self.beta[self.newcomers] != self.before)
-        if moved < _MOVED[0] * len(self.before):
-            self.stride = min(2 * self.stride, _MAX_STRIDE)
-        elif moved > _MOVED[1] * len(self.before):
+        if moved > _MOVED[1] * len(self.before) or self.violators < _VIOLATORS * len(self.before):
             self.stride = max(self.stride // 2, 1)
+        elif moved < _MOVED[0] * len(self.before):
+            self.stride = min(2 * self.stride, _MAX_STRIDE)
         self.rounds += 1
 
         # Keeping free variables from round to round stops two sets undoing each other's work.
@@ -53,6 +53,8 @@ class Selector:
         chosen[kept] = False
         self.newcomers = j[chosen[j]]
         self.before = self.beta[self.newcomers]
+        pull, (_, low, high, _) = self.pull[self.newcomers], self.box.take(self.newcomers)
+        self.violators = int(np.count_nonzero(self.before != np.where(pull > 0, high, low)))
         return j
 
     def with_all_free(self) -> Indices:

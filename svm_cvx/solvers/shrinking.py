@@ -23,18 +23,24 @@ from svm_cvx.solvers.watch import Watch
 
 # How far each kind of work cuts the violation before the other variables are looked at again.
 # Going further would polish against scores that are about to change.
-_ORDINARY_CUT, _LARGE_CUT, _SHRUNK_CUT = 0.1, 0.003, 0.003
+_ORDINARY_CUT, _LARGE_CUT, _SHRUNK_CUT = 0.15, 0.01, 0.003
+
+# When those left out spoil a cut by no more than this factor, the next one is its square.
+_HELD = 2.0
 
 # A round takes every free variable once the last changed their number by less than this fraction,
 # if there are at most this many. Its matrices then take up to 600 MB.
 _SETTLED, _MAX_FREE = 0.02, 4500
 
-# A variable is left out when its pull is this many violations on the safe side of the offset. A
-# smaller problem is made when at most this fraction remains, of at least this many.
-_SAFE, _REMAINING, _FEWEST_TO_SHRINK = 0.51, 0.5, 3000
+# A variable is in doubt unless its pull is this many violations on the safe side of the offset.
+# The nearest of the others join them: this fraction more, and this many.
+_SAFE, _SPARE = 0.3, (0.1, 16)
 
-_FEWEST_TO_SELECT = 256
-_FEW = 400
+# The doubtful make one round if they are this few, or at most this many for each free variable.
+_FEW, _MOSTLY_FREE = 400, 1.3
+
+# Otherwise they make a smaller problem if they are at most this fraction, of at least this many.
+_REMAINING, _FEWEST_TO_SHRINK = 0.6, 3000
 
 # The method has stalled when so many rounds in a row neither set a new low for the violation nor
 # add this fraction to the dual.
@@ -77,6 +83,7 @@ class Subproblem:
         effort, n = self.effort, len(self.beta)
         lowest, mark, idle = np.inf, effort.dual, 0
         last_violation, last_free, large = np.inf, 0, False
+        cut, aim = _SHRUNK_CUT, 0.0
         while True:
             violation, n_free = survey(
                 self.scores, self.row, self.beta, *self.box, self.n_groups, self.pull
@@ -91,20 +98,20 @@ class Subproblem:
                 effort.stopped = True
                 return violation
 
-            j, further = self._doubtful(violation), max(enough / 2, _SHRUNK_CUT * violation)
-            if len(j) <= _FEW:
-                self._round(j, further)
+            cut = cut**2 if violation <= _HELD * aim else _SHRUNK_CUT
+            j, aim = self._doubtful(violation), max(enough / 2, cut * violation)
+            if len(j) <= max(_FEW, min(_MOSTLY_FREE * n_free, _MAX_FREE)):
+                self._round(j, enough / 2 if len(j) == n else aim)
                 continue
             if n >= _FEWEST_TO_SHRINK and len(j) <= _REMAINING * n:
-                self._shrink(j, max(enough, _SHRUNK_CUT * violation))
+                self._shrink(j, max(enough, aim))
                 continue
+            aim = 0.0
             settled = abs(n_free - last_free) < _SETTLED * n_free
             large = violation < last_violation / 2 if large else settled
             large = large and self.selector.size // 2 < n_free <= _MAX_FREE
             last_violation, last_free = violation, n_free
-            if n < _FEWEST_TO_SELECT:
-                self._round(np.arange(n), enough / 2)
-            elif large:
+            if large:
                 self._round(self.selector.with_all_free(), max(enough / 2, _LARGE_CUT * violation))
             else:
                 self._round(self.selector.ordinary(), max(enough / 2, _ORDINARY_CUT * violation))
@@ -118,9 +125,13 @@ class Subproblem:
         return self.effort.watch.proceed(self.gap)
 
     def _doubtful(self, violation: float) -> Indices:
-        rising = (self.beta < self.box.high) & (self.pull >= -_SAFE * violation)
-        falling = (self.beta > self.box.low) & (self.pull <= _SAFE * violation)
-        return np.flatnonzero(rising | falling)
+        _, low, high, _ = self.box
+        safety = np.where(self.beta == low, -self.pull, (self.beta == high) * self.pull)
+        count = int(np.count_nonzero(safety <= _SAFE * violation))
+        count = int((1 + _SPARE[0]) * count) + _SPARE[1]
+        if count > max(_REMAINING * len(safety), _MAX_FREE) or count >= len(safety):
+            return np.arange(len(safety))
+        return np.flatnonzero(safety <= np.partition(safety, count)[count])
 
     def _round(self, j: Indices, goal: float) -> None:
         effort, box, beta, pull = self.effort, self.box.take(j), self.beta[j], self.pull[j]

@@ -46,24 +46,26 @@ def smo(
     n_groups: int,
     goal: float,
     max_steps: int,
-) -> bool:
-    """Update `beta` and `pull`. Return whether the violation fell to `goal`."""
+    overshoot: float,
+) -> float:
+    """Update `beta` and `pull`. Return 0 if the violation fell to `goal`, or else the last seen."""
     diagonal, flat = np.zeros(len(beta)), _TINY
     for k in range(len(beta)):
         diagonal[k] = K[k, k]
         flat = max(flat, EPS * abs(K[k, k]), EPS * abs(K[0, k]))  # curvature lost in rounding
     walk = begin(pull, beta, low, high, group, n_groups, diagonal, flat)
-    settled = 0
+    settled, last = 0, np.inf
     for step in range(max_steps):
         g = step % n_groups
         i = hardest(walk, g)
-        j = partner(walk, g, i, K[i], goal)
+        j, violation = partner(walk, g, i, K[i], goal)
         if j >= 0:
-            move(walk, g, i, j, K[i], K[j])
+            last = violation
+            move(walk, g, i, j, K[i], K[j], overshoot)
         settled = settled + 1 if j < 0 else 0
         if settled == n_groups:
-            return True
-    return False
+            return 0.0
+    return last
 
 
 @inner
@@ -97,8 +99,8 @@ def hardest(walk: Walk, g: int) -> int:
 
 
 @inner
-def partner(walk: Walk, g: int, i: int, K_i: Array, goal: float) -> int:
-    """Return the variable that gains most by falling as `i` rises, or −1 if `goal` is met."""
+def partner(walk: Walk, g: int, i: int, K_i: Array, goal: float) -> tuple[int, float]:
+    """Return the best variable to fall as `i` rises, or −1 if `goal` is met, and the violation."""
     pull, diagonal, flat, n = walk.pull, walk.diagonal, walk.flat, len(walk.pull)
     top, own, fall = pull[i] + walk.rise[g * n + i], diagonal[i], walk.fall[g * n :]
     best, widest = 0, 0
@@ -109,16 +111,17 @@ def partner(walk: Walk, g: int, i: int, K_i: Array, goal: float) -> int:
         gain = slope * slope / (curvature if curvature > flat else flat)
         best = max(best, (_bits(gain) & ~_POSITION) | k)
         widest = max(widest, _bits(slope))
-    return -1 if widest <= _bits(goal) or best <= _POSITION else best & _POSITION
+    violation = np.int64(widest).view(np.float64)
+    return -1 if violation <= goal or best <= _POSITION else best & _POSITION, violation
 
 
 @inner
-def move(walk: Walk, g: int, i: int, j: int, K_i: Array, K_j: Array) -> None:
-    """Raise `i` and lower `j` as far as is best."""
+def move(walk: Walk, g: int, i: int, j: int, K_i: Array, K_j: Array, overshoot: float) -> None:
+    """Raise `i` and lower `j`, `overshoot` times as far as is best. Below 2, that still gains."""
     pull, beta, low, high, rise, fall, diagonal, flat = walk
     room_i, room_j = high[i] - beta[i], beta[j] - low[j]
     curvature = max(diagonal[i] + diagonal[j] - 2 * K_i[j], flat)
-    length = min((pull[i] - pull[j]) / curvature, room_i, room_j)
+    length = min(overshoot * (pull[i] - pull[j]) / curvature, room_i, room_j)
     beta[i] = high[i] if length == room_i else min(beta[i] + length, high[i])
     beta[j] = low[j] if length == room_j else max(beta[j] - length, low[j])
     for k in (i, j):
@@ -142,8 +145,9 @@ def survey(
 ) -> tuple[float, int]:
     """Fill `pull`, and return the violation and the number of free variables.
 
-    Each group's pulls are measured from the middle of its most violating pair, which estimates its
-    offset. Near 0 they also keep their digits through many small updates.
+    Each group's pulls are measured from an estimate of its offset: the mean over its free
+    variables, or else the middle of its most violating pair. Near 0 they also keep their digits
+    through many small updates.
     """
     for k in range(len(beta)):
         pull[k] = level[k] - scores[np.uintp(row[k])]
@@ -156,11 +160,15 @@ def survey(
             value = pull[k]
             top_key = max(top_key, _ordered(value if rises else -np.inf))
             bottom_key = min(bottom_key, _ordered(value if falls else np.inf))
-            n_free += rises & falls
         top, bottom = _unordered(top_key), _unordered(bottom_key)
         middle = top / 2 + bottom / 2
         if not np.isfinite(middle):
             middle = top if np.isfinite(top) else bottom if np.isfinite(bottom) else 0.0
+        total, count = 0.0, 0
+        for k in range(len(beta)):
+            free = (group[k] == g) & (beta[k] < high[k]) & (beta[k] > low[k])
+            total, count = total + (pull[k] - middle if free else 0.0), count + free
+        middle, n_free = middle + total / max(count, 1), n_free + count
         for k in range(len(beta)):
             pull[k] -= middle if group[k] == g else 0.0
         violation = max(violation, top - bottom)

@@ -1,11 +1,15 @@
-"""Where kernel rows come from: compiled code for the Gaussian, the space itself for the rest."""
+"""Where kernel rows come from: compiled code or BLAS for the Gaussian, else the kernel itself."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
+import numpy as np
 from scipy import sparse
 
-from svm_cvx.arrays import Array, Indices
-from svm_cvx.kernels import Gaussian
+from svm_cvx.arrays import Array, Indices, centre_of
+from svm_cvx.distances import GaussianExponents, Prepared
+from svm_cvx.kernels import Gaussian, finite
 from svm_cvx.solvers.gaussian import Packed, gaussian_rows, pack
 from svm_cvx.solvers.lanes import LANES
 from svm_cvx.spaces import KernelSpace
@@ -14,9 +18,9 @@ from svm_cvx.threads import for_each
 # The nanoseconds of work in one piece: short enough to share evenly and to answer Ctrl-C.
 _PIECE = 1e6
 
-_EXP = 200  # what NumPy's passes over an entry cost, in BLAS products
+_EXP = 100  # what NumPy's passes over an entry cost, in BLAS products
 
-_BLOCK_ROWS, _BLOCK_COLUMNS = 512, 1024
+_BLOCK_ROWS, _BLOCK_COLUMNS = 256, 512
 
 
 class CompiledSource:
@@ -63,18 +67,50 @@ class BlockSource:
         slots: Indices,
         store: Array,
     ) -> None:
+        parts = [slice(i, i + _BLOCK_ROWS) for i in range(0, len(rows), _BLOCK_ROWS)]
+        blocks = [self._against(rows[part]) for part in parts]
+
         def piece(begin: int) -> None:
             span = slice(begin, begin + _BLOCK_COLUMNS)
-            for first in range(0, len(rows), _BLOCK_ROWS):
-                part = slice(first, first + _BLOCK_ROWS)
-                K = self.space.block(rows[part], columns[span])
-                scores[span] += coef[part] @ K
+            for part, block in zip(parts, blocks, strict=True):
+                K = block(columns[span])
+                scores[span] += K @ coef[part]
                 if (kept := slots[part] >= 0).any():
-                    store[slots[part][kept], span] = K[kept]
+                    store[slots[part][kept], span] = K.T[kept]
 
         # A kernel known to be valid holds no callable, which two threads might not be safe in.
         cost = self.cost * len(rows) * len(columns) if self.space.kernel._psd else 0
         for_each(piece, range(0, len(columns), _BLOCK_COLUMNS), cost)
+
+    def _against(self, rows: Indices) -> Callable[[Indices], Array]:
+        """Return the function from some columns to K[columns, rows]."""
+        space = self.space
+        if space._gram is not None:
+            return lambda columns: space.block(rows, columns).T
+        block = space.kernel._against(space.X[rows])
+        return lambda columns: finite(block(space.X[columns]), space.kernel)
+
+
+class WideSource(BlockSource):
+    """Gaussian rows of wide, dense data, as BLAS products of factors that are prepared once."""
+
+    def __init__(self, space: KernelSpace, gamma: float) -> None:
+        super().__init__(space)
+        with np.errstate(over="ignore", invalid="ignore"):
+            self.exponents = GaussianExponents(space.X, gamma)
+            self.left = self.exponents.left(space.X)
+        self.cost = 3 + 0.05 * space.X.shape[1]
+
+    def _against(self, rows: Indices) -> Callable[[Indices], Array]:
+        right = self.exponents.right(rows)
+
+        def block(columns: Indices) -> Array:
+            run = slice(columns[0], columns[-1] + 1)  # which needs no copy
+            j = run if (np.diff(columns) == 1).all() else columns
+            K = self.exponents.between(Prepared(*(part[j] for part in self.left)), right)
+            return np.exp(K, out=K)
+
+        return block
 
 
 Source = CompiledSource | BlockSource
@@ -82,9 +118,12 @@ Source = CompiledSource | BlockSource
 
 def source_of(space: KernelSpace) -> Source:
     """Return the fastest source for the space's kernel."""
-    if isinstance(space.kernel, Gaussian):
-        data = pack(space.X, space.kernel.gamma)
+    X, kernel = space.X, space.kernel
+    if not isinstance(kernel, Gaussian):
+        return BlockSource(space)
+    if not sparse.issparse(X) and X.shape[1] > _EXP:
         # Per product, BLAS is about twice as fast. On wide, dense rows that outweighs its exp.
-        if sparse.issparse(space.X) or 2 * len(data.values) / space.n < space.X.shape[1] + _EXP:
-            return CompiledSource(data)
-    return BlockSource(space)
+        sample = X[:: 1 + space.n // 50]
+        if 2 * np.count_nonzero(sample != centre_of(sample)) / len(sample) > X.shape[1] + _EXP:
+            return WideSource(space, kernel.gamma)
+    return CompiledSource(pack(X, kernel.gamma))
