@@ -19,7 +19,7 @@ from svm_cvx.arrays import (
     squared_norms,
     subtract,
 )
-from svm_cvx.distances import GaussianExponents, by_differences
+from svm_cvx.distances import GaussianExponents, by_differences, inner_products
 from svm_cvx.errors import InputError
 from svm_cvx.kernels.base import Block, Kernel, all_products
 
@@ -38,7 +38,7 @@ class Linear(Kernel):
     _psd = True
 
     def _against(self, Z: Matrix) -> Block:
-        return lambda X: dense(X @ Z.T)
+        return inner_products(Z)
 
     def _centred(self, X: Matrix) -> Kernel:
         return CentredLinear(centre_of(X))
@@ -75,7 +75,8 @@ class Polynomial(Kernel):
         return self.coef0 >= 0
 
     def _against(self, Z: Matrix) -> Block:
-        return lambda X: (self.gamma * dense(X @ Z.T) + self.coef0) ** self.degree
+        inner = inner_products(Z)
+        return lambda X: (self.gamma * inner(X) + self.coef0) ** self.degree
 
     def _width(self, n_features: int) -> int | None:
         return int((n_features + (self.coef0 > 0)) ** self.degree) if self._psd else None
@@ -179,7 +180,8 @@ class Sigmoid(Kernel):
         object.__setattr__(self, "coef0", as_number(self.coef0, "coef0"))
 
     def _against(self, Z: Matrix) -> Block:
-        return lambda X: np.tanh(self.gamma * dense(X @ Z.T) + self.coef0)
+        inner = inner_products(Z)
+        return lambda X: np.tanh(self.gamma * inner(X) + self.coef0)
 
 
 @dataclass(frozen=True, eq=False)
