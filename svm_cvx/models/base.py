@@ -178,8 +178,10 @@ class Model:
 
     def offset_ranges(self, point: Point, verdict: Verdict) -> Array:
         """Return each offset's optimal range. A free support vector pins it to one value."""
-        ranges = self.program.offset_ranges(verdict.values.scores)
         pinned = self.program.group[(point.alpha > 0) & (point.alpha < self.program.upper)]
+        if np.bincount(pinned, minlength=len(point.offsets)).all():
+            return np.column_stack([point.offsets, point.offsets])
+        ranges = self.program.offset_ranges(verdict.values.scores)
         ranges[pinned] = point.offsets[pinned, None]
         return ranges
 
