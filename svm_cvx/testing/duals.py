@@ -61,7 +61,12 @@ class DualCheck(Reported):
         tables = []
         if self.counterexample is not None:
             rows = zip(*self.counterexample, strict=True)
-            tables = [[("x", "y"), *((listing(f"{v:g}" for v in x), str(y)) for x, y in rows)]]
+            tables = [
+                [
+                    ("x", "y"),
+                    *((listing(f"{v:g}" for v in x), str(y).removesuffix(".0")) for x, y in rows),
+                ]
+            ]
         return Report(f"check_dual: {self.verdict}. {self.reason}", tables)
 
 
@@ -171,9 +176,8 @@ class _Pair:
             hint = (
                 "" if _differ(primal.value, -dual.value, DEFAULT_RTOL) else " Is the dual negated?"
             )
-            return (
-                f"The primal's optimum is {primal.value:.8g} and the dual's {dual.value:.8g}.{hint}"
-            )
+            p, d = (side.value * (abs(side.value) > _FLOOR) + 0.0 for side in sides)
+            return f"The primal's optimum is {p:.8g} and the dual's {d:.8g}.{hint}"
         if self.w is None or not math.isfinite(primal.value + dual.value):
             return None
         if "w" not in primal.raw.values:
