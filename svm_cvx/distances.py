@@ -63,17 +63,15 @@ def inner_products(Z: Matrix) -> Callable[[Matrix], Array]:
 def distinct_rows(X: Matrix) -> tuple[Indices, Indices]:
     """Return where each distinct row first stands, and which of those each row is."""
     n, codes = X.shape[0], _row_codes(X)
-    same_as = np.arange(n)
-    if np.diff(np.sort(codes)).all():
+    ordered, same_as = np.sort(codes), np.arange(n)
+    if not (shared := ordered[1:][ordered[1:] == ordered[:-1]]).size:
         return same_as, same_as.copy()
-    _, first, code = np.unique(codes, return_index=True, return_inverse=True)
-    doubtful = np.flatnonzero(first[code] != same_as)
-    others = first[code[doubtful]]
+    doubtful = np.flatnonzero(shared.take(shared.searchsorted(codes), mode="clip") == codes)
     while doubtful.size:  # more than once only if different rows share a code
-        equal = np.asarray((X[doubtful] != X[others]).sum(axis=1) == 0)
-        same_as[doubtful[equal]], doubtful = others[equal], doubtful[~equal]
         _, first, code = np.unique(codes[doubtful], return_index=True, return_inverse=True)
         others = doubtful[first[code]]
+        equal = np.asarray((X[doubtful] != X[others]).sum(axis=1) == 0)
+        same_as[doubtful[equal]], doubtful = others[equal], doubtful[~equal]
     is_first = same_as == np.arange(n)
     return np.flatnonzero(is_first), (np.cumsum(is_first) - 1)[same_as]
 
@@ -86,7 +84,7 @@ def _row_codes(X: Matrix) -> NDArray[Any]:
         return np.asarray(bits ^ (bits >> 29))
 
     def keys(columns: NDArray[Any]) -> NDArray[Any]:
-        return scrambled(scrambled(columns.astype(np.uint64) + 1)) | 1
+        return np.asarray(scrambled(scrambled(columns.astype(np.uint64) + 1)) | 1)
 
     if sparse.issparse(X):
         sums = np.zeros(X.nnz + 1, np.uint64)

@@ -16,6 +16,7 @@ from svm_cvx.threads import for_each
 
 _TILE_ROWS = 512
 _TILE_COLUMNS = 256
+_MOST_STACKED = 4  # a narrow tile is taller, by up to this factor
 
 _NANOSECONDS_PER_ENTRY = 4
 
@@ -27,15 +28,17 @@ def kernel_product(kernel: Kernel, X: Matrix, Z: Matrix, coef: Array) -> Array:
     if not spans:
         return out
 
+    step = _TILE_ROWS * min(_TILE_COLUMNS // min(Z.shape[0], _TILE_COLUMNS), _MOST_STACKED)
+
     def add_rows(i: int) -> None:
-        for span, tile in zip(spans, tiles(X[i : i + _TILE_ROWS]), strict=True):
-            out[i : i + _TILE_ROWS] += tile @ coef[span]
+        for span, tile in zip(spans, tiles(X[i : i + step]), strict=True):
+            out[i : i + step] += tile @ coef[span]
 
     # Only a kernel known to be valid is sure to hold no callable, which might not be thread-safe.
     cost = _NANOSECONDS_PER_ENTRY * X.shape[0] * Z.shape[0] if kernel._psd else 0
     with np.errstate(over="ignore", invalid="ignore"):
         tiles = _tiles(kernel, Z, spans)
-        for_each(add_rows, range(0, X.shape[0], _TILE_ROWS), cost)
+        for_each(add_rows, range(0, X.shape[0], step), cost)
     return finite(out, kernel)
 
 

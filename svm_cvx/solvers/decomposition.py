@@ -44,19 +44,19 @@ class Decomposition:
         else:
             beta = np.bincount(merged, program.sign * start.point.alpha).clip(box.low, box.high)
         scores = self._scores(np.bincount(row, beta, program.space.n).astype(np.float64), start)
+        goal = loosest_violation(program, scores) * min(1.0, 1e5 * tol)
         if not watch.expired:
-            open_directly(self.cache, box, len(program.total), beta, scores)
+            open_directly(self.cache, box, len(program.total), beta, scores, goal / 2)
         effort = Effort(watch, dual=float(beta @ (box.level - scores[row] / 2)))
         problem = Subproblem(self.cache, row, box, len(program.total), beta, scores, effort)
-
-        goal = loosest_violation(program, scores) * min(1.0, 1e5 * tol)
         while True:
             violation = problem.descend(goal)
             gap, last = problem.gap(), not 0 < violation <= goal
             if last or gap <= tol / 2:
                 alpha = _shared_out(np.abs(beta), box.high - box.low, merged, program.upper)
-                point = Point(alpha, program.coef(alpha), program.best_offsets(scores))
-                yield Candidate(point, scores.copy())
+                offsets = None if last else problem.pinned_offsets()
+                offsets = program.best_offsets(scores) if offsets is None else offsets
+                yield Candidate(Point(alpha, program.coef(alpha), offsets), scores.copy())
             if last:
                 return
             # The gap is about proportional to the violation.
@@ -73,10 +73,14 @@ class Decomposition:
 
 
 def _equal_variables(program: Program) -> tuple[Indices, Indices]:
-    """Return the first of each set of interchangeable variables, and the set of each variable."""
-    if len(program.rows) == program.space.n:  # each has a row to itself
-        return np.argsort(program.rows, kind="stable"), program.rows
-    keys = np.array([program.target, program.group, program.sign, program.rows])
+    """Return one of each set of interchangeable variables, and the set of each variable."""
+    rows, n = program.rows, program.space.n
+    first = np.empty(n, np.intp)
+    first[rows] = np.arange(len(rows))
+    kinds = program.target, program.group, program.sign
+    if n == len(rows) or all((kind[first][rows] == kind).all() for kind in kinds):
+        return first, rows  # one set for each row, which takes no sorting
+    keys = np.array([*kinds, rows])
     order = np.lexsort(keys)
     new = np.append(True, np.diff(keys[:, order]).any(axis=0))
     merged = np.empty_like(order)

@@ -23,12 +23,16 @@ from svm_cvx.solvers.sources import CompiledSource
 # Each kernel row is one pass over the unpacked data, which must stay in the processor's cache.
 _MAX_ROWS, _MAX_ENTRIES = 3000, 2**18
 
-# SMO stops at this fraction of the first violation, or after this many steps per variable. By then
-# few variables are in doubt, and it is cheaper to go on with those alone.
-_CUT, _STEPS = 0.05, 1.0
+# At this fraction of the first violation few variables are in doubt, and it is cheaper to go on
+# with those alone. SMO then gets the time of a round to finish: so many visits to a variable.
+_CUT, _GRACE = 0.05, 5e5
+
+_OVERSHOOT = 1.2  # as in `block`
 
 
-def open_directly(cache: RowCache, box: Box, n_groups: int, beta: Array, scores: Array) -> None:
+def open_directly(
+    cache: RowCache, box: Box, n_groups: int, beta: Array, scores: Array, goal: float
+) -> None:
     """Improve `beta` and `scores`, if the problem is small and has one variable for each row."""
     n, source = len(cache.rows), cache.source
     if not (isinstance(source, CompiledSource) and len(beta) == n == len(cache.store)):
@@ -36,9 +40,9 @@ def open_directly(cache: RowCache, box: Box, n_groups: int, beta: Array, scores:
     if n > _MAX_ROWS or n * len(source.data.centre) > _MAX_ENTRIES or cache.filled:
         return
     pull = box.level - scores
-    goal = _CUT * float(np.ptp(pull))
+    near = _CUT * float(np.ptp(pull))
     arrays = pull, beta, box.low, box.high, box.group
-    _smo(source.data, cache.rows, cache.store, cache.slot, *arrays, n_groups, goal, int(_STEPS * n))
+    _smo(source.data, cache.rows, cache.store, cache.slot, *arrays, n_groups, near, goal)
     cache.adopt()
     scores[:] = box.level - pull
 
@@ -55,8 +59,8 @@ def _smo(
     high: Array,
     group: Indices,
     n_groups: int,
+    near: float,
     goal: float,
-    max_steps: int,
 ) -> None:
     n, height = len(beta), LANES * (len(data.centre) + 2)
     # A tile has a line for the row's norm, one of the columns' norms, and one for each feature.
@@ -69,21 +73,23 @@ def _smo(
             tiles[at + LANES * (2 + data.features[p])] = 2 * LOG2_E * data.gamma * data.centred[p]
 
     walk = begin(pull, beta, low, high, group, n_groups, diagonal, EPS)
-    settled, filled = 0, 0
-    for step in range(max_steps):
+    settled, filled, last_step = 0, 0, n
+    for step in range(n):
         g = step % n_groups
         i = hardest(walk, g)
         if slot[i] < 0:
             _row(data, i, columns, tiles, exponents, store[filled])
             slot[i], filled = filled, filled + 1
-        j, _ = partner(walk, g, i, store[slot[i]], goal)
+        j, violation = partner(walk, g, i, store[slot[i]], goal)
         if j >= 0:
             if slot[j] < 0:
                 _row(data, j, columns, tiles, exponents, store[filled])
                 slot[j], filled = filled, filled + 1
-            move(walk, g, i, j, store[slot[i]], store[slot[j]], 1.0)
+            move(walk, g, i, j, store[slot[i]], store[slot[j]], _OVERSHOOT)
         settled = settled + 1 if j < 0 else 0
-        if settled == n_groups:
+        if violation < near:
+            last_step = min(last_step, step + int(_GRACE / n))
+        if settled == n_groups or step == last_step:
             return
 
 

@@ -55,10 +55,10 @@ def pack(X: Matrix, gamma: float) -> Packed:
         features, centre = (np.cumsum(used) - 1)[pattern.indices], centre[: len(used)][used]
     else:
         centre[(X[:: 1 + n // 100] == 0).mean(axis=0) > _OFTEN_ZERO] = 0
-        size = np.count_nonzero(centre != X) + 1
+        size = X.size + 1  # what is not written to takes no memory
         counts, features, values = np.empty(n, np.intp), np.empty(size, np.uint32), np.empty(size)
         _compress(np.require(X, requirements=["C", "W"]), centre, counts, features, values)
-        features, values = features[:-1], values[:-1]
+        features, values = features[: counts.sum()], values[: counts.sum()]
     bands = max(min(len(centre) // _BAND, len(values) // (n * _ENTRIES_PER_BAND)), 1)
     starts, features = np.empty((n, bands + 1), np.intp), features.astype(np.uint32, copy=False)
     data = Packed(starts, features, np.empty(len(values)), values, centre, np.empty(n), gamma)

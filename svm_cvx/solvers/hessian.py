@@ -23,6 +23,10 @@ _NARROW = 100  # this many features factorise in no time, however few rows are f
 _CG_RESIDUAL, _CG_STEPS = 1e-3, 500
 
 _ENTRIES_AT_ONCE = 2**18
+_SPARSE_STEPS = 16  # times as many rows at once, if they are likely to stay sparse
+
+# SciPy's AᵀA costs this many BLAS products for a call, and for each pair of entries in a row.
+_PER_CALL, _PER_PAIR = 1e7, 150
 
 
 class Hessian:
@@ -63,6 +67,8 @@ class Hessian:
         """Return AᵀA for the first `n_added` of the variables `j`, less that for the others."""
         d, gram = self.width, np.zeros((self.width + self.n_groups,) * 2)
         step = max(_ENTRIES_AT_ONCE // d, 4 * d)
+        if sparse.issparse(self.X) and 2 * _PER_PAIR * (self.X.nnz / self.X.shape[0]) ** 2 < d * d:
+            step *= _SPARSE_STEPS
         for first in range(0, len(j), step):
             part, cut = j[first : first + step], max(n_added - first, 0)
             A, E = self.X[self.rows[part]], self._indicators(part)
@@ -87,8 +93,8 @@ class Hessian:
 
 
 def _sparse_cost(A: Matrix) -> float:
-    """Return what SciPy's AᵀA costs, in BLAS products: so much a call, and so much a pair."""
-    return 1e7 + 150 * float(A.nnz) ** 2 / int(A.shape[0])
+    """Return what SciPy's AᵀA costs, in BLAS products."""
+    return _PER_CALL + _PER_PAIR * float(A.nnz) ** 2 / int(A.shape[0])
 
 
 def _by_rows(A: Matrix, E: Array, sigma: float, offsets: Array, rhs: Array) -> Array:
@@ -98,8 +104,8 @@ def _by_rows(A: Matrix, E: Array, sigma: float, offsets: Array, rhs: Array) -> A
         dense(A @ A.T), np.full(len(E), 1 / sigma), np.column_stack([A @ r, E])
     )
     db = _solve_definite(E.T @ solved[:, 1:], offsets, r_b - E.T @ solved[:, 0])
-    dw: Array = r - (solved[:, 0] + solved[:, 1:] @ db) @ A
-    return np.append(dw, db)
+    step: Array = np.append(r - (solved[:, 0] + solved[:, 1:] @ db) @ A, db)
+    return step
 
 
 def _by_iteration(A: Matrix, E: Array, sigma: float, offsets: Array, rhs: Array) -> Array:

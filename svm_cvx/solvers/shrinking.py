@@ -121,6 +121,15 @@ class Subproblem:
         shortfall = self.box.shortfall(self.beta, self.pull)
         return relative(shortfall, self.effort.dual + shortfall)
 
+    def pinned_offsets(self) -> Array | None:
+        """Return the offsets that `gap` assumes, if each group has a free variable."""
+        j, group = np.flatnonzero(self.box.free(self.beta)), self.box.group
+        if not np.bincount(group[j], minlength=self.n_groups).all():
+            return None
+        offsets = np.empty(self.n_groups)
+        offsets[group[j]] = self.box.level[j] - self.scores[self.row[j]] - self.pull[j]
+        return offsets
+
     def _proceed(self) -> bool:
         return self.effort.watch.proceed(self.gap)
 
