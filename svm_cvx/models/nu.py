@@ -14,6 +14,7 @@ from svm_cvx.data import TrainingSet
 from svm_cvx.errors import InputError
 from svm_cvx.models.base import Model
 from svm_cvx.program import Point, Program
+from svm_cvx.spaces import CANCELLED
 
 
 class _FixedTotal(Model):
@@ -37,7 +38,8 @@ class _FixedTotal(Model):
         verdict = super().judge(point, rtol)
         if not verdict.certificate.ok:
             alpha = self.program.feasible(point.alpha)
-            if self.space.cancels(self.program.coef(alpha)):
+            coef = self.program.coef(alpha)  # where equal rows cancel, only rounding is left
+            if np.abs(coef).sum() <= CANCELLED * alpha.sum() or self.space.cancels(coef):
                 raise self.not_separable(alpha, self.no_margin.format(nu=self.nu))
         return verdict
 
