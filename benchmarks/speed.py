@@ -4,7 +4,7 @@
     python benchmarks/speed.py                          generated stand-ins, a quarter of the size
     python benchmarks/speed.py linear path --data ...   some sections only
 
-Our times are at a certified gap of 1e-9 and include the certificate. Peers run at their default
+Our times include the certificate, at each function's default gap: 1e-9 for `fit`. Peers run at their default
 tolerance, and their gaps are measured afterwards, off the clock.
 """
 
@@ -146,6 +146,7 @@ def classes(suite):
     from svm_cvx import estimators
 
     columns = "estimators.SVC (worst gap)", "SVC (worst gap)", "speed-up", "same label"
+    columns += "with n_jobs=-1", "speed-up"
     header("Many classes", "set", "pairs", *columns)
     ratios = []
     for name in "pendigits", "letter26":
@@ -158,7 +159,10 @@ def classes(suite):
         same = np.mean(ours.result.predict(X[::10]) == theirs.result.predict(X[::10]))
         their_gap = peers.worst_pair_gap(theirs.result, X, y)
         cells = cell(ours.seconds, max(gaps)), cell(theirs.seconds, their_gap)
-        row(name.removesuffix("26"), len(gaps), *cells, f"{ratios[-1]:.1f}×", f"{same:.2%}")
+        cells += f"{ratios[-1]:.1f}×", f"{same:.2%}"
+        shared = timed(partial(estimators.SVC(n_jobs=-1, **settings).fit, X, y)).seconds
+        cells += f"{shared:.3g} s", f"{theirs.seconds / shared:.1f}×"
+        row(name.removesuffix("26"), len(gaps), *cells)
     yield each_at_least("Many classes against SVC", ratios, 2)
 
 

@@ -104,8 +104,7 @@ def _by_rows(A: Matrix, E: Array, sigma: float, offsets: Array, rhs: Array) -> A
         dense(A @ A.T), np.full(len(E), 1 / sigma), np.column_stack([A @ r, E])
     )
     db = _solve_definite(E.T @ solved[:, 1:], offsets, r_b - E.T @ solved[:, 0])
-    step: Array = np.append(r - (solved[:, 0] + solved[:, 1:] @ db) @ A, db)
-    return step
+    return np.append(r - (solved[:, 0] + solved[:, 1:] @ db) @ A, db)
 
 
 def _by_iteration(A: Matrix, E: Array, sigma: float, offsets: Array, rhs: Array) -> Array:
@@ -114,7 +113,7 @@ def _by_iteration(A: Matrix, E: Array, sigma: float, offsets: Array, rhs: Array)
 
     def times(x: Array) -> Array:
         v = sigma * (A @ x[:d] + E @ x[d:])
-        return D * x + np.append(transposed @ v, v @ E)
+        return np.asarray(D * x + np.append(transposed @ v, v @ E))
 
     diagonal = D + sigma * np.append(squared_norms(transposed), E.sum(axis=0))
     operator = LinearOperator((len(rhs),) * 2, times, dtype=np.float64)

@@ -237,3 +237,11 @@ def test_the_input_is_neither_changed_nor_kept(kernel):
 def test_bad_settings_are_named(bad):
     with pytest.raises(svm.InputError, match=next(iter(bad))):
         svm.fit(*blobs(), **bad)
+
+
+@pytest.mark.usefixtures("engine_alone")
+@pytest.mark.parametrize("seed", range(3))
+def test_a_gram_matrix_of_low_rank(seed):
+    X, y = blobs(seed, n=2000, d=1, apart=0.3)
+    options = {"C": 10, "kernel": svm.Gaussian(gamma=2)}
+    assert_optimal(X, y, alpha=svm.fit(X, y, **options).alpha, rtol=1e-9, **options)

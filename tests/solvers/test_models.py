@@ -75,3 +75,11 @@ def test_a_start_need_not_be_feasible(kernel):
     start = Point(alpha, model.space.expand(model.program.coef(alpha)), np.array([5.0]))
     cold = solve(model, tol=1e-9)
     assert solve(model, tol=1e-9, start=start).objective == pytest.approx(cold.objective, rel=2e-9)
+
+
+def test_nu_says_when_repeated_rows_leave_no_classifier(kernel):
+    rng = np.random.default_rng(5)
+    X, y = rng.integers(0, 2, (700, 2)), rng.integers(0, 2, 700)
+    model = NuClassification(labelled_set(X, y, 1, rng.random(700), kernel, copy=True), 0.5)
+    with pytest.raises(svm.NotSeparableError, match="Raise nu"):
+        solve(model, tol=1e-9)
