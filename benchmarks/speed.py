@@ -4,8 +4,8 @@
     python benchmarks/speed.py                          generated stand-ins, a quarter of the size
     python benchmarks/speed.py linear path --data ...   some sections only
 
-Our times include the certificate, at each function's default gap: 1e-9 for `fit`. Peers run at their default
-tolerance, and their gaps are measured afterwards, off the clock.
+Our times include the certificate, at each function's default gap: 1e-9 for `fit`. Peers run at
+their default tolerance, and their gaps are measured afterwards, off the clock.
 """
 
 from __future__ import annotations
