@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import multiprocessing
 import time
 import warnings
+from contextlib import suppress
+from importlib.util import find_spec
 from itertools import combinations
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import cvxpy as cp
@@ -16,6 +20,7 @@ from sklearn.svm import LinearSVC
 import svm_cvx as svm
 
 CACHE_MB = 2000
+HAS_INTELEX = find_spec("sklearnex") is not None
 
 # A time is the best of this many runs, or of as many as start within this many seconds.
 _RUNS, _SECONDS = 5, 5.0
@@ -40,25 +45,49 @@ def timed(work):
     return Run(min(times), result)
 
 
+def alone(function, *arguments, timeout=None):
+    """Return `function(*arguments)`, run in a new interpreter."""
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply_async(function, arguments).get(timeout)
+
+
 def on_faster_form(fit, X, y):
     """Time `fit(X, y)` on dense or sparse input, whichever it is faster on."""
-    forms = [X.toarray(), X] if sparse.issparse(X) else [X, sparse.csr_array(X)]
-    if forms[1].nnz > forms[0].size / 2:
-        del forms[1]
-    elif (step := len(y) // _TRIAL_ROWS) > 1:
+    forms = _forms(X)
+    if len(forms) > 1 and (step := len(y) // _TRIAL_ROWS) > 1:
         trials = [timed(lambda Z=Z: fit(Z[::step], y[::step])).seconds for Z in forms]
         forms = [Z for Z, t in zip(forms, trials, strict=True) if t < _CLEARLY_SLOWER * min(trials)]
     runs = [timed(lambda Z=Z: fit(Z, y))._replace(X=Z) for Z in forms]
     return min(runs, key=lambda run: run.seconds)
 
 
-def intelex():
-    """Return scikit-learn-intelex's SVC, or None if it is not installed."""
-    try:
-        from sklearnex.svm import SVC
-    except ImportError:
-        return None
-    return SVC
+def intelex(X, y, C, gamma):
+    """Time scikit-learn-intelex's SVC on its faster form.
+
+    It runs in a process that can be stopped, because on sparse w8a it takes many minutes.
+    """
+    (first, *others), began = _forms(X), time.perf_counter()
+    runs = [alone(_intelex, first, y, C, gamma)]
+    for Z in others:
+        with suppress(multiprocessing.TimeoutError):
+            limit = _CLEARLY_SLOWER * (time.perf_counter() - began) + _SECONDS
+            runs.append(alone(_intelex, Z, y, C, gamma, timeout=limit))
+    return min(runs, key=lambda run: run.seconds)
+
+
+def _intelex(X, y, C, gamma):
+    from sklearnex.svm import SVC
+
+    model = SVC(C=C, gamma=gamma, cache_size=CACHE_MB)
+    model.fit(np.eye(2), [0, 1])  # so that starting up is not timed
+    seconds = timed(lambda: model.fit(X, y)).seconds
+    return Run(seconds, SimpleNamespace(support_=model.support_, dual_coef_=model.dual_coef_))
+
+
+def _forms(X):
+    """Return X dense and, unless it is mostly non-zero, sparse."""
+    forms = [X.toarray(), X] if sparse.issparse(X) else [X, sparse.csr_array(X)]
+    return forms if forms[1].nnz <= forms[0].size / 2 else forms[:1]
 
 
 def svc_gap(svc, X, y, C, kernel):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import multiprocessing
 import os
 import resource
 import subprocess
@@ -23,12 +22,6 @@ for d in 3, 30:
     svm.fit(X[:, :d], X[:, 0] > X[:, 1] * X[:, 2], C=100, kernel=svm.Gaussian(gamma=0.3 / d))
 print(time.perf_counter() - began)
 """
-
-
-def alone(function, *arguments):
-    """Return `function(*arguments)`, run in a new interpreter."""
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply(function, arguments)
 
 
 def skin(suite):

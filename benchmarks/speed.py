@@ -83,15 +83,14 @@ def gaussian(suite):
     for name in GAUSSIAN:
         (X, y), (C, gamma) = suite.load(name), SETTINGS[name]
         ours, *others = gaussian_fits(suite, name)
-        if intelex := peers.intelex():
-            model = intelex(C=C, gamma=gamma, cache_size=peers.CACHE_MB)
-            others.append(on_faster_form(model.fit, X, y))
+        if peers.HAS_INTELEX:
+            others.append(peers.intelex(X, y, C, gamma))
         cells = []
         for run, found in zip(others, ratios.values(), strict=False):
             gap = peers.svc_gap(run.result, X, y, C, ours.result.kernel)
             found.append(run.seconds / ours.seconds)
             cells += [cell(run.seconds, gap), f"{found[-1]:.1f}×"]
-        cells += [] if intelex else ["not installed", ""]
+        cells += [] if peers.HAS_INTELEX else ["not installed", ""]
         shape = f"{X.shape[0]:,} × {X.shape[1]}"
         row(name, shape, cell(ours.seconds, ours.result.certificate.gap), *cells)
     for (peer, found), targets in zip(ratios.items(), [(6, 2), (2, 0.8)], strict=True):
@@ -186,8 +185,8 @@ def cross_check(suite):
 
 def memory(suite):
     header("Memory and scaling", "problem", "rows", "fit (gap)", "peak of the process")
-    runs = [processes.alone(processes.skin, suite)]
-    runs += [processes.alone(processes.tall, rows, 50) for rows in (10**5, 10**6)]
+    runs = [peers.alone(processes.skin, suite)]
+    runs += [peers.alone(processes.tall, rows, 50) for rows in (10**5, 10**6)]
     names = "skin, Gaussian", "50 generated features, linear", "the same"
     for name, (rows, seconds, gap, peak) in zip(names, runs, strict=True):
         row(name, f"{rows:,}", cell(seconds, gap), f"{peak / 1e9:.2f} GB")
@@ -217,7 +216,7 @@ def machine():
     if info.exists() and "model name" in (text := info.read_text()):
         processor = text.split("model name")[1].splitlines()[0].strip(": \t")
     names = ["numpy", "scipy", "numba", "cvxpy", "clarabel", "scikit-learn"]
-    names += ["scikit-learn-intelex"] if peers.intelex() else []
+    names += ["scikit-learn-intelex"] if peers.HAS_INTELEX else []
     versions = ", ".join(f"{name} {metadata.version(name)}" for name in names)
     return f"{processor}, {os.cpu_count()} cores. Python {platform.python_version()}, {versions}."
 
