@@ -26,6 +26,7 @@ from sklearn.svm import SVC
 from suite import GAUSSIAN, LINEAR, SETTINGS, Suite
 
 import svm_cvx as svm
+from svm_cvx import estimators
 
 PREDICTED_ROWS = 10_000
 PATH = np.logspace(-1, 2, 20)
@@ -142,8 +143,6 @@ def path(suite):
 
 
 def classes(suite):
-    from svm_cvx import estimators
-
     columns = "estimators.SVC (worst gap)", "SVC (worst gap)", "speed-up", "same label"
     columns += "with n_jobs=-1", "speed-up"
     header("Many classes", "set", "pairs", *columns)
@@ -159,7 +158,9 @@ def classes(suite):
         their_gap = peers.worst_pair_gap(theirs.result, X, y)
         cells = cell(ours.seconds, max(gaps)), cell(theirs.seconds, their_gap)
         cells += f"{ratios[-1]:.1f}×", f"{same:.2%}"
-        shared = timed(partial(estimators.SVC(n_jobs=-1, **settings).fit, X, y)).seconds
+        in_parallel = partial(estimators.SVC(n_jobs=-1, **settings).fit, X, y)
+        in_parallel()  # starts joblib's workers
+        shared = timed(in_parallel).seconds
         cells += f"{shared:.3g} s", f"{theirs.seconds / shared:.1f}×"
         row(name.removesuffix("26"), len(gaps), *cells)
     yield each_at_least("Many classes against SVC", ratios, 2)
