@@ -46,7 +46,9 @@ class Decomposition:
         scores = self._scores(np.bincount(row, beta, program.space.n).astype(np.float64), start)
         goal = loosest_violation(program, scores) * min(1.0, 1e5 * tol)
         if not watch.expired:
-            open_directly(self.cache, box, len(program.total), beta, scores, goal / 2)
+            watch.steps += open_directly(
+                self.cache, box, len(program.total), beta, scores, goal / 2
+            )
         effort = Effort(watch, dual=float(beta @ (box.level - scores[row] / 2)))
         problem = Subproblem(self.cache, row, box, len(program.total), beta, scores, effort)
         while True:

@@ -32,19 +32,20 @@ _OVERSHOOT = 1.2  # as in `block`
 
 def open_directly(
     cache: RowCache, box: Box, n_groups: int, beta: Array, scores: Array, goal: float
-) -> None:
-    """Improve `beta` and `scores`, if the problem is small and has one variable for each row."""
+) -> bool:
+    """Improve `beta` and `scores` if the problem is small, with a variable per row, and say so."""
     n, source = len(cache.rows), cache.source
     if not (isinstance(source, CompiledSource) and len(beta) == n == len(cache.store)):
-        return
+        return False
     if n > _MAX_ROWS or n * len(source.data.centre) > _MAX_ENTRIES or cache.filled:
-        return
+        return False
     pull = box.level - scores
     near = _CUT * float(np.ptp(pull))
     arrays = pull, beta, box.low, box.high, box.group
     _smo(source.data, cache.rows, cache.store, cache.slot, *arrays, n_groups, near, goal)
     cache.adopt()
     scores[:] = box.level - pull
+    return True
 
 
 @compiled
