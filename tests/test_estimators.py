@@ -50,7 +50,7 @@ def impossible(estimator):
 
 # The data of the weight-equivalence checks allows no ν above 6/17, so NuSVC's 0.5 has no optimum.
 @parametrize_with_checks(
-    [SVC(), NuSVC(nu=0.3), SVR(), OneClassSVM()], expected_failed_checks=impossible
+    [SVC(), NuSVC(nu=0.35), SVR(), OneClassSVM()], expected_failed_checks=impossible
 )
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
@@ -200,7 +200,7 @@ def test_the_boundary_of_one_class_belongs_to_the_inliers():
 def test_max_iter_warns_and_leaves_the_fit_uncertified():
     many, y = blobs(n=2000)
     with pytest.warns(ConvergenceWarning, match="max_iter=1"):
-        model = SVC(max_iter=1).fit(many, y)
+        model = SVC(max_iter=1, tol=1e-9).fit(many, y)
     assert (model.fit_status_, model.n_iter_.tolist(), model.certificates_[0].ok) == (1, [1], False)
 
 
