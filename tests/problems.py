@@ -57,3 +57,10 @@ def assert_close(actual, expected, rtol=1e-6):
     """Relative to the largest entry expected."""
     size = np.abs(expected).max()
     np.testing.assert_allclose(actual, expected, rtol=0, atol=rtol * size)
+
+
+def assert_as_expected(solution, case):
+    """Every entry of every field to 1e-6 of itself, or for a 0, of the field's largest."""
+    for field, expected in case.expect.items():
+        size = np.where(np.equal(expected, 0), np.abs(expected).max() or 1, np.abs(expected))
+        assert (np.abs(np.subtract(getattr(solution, field), expected)) <= 1e-6 * size).all()

@@ -13,7 +13,7 @@ from svm_cvx.arrays import as_number
 from svm_cvx.errors import SolveError
 from svm_cvx.mercer import MAX_GRAM_ROWS
 from svm_cvx.models.base import Model
-from svm_cvx.program import Point, Program
+from svm_cvx.program import Program
 from svm_cvx.solution import Solution
 from svm_cvx.solvers.definiteness import is_proved, withdraw_bound
 from svm_cvx.solvers.lagrangian import Lagrangian
@@ -44,27 +44,23 @@ def solve(
     *,
     tol: float,
     time_limit: float | None = None,
-    start: Point | None = None,
     progress: bool | None = None,
 ) -> Solution:
     """Solve `model.program` to a certified gap of `tol`.
 
-    `start` need not be feasible. The other arguments and the errors are those of `fit`.
+    The arguments and the errors are those of `fit`.
     """
     tol = as_tol(tol)
     with Watch(tol, time_limit, progress) as watch:
-        return solve_watched(model, tol, watch, start)
+        return solve_watched(model, tol, watch)
 
 
-def solve_watched(model: Model, tol: float, watch: Watch, start: Point | None = None) -> Solution:
+def solve_watched(model: Model, tol: float, watch: Watch) -> Solution:
     """Do `solve`'s work under the caller's own `watch`, which counts the steps."""
     proved = is_proved(model)
     with own_threads():
         model.diagnose()
-        guess = None
-        if start is not None:
-            guess = Candidate(start._replace(alpha=model.program.feasible(start.alpha)))
-        candidates = attempts(method_for(model.space), model, tol, watch, guess)
+        candidates = attempts(method_for(model.space), model, tol, watch, None)
         solution = certified(model, candidates, tol, watch)
     return solution if proved else withdraw_bound(model, solution)
 

@@ -4,7 +4,16 @@ import math
 
 import numpy as np
 import pytest
-from problems import LINE, SOFT, TRIANGLE, assert_close, blobs, extreme, ways_to_state
+from problems import (
+    LINE,
+    SOFT,
+    TRIANGLE,
+    assert_as_expected,
+    assert_close,
+    blobs,
+    extreme,
+    ways_to_state,
+)
 from scipy.stats import special_ortho_group
 
 import svm_cvx as svm
@@ -20,9 +29,7 @@ def test_every_case_through_every_formulation(case):
                 state().solve()
             continue
         solution = state().solve()
-        for field, expected in case.expect.items():
-            size = np.where(np.equal(expected, 0), np.abs(expected).max() or 1, np.abs(expected))
-            assert (np.abs(np.subtract(getattr(solution, field), expected)) <= 1e-6 * size).all()
+        assert_as_expected(solution, case)
 
 
 def test_extreme_tiny_problems_against_rational_arithmetic():

@@ -5,7 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
-from problems import assert_close, blobs, bundled, extreme
+from problems import assert_as_expected, assert_close, blobs, bundled, extreme
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
@@ -68,9 +68,7 @@ def test_every_case(case):
         return
     solution = svm.fit(case.X, case.y, **case.options)
     assert solution.certificate.ok
-    for field, expected in case.expect.items():
-        size = np.where(np.equal(expected, 0), np.abs(expected).max() or 1, np.abs(expected))
-        assert (np.abs(np.subtract(getattr(solution, field), expected)) <= 1e-6 * size).all()
+    assert_as_expected(solution, case)
 
 
 def test_extreme_tiny_problems_against_rational_arithmetic():

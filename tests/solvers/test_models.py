@@ -7,10 +7,8 @@ from problems import assert_close, blobs
 import svm_cvx as svm
 from svm_cvx import formulations
 from svm_cvx.data import labelled_set, regression_set, unlabelled_set
-from svm_cvx.models.base import Model
 from svm_cvx.models.nu import NuClassification, OneClass
 from svm_cvx.models.regression import Regression
-from svm_cvx.program import Point
 from svm_cvx.solvers import solve
 
 pytestmark = pytest.mark.parametrize("kernel", [svm.Linear(), svm.Gaussian(gamma=0.4)], ids=repr)
@@ -66,15 +64,6 @@ def test_enough_rows_to_shrink(kernel):
     one = solve(OneClass(unlabelled_set(X + 4, 1, None, kernel), 0.3), tol=1e-9)
     for solution in nu, one:  # ν lies between the shares of bounded rows and of support vectors
         assert (solution.points().role == "bounded").mean() <= 0.3 <= (solution.alpha > 0).mean()
-
-
-def test_a_start_need_not_be_feasible(kernel):
-    X, y = blobs(4, 800)
-    model = Model(labelled_set(X, y, 1, None, kernel, copy=True))
-    alpha = np.random.default_rng(0).normal(size=800)
-    start = Point(alpha, model.space.expand(model.program.coef(alpha)), np.array([5.0]))
-    cold = solve(model, tol=1e-9)
-    assert solve(model, tol=1e-9, start=start).objective == pytest.approx(cold.objective, rel=2e-9)
 
 
 def test_nu_says_when_repeated_rows_leave_no_classifier(kernel):
