@@ -10,13 +10,16 @@ they are first used.
 """
 
 import importlib
+import sys
 from types import ModuleType
 
 from svm_cvx.audit import certify
-from svm_cvx.audit_estimator import certify_estimator
+from svm_cvx.audit.estimator import certify_estimator
 from svm_cvx.certificate import Certificate
 from svm_cvx.comparison import CrossCheck, compare, cross_check
 from svm_cvx.data import training_set
+from svm_cvx.data.margins import functional_margins, geometric_margins
+from svm_cvx.engine import fit, fit_path
 from svm_cvx.errors import (
     InputError,
     NotPSDError,
@@ -25,7 +28,6 @@ from svm_cvx.errors import (
     SVMError,
     TooLargeError,
 )
-from svm_cvx.formulation import Formulation
 from svm_cvx.formulations import (
     hard_margin_primal,
     kernel_dual,
@@ -33,10 +35,9 @@ from svm_cvx.formulations import (
     soft_margin_primal,
 )
 from svm_cvx.kernels import Gaussian, Laplacian, Linear, Polynomial, Precomputed, Sigmoid
-from svm_cvx.margins import functional_margins, geometric_margins
-from svm_cvx.mercer import mercer_check
+from svm_cvx.kernels.mercer import mercer_check
+from svm_cvx.modelling import Formulation
 from svm_cvx.solution import Solution
-from svm_cvx.solvers import fit, fit_path
 
 __all__ = [
     "Certificate",
@@ -70,6 +71,15 @@ __all__ = [
     "soft_margin_primal",
     "training_set",
 ]
+
+
+# Pickles of 0.1.0 name classes by the modules in which they then stood.
+for _old, _new in {
+    "differences": "comparison.differences",
+    "mercer": "kernels.mercer",
+    "predictors": "solution.predictors",
+}.items():
+    sys.modules[f"svm_cvx.{_old}"] = sys.modules[f"svm_cvx.{_new}"]
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -19,14 +19,17 @@ LAYERS = [
     "__init__ __main__",
     "cli widgets",
     "estimators testing plot",
-    "comparison differences audit audit_estimator",
-    "formulations solvers",
-    "formulation",
-    "typesetting",
-    "models",
-    "program spaces bounds active_set faces separability solution certificate predictors",
-    "data kernels mercer margins datasets exact products distances",
-    "arrays threads tables errors",
+    "comparison audit",
+    "formulations",
+    "modelling",
+    "duality typesetting",
+    "algebra",
+    "engine",
+    "recover",
+    "qp",
+    "certificate solution",
+    "data kernels datasets files",
+    "errors _util",
 ]
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer.split()}
 
@@ -45,15 +48,14 @@ def imports():
 def test_imports_point_down():
     ours = {(part, name.split(".")[1]) for part, name in imports() if name.startswith("svm_cvx.")}
     assert not [(part, used) for part, used in ours if DEPTH[used] < DEPTH[part]]
-    assert not ours & {("solvers", "formulation"), ("solvers", "formulations")}
-    assert ("formulations", "solvers") not in ours
+    assert ("formulations", "engine") not in ours
 
 
 def test_the_certificate_and_the_engine_know_no_cvxpy():
     users = {part for part, name in imports() if name.startswith("cvxpy")}
-    assert "formulation" in users
-    assert not [part for part in users if part == "solvers" or DEPTH[part] >= DEPTH["models"]]
-    assert {part for part, name in imports() if name.startswith("numba")} == {"solvers"}
+    assert "modelling" in users
+    assert not [part for part in users if DEPTH[part] >= DEPTH["engine"] and part != "data"]
+    assert {part for part, name in imports() if name.startswith("numba")} == {"engine"}
 
 
 def test_importing_loads_nothing_heavy():

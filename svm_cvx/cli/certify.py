@@ -10,13 +10,13 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
-from svm_cvx.arrays import Array, Matrix
+from svm_cvx._util.arrays import Array, Matrix
+from svm_cvx._util.tables import listing, report_of
 from svm_cvx.audit import certify
 from svm_cvx.cli.output import print_json
 from svm_cvx.cli.problem import Problem, from_file, reading_options
-from svm_cvx.datasets.vectors import read_vector
 from svm_cvx.errors import InputError
-from svm_cvx.tables import listing
+from svm_cvx.files.vectors import read_vector
 
 
 def certify_command(args: Namespace) -> bool:
@@ -48,7 +48,7 @@ def certify_command(args: Namespace) -> bool:
             "worst_rows": {name: rows[name] for name in lines},
             "worst_lines": lines,
             "notes": [*problem.data.notes, *certificate.notes],
-            "message": certificate._report().title + ".",
+            "message": report_of(certificate).title + ".",
         }
         print_json({"ok": certificate.ok} | problem.facts() | verdict)
     else:

@@ -12,15 +12,15 @@ import numpy as np
 from scipy import sparse
 from tqdm import tqdm
 
+from svm_cvx._util.tables import listing, report_of
 from svm_cvx.cli.problem import Problem
-from svm_cvx.comparison import applicable, compare_each
+from svm_cvx.comparison.check import applicable, compare_each
+from svm_cvx.engine import fit
 from svm_cvx.errors import NotSeparableError, SolveError, TooLargeError
-from svm_cvx.formulation import Formulation
 from svm_cvx.kernels import Linear
-from svm_cvx.mercer import MAX_GRAM_ROWS
+from svm_cvx.kernels.mercer import MAX_GRAM_ROWS
+from svm_cvx.modelling import Formulation
 from svm_cvx.solution import Solution
-from svm_cvx.solvers import fit
-from svm_cvx.tables import listing
 
 # The formulations take up to half a minute at these sizes: the order of the dense matrix that
 # the solver factorises, and the labels and nonzero entries of a linear problem.
@@ -79,7 +79,7 @@ def _by_formulations(problem: Problem, rtol: float, solver: str) -> Outcome:
             for name, s in check.solutions.items()
         },
         "differences": {name: d._asdict() for name, d in check.differences.items()},
-        "message": " ".join([check._report().title + ".", *check.failures.values()]),
+        "message": " ".join([report_of(check).title + ".", *check.failures.values()]),
     }
     text = "\n\n".join(map(repr, [check, *(_in_full(problem, s) for s in solutions[:1])]))
     return Outcome(check.ok, text, fields, solutions[0] if solutions else None)
@@ -118,7 +118,7 @@ def _by_fit(problem: Problem, rtol: float) -> Outcome:
         solution = error.solution  # short of fit's own tolerance, it may still meet the caller's
     certificate = replace(solution.certificate, rtol=rtol)
     solution = replace(solution, certificate=certificate)
-    fields = _answer(problem, [solution]) | {"message": certificate._report().title + "."}
+    fields = _answer(problem, [solution]) | {"message": report_of(certificate).title + "."}
     text = f"{certificate!r}\n\n{_in_full(problem, solution)!r}"
     return Outcome(certificate.ok, text, fields, solution)
 

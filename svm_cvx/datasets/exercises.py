@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
-from svm_cvx.arrays import as_number
+from svm_cvx._util.arrays import as_number
+from svm_cvx._util.tables import Report, Reported
+from svm_cvx.datasets.exact import exact_optimum
 from svm_cvx.datasets.toy import generator
 from svm_cvx.errors import InputError
-from svm_cvx.exact import exact_optimum
-from svm_cvx.tables import Report, Reported
 
 _LARGEST_DENOMINATOR = 6  # of w and b, for arithmetic on paper
 _DRAWS = 300

@@ -13,14 +13,14 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from svm_cvx.arrays import Array, ArrayLike, Indices, Matrix, as_matrix, as_number
+from svm_cvx._util.arrays import Array, ArrayLike, Indices, Matrix, as_matrix, as_number
 from svm_cvx.certificate import Certificate
+from svm_cvx.engine.driver import as_tol
 from svm_cvx.errors import InputError
 from svm_cvx.estimators.solving import Fitted, Recipe
 from svm_cvx.kernels import KernelLike, Precomputed
 from svm_cvx.kernels.by_name import kernel_by_name
 from svm_cvx.solution import Solution
-from svm_cvx.solvers.driver import as_tol
 
 
 class BaseSVM(BaseEstimator):  # type: ignore[misc]

@@ -11,15 +11,15 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
-from svm_cvx.arrays import Array, ArrayLike, Indices, as_vector
-from svm_cvx.data import as_weights
+from svm_cvx._util.arrays import Array, ArrayLike, Indices, as_vector
+from svm_cvx.data.training import as_weights
 from svm_cvx.errors import InputError
 from svm_cvx.estimators.base import BaseSVM
 from svm_cvx.estimators.pairs import fit_pairs, libsvm_layout, pairs_of, tally
-from svm_cvx.formulation import Formulation
 from svm_cvx.kernels import KernelLike
-from svm_cvx.models.base import Model
-from svm_cvx.models.nu import NuClassification
+from svm_cvx.modelling import Formulation
+from svm_cvx.qp.models.base import Model
+from svm_cvx.qp.models.nu import NuClassification
 
 
 class _Classifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]

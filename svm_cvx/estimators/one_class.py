@@ -8,12 +8,12 @@ from typing import Self
 import numpy as np
 from sklearn.base import OutlierMixin
 
-from svm_cvx.arrays import Array, ArrayLike, Indices
-from svm_cvx.data import as_weights
+from svm_cvx._util.arrays import Array, ArrayLike, Indices
+from svm_cvx.data.training import as_weights
 from svm_cvx.estimators.base import BaseSVM
-from svm_cvx.formulation import Formulation
 from svm_cvx.kernels import KernelLike
-from svm_cvx.models.nu import OneClass
+from svm_cvx.modelling import Formulation
+from svm_cvx.qp.models.nu import OneClass
 
 
 class OneClassSVM(OutlierMixin, BaseSVM):  # type: ignore[misc]

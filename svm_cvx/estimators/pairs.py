@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.parallel import Parallel, delayed
 
-from svm_cvx.arrays import Array, Indices, Matrix
+from svm_cvx._util.arrays import Array, Indices, Matrix
 from svm_cvx.errors import NotPSDError, NotSeparableError, SVMError
 from svm_cvx.estimators.solving import Fitted, Recipe
 from svm_cvx.kernels import Precomputed

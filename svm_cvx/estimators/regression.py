@@ -7,12 +7,12 @@ from typing import Self
 
 from sklearn.base import RegressorMixin
 
-from svm_cvx.arrays import Array, ArrayLike
-from svm_cvx.data import as_weights
+from svm_cvx._util.arrays import Array, ArrayLike
+from svm_cvx.data.training import as_weights
 from svm_cvx.estimators.base import BaseSVM
-from svm_cvx.formulation import Formulation
 from svm_cvx.kernels import KernelLike
-from svm_cvx.models.regression import Regression
+from svm_cvx.modelling import Formulation
+from svm_cvx.qp.models.regression import Regression
 
 
 class SVR(RegressorMixin, BaseSVM):  # type: ignore[misc]

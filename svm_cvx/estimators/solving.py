@@ -7,15 +7,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from svm_cvx.arrays import Array, Matrix
-from svm_cvx.data import labelled_set, regression_set, unlabelled_set
+from svm_cvx._util.arrays import Array, Matrix
+from svm_cvx.data.training import labelled_set, regression_set, unlabelled_set
+from svm_cvx.engine.driver import solve_watched
+from svm_cvx.engine.watch import Watch
 from svm_cvx.errors import InputError, SolveError
-from svm_cvx.formulation import Formulation
 from svm_cvx.kernels import Kernel, Linear
-from svm_cvx.models.base import Model
+from svm_cvx.modelling import Formulation
+from svm_cvx.qp.models.base import Model
 from svm_cvx.solution import Solution
-from svm_cvx.solvers.driver import solve_watched
-from svm_cvx.solvers.watch import Watch
 
 # The estimators' defaults. A formulation may lack an argument that was left at its default.
 _DEFAULTS = {"C": 1.0, "nu": 0.5, "epsilon": 0.1}

@@ -7,12 +7,12 @@ import math
 import cvxpy as cp
 import numpy as np
 
-from svm_cvx.arrays import Array, ArrayLike
+from svm_cvx._util.arrays import Array, ArrayLike
 from svm_cvx.data import TrainingSet, training_set
-from svm_cvx.formulation import Formulation, Standard, Statement
 from svm_cvx.formulations.terms import squared_norm
 from svm_cvx.kernels import KernelLike, Linear
-from svm_cvx.models.hulls import Hulls
+from svm_cvx.modelling import Formulation, Standard, Statement
+from svm_cvx.qp.models.hulls import Hulls
 from svm_cvx.typesetting import Blackboard, Row
 
 

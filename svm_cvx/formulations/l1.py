@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import cvxpy as cp
 
-from svm_cvx.arrays import ArrayLike
+from svm_cvx._util.arrays import ArrayLike
 from svm_cvx.data import TrainingSet, training_set
-from svm_cvx.formulation import Formulation, Standard, Statement
-from svm_cvx.models.l1 import L1
+from svm_cvx.modelling import Formulation, Standard, Statement
+from svm_cvx.qp.models.l1 import L1
 from svm_cvx.typesetting import Blackboard, Row
 
 

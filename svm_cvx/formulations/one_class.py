@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import cvxpy as cp
 
-from svm_cvx.arrays import ArrayLike
-from svm_cvx.data import TrainingSet, unlabelled_set
-from svm_cvx.formulation import Formulation, Standard, Statement
+from svm_cvx._util.arrays import ArrayLike
+from svm_cvx.data.training import TrainingSet, unlabelled_set
 from svm_cvx.formulations.terms import squared_norm, weight_vector
 from svm_cvx.kernels import KernelLike, Linear
-from svm_cvx.models.nu import OneClass
+from svm_cvx.modelling import Formulation, Standard, Statement
+from svm_cvx.qp.models.nu import OneClass
 from svm_cvx.typesetting import Blackboard, Row
 
 

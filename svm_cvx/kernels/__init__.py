@@ -1,4 +1,4 @@
-"""Kernels K(x, z) = φ(x)ᵀφ(z). Their underscored methods are for this package alone."""
+"""Kernels K(x, z) = φ(x)ᵀφ(z)."""
 
 from svm_cvx.kernels.base import Kernel, KernelLike, Precomputed, as_kernel, finite
 from svm_cvx.kernels.standard import Gaussian, Laplacian, Linear, Polynomial, Sigmoid

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from svm_cvx.arrays import (
+from svm_cvx._util.arrays import (
     MAX_ENTRIES,
     Array,
     ArrayLike,
@@ -25,7 +25,11 @@ Block: TypeAlias = Callable[[Matrix], Array]
 
 
 class Kernel:
-    """What all kernels share: `kernel(X, Z)`, `feature_map(X)`, `+` and `*`."""
+    """What all kernels share: `kernel(X, Z)`, `feature_map(X)`, `+` and `*`.
+
+    A subclass overrides the underscored methods. The rest of the package reaches them through the
+    functions at the end of this module, which say what each must do.
+    """
 
     __array_ufunc__ = None  # so that np.float64(2) * kernel reaches __rmul__
 
@@ -67,18 +71,12 @@ class Kernel:
     __rmul__ = __mul__
 
     def _against(self, Z: Matrix) -> Block:
-        """Return X ↦ K(X, Z) for validated rows, with the work on `Z` done once."""
         raise NotImplementedError
 
     def _centred(self, X: Matrix) -> Kernel:
-        """Return K(x, z) − h(x) − h(z) for an h that saves digits on `X`.
-
-        The dual cannot tell the two apart, since Σαᵢyᵢ = 0. Only b changes, by `_drift`.
-        """
         return self
 
     def _drift(self, X: Matrix) -> Array:
-        """Return the h, up to a constant, that `_centred` took out to make this kernel."""
         return np.zeros(X.shape[0])
 
     def _width(self, n_features: int) -> int | None:
@@ -90,12 +88,10 @@ class Kernel:
 
     @property
     def _psd(self) -> bool:
-        """Whether a theorem makes every Gram matrix positive semidefinite."""
         return False
 
     @property
     def _universal(self) -> bool:
-        """Whether a theorem makes any distinct points separable."""
         return False
 
 
@@ -245,6 +241,34 @@ def as_kernel(kernel: KernelLike) -> Kernel:
             "Gaussian(sigma=1.0), or a callable (X, Z) -> matrix."
         )
     return Function(kernel)
+
+
+def kernel_against(kernel: Kernel, Z: Matrix) -> Block:
+    """Return the function X ↦ K(X, Z) for validated rows, with the work on `Z` done once."""
+    return kernel._against(Z)
+
+
+def centred_kernel(kernel: Kernel, X: Matrix) -> Kernel:
+    """Return K(x, z) − h(x) − h(z), for a function h chosen to save digits on `X`.
+
+    The dual cannot tell the two kernels apart, since Σαᵢyᵢ = 0. Only b changes.
+    """
+    return kernel._centred(X)
+
+
+def centring_term(kernel: Kernel, X: Matrix) -> Array:
+    """Return h(x), up to a constant, for a kernel that `centred_kernel` made."""
+    return kernel._drift(X)
+
+
+def is_psd(kernel: Kernel) -> bool:
+    """Return whether a theorem makes every Gram matrix positive semidefinite."""
+    return kernel._psd
+
+
+def is_universal(kernel: Kernel) -> bool:
+    """Return whether a theorem makes any distinct points separable."""
+    return kernel._universal
 
 
 def finite(values: Array, kernel: Kernel) -> Array:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy import sparse
 
-from svm_cvx.arrays import Array, Matrix
+from svm_cvx._util.arrays import Array, Matrix
 from svm_cvx.errors import InputError
 from svm_cvx.kernels.base import Kernel, KernelLike, Precomputed, as_kernel
 from svm_cvx.kernels.standard import Gaussian, Linear, Polynomial, Sigmoid

@@ -9,7 +9,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from svm_cvx.arrays import (
+from svm_cvx._util.arrays import (
     Array,
     Matrix,
     as_number,
@@ -19,9 +19,9 @@ from svm_cvx.arrays import (
     squared_norms,
     subtract,
 )
-from svm_cvx.distances import GaussianExponents, by_differences, inner_products
 from svm_cvx.errors import InputError
 from svm_cvx.kernels.base import Block, Kernel, all_products
+from svm_cvx.kernels.distances import GaussianExponents, by_differences, inner_products
 
 # When every exponent is below this, exp keeps too few digits of K − 1, and we use expm1.
 _NEARLY_CONSTANT = 0.05
@@ -87,19 +87,20 @@ class Polynomial(Kernel):
             features = all_products(features, base)
         return features
 
-    def _monomials(self, X: Array) -> Array:
-        """Return the shortest feature map, in which equal products are merged."""
-        base = self._base(X)
-        columns = []
-        for factors in combinations_with_replacement(range(base.shape[1]), self.degree):
-            repeats = math.prod(map(math.factorial, Counter(factors).values()))
-            orderings = math.factorial(self.degree) // repeats
-            columns.append(math.sqrt(orderings) * base[:, factors].prod(axis=1))
-        return np.column_stack(columns)
-
     def _base(self, X: Array) -> Array:
         constant = [np.full(len(X), math.sqrt(self.coef0))] if self.coef0 else []
         return np.column_stack([math.sqrt(self.gamma) * X, *constant])
+
+
+def monomials(kernel: Polynomial, X: Array) -> Array:
+    """Return the shortest feature map, in which equal products are merged."""
+    base = kernel._base(X)
+    columns = []
+    for factors in combinations_with_replacement(range(base.shape[1]), kernel.degree):
+        repeats = math.prod(map(math.factorial, Counter(factors).values()))
+        orderings = math.factorial(kernel.degree) // repeats
+        columns.append(math.sqrt(orderings) * base[:, factors].prod(axis=1))
+    return np.column_stack(columns)
 
 
 @dataclass(frozen=True, init=False)

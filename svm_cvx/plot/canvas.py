@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import ScaledTranslation
 
-from svm_cvx.arrays import Array
+from svm_cvx._util.arrays import Array
 from svm_cvx.errors import InputError
 from svm_cvx.solution import Solution
 

@@ -14,13 +14,14 @@ from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
 from scipy.spatial import KDTree
 
-from svm_cvx.arrays import Array
+from svm_cvx._util.arrays import Array
 from svm_cvx.errors import InputError
 from svm_cvx.kernels import Precomputed
 from svm_cvx.plot import canvas
 from svm_cvx.plot.canvas import CLASS_STYLE, GREEN, GREY, INK
 from svm_cvx.plot.marks import draw_rows, row_keys, sides, slack_key
 from svm_cvx.solution import Solution
+from svm_cvx.solution.solution import training_of
 
 _TINTS = ("#FBEBDF", "#FEF7F2", "#F2F8FB", "#DFEDF6")  # f < −1, −1 to 0, 0 to 1, f > 1
 _BOUNDARY_LINE: Final = (INK, 2.0, "-", "boundary, f = 0")
@@ -52,7 +53,7 @@ def boundary(solution: Solution, *, ax: Axes | None = None) -> Axes:
     'x₁'
     """
     X = _rows(solution, "plot.boundary", 2)
-    training = solution._training
+    training = training_of(solution)
     if training.task == "regression":
         raise InputError("A regression has no boundary. Use plot.tube or plot.staircase.")
     ax = canvas.axes(ax)
@@ -81,7 +82,7 @@ def tube(solution: Solution, *, ax: Axes | None = None) -> Axes:
     >>> tube(line).get_title()
     '2 support vectors of 3 rows, ε = 0.5'
     """
-    training = canvas.solved(solution)._training
+    training = training_of(canvas.solved(solution))
     if training.task != "regression":
         raise InputError("plot.tube draws a regression. For this solution use plot.boundary.")
     x, epsilon = _rows(solution, "plot.tube", 1)[:, 0], training.epsilon
@@ -116,7 +117,7 @@ def primal_dual(
     ['Primal: minimum 0.625', 'Dual: maximum 0.625']
     """
     X = _rows(primal, "plot.primal_dual", 1 if _is_regression(primal) else 2)
-    if not np.array_equal(primal._training.y, canvas.solved(dual)._training.y):
+    if not np.array_equal(training_of(primal).y, training_of(canvas.solved(dual)).y):
         raise InputError("The two solutions were trained on different rows.")
     left, right = canvas.panels(ax, 2, (10.4, 5.0))
     (tube if _is_regression(primal) else boundary)(primal, ax=left)
@@ -124,7 +125,7 @@ def primal_dual(
     right.vlines(rows, 0, alpha, [CLASS_STYLE[sign][0] for sign in sides(dual)], linewidth=1)
     draw_rows(right, dual, np.column_stack([rows, alpha]), sized=False)
     keys = row_keys(dual)
-    upper = np.unique(dual._training.upper)
+    upper = np.unique(training_of(dual).upper)
     if len(upper) == 1 and upper[0] <= 2 * alpha.max():
         keys.append(right.axhline(upper[0], color=GREY, linestyle=":", label="bound on α"))
     if len(dual.support) <= 8:  # more numbers than this would cover one another
@@ -147,7 +148,7 @@ def draw_plane(ax: Axes, solution: Solution, X: Array, resolution: int = 200) ->
     xs, ys = np.linspace(*ax.get_xlim(), resolution), np.linspace(*ax.get_ylim(), resolution)
     grid = np.stack(np.meshgrid(xs, ys), axis=-1)
     f = solution.decision_function(grid.reshape(-1, 2)).reshape(resolution, resolution)
-    two_sided = solution._training.task == "classification"
+    two_sided = training_of(solution).task == "classification"
     far = 2 + float(np.abs(f).max())
     if two_sided:
         ax.contourf(xs, ys, f, [-far, -1, 0, 1, far], colors=_TINTS, zorder=0)
@@ -173,7 +174,9 @@ def draw_plane(ax: Axes, solution: Solution, X: Array, resolution: int = 200) ->
         if solution.w is None and (rows := short & (target == level)).any():
             ends[rows] = curve[KDTree(curve).query(X[rows])[1]]
     if solution.w is not None and varies:
-        ends = X + np.outer(target - solution._training.f, solution.w / (solution.w @ solution.w))
+        ends = X + np.outer(
+            target - training_of(solution).f, solution.w / (solution.w @ solution.w)
+        )
     short &= np.isfinite(ends[:, 0])
     draw_rows(ax, solution, X)
     return [*keys.values(), *_draw_slack(ax, X[short], ends[short])]
@@ -184,25 +187,25 @@ def _draw_line(ax: Axes, solution: Solution, X: Array) -> list[Artist]:
     short = _shortfall(solution)[1]
     curve = _graph(ax, solution, X[:, 0])[2]
     keys: list[Artist] = [curve, ax.axhline(0, color=GREY, linewidth=1, label="f = 0")]
-    if solution._training.task == "classification":
+    if training_of(solution).task == "classification":
         ax.axhline(-1, color=GREY, linestyle="--", linewidth=1)
         keys.append(ax.axhline(1, color=GREY, linestyle="--", linewidth=1, label="f = ±1"))
     at = _positions(solution, X)
     draw_rows(ax, solution, at)
     ax.set_ylabel("f(x)")
-    return keys + _draw_slack(ax, at[short], np.column_stack([X, solution._training.f])[short])
+    return keys + _draw_slack(ax, at[short], np.column_stack([X, training_of(solution).f])[short])
 
 
 def _graph(ax: Axes, solution: Solution, x: Array) -> tuple[Array, Array, Artist]:
     grid = np.linspace(*canvas.limits(x, 0.05), 400)
     f = solution.decision_function(grid[:, None])
-    ax.set(xlim=grid[[0, -1]], xlabel=canvas.feature_names(solution._training.columns, 1)[0])
+    ax.set(xlim=grid[[0, -1]], xlabel=canvas.feature_names(training_of(solution).columns, 1)[0])
     return grid, f, ax.plot(grid, f, color=INK, linewidth=2, label="f(x)")[0]
 
 
 def _shortfall(solution: Solution) -> tuple[Array, np.ndarray]:
     """Return the value that f should reach at each row, and whether it falls short."""
-    training = solution._training
+    training = training_of(solution)
     target = training.y * (training.task == "classification")
     unit = 1 if training.task == "classification" else np.abs(training.f).max()
     return target, (training.y * (target - training.f) > _VISIBLE * unit) & (training.upper > 0)
@@ -211,7 +214,7 @@ def _shortfall(solution: Solution) -> tuple[Array, np.ndarray]:
 def _positions(solution: Solution, X: Array) -> Array:
     if X.shape[1] == 2:
         return X
-    training = solution._training
+    training = training_of(solution)
     return np.column_stack([X, training.y * (training.task != "one-class")])
 
 
@@ -226,11 +229,11 @@ def _draw_slack(ax: Axes, starts: Array, ends: Array) -> list[Artist]:
 
 
 def _is_regression(solution: Solution) -> bool:
-    return canvas.solved(solution)._training.task == "regression"
+    return training_of(canvas.solved(solution)).task == "regression"
 
 
 def _rows(solution: Solution, figure: str, most: int) -> Array:
-    training = canvas.solved(solution)._training
+    training = training_of(canvas.solved(solution))
     if training.X is None or training.n_features > most:
         given = f"{training.n_features} features"
         if isinstance(solution.kernel, Precomputed):

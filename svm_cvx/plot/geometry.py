@@ -7,8 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.patches import Patch
 
-from svm_cvx.arrays import Array, ArrayLike, dense
+from svm_cvx._util.arrays import Array, ArrayLike, dense
 from svm_cvx.data import TrainingSet, training_set
+from svm_cvx.data.training import feature_names
 from svm_cvx.errors import NotSeparableError
 from svm_cvx.formulations import hull_dual, nu_dual
 from svm_cvx.plot import canvas
@@ -48,7 +49,7 @@ def hulls(X: ArrayLike, y: ArrayLike, *, nu: float | None = None, ax: Axes | Non
         solution, shared = None, error.point
 
     ax = canvas.axes(ax)
-    canvas.frame(ax, rows, data._columns)
+    canvas.frame(ax, rows, feature_names(data))
     draw_classes(ax, rows, data.y, data.classes)
     for sign, (colour, _) in CLASS_STYLE.items():
         members = rows[data.y == sign]

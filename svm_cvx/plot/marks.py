@@ -13,9 +13,10 @@ from matplotlib.lines import Line2D
 from matplotlib.path import Path
 from matplotlib.transforms import Affine2D, IdentityTransform
 
-from svm_cvx.arrays import Array
+from svm_cvx._util.arrays import Array
 from svm_cvx.plot.canvas import CLASS_STYLE, GREEN, GREY, INK, class_names
 from svm_cvx.solution import Solution
+from svm_cvx.solution.solution import roles_of, training_of
 
 _ROLE_NAMES = {
     "inactive": "α = 0",
@@ -44,13 +45,13 @@ def _look(role: str, colour: str) -> tuple[Any, Any]:
 
 def sides(solution: Solution) -> Array:
     """Return the class of each row. Models without classes draw every row alike."""
-    training = solution._training
+    training = training_of(solution)
     return training.y if training.task == "classification" else np.ones(len(training.y))
 
 
 def draw_rows(ax: Axes, solution: Solution, at: Array, *, sized: bool = True) -> None:
     """Draw row i at `at[i]`. With `sized`, a support vector's area grows with its α."""
-    roles, signs = solution._roles(), sides(solution)
+    roles, signs = roles_of(solution), sides(solution)
     alpha = np.nan_to_num(solution.alpha)
     crowd = min(1.0, max(0.15, np.sqrt(60 / len(alpha))))
     extra = 120 * alpha / (alpha.max() or 1) if sized else 20 * (alpha > 0)
@@ -102,11 +103,11 @@ def slack_key() -> Artist:
 
 def row_keys(solution: Solution) -> list[Artist]:
     """Return the legend entries for the classes and the roles that occur."""
-    training = solution._training
+    training = training_of(solution)
     keys = class_keys(solution.classes) if training.task == "classification" else []
     if np.isnan(solution.alpha).any():
         return keys
-    present = set(solution._roles()) - ({"inactive"} if keys else set())
+    present = set(roles_of(solution)) - ({"inactive"} if keys else set())
     colour, boxed = GREY if keys else CLASS_STYLE[1][0], bool(np.isfinite(training.upper).all())
     return keys + [role_key(role, colour, boxed=boxed) for role in _ROLE_NAMES if role in present]
 

@@ -7,12 +7,13 @@ import math
 import numpy as np
 from matplotlib.axes import Axes
 
-from svm_cvx.arrays import Array
+from svm_cvx._util.arrays import Array
 from svm_cvx.errors import InputError
 from svm_cvx.plot import canvas
 from svm_cvx.plot.canvas import BLUE, GREEN, GREY, INK, ORANGE
 from svm_cvx.plot.marks import draw_rows, row_keys
 from svm_cvx.solution import Solution
+from svm_cvx.solution.solution import training_of
 
 _MOST_BARS = 40
 
@@ -32,7 +33,7 @@ def staircase(solution: Solution, *, ax: Axes | None = None) -> Axes:
     >>> staircase(solution).get_xlabel()
     'functional margin y·f(x)'
     """
-    training = canvas.solved(solution)._training
+    training = training_of(canvas.solved(solution))
     if np.isnan(solution.alpha).any() or np.isnan(training.f).any():
         raise InputError(
             "The staircase needs α and f. Name a variable alpha or a constraint margin, and a "
@@ -100,7 +101,7 @@ def intercept(solution: Solution, *, ax: Axes | None = None) -> Axes:
     >>> intercept(svm.kernel_dual([[-1], [1]], [-1, 1], C=0.25).solve()).get_title()
     'Every b in [-0.5, 0.5] is optimal'
     """
-    training = canvas.solved(solution)._training
+    training = training_of(canvas.solved(solution))
     regulariser = 0.5 / solution.margin**2
     if not (
         training.task == "classification"
@@ -158,7 +159,7 @@ def weights(solution: Solution, *, ax: Axes | None = None) -> Axes:
     size = np.abs(w)
     zero = size <= 1e-8 * size.max()  # a variant's zeros carry its solver's noise
     shown = np.sort(np.argsort(-size, kind="stable")[:_MOST_BARS])
-    names = canvas.feature_names(solution._training.columns, len(w))
+    names = canvas.feature_names(training_of(solution).columns, len(w))
     ax = canvas.axes(ax)
     places = np.arange(len(shown))
     ax.barh(places, w[shown], color=BLUE, label="weight")

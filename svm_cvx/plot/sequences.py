@@ -9,13 +9,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from svm_cvx.arrays import EPS, ArrayLike, as_vector
+from svm_cvx._util.arrays import EPS, ArrayLike, as_vector
 from svm_cvx.certificate import Certificate
 from svm_cvx.errors import InputError
 from svm_cvx.plot import canvas
 from svm_cvx.plot.canvas import BLUE, CLASS_STYLE, GREY, INK, ORANGE
 from svm_cvx.plot.marks import sides
 from svm_cvx.solution import Solution
+from svm_cvx.solution.solution import training_of
 
 _MOST_CURVES = 200
 
@@ -45,7 +46,7 @@ def path(
     C = as_vector(Cs, "Cs", len(found), "solution")
     if len(found) < 2 or C.min() <= 0:
         raise InputError("plot.path needs two or more solutions, each for a positive, finite C.")
-    if not all(np.array_equal(s._training.y, found[0]._training.y) for s in found):
+    if not all(np.array_equal(training_of(s).y, training_of(found[0]).y) for s in found):
         raise InputError("The solutions were trained on different rows.")
     found, C = [found[k] for k in np.argsort(C)], np.sort(C)
     left, middle, right = canvas.panels(ax, 3, (11.0, 4.0))
@@ -54,7 +55,7 @@ def path(
     rows = np.flatnonzero((alpha > 0).any(axis=0))
     rows = rows[:: 1 + len(rows) // (_MOST_CURVES + 1)]
     names = {1: "one row"}
-    if found[0]._training.task == "classification":
+    if training_of(found[0]).task == "classification":
         names = canvas.class_names(found[0].classes)
     keys = left.plot(C, C, color=GREY, linewidth=5, alpha=0.4, label="α = C")
     for sign, name in names.items():

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from svm_cvx.arrays import ArrayLike
+from svm_cvx._util.arrays import ArrayLike
 from svm_cvx.audit import certify
 from svm_cvx.certificate import DEFAULT_RTOL, Certificate
 from svm_cvx.comparison import CrossCheck, compare
-from svm_cvx.formulation import Formulation
+from svm_cvx.modelling import Formulation
 
 
 def assert_optimal(X: ArrayLike, y: ArrayLike, **answer: Any) -> Certificate:

@@ -10,13 +10,13 @@ from typing import Literal, NamedTuple
 import cvxpy as cp
 import numpy as np
 
-from svm_cvx.arrays import Array, ArrayLike, as_number, as_vector
+from svm_cvx._util.arrays import Array, ArrayLike, as_number, as_vector
+from svm_cvx._util.tables import Report, Reported, listing
 from svm_cvx.certificate import DEFAULT_RTOL
 from svm_cvx.errors import InputError, SVMError
-from svm_cvx.formulation import Formulation, Statement
-from svm_cvx.formulation.running import Raw, run
-from svm_cvx.formulation.variants import TIGHTER
-from svm_cvx.tables import Report, Reported, listing
+from svm_cvx.modelling import Formulation, Statement
+from svm_cvx.modelling.running import Raw, run
+from svm_cvx.modelling.variants import TIGHTER
 
 Builder = Callable[[Array, Array], Formulation | cp.Problem]
 Formula = Callable[[Array, Array, dict[str, Array]], ArrayLike]

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from svm_cvx.arrays import Array
+from svm_cvx._util.arrays import Array
 from svm_cvx.errors import InputError, NotPSDError, NotSeparableError, SVMError
 from svm_cvx.kernels import Gaussian, Kernel, Linear, Polynomial
 

@@ -10,15 +10,16 @@ import ipywidgets
 import numpy as np
 from matplotlib.backend_bases import MouseButton
 
-from svm_cvx.arrays import Array, ArrayLike, dense
+from svm_cvx._util.arrays import Array, ArrayLike, dense
+from svm_cvx._util.tables import Report
 from svm_cvx.data import training_set
+from svm_cvx.data.training import feature_names
 from svm_cvx.datasets import overlapping
 from svm_cvx.errors import InputError, NotSeparableError, SVMError, TooLargeError
 from svm_cvx.formulations import kernel_dual
 from svm_cvx.kernels import Gaussian, Kernel, Laplacian, Linear, Polynomial
 from svm_cvx.plot import canvas
 from svm_cvx.solution import Solution
-from svm_cvx.tables import Report
 from svm_cvx.widgets.scene import Scene
 from svm_cvx.widgets.screen import Screen
 
@@ -70,7 +71,7 @@ class Explorer:
         self._dragged: int | None = None
         self._frame_due = self._behind = False
 
-        self._scene = Scene(self._X, self._classes, data._columns)
+        self._scene = Scene(self._X, self._classes, feature_names(data))
         self._canvas = Screen(self._scene, self._asked)
         self._canvas.mpl_connect("button_press_event", self._press)
         self._canvas.mpl_connect("motion_notify_event", self._move)

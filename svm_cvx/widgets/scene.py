@@ -10,12 +10,13 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 
-from svm_cvx.arrays import Array
+from svm_cvx._util.arrays import Array
 from svm_cvx.plot import canvas
 from svm_cvx.plot.canvas import GREEN, GREY, INK
 from svm_cvx.plot.decision import draw_plane
 from svm_cvx.plot.marks import class_keys, draw_classes, draw_rows, role_key, slack_key
 from svm_cvx.solution import Solution
+from svm_cvx.solution.solution import training_of
 
 _RESOLUTION = 70  # grid points a side
 _MARGINS = (-2.0, 4.0)  # the staircase's view. A row beyond it is drawn at the edge.
@@ -45,7 +46,7 @@ class Scene:
         self._clear()
         draw_plane(self.plane, solution, X, _RESOLUTION)
         hard = math.isinf(C)
-        margins = np.clip(solution._training.y * solution._training.f, *_MARGINS)
+        margins = np.clip(training_of(solution).y * training_of(solution).f, *_MARGINS)
         share = solution.alpha / (solution.alpha.max() if hard else C)
         guide = np.array([(_MARGINS[0], 1), (1, 1), (1, 0), (_MARGINS[1], 0)][hard:])
         self.stairs.plot(*guide.T, color=GREY)

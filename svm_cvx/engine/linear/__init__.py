@@ -1,0 +1,1 @@
+"""The method for explicit features: an augmented Lagrangian, solved by Newton steps."""

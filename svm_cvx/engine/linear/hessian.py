@@ -1,0 +1,134 @@
+"""The Newton system of the linear method, solved in whichever space is smaller.
+
+With A the free rows, each followed by the indicator of its group, the matrix is D + σAᵀA, where
+D is 1 for each feature and 0 for each offset. With few features we keep AᵀA up to date and
+factorise. With few free rows we factorise their Gram matrix. With neither, conjugate gradients.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import linalg, sparse
+from scipy.sparse.linalg import LinearOperator, cg
+
+from svm_cvx._util.arrays import EPS, Array, Indices, Matrix, dense, squared_norms
+
+_MAX_FACTORISED = 2000
+_NARROW = 100  # this many features factorise in no time, however few rows are free
+
+# Conjugate gradients stop at this relative residual. The next Newton step mends what is left.
+_CG_RESIDUAL, _CG_STEPS = 1e-3, 500
+
+_ENTRIES_AT_ONCE = 2**18
+_SPARSE_STEPS = 16  # times as many rows at once, if they are likely to stay sparse
+
+# SciPy's AᵀA costs this many BLAS products for a call, and for each pair of entries in a row.
+_PER_CALL, _PER_PAIR = 1e7, 150
+
+
+class Hessian:
+    """Solves the system for the variables of one program, as its free set changes."""
+
+    def __init__(self, X: Matrix, rows: Indices, group: Indices, n_groups: int) -> None:
+        self.X, self.rows, self.group, self.n_groups = X, rows, group, n_groups
+        self.width = X.shape[1]
+        self.counted = np.zeros(len(rows), dtype=bool)  # the variables in `gram`
+        self.gram: Array | None = None
+        self.updates = 0
+
+    def solve(self, free: Indices, sigma: float, rhs: Array, flat: Callable[[], float]) -> Array:
+        """Return (D + σAᵀA)⁻¹·rhs. `flat` gives D for an offset whose group has no free row."""
+        empty = np.bincount(self.group[free], minlength=self.n_groups) == 0
+        offsets = empty * (flat() if empty.any() else 0.0)
+        if self.width <= min(_MAX_FACTORISED, max(2 * len(free), _NARROW)):
+            D = np.append(np.ones(self.width), offsets)
+            return _solve_definite(sigma * self._updated_gram(free), D, rhs)
+        method = _by_rows if len(free) <= _MAX_FACTORISED else _by_iteration
+        return method(self.X[self.rows[free]], self._indicators(free), sigma, offsets, rhs)
+
+    def _updated_gram(self, free: Indices) -> Array:
+        wanted = np.zeros(len(self.rows), dtype=bool)
+        wanted[free] = True
+        changed = np.flatnonzero(wanted != self.counted)
+        self.updates += len(changed)
+        # Starting afresh now and then also sheds the rounding that subtraction leaves behind.
+        if self.gram is None or len(changed) > len(free) / 2 or self.updates > 4 * len(free):
+            self.gram, self.updates = self._gram(free, len(free)), 0
+        else:
+            entering = changed[wanted[changed]]
+            self.gram += self._gram(np.append(entering, changed[~wanted[changed]]), len(entering))
+        self.counted = wanted
+        return self.gram
+
+    def _gram(self, j: Indices, n_added: int) -> Array:
+        """Return AᵀA for the first `n_added` of the variables `j`, less that for the others."""
+        d, gram = self.width, np.zeros((self.width + self.n_groups,) * 2)
+        step = max(_ENTRIES_AT_ONCE // d, 4 * d)
+        if sparse.issparse(self.X) and 2 * _PER_PAIR * (self.X.nnz / self.X.shape[0]) ** 2 < d * d:
+            step *= _SPARSE_STEPS
+        for first in range(0, len(j), step):
+            part, cut = j[first : first + step], max(n_added - first, 0)
+            A, E = self.X[self.rows[part]], self._indicators(part)
+            sign = np.where(np.arange(len(part)) < cut, 1.0, -1.0)
+            if sparse.issparse(A) and _sparse_cost(A) < len(part) * d * d:
+                signed = A.copy()
+                signed.data[A.indptr[min(cut, len(part))] :] *= -1
+                gram[:d, :d] += (A.T @ signed).toarray()
+            else:
+                A = dense(A)
+                for rows, update in (A[:cut], np.add), (A[cut:], np.subtract):
+                    if len(rows):
+                        update(gram[:d, :d], rows.T @ rows, out=gram[:d, :d])
+            gram[:d, d:] += A.T @ (sign[:, None] * E)
+            gram[d:, d:] += np.diag(sign @ E)
+        gram[d:, :d] = gram[:d, d:].T
+        return gram
+
+    def _indicators(self, j: Indices) -> Array:
+        member: NDArray[np.bool_] = self.group[j, None] == np.arange(self.n_groups)
+        return member.astype(np.float64)
+
+
+def _sparse_cost(A: Matrix) -> float:
+    """Return what SciPy's AᵀA costs, in BLAS products."""
+    return _PER_CALL + _PER_PAIR * float(A.nnz) ** 2 / int(A.shape[0])
+
+
+def _by_rows(A: Matrix, E: Array, sigma: float, offsets: Array, rhs: Array) -> Array:
+    """With v = σ(A·dw + E·db): dw = r − Aᵀv, (AAᵀ + I/σ)v = Ar + E·db, and Eᵀv = r_b."""
+    r, r_b = np.split(rhs, [A.shape[1]])
+    solved = _solve_definite(
+        dense(A @ A.T), np.full(len(E), 1 / sigma), np.column_stack([A @ r, E])
+    )
+    db = _solve_definite(E.T @ solved[:, 1:], offsets, r_b - E.T @ solved[:, 0])
+    return np.append(r - (solved[:, 0] + solved[:, 1:] @ db) @ A, db)
+
+
+def _by_iteration(A: Matrix, E: Array, sigma: float, offsets: Array, rhs: Array) -> Array:
+    d, transposed = A.shape[1], A.T
+    D = np.append(np.ones(d), offsets)
+
+    def times(x: Array) -> Array:
+        v = sigma * (A @ x[:d] + E @ x[d:])
+        return np.asarray(D * x + np.append(transposed @ v, v @ E))
+
+    diagonal = D + sigma * np.append(squared_norms(transposed), E.sum(axis=0))
+    operator = LinearOperator((len(rhs),) * 2, times, dtype=np.float64)
+    scaling = sparse.diags_array(1 / diagonal)
+    return np.asarray(cg(operator, rhs, rtol=_CG_RESIDUAL, maxiter=_CG_STEPS, M=scaling)[0])
+
+
+def _solve_definite(M: Array, diagonal: Array, rhs: Array) -> Array:
+    """Solve (M + diag)x = rhs, with the least extra on the diagonal that lets it factorise."""
+    own = np.abs(M.diagonal())
+    for ridge in EPS * 100.0 ** np.arange(10):
+        M.flat[:: len(M) + 1] = own * (1 + ridge) + diagonal
+        try:
+            factor = linalg.cho_factor(M.T, lower=True, check_finite=False)
+        except linalg.LinAlgError:
+            continue
+        return np.asarray(linalg.cho_solve(factor, rhs, check_finite=False))
+    return np.zeros_like(rhs)

@@ -1,0 +1,117 @@
+"""The method for explicit features: an augmented Lagrangian.
+
+Each stage minimises the smoothed primal, makes the β there the next centre, and raises σ, which
+sharpens the corners. The fixed point is the exact optimum, with every β that is not free exactly
+on its bound. Late stages look only at the rows near a corner, and then check the others. A Newton
+step costs two passes over the rows, and the number of steps hardly grows with them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+
+from svm_cvx._util.arrays import squared_norms
+from svm_cvx.engine.linear.hessian import Hessian
+from svm_cvx.engine.linear.smoothed import Smoothed, State
+from svm_cvx.engine.signed import Candidate, box_of, loosest_violation, relative
+from svm_cvx.engine.watch import Watch
+from svm_cvx.qp.program import Point, Program
+from svm_cvx.qp.spaces import LinearSpace
+
+# The first corners are as wide as the targets, unless C is so large that σ‖x‖² would pass this.
+_FIRST_STIFFNESS = 10.0
+
+# σ grows by this factor, and by its square after a stage that took no more than _EASY steps.
+_GROWTH, _EASY = 4.0, 2
+
+# The method ends after this many stages, or this many that Newton's method could not finish, or
+# this many in a row that did not halve a gap already below _CONVERGING.
+_MAX_STAGES, _MAX_UNFINISHED, _PATIENCE, _CONVERGING = 60, 3, 6, 1e-6
+
+_FEWEST_TO_SCREEN = 2000
+
+
+class Lagrangian:
+    """Solves programs on one linear space."""
+
+    def __init__(self, space: LinearSpace) -> None:
+        self.X, self.n_features = space.X, space.X.shape[1]
+        self.used = np.arange(self.n_features)
+        if sparse.issparse(self.X) and self.X.nnz:
+            self.used = np.flatnonzero(np.bincount(self.X.indices))
+            self.X = self.X[:, self.used] if len(self.used) < self.n_features else self.X
+        self.size = float(squared_norms(self.X[:: 1 + space.n // 1000]).mean()) or 1.0
+
+    def candidates(
+        self, program: Program, tol: float, watch: Watch, start: Candidate | None
+    ) -> Iterator[Candidate]:
+        """Yield ever better answers, from the first that seems to meet `tol` to the last."""
+        box, total = box_of(program), np.append(np.zeros(len(self.used)), program.total)
+        whole = Smoothed(self.X, program.rows, np.arange(len(box.level)), box, total)
+        hessian = Hessian(self.X, program.rows, box.group, len(program.total))
+        state = State(np.zeros(len(total)), box.level, np.zeros(len(box.level)))
+        if start is not None:
+            x = np.append(start.point.w[self.used], start.point.offsets)
+            state = State(x, box.level - whole.times(x), program.sign * start.point.alpha)
+        unit = float(np.abs(box.level).mean()) or self.size * float(np.abs(total).sum()) or 1.0
+        sigma = min(float(program.upper.mean()) / unit, _FIRST_STIFFNESS / self.size)
+
+        best, lowest, gap, reach, idle, unfinished = state, np.inf, 1.0, np.inf, 0, 0
+        for _ in range(_MAX_STAGES):
+            before, proceed = state, partial(watch.proceed, partial(float, gap))
+            state, steps = _stage(whole, before, sigma, reach, hessian, proceed)
+            gap, reach = _gap(whole, state), float(np.abs(state.pull - before.pull).max())
+            idle = 0 if gap < lowest / 2 or lowest > _CONVERGING else idle + 1
+            unfinished += steps is None
+            if gap <= lowest or (steps is not None and lowest > _CONVERGING):
+                best, lowest = state, gap
+            if watch.expired or not gap > 0 or idle > _PATIENCE or unfinished > _MAX_UNFINISHED:
+                break
+            if gap <= tol / 2:
+                violation = 2 * float(np.abs(state.beta - before.beta).max()) / sigma
+                if violation <= loosest_violation(program, box.level - state.pull):
+                    yield self._candidate(program, state)
+            if steps is not None:
+                sigma *= _GROWTH if steps > _EASY else _GROWTH**2
+        yield self._candidate(program, best)
+
+    def _candidate(self, program: Program, state: State) -> Candidate:
+        w, offsets = np.zeros(self.n_features), state.x[len(self.used) :].copy()
+        w[self.used] = state.x[: len(self.used)]
+        return Candidate(Point(program.feasible(np.abs(state.beta)), w, offsets))
+
+
+def _stage(
+    whole: Smoothed,
+    start: State,
+    sigma: float,
+    reach: float,
+    hessian: Hessian,
+    proceed: Callable[[], bool],
+) -> tuple[State, int | None]:
+    """Minimise, first on the guess that no pull changes by more than `reach`."""
+    z = start.beta + sigma * start.pull
+    beta = whole.clip(z)
+    near = np.flatnonzero(np.abs(z - beta) <= sigma * reach)
+    if len(z) >= _FEWEST_TO_SCREEN and 0 < len(near) <= len(z) / 2:
+        own = State(start.x, start.pull[near], start.beta[near])
+        own, steps = whole.part(near, beta).minimise(own, sigma, hessian, proceed)
+        pull = start.pull - whole.times(own.x - start.x)
+        pull[near], beta[near] = own.pull, own.beta
+        if steps and np.array_equal(whole.clip(start.beta + sigma * pull), beta):
+            return State(own.x, pull, beta), steps
+    return whole.minimise(start, sigma, hessian, proceed)
+
+
+def _gap(whole: Smoothed, state: State) -> float:
+    """Return about the relative gap between `state.x` and `state.beta`."""
+    (x, pull, beta), d = state, whole.width
+    gradient = whole.gradient(x, beta)
+    w = x[:d] - gradient[:d]
+    error = whole.box.shortfall(beta, pull) + gradient[:d] @ gradient[:d] / 2
+    error += np.abs(gradient[d:]) @ np.abs(x[d:])
+    return relative(float(error), float(whole.box.level @ beta - w @ w / 2 + error))

@@ -1,0 +1,1 @@
+"""Read data files: delimited text, the LIBSVM format, and vectors of numbers."""

@@ -1,0 +1,60 @@
+"""The product K(X, Z) @ coef in plain NumPy, a tile at a time, so that K is never held whole.
+
+Threads take separate rows of X, so the result does not depend on how many there are.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from svm_cvx._util.arrays import Array, Matrix
+from svm_cvx._util.threads import for_each
+from svm_cvx.kernels import Gaussian, Kernel, finite
+from svm_cvx.kernels.base import is_psd, kernel_against
+from svm_cvx.kernels.distances import GaussianExponents
+
+_TILE_ROWS = 512
+_TILE_COLUMNS = 256
+_MOST_STACKED = 4  # a narrow tile is taller, by up to this factor
+
+_NANOSECONDS_PER_ENTRY = 4
+
+
+def kernel_product(kernel: Kernel, X: Matrix, Z: Matrix, coef: Array) -> Array:
+    """Return Σⱼ coefⱼ·K(x, zⱼ) for each row x of `X`. `coef` may have several columns."""
+    out = np.zeros((X.shape[0], *coef.shape[1:]))
+    spans = [slice(j, j + _TILE_COLUMNS) for j in range(0, Z.shape[0], _TILE_COLUMNS)]
+    if not spans:
+        return out
+
+    step = _TILE_ROWS * min(_TILE_COLUMNS // min(Z.shape[0], _TILE_COLUMNS), _MOST_STACKED)
+
+    def add_rows(i: int) -> None:
+        for span, tile in zip(spans, tiles(X[i : i + step]), strict=True):
+            out[i : i + step] += tile @ coef[span]
+
+    # Only a kernel known to be valid is sure to hold no callable, which might not be thread-safe.
+    cost = _NANOSECONDS_PER_ENTRY * X.shape[0] * Z.shape[0] if is_psd(kernel) else 0
+    with np.errstate(over="ignore", invalid="ignore"):
+        tiles = _tiles(kernel, Z, spans)
+        for_each(add_rows, range(0, X.shape[0], step), cost)
+    return finite(out, kernel)
+
+
+def _tiles(kernel: Kernel, Z: Matrix, spans: list[slice]) -> Callable[[Matrix], Iterator[Array]]:
+    """Return the function from some rows to their kernel values against each span of `Z`."""
+    if not isinstance(kernel, Gaussian):
+        blocks = [kernel_against(kernel, Z[span]) for span in spans]
+        return lambda X: (block(X) for block in blocks)
+    exponents = GaussianExponents(Z, kernel.gamma)
+    rights = [exponents.right(span) for span in spans]
+
+    def gaussian_tiles(X: Matrix) -> Iterator[Array]:
+        left = exponents.left(X)
+        for right in rights:
+            tile = exponents.between(left, right)
+            yield np.exp(tile, out=tile)
+
+    return gaussian_tiles

@@ -1,0 +1,167 @@
+"""Refinement: from a nearly optimal point to the exact one, by an active-set method.
+
+A solver leaves every α a little off its bound, and w good to about the square root of its
+tolerance. We guess which variables are at a bound, solve the equations that put the others on
+their margins, and correct the guess one variable at a time. Afterwards each α is exactly 0,
+exactly at its bound, or free, so the support vectors need no threshold.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from svm_cvx._util.arrays import EPS, Array, Indices, Mask
+from svm_cvx.qp.faces import face_of
+from svm_cvx.qp.program import Point, Program
+from svm_cvx.qp.spaces import ROUNDING, Values
+
+# Only a variable this near a bound, relative to the largest, is guessed to be on it. A wrong
+# guess costs iterations, not accuracy.
+NEAR = 1e-3
+
+# At the end, a variable this near a bound is put on it once, and stays if that is optimal too.
+_DUST = 1e-11
+
+# Refinement gives up after about this many operations, a few seconds' worth.
+_MAX_WORK = 3e10
+_WORK_PER_ITERATION = 1e6
+_MIN_ITERATIONS = 10
+
+# A step this many times larger than the α that it leaves has cost digits, so it is repeated.
+_CANCELLING = 1e3
+
+
+def refine(program: Program, point: Point) -> Point:
+    """Return the optimum near `point`, or the last point reached. It comes with no proof."""
+    alpha = program.feasible(snapped(program, point))
+    # Kept apart from α: under a huge C, a variable can leave its bound by less than rounding.
+    free = _inside(program, alpha)
+    level = program.sign * program.target
+    w, dusted = point.w, False
+    seen: set[bytes] = set()
+    iterations, work = 0, 0.0
+    while iterations < _MIN_ITERATIONS or work < _MAX_WORK:
+        anchors = _anchors(program, alpha, free)
+        face = face_of(program, np.setdiff1d(np.flatnonzero(free), anchors), anchors)
+        iterations, work = iterations + 1, work + face.work + _WORK_PER_ITERATION
+
+        w, change = face.solve(alpha, level[face.basis] - level[anchors[program.group[face.basis]]])
+        step = _step(program, face.basis, change, anchors, program.imbalance(alpha) * free[anchors])
+        alpha, blocked = _advance(program, alpha, step, 1.0)
+        free[blocked] = False
+        if blocked.size or np.abs(step).max() > _CANCELLING * alpha.max() > 0:
+            continue
+        for j in program.members:
+            if free[j].sum() == 1:  # the balance alone fixes it, and may put it on a bound
+                free[j] = _inside(program, alpha)[j]
+
+        state = np.packbits([free, 2 * alpha < program.upper]).tobytes() + bytes([dusted])
+        if state in seen:  # rounding is going round in circles
+            break
+        seen.add(state)
+
+        pull, noise = _pulls(program, program.space.evaluate(w), anchors)
+        if (np.abs(pull[face.rest]) > noise[face.rest]).any():
+            # Dependent free rows cannot all reach their margins: slide until one hits a bound.
+            z = pull[face.rest] / np.abs(pull[face.rest]).max()
+            moving, change = np.append(face.rest, face.basis), np.append(z, -face.express(z))
+            step = _step(program, moving, change, anchors, np.zeros(len(anchors)))
+            alpha, blocked = _advance(program, alpha, step, np.inf)
+            if not blocked.size:  # the dual is unbounded
+                break
+            free[blocked] = False
+        elif entering := _most_violating(program, alpha, free, pull, noise):
+            free[entering] = True
+        else:
+            clean = _rounded(program, alpha, _DUST * alpha.max())
+            if dusted or np.array_equal(_inside(program, clean), free):
+                break
+            alpha, free, dusted = clean, _inside(program, clean), True
+    return program.point(alpha, w)
+
+
+def snapped(program: Program, point: Point) -> Array:
+    """Put each α on a bound if it is nearer to it than its margin is to being active.
+
+    Complementary slackness makes one of the two distances zero, so comparing them needs no
+    threshold.
+    """
+    alpha = np.clip(point.alpha, 0, program.upper)
+    scores = program.space.evaluate(point.w).scores
+    unit = np.abs(program.target).max() or np.abs(scores).max() or 1.0
+    excess = np.clip(program.excess(scores, point.offsets) / unit, -NEAR, NEAR)
+    size = np.minimum(program.upper, alpha.max())
+    alpha[alpha < excess * size] = 0
+    return np.where(program.upper - alpha < -excess * size, program.upper, alpha)
+
+
+def _inside(program: Program, alpha: Array) -> Mask:
+    return (alpha > 0) & (alpha < program.upper)
+
+
+def _anchors(program: Program, alpha: Array, free: Mask) -> Indices:
+    """Return each group's free variable with the most room, or its largest if none is free."""
+    room = np.where(free, np.minimum(alpha, program.upper - alpha), -1.0)
+    return np.array([j[(room if free[j].any() else alpha)[j].argmax()] for j in program.members])
+
+
+def _step(program: Program, moving: Indices, change: Array, anchors: Indices, lack: Array) -> Array:
+    """Turn a change in sⱼαⱼ into a step in α, with the anchors keeping the balance."""
+    signed = np.zeros(len(program.sign))
+    signed[moving] = change
+    signed[anchors] = lack - np.bincount(program.group[moving], change, len(anchors))
+    return program.sign * signed
+
+
+def _advance(program: Program, alpha: Array, step: Array, limit: float) -> tuple[Array, Indices]:
+    """Go along `step` as far as `limit` or the first bound. Also return what blocked it."""
+    moving = np.flatnonzero(step)
+    bound = np.where(step[moving] > 0, program.upper[moving], 0)
+    with np.errstate(over="ignore"):
+        reach = (bound - alpha[moving]) / step[moving]
+    if np.isfinite(limit):  # passing a bound by the rounding in the bounded terms is no block
+        play = 4 * ROUNDING * alpha[alpha == program.upper].max(initial=0)
+        reach[np.abs(alpha[moving] + limit * step[moving] - bound) <= play] = np.inf
+    length = min(limit, float(reach.min(initial=np.inf)))
+    if np.isinf(length):
+        return alpha, moving[:0]
+    new = alpha + length * step
+    arrived = reach <= length * (1 + 4 * EPS)
+    new[moving[arrived]] = bound[arrived]
+    return np.clip(new, 0, program.upper), moving[arrived]
+
+
+def _pulls(program: Program, values: Values, anchors: Indices) -> tuple[Array, Array]:
+    """Return the dual's slope in each sⱼαⱼ against its anchor, and the rounding in that slope.
+
+    Targets and scores are differenced apart, which keeps tiny scores from drowning in the 1.
+    """
+    anchor, level = anchors[program.group], program.sign * program.target
+    scores, noise = values.scores[program.rows], values.noise[program.rows]
+    h = level - level[anchor]
+    return h - (scores - scores[anchor]), noise + noise[anchor] + ROUNDING * np.abs(h)
+
+
+def _most_violating(
+    program: Program, alpha: Array, free: Mask, pull: Array, noise: Array
+) -> list[int]:
+    """Return the variables to free next, or none at the optimum."""
+    at_zero, at_upper = ~free & (alpha == 0), ~free & (alpha > 0)
+    can_rise = np.where(program.sign > 0, at_zero, at_upper)
+    can_fall = np.where(program.sign > 0, at_upper, at_zero)
+    rise = np.where(can_rise, pull - noise, -np.inf)
+    fall = np.where(can_fall, -pull - noise, -np.inf)
+    options = []
+    for j in program.members:
+        up, down = j[rise[j].argmax()], j[fall[j].argmax()]
+        if not free[j].any():  # with nothing free to balance it, it takes a pair
+            options.append((rise[up] + fall[down], [up, down]))
+        else:
+            options += [(rise[up], [up]), (fall[down], [down])]
+    violation, variables = max(options)
+    return variables if violation > 0 else []
+
+
+def _rounded(program: Program, alpha: Array, dust: float) -> Array:
+    nearer = np.where(2 * alpha < program.upper, 0, program.upper)
+    return np.where(np.abs(nearer - alpha) < dust, nearer, alpha)

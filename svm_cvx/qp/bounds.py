@@ -1,0 +1,151 @@
+"""Judge a candidate for a `Program`, in plain NumPy and feasibility first.
+
+Weak duality does the work: any feasible (w, b) bounds the optimum from above, and any feasible α
+from below. So we repair the candidate, evaluate both objectives, and widen the bounds by what
+rounding could have cost. The distance between them splits exactly into three KKT residuals:
+
+    primal − dual = ½‖w − Σαᵢyᵢφ(xᵢ)‖² + Σαᵢ·max(0, yᵢf(xᵢ) − 1) + Σ(Cᵢ − αᵢ)ξᵢ
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from svm_cvx._util.arrays import Array, Indices
+from svm_cvx.certificate import Certificate, Condition, by_row, ratio
+from svm_cvx.qp.program import Point, Program
+from svm_cvx.qp.spaces import ROUNDING, Values
+
+STATIONARITY = "stationarity"
+
+# A margin is surely positive if it is this many times its rounding error.
+_CLEAR = 16
+
+
+class Verdict(NamedTuple):
+    """A certificate, with what was computed on the way to it."""
+
+    certificate: Certificate
+    primal: float  # the two objectives, before widening
+    dual: float
+    values: Values
+    excess: Array
+
+
+class Margins(NamedTuple):
+    """The margins of stretch·(w, b), and what their slack costs."""
+
+    stretch: float
+    excess: Array
+    cost: float
+    noise: float  # the rounding error in the objective that the margins cause
+
+
+def judge(program: Program, point: Point, rtol: float, labels: Indices) -> Verdict:
+    """Certify `point`. `labels` gives the caller's row number for each variable."""
+    alpha = program.feasible(point.alpha)
+    values = program.space.evaluate(point.w)
+    excess, noise = excess_of(program, point, values)
+    linear = float(program.total @ point.offsets)
+
+    def objective(m: Margins) -> float:
+        return m.stretch**2 * values.norm2 / 2 + m.cost + m.stretch * linear
+
+    margins = min(repairs(program, alpha, excess, noise, rtol), key=objective)
+    primal = objective(margins)
+    norm2, norm2_noise, distance2 = program.space.measure(program.coef(alpha), point.w, values)
+    dual = float(program.target @ alpha) - norm2 / 2
+
+    upper = primal + margins.noise + values.norm2_noise / 2 + ROUNDING * (abs(primal) + abs(linear))
+    lower = dual - norm2_noise / 2 - dual_noise(program, point, alpha)
+    size = abs(primal) if math.isfinite(primal) else abs(dual)
+    conditions = (
+        *feasibility(program, point.alpha, excess, labels),
+        Condition(STATIONARITY, "w = Σ αᵢyᵢφ(xᵢ)", float(ratio(distance2 / 2, size))),
+        *complementarity(program, alpha, margins.excess, size, labels),
+    )
+    notes: tuple[str, ...] = ()
+    if (rounding := (upper - primal) + (dual - lower)) > rtol * size > 0:
+        notes = (
+            f"Rounding alone parts the bounds by {rounding / size:.1e} of the objective, with α up "
+            f"to {alpha.max():.1e}: float64 cannot show more at this point.",
+        )
+    return Verdict(Certificate(upper, lower, rtol, conditions, notes), primal, dual, values, excess)
+
+
+def excess_of(program: Program, point: Point, values: Values) -> tuple[Array, Array]:
+    """Return each margin's excess over its target, 0 where that is rounding, and the rounding."""
+    excess = program.excess(values.scores, point.offsets)
+    constants = np.abs(point.offsets)[program.group] + np.abs(program.target)
+    noise = values.noise[program.rows] + ROUNDING * constants
+    return np.where(np.abs(excess) <= noise, 0.0, excess), noise
+
+
+def repairs(
+    program: Program, alpha: Array, excess: Array, noise: Array, rtol: float
+) -> list[Margins]:
+    """Return the margins as they are, and stretched until the nearly met ones hold.
+
+    A hard margin needs the stretch to be feasible at all. A huge C needs it so that solver
+    noise is not charged as slack.
+    """
+    stretches = [1.0]
+    if (program.target > 0).all():
+        reached = 1 + excess / program.target
+        # A margin that is positive only by rounding cannot be stretched to anything.
+        least = np.where(np.isinf(program.upper), _CLEAR * noise / program.target, 1 - rtol)
+        nearly = (reached < 1) & (reached > least)
+        if nearly.any():
+            stretches.append(1 / reached[nearly].min())
+    options = []
+    for stretch in stretches:
+        new = stretch * excess + (stretch - 1) * program.target
+        new[np.abs(new) <= stretch * noise] = 0
+        short, on = new < 0, new == 0
+        cost = float(program.upper[short] @ -new[short])
+        # A margin that is off by δ moves the optimum by its multiplier times δ.
+        error = float(program.upper[short] @ noise[short] + 2 * alpha[on] @ noise[on])
+        options.append(Margins(float(stretch), new, cost, error))
+    return options
+
+
+def dual_noise(program: Program, point: Point, alpha: Array) -> float:
+    """Return what rounding in the balance and in Σ tⱼαⱼ can add to the dual objective."""
+    unbalanced = np.abs(point.offsets) @ np.abs(program.imbalance(alpha))
+    return float(unbalanced + ROUNDING * (np.abs(program.target) @ alpha))
+
+
+def feasibility(program: Program, alpha: Array, excess: Array, labels: Indices) -> list[Condition]:
+    """Return the conditions that a candidate must meet before its objective means anything."""
+    shortfall = np.where(np.isinf(program.upper), np.maximum(-excess, 0), 0)
+    outside = np.maximum(
+        ratio(np.maximum(-alpha, 0), np.abs(alpha).max()), alpha / program.upper - 1
+    )
+    imbalance = ratio(np.abs(program.imbalance(alpha)).max(), np.abs(alpha).sum())
+    return [
+        by_row(
+            "margin",
+            "yᵢf(xᵢ) ≥ 1 − ξᵢ",
+            ratio(shortfall, np.abs(program.target).max()),
+            labels,
+            add=False,
+        ),
+        by_row("box", "0 ≤ αᵢ ≤ Cᵢ", outside, labels, add=False),
+        Condition("balance", "Σ αᵢyᵢ = 0", float(imbalance)),
+    ]
+
+
+def complementarity(
+    program: Program, alpha: Array, excess: Array, size: float, labels: Indices
+) -> list[Condition]:
+    """Return both complementary slackness conditions, each as its share of the gap."""
+    room = np.where(np.isinf(program.upper), 0, program.upper - alpha)
+    beyond = ratio(alpha * np.maximum(excess, 0), size)
+    within = ratio(room * np.maximum(-excess, 0), size)
+    return [
+        by_row("margin complementarity", "αᵢ = 0 beyond the margin", beyond, labels, add=True),
+        by_row("slack complementarity", "αᵢ = Cᵢ where ξᵢ > 0", within, labels, add=True),
+    ]

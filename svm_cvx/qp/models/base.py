@@ -1,0 +1,226 @@
+"""What all models share. A model supplies its `program`, and overrides what else differs."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import ClassVar
+
+import numpy as np
+
+from svm_cvx._util.arrays import Array, Indices, dense
+from svm_cvx.certificate import Certificate, conditions_of
+from svm_cvx.data import TrainingSet
+from svm_cvx.data.training import (
+    feature_names,
+    input_rows,
+    n_input_rows,
+    per_input_row,
+    with_numeric_C,
+    without_zero_weights,
+)
+from svm_cvx.errors import NotSeparableError, SolveError
+from svm_cvx.kernels import Linear, Precomputed
+from svm_cvx.kernels.base import is_universal
+from svm_cvx.qp.active_set import refine, snapped
+from svm_cvx.qp.bounds import Verdict, judge
+from svm_cvx.qp.program import Point, Program
+from svm_cvx.qp.separability import contradiction, overlap
+from svm_cvx.qp.spaces import Space, space_of
+from svm_cvx.solution.solution import Solution, Task, Training
+
+_TOO_NARROW = (
+    "No hard margin can be computed. In theory this kernel separates any distinct points, but here "
+    "the convex hulls of the two classes are nearer in feature space than float64 can resolve. "
+    "Use a finite C, such as C=1, or a larger gamma."
+)
+
+
+class Model:
+    """One SVM problem in the caller's units.
+
+    `given` is the caller's training set, and `data` is that set without its rows of weight 0.
+    """
+
+    task: ClassVar[Task] = "classification"
+
+    # A program with several variables per row names them alpha, alpha_star, and so on.
+    suffixes: ClassVar[tuple[str, ...]] = ("",)
+
+    # How this model writes a condition of the certificate, where that is not as C-SVC does.
+    statements: ClassVar[dict[str, str]] = {}
+
+    # Dividing the features by s multiplies α and C by s**alpha_power.
+    alpha_power: ClassVar[int] = 2
+
+    # Whether a finite C bounds α.
+    boxed: ClassVar[bool] = True
+
+    # The part of f that the program leaves out.
+    level = 0.0
+
+    def __init__(self, given: TrainingSet) -> None:
+        self.given = with_numeric_C(given)
+        self.data = without_zero_weights(self.given)
+        self.parameters: dict[str, float] = {}  # the statement's arguments besides the data
+
+    @cached_property
+    def space(self) -> Space:
+        return space_of(self.data)
+
+    @cached_property
+    def program(self) -> Program:
+        """By default, the soft-margin classifier."""
+        return self._program(self.data.y, np.ones(self.data.n_rows), self.data.C)
+
+    def units(self, length: float) -> tuple[float, float]:
+        """Return the units of f and of α when the features are measured in `length`."""
+        return 1.0, length**-self.alpha_power
+
+    def restated(self, data: TrainingSet, unit: float) -> tuple[TrainingSet, dict[str, float]]:
+        """Return the rescaled `data` and the statement's other arguments, with f in `unit`."""
+        return data, self.parameters
+
+    def read_offsets(self, values: dict[str, Array]) -> Array:
+        """Return the program's offsets from the recovered b, and ρ if there is one."""
+        return np.array([values["b"]])
+
+    def intercepts(self, offsets: Array, ranges: Array) -> tuple[float, Array, float]:
+        """Return the offset of f, its optimal range, and what f must be divided by."""
+        return float(offsets[0]), ranges[0], 1.0
+
+    def named(self, point: Point) -> tuple[dict[str, Array], dict[str, Array]]:
+        """Return the values of the variables and of the multipliers, by their usual names."""
+        program, spread = self.program, partial(per_input_row, self.data)
+        excess = program.excess(self.space.evaluate(point.w).scores, point.offsets)
+        b = np.array(point.offsets.mean() + self.space.shift(point.w) + self.level)
+        variables = {"b": b, "beta": self._per_row(program.sign * point.alpha)}
+        if isinstance(self.data.kernel, Linear):
+            variables["w"] = point.w
+        multipliers = {"balance": b, "expansion": np.zeros_like(point.w)}
+        parts = [np.split(a, len(self.suffixes)) for a in (point.alpha, excess, program.upper)]
+        for suffix, alpha, over, upper in zip(self.suffixes, *parts, strict=True):
+            variables["alpha" + suffix] = multipliers["margin" + suffix] = spread(alpha)
+            variables["xi" + suffix] = multipliers["box" + suffix] = spread(np.maximum(-over, 0))
+            multipliers["nonnegative" + suffix] = spread(np.maximum(over, 0))
+            multipliers["slack" + suffix] = spread(upper - alpha)
+        return variables, multipliers
+
+    def refine(self, point: Point) -> Point:
+        """Remove a solver's noise from `point`."""
+        return refine(self.program, point)
+
+    def snap(self, point: Point) -> Array:
+        """Return α with each entry on its bound where complementary slackness says so."""
+        return snapped(self.program, point)
+
+    def judge(self, point: Point, rtol: float) -> Verdict:
+        """Certify `point`."""
+        return judge(self.program, point, rtol, self._labels)
+
+    def diagnose(self) -> None:
+        """Raise if the problem is hard and has no solution, or none that float64 can reach."""
+        if not self.data.hard:
+            return
+        alpha = contradiction(self.program)
+        if alpha is not None:
+            raise self.not_separable(alpha)
+        universal = is_universal(self.data.kernel)
+        if (alpha := overlap(self.program, sample_only=universal)) is not None:
+            raise SolveError(_TOO_NARROW) if universal else self.not_separable(alpha)
+
+    def not_separable(self, alpha: Array, message: str | None = None) -> NotSeparableError:
+        """Make the error for an α whose expansion cancels."""
+        positive = self.program.sign > 0
+        weights = alpha / np.where(positive, alpha[positive].sum(), alpha[~positive].sum())
+        linear = isinstance(self.data.kernel, Linear)
+        point = None
+        if linear:
+            point = self._per_row(weights * positive)[input_rows(self.data)] @ self.data.X
+        where = "" if linear else " in feature space, as far as float64 can tell"
+        message = message or (
+            f"No hard margin exists: the convex hulls of the two classes meet{where}. "
+            f"The proof is in .weights{' and .point' * linear}. Use a finite C, such as C=1."
+        )
+        return NotSeparableError(message, self._per_row(weights), point)
+
+    def solution(self, point: Point, rtol: float, *, dual_side: bool = False) -> Solution:
+        """Certify `point` and put it in the caller's terms. `dual_side` picks the objective."""
+        program, space, data = self.program, self.space, self.data
+        verdict = self.judge(point, rtol)
+        values = verdict.values
+        offset, ends, divisor = self.intercepts(point.offsets, self.offset_ranges(point, verdict))
+        w, offset = point.w / divisor, offset / divisor + self.level
+        shift, predictor = space.shift(w), space.predictor(w, offset)
+        low, high = ends / divisor + self.level + shift
+        f = per_input_row(data, values.scores[space.rows] / divisor + offset)
+        slack = self._per_row(np.maximum(-verdict.excess, 0)) / divisor
+        if (ignored := np.flatnonzero(self.given.weights == 0)).size:
+            f[ignored] = predictor(self.given.X[ignored])
+            slack[ignored] = self.loss(self.given.y[ignored], f[ignored])
+        coef = self._per_row(program.sign * point.alpha) / divisor + 0.0
+        upper = per_input_row(data, program.upper[: data.n_rows]) / divisor
+        return Solution(
+            objective=verdict.dual if dual_side else verdict.primal,
+            w=w + 0.0 if isinstance(data.kernel, Linear) else None,
+            b=offset + shift,
+            b_interval=(float(low), float(high)),
+            alpha=np.abs(coef),
+            dual_coef=coef,
+            slack=slack,
+            margin=divisor / math.sqrt(values.norm2) if values.norm2 else math.inf,
+            classes=self.classes,
+            kernel=data.kernel,
+            certificate=self.worded(verdict.certificate),
+            _predictor=predictor,
+            _training=self.training(f, upper),
+        )
+
+    @property
+    def classes(self) -> Array | None:
+        return self.data.classes
+
+    def loss(self, y: Array, f: Array) -> Array:
+        """Return the slack of rows with the decision values `f`."""
+        return np.maximum(1 - y * f, 0)
+
+    def offset_ranges(self, point: Point, verdict: Verdict) -> Array:
+        """Return each offset's optimal range. A free support vector pins it to one value."""
+        pinned = self.program.group[(point.alpha > 0) & (point.alpha < self.program.upper)]
+        if np.bincount(pinned, minlength=len(point.offsets)).all():
+            return np.column_stack([point.offsets, point.offsets])
+        ranges = self.program.offset_ranges(verdict.values.scores)
+        ranges[pinned] = point.offsets[pinned, None]
+        return ranges
+
+    def worded(self, certificate: Certificate) -> Certificate:
+        """Write the certificate's conditions in this model's terms."""
+        conditions = tuple(
+            c._replace(statement=self.statements.get(c.name, c.statement))
+            for c in conditions_of(certificate)
+        )
+        return replace(certificate, _conditions=conditions)
+
+    def training(self, f: Array, upper: Array) -> Training:
+        """Return what a solution keeps of the caller's rows."""
+        given = self.given
+        drawable = given.n_features <= 2 and not isinstance(given.kernel, Precomputed)
+        X = dense(given.X).copy() if drawable else None
+        return Training(
+            self.task, given.y.copy(), f, upper, X, given.n_features, feature_names(given)
+        )
+
+    def _program(self, sign: Array, target: Array, upper: Array, total: float = 0.0) -> Program:
+        rows = np.tile(self.space.rows, len(self.suffixes))
+        group = np.zeros(len(rows), dtype=np.intp)
+        return Program(self.space, rows, sign, target, upper, group, np.array([total]))
+
+    @property
+    def _labels(self) -> Indices:
+        """The caller's row number for each variable."""
+        return np.tile(input_rows(self.data), len(self.suffixes))
+
+    def _per_row(self, values: Array) -> Array:
+        """Add up one value per variable into one per input row."""
+        return np.bincount(self._labels, values, n_input_rows(self.data)).astype(np.float64)

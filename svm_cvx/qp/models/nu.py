@@ -1,0 +1,125 @@
+"""The two models in which ν fixes Σα, and the margin's height ρ is a variable."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from svm_cvx._util.arrays import EPS, Array, as_number
+from svm_cvx.data import TrainingSet
+from svm_cvx.errors import InputError
+from svm_cvx.qp.bounds import Verdict
+from svm_cvx.qp.models.base import Model
+from svm_cvx.qp.program import Point, Program
+from svm_cvx.qp.spaces import CANCELLED
+
+
+class _FixedTotal(Model):
+    """α keeps its size in any units. The optimum is −½‖w‖², so w = 0 leaves nothing to predict."""
+
+    alpha_power = 0
+    no_margin: ClassVar[str]
+
+    def __init__(self, given: TrainingSet, nu: float) -> None:
+        super().__init__(given)
+        self.nu = as_number(nu, "nu", "above 0 and at most 1", lambda value: 0 < value <= 1)
+        self.parameters = {"nu": self.nu}
+
+    def units(self, length: float) -> tuple[float, float]:
+        return length**2, 1.0
+
+    def restated(self, data: TrainingSet, unit: float) -> tuple[TrainingSet, dict[str, float]]:
+        return replace(data, weights=self.data.weights, _C=1.0), self.parameters
+
+    def judge(self, point: Point, rtol: float) -> Verdict:
+        verdict = super().judge(point, rtol)
+        if not verdict.certificate.ok:
+            alpha = self.program.feasible(point.alpha)
+            coef = self.program.coef(alpha)  # where equal rows cancel, only rounding is left
+            if np.abs(coef).sum() <= CANCELLED * alpha.sum() or self.space.cancels(coef):
+                raise self.not_separable(alpha, self.no_margin.format(nu=self.nu))
+        return verdict
+
+
+class NuClassification(_FixedTotal):
+    """Each class is a group, with the offset b − ρ or b + ρ. Solutions are divided by ρ."""
+
+    statements: ClassVar = {
+        "margin": "yᵢf(xᵢ) ≥ ρ − ξᵢ",
+        "box": "0 ≤ αᵢ ≤ 1/n",
+        "balance": "Σ αᵢyᵢ = 0, Σ αᵢ = ν",
+        "slack complementarity": "αᵢ = 1/n where ξᵢ > 0",
+    }
+    no_margin = (
+        "nu = {nu:g} is too small for this data: the reduced convex hulls of the two classes meet, "
+        "to float64's precision, so w = 0 and there is no classifier. The proof is in .weights. "
+        "Raise nu."
+    )
+
+    def __init__(self, given: TrainingSet, nu: float) -> None:
+        super().__init__(given, nu)
+        shares = np.bincount(self.data.y > 0, self.data.weights) / self.data.weights.sum()
+        largest = 2 * float(shares.min())
+        if self.nu > largest * (1 + 4 * EPS):
+            raise InputError(
+                f"nu = {self.nu:g} is infeasible: it can be at most twice the smaller class's "
+                f"share of the weight. The largest feasible value is {largest!r}."
+            )
+
+    @cached_property
+    def program(self) -> Program:
+        y, weights = self.data.y, self.data.weights
+        program = self._program(y, np.zeros(len(y)), weights / weights.sum())
+        return replace(
+            program, group=(y < 0).astype(np.intp), total=np.array([1, -1]) * self.nu / 2
+        )
+
+    def read_offsets(self, values: dict[str, Array]) -> Array:
+        return np.array([values["b"] - values["unit"], values["b"] + values["unit"]])
+
+    def intercepts(self, offsets: Array, ranges: Array) -> tuple[float, Array, float]:
+        b, rho = float(offsets.mean()), float(offsets[1] - offsets[0]) / 2
+        moves = ranges - offsets[:, None]  # b moves both offsets at once
+        return b, b + np.array([moves[:, 0].max(), moves[:, 1].min()]), rho if rho > 0 else 1.0
+
+    def named(self, point: Point) -> tuple[dict[str, Array], dict[str, Array]]:
+        variables, multipliers = super().named(point)
+        variables["rho"] = multipliers["total"] = np.array(np.diff(point.offsets)[0] / 2)
+        return variables, multipliers
+
+
+class OneClass(_FixedTotal):
+    """The offset is −ρ. α is scaled as in LIBSVM: at most 1 per row, and νn in all."""
+
+    task = "one-class"
+    statements: ClassVar = {
+        "margin": "wᵀφ(xᵢ) ≥ ρ − ξᵢ",
+        "box": "0 ≤ αᵢ ≤ 1",
+        "balance": "Σ αᵢ = νn",
+        "stationarity": "w = Σ αᵢφ(xᵢ)",
+        "slack complementarity": "αᵢ = 1 where ξᵢ > 0",
+    }
+    no_margin = (
+        "At nu = {nu:g} the origin lies in the reduced convex hull of the rows, so w = 0 and "
+        "nothing is an outlier. The proof is in .weights. Use a Gaussian kernel, or raise nu."
+    )
+
+    @cached_property
+    def program(self) -> Program:
+        y, weights = self.data.y, self.data.weights
+        return self._program(y, np.zeros(len(y)), weights, self.nu * weights.sum())
+
+    @property
+    def classes(self) -> Array:
+        return np.array([-1, 1])
+
+    def loss(self, y: Array, f: Array) -> Array:
+        return np.maximum(-f, 0)
+
+    def named(self, point: Point) -> tuple[dict[str, Array], dict[str, Array]]:
+        variables, multipliers = super().named(point)
+        variables["rho"] = -variables["b"]
+        return variables, multipliers

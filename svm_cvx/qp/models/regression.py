@@ -1,0 +1,64 @@
+"""ε-insensitive regression: two margins per row, one on each side of the tube."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from svm_cvx._util.arrays import Array, as_number, centre_of
+from svm_cvx.data import TrainingSet
+from svm_cvx.errors import NotSeparableError
+from svm_cvx.qp.models.base import Model
+from svm_cvx.qp.program import Program
+from svm_cvx.solution import Training
+
+
+class Regression(Model):
+    """α belongs to f(x) ≥ y − ε − ξ, and α* to f(x) ≤ y + ε + ξ*."""
+
+    task = "regression"
+    suffixes = ("", "_star")
+    statements: ClassVar = {
+        "margin": "|yᵢ − f(xᵢ)| ≤ ε + ξᵢ",
+        "balance": "Σ (αᵢ − αᵢ*) = 0",
+        "stationarity": "w = Σ (αᵢ − αᵢ*)φ(xᵢ)",
+        "margin complementarity": "αᵢ = 0 inside the tube",
+    }
+
+    def __init__(self, given: TrainingSet, epsilon: float) -> None:
+        super().__init__(given)
+        self.epsilon = as_number(
+            epsilon, "epsilon", "finite and 0 or more", lambda e: 0 <= e < math.inf
+        )
+        self.parameters = {"epsilon": self.epsilon}
+        self.level = float(centre_of(self.data.y[:, None])[0])
+
+    @cached_property
+    def program(self) -> Program:
+        y = self.data.y - self.level
+        sign = np.repeat([1.0, -1.0], len(y))
+        return self._program(sign, np.append(y, -y) - self.epsilon, np.tile(self.data.C, 2))
+
+    def units(self, length: float) -> tuple[float, float]:
+        height = float(np.abs(self.program.target).mean()) or 1.0
+        return height, height / length**2
+
+    def restated(self, data: TrainingSet, unit: float) -> tuple[TrainingSet, dict[str, float]]:
+        return replace(data, y=(data.y - self.level) / unit), {"epsilon": self.epsilon / unit}
+
+    def loss(self, y: Array, f: Array) -> Array:
+        return np.maximum(np.abs(y - f) - self.epsilon, 0)
+
+    def training(self, f: Array, upper: Array) -> Training:
+        return replace(super().training(f, upper), epsilon=self.epsilon)
+
+    def not_separable(self, alpha: Array, message: str | None = None) -> NotSeparableError:
+        return super().not_separable(
+            alpha,
+            f"No function of this kernel stays within epsilon = {self.epsilon:g} of every target; "
+            "the rows in .weights conflict. Use a finite C, or a larger epsilon.",
+        )

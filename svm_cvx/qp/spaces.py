@@ -1,0 +1,231 @@
+"""Feature space: where w lives, and how far rounding can move what we compute there.
+
+A `LinearSpace` holds φ(x) itself, and w is a vector of weights. A `KernelSpace` knows only inner
+products, and w is one coefficient per row. Both are centred, so an intercept in a space is called
+an offset: b = offset + space.shift(w).
+"""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from svm_cvx._util.arrays import (
+    EPS,
+    Array,
+    Indices,
+    Matrix,
+    centre_of,
+    dense,
+    squared_norms,
+    subtract,
+)
+from svm_cvx.data import TrainingSet
+from svm_cvx.data.training import input_rows, is_centrable
+from svm_cvx.kernels import Gaussian, Laplacian, Linear, Polynomial, Precomputed, finite
+from svm_cvx.kernels.base import centred_kernel, centring_term, is_psd, is_universal, kernel_against
+from svm_cvx.kernels.distances import distinct_rows
+from svm_cvx.kernels.mercer import MAX_GRAM_ROWS
+from svm_cvx.kernels.products import kernel_product
+from svm_cvx.kernels.standard import monomials
+from svm_cvx.solution.predictors import Columns, Expansion, Hyperplane, Predictor
+
+# The error we allow a computed sum, relative to the size of its terms.
+ROUNDING = 2 * EPS
+
+# Terms that cancel to this fraction of their size are taken to cancel exactly.
+CANCELLED = 256 * EPS
+
+# A Gram matrix squares the spread of scales among the monomials, so a polynomial kernel is
+# expanded when it has at most this many, in at most this many entries.
+_MAX_MONOMIALS, _MAX_MONOMIAL_ENTRIES = 300, 2 * 10**7
+
+# Sparse input with at most this many entries is treated exactly like dense input.
+_SMALL = 10**5
+
+_ROWS_AT_ONCE = 4096
+
+
+class Values(NamedTuple):
+    """wᵀφ(x) for every row of a space, and ‖w‖², each with its rounding error."""
+
+    scores: Array
+    noise: Array
+    norm2: float
+    norm2_noise: float
+
+
+class LinearSpace:
+    """Explicit features. `X` is centred, and `rows` maps the training rows to its rows."""
+
+    def __init__(self, data: TrainingSet) -> None:
+        self.polynomial = data.kernel if isinstance(data.kernel, Polynomial) else None
+        X = dense(data.X) if data.n_rows * data.n_features <= _SMALL else data.X
+        with np.errstate(over="ignore", invalid="ignore"):
+            if self.polynomial:
+                X = monomials(self.polynomial, dense(X))
+            finite(squared_norms(X), data.kernel)
+        self.centre = centre_of(X) if is_centrable(data) else np.zeros(X.shape[1])
+        self.X: Matrix = subtract(X, self.centre)
+        self.n = data.n_rows
+        self.rows: Indices = np.arange(self.n)
+
+    def block(self, rows: Indices, columns: Indices) -> Array:
+        """Return the inner products between two lists of rows."""
+        return dense(self.X[rows] @ self.X[columns].T)
+
+    def expand(self, coef: Array) -> Array:
+        """Return w = Σᵢ coefᵢ·φ(xᵢ)."""
+        return np.asarray(coef @ self.X)
+
+    def scores(self, w: Array, rows: Indices) -> Array:
+        """Return wᵀφ(x) for some rows."""
+        return np.asarray(self.X[rows] @ w)
+
+    def evaluate(self, w: Array) -> Values:
+        """Return wᵀφ(x) for all rows, and ‖w‖²."""
+        sizes = np.concatenate([abs(X) @ np.abs(w) for _, X in self._blocks()])
+        norm2 = float(w @ w)
+        return Values(self.X @ w, ROUNDING * sizes, norm2, ROUNDING * norm2)
+
+    def measure(self, coef: Array, w: Array, values: Values) -> tuple[float, float, float]:
+        """For v = Σᵢ coefᵢ·φ(xᵢ), return ‖v‖², its rounding error, and ‖v − w‖²."""
+        v, noise = self.expand(coef), ROUNDING * self.term_sizes(coef)
+        return float(v @ v), float(noise @ (2 * np.abs(v) + noise)), float((v - w) @ (v - w))
+
+    def cancels(self, coef: Array) -> bool:
+        """Whether Σᵢ coefᵢ·φ(xᵢ) is zero, to rounding."""
+        extent = dense(abs(self.X[np.flatnonzero(coef)]).max(axis=0))
+        return bool((np.abs(self.expand(coef)) <= CANCELLED * np.abs(coef).sum() * extent).all())
+
+    def term_sizes(self, coef: Array) -> Array:
+        """Return Σᵢ |coefᵢ|·|φ(xᵢ)|."""
+        return np.asarray(sum(np.abs(coef[rows]) @ abs(X) for rows, X in self._blocks()))
+
+    def shift(self, w: Array) -> float:
+        """Return b − offset."""
+        return -math.fsum(w * self.centre)
+
+    def predictor(self, w: Array, offset: float) -> Predictor:
+        """Return the decision function."""
+        return Hyperplane(w.copy(), self.centre, offset, self.polynomial)
+
+    def _blocks(self) -> list[tuple[slice, Matrix]]:
+        # A block at a time, so that |X| is not a second copy of large dense data.
+        if sparse.issparse(self.X):
+            return [(slice(None), self.X)]
+        slices = [slice(i, i + _ROWS_AT_ONCE) for i in range(0, self.n, _ROWS_AT_ONCE)]
+        return [(rows, self.X[rows]) for rows in slices]
+
+
+class KernelSpace:
+    """Implicit features, with the methods of `LinearSpace`.
+
+    `X` holds each distinct row once, so the multipliers of a contradictory pair cancel before
+    they meet the kernel. `kernel` is the centred form of the caller's.
+    """
+
+    def __init__(self, data: TrainingSet) -> None:
+        self.gram: Array | None = None
+        self._ahead: list[tuple[Array, Array]] = []
+        self._input_rows, self._universal = input_rows(data), is_universal(data.kernel)
+        self.X: Matrix = data.X
+        self.rows: Indices = np.arange(data.n_rows)
+        self.kernel = centred_kernel(data.kernel, data.X) if is_centrable(data) else data.kernel
+        if not is_psd(data.kernel) and data.n_rows <= MAX_GRAM_ROWS:
+            _ = data.gram  # raises NotPSDError: no bound holds without this test
+        if isinstance(self.kernel, Precomputed):
+            self.gram = data.X
+        else:
+            first, self.rows = distinct_rows(data.X)
+            self.X = data.X[first]
+        self.n = int(self.X.shape[0])
+
+    def hold_gram(self) -> Array:
+        """Return the whole Gram matrix, and answer from it from now on."""
+        if self.gram is None:
+            K = self.block(np.arange(self.n), np.arange(self.n))
+            self.gram = K / 2 + K.T / 2
+        return self.gram
+
+    def block(self, rows: Indices, columns: Indices) -> Array:
+        if self.gram is not None:
+            return self.gram[np.ix_(rows, columns)]
+        with np.errstate(over="ignore", invalid="ignore"):
+            return finite(kernel_against(self.kernel, self.X[columns])(self.X[rows]), self.kernel)
+
+    def expand(self, coef: Array) -> Array:
+        return coef
+
+    def scores(self, w: Array, rows: Indices | slice = slice(None)) -> Array:
+        if self.gram is not None:
+            return np.asarray((self.gram @ w)[rows])
+        used = np.flatnonzero(w.reshape(self.n, -1).any(axis=1))
+        return kernel_product(self.kernel, self.X[rows], self.X[used], w[used])
+
+    def evaluate_ahead(self, ws: list[Array]) -> None:
+        """Prepare `evaluate` for several w in one pass over the kernel, which is what costs."""
+        self._ahead = list(zip(np.array(ws), self.scores(np.column_stack(ws)).T, strict=True))
+
+    def evaluate(self, w: Array) -> Values:
+        ready = [scores for known, scores in self._ahead if np.array_equal(known, w)]
+        scores, noise = ready[0].copy() if ready else self.scores(w), self._noise(w)
+        return Values(scores, noise, max(float(w @ scores), 0.0), float(np.abs(w) @ noise))
+
+    def measure(self, coef: Array, w: Array, values: Values) -> tuple[float, float, float]:
+        extra = coef - w
+        distance2 = float(np.abs(extra) @ self._sizes) ** 2  # a bound, enough when v ≈ w
+        if distance2 > values.norm2_noise:
+            moved = np.flatnonzero(extra)
+            distance2 = max(float(extra[moved] @ self.scores(extra, moved)), 0.0)
+        norm2 = values.norm2 + 2 * float(extra @ values.scores) + distance2
+        return norm2, values.norm2_noise + float(np.abs(extra) @ self._noise(extra)), distance2
+
+    def cancels(self, coef: Array) -> bool:
+        used = np.flatnonzero(coef)
+        noise = CANCELLED * float(np.abs(coef) @ self._noise(coef)) / ROUNDING / len(coef) ** 0.5
+        if self._universal:  # nothing cancels exactly, so ask only that no certificate could pass
+            noise = CANCELLED * float(np.abs(coef) @ self._sizes) ** 2
+        return not used.size or float(coef[used] @ self.scores(coef, used)) <= noise
+
+    def shift(self, w: Array) -> float:
+        return -math.fsum(w * centring_term(self.kernel, self.X))
+
+    def predictor(self, w: Array, offset: float) -> Predictor:
+        used = np.flatnonzero(w)
+        if isinstance(self.kernel, Precomputed):
+            return Columns(self._input_rows[used], w[used], offset)
+        return Expansion(self.kernel, self.X[used], w[used], offset)
+
+    def _noise(self, w: Array) -> Array:
+        # The entries of K are rounded independently, so their errors add in quadrature.
+        return np.asarray(ROUNDING * self._sizes * np.linalg.norm(self._sizes * w))
+
+    @cached_property
+    def _sizes(self) -> Array:
+        """Return r such that |Kᵢⱼ| is at most about rᵢrⱼ."""
+        if isinstance(self.kernel, Gaussian | Laplacian):
+            return np.ones(self.n)
+        rows = np.arange(self.n)
+        parts = np.array_split(rows, 1 + self.n // 128)
+        diagonal = np.concatenate([self.block(part, part).diagonal().copy() for part in parts])
+        # Centring can empty the diagonal, so look at a few columns too.
+        columns = self.block(rows, rows[:: 1 + self.n // 8])
+        return np.asarray(np.sqrt(np.maximum(np.abs(diagonal), np.abs(columns).max(axis=1))))
+
+
+Space = LinearSpace | KernelSpace
+
+
+def space_of(data: TrainingSet) -> Space:
+    """Return the feature space of `data` in the form that keeps the most digits."""
+    kernel = data.kernel
+    if isinstance(kernel, Polynomial) and is_psd(kernel):
+        width = math.comb(data.n_features + (kernel.coef0 > 0) + kernel.degree - 1, kernel.degree)
+        if width <= _MAX_MONOMIALS and width * data.n_rows <= _MAX_MONOMIAL_ENTRIES:
+            return LinearSpace(data)
+    return LinearSpace(data) if isinstance(kernel, Linear) else KernelSpace(data)
