@@ -13,6 +13,7 @@ import importlib
 import sys
 from types import ModuleType
 
+from svm_cvx import recover
 from svm_cvx.audit import certify
 from svm_cvx.audit.estimator import certify_estimator
 from svm_cvx.certificate import Certificate
@@ -67,6 +68,7 @@ __all__ = [
     "hard_margin_primal",
     "kernel_dual",
     "mercer_check",
+    "recover",
     "representer_primal",
     "soft_margin_primal",
     "training_set",

@@ -4,6 +4,7 @@ import ast
 import dataclasses
 import inspect
 import pickle
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -25,8 +26,8 @@ LAYERS = [
     "duality typesetting",
     "algebra",
     "engine",
-    "recover",
     "qp",
+    "recover",
     "certificate solution",
     "data kernels datasets files",
     "errors _util",
@@ -49,6 +50,21 @@ def test_imports_point_down():
     ours = {(part, name.split(".")[1]) for part, name in imports() if name.startswith("svm_cvx.")}
     assert not [(part, used) for part, used in ours if DEPTH[used] < DEPTH[part]]
     assert ("formulations", "engine") not in ours
+
+
+def test_no_module_reads_a_private_name_of_another():
+    crossing = []
+    for path in PACKAGE.rglob("*.py"):
+        nodes = list(ast.walk(ast.parse(path.read_text("utf-8"))))
+        own = {getattr(node, key, None) for node in nodes for key in ("name", "id")}
+        own |= {"_replace", "_asdict"}  # the public methods of a NamedTuple
+        for node in nodes:
+            if isinstance(node, ast.ImportFrom):
+                crossing += [(path.name, a.name) for a in node.names if a.name.startswith("_")]
+            elif isinstance(node, ast.Attribute) and re.match("_[A-Za-z]", node.attr):
+                inherited = ast.unparse(node.value) in ("self", "super()")
+                crossing += [] if inherited or node.attr in own else [(path.name, node.attr)]
+    assert not crossing
 
 
 def test_the_certificate_and_the_engine_know_no_cvxpy():
@@ -74,7 +90,7 @@ def test_importing_loads_nothing_heavy():
             NotSeparableError Polynomial Precomputed SVMError Sigmoid Solution SolveError
             TooLargeError certify certify_estimator compare cross_check fit fit_path
             functional_margins geometric_margins hard_margin_primal kernel_dual mercer_check
-            representer_primal soft_margin_primal training_set""",
+            recover representer_primal soft_margin_primal training_set""",
         ),
         (
             svm.formulations,
@@ -82,6 +98,7 @@ def test_importing_loads_nothing_heavy():
             one_class_dual one_class_primal representer_primal soft_margin_primal
             squared_hinge_dual squared_hinge_primal svr_dual svr_primal""",
         ),
+        (svm.recover, "alpha_from_margin b_from_balance beta_from_alpha w_from_beta xi_from_f"),
         (svm.testing, "assert_agree assert_optimal cases check_dual"),
         (svm.estimators, "NuSVC OneClassSVM SVC SVR"),
         (svm.datasets, "circles exercise moons overlapping read_file separable wave xor"),
@@ -102,9 +119,10 @@ def test_the_public_names(module, names):
 def test_the_public_attributes():
     dual = svm.kernel_dual(*LINE)
     expected = {
-        dual: "constraints data kkt lagrangian latex name plus problem solve subject_to variables",
+        dual: """constraints data derivation dual kkt lagrangian latex name plus problem solve
+            subject_to variables""",
         dual.solve(): """alpha b b_interval certificate classes decision_function dual_coef kernel
-            margin multipliers objective points predict slack support w""",
+            margin multipliers objective points predict raw slack support w""",
         dual.solve().certificate: "broken dual gap notes ok primal residuals rtol worst_rows",
         svm.cross_check(*LINE): "differences failures gap ok solutions",
     }

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +14,7 @@ from svm_cvx.data.training import input_rows, labelled_set
 from svm_cvx.engine import solve
 from svm_cvx.errors import InputError, NotSeparableError, SolveError
 from svm_cvx.kernels import KernelLike, Linear
+from svm_cvx.qp.bounds import STATIONARITY, Verdict
 from svm_cvx.qp.models.base import Model
 from svm_cvx.qp.program import Point
 from svm_cvx.qp.spaces import LinearSpace
@@ -21,6 +24,9 @@ _SAME_ALPHA = 1e-12
 
 # The α that we find for a lone w leaves a gap this many times smaller than the one allowed.
 _SPARE = 1000
+
+# A gap that leaves w free to move by more than this share of its length says little about it.
+_LOOSE_W = 1e-2
 
 # A slip is named if undoing it brings the answer this many times nearer to optimal.
 _MUCH_BETTER = 30
@@ -97,6 +103,10 @@ def _judge(
     point = _point(model, alpha, implied if w is None else w, b)
     verdict = model.judge(point, rtol)
     certificate = verdict.certificate
+    if certificate.ok:
+        certificate = replace(
+            certificate, notes=(*certificate.notes, *_caveats(model, point, verdict))
+        )
     if not certificate.ok and w is None and _rounding_matters(model, alpha, rtol):
         exact = model.refine(point)
         if np.abs(exact.alpha - alpha).max() <= _SAME_ALPHA * alpha.max():
@@ -108,6 +118,29 @@ def _judge(
         return certificate
     ignored = by_row("zero weight", "αᵢ = 0 where Cᵢ = 0", stray, np.arange(len(given)), add=False)
     return replace(certificate, _conditions=(*conditions_of(certificate), ignored))
+
+
+def _caveats(model: Model, point: Point, verdict: Verdict) -> Iterator[str]:
+    """Say what a certificate that passes does not show."""
+    if verdict.stretch > 1 + _SAME_ALPHA:
+        yield (
+            f"Some margins fall just short of 1, so the upper bound is that of the candidate "
+            f"repaired: (w, b) times 1 + {verdict.stretch - 1:.1e}. Its own objective is higher."
+        )
+    moved = np.abs(model.program.feasible(point.alpha) - point.alpha).max()
+    if moved > _SAME_ALPHA * point.alpha.max():
+        yield (
+            "α is just outside its box or off balance, so the lower bound is that of the candidate "
+            f"repaired: entries moved by up to {moved:.1e}."
+        )
+    certificate, norm = verdict.certificate, math.sqrt(verdict.values.norm2)
+    reach = math.sqrt(2 * max(certificate.primal - certificate.dual, 0))  # ‖w − w*‖ is at most this
+    is_exactly_zero = not norm and not certificate.residuals[STATIONARITY]
+    if reach > _LOOSE_W * norm and not is_exactly_zero:
+        yield (
+            f"The gap is small only because w hardly moves the objective. It fixes w to within "
+            f"{reach:.1e}, and ‖w‖ is {norm:.1e}. Scale the features up, or raise C, to judge w."
+        )
 
 
 def _point(model: Model, alpha: Array, w: Array, b: float | None) -> Point:

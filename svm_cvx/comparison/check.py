@@ -12,7 +12,8 @@ import cvxpy as cp
 from svm_cvx._util.arrays import ArrayLike, as_positive
 from svm_cvx._util.tables import Report, Reported
 from svm_cvx.certificate import DEFAULT_RTOL, verdict_of
-from svm_cvx.comparison.differences import Answer, Difference, differences
+from svm_cvx.comparison.differences import RELATIVE_TO, Difference, differences, raw_distances
+from svm_cvx.comparison.values import Answer
 from svm_cvx.data.training import n_input_rows
 from svm_cvx.errors import InputError, SolveError
 from svm_cvx.formulations import (
@@ -24,8 +25,10 @@ from svm_cvx.formulations import (
 from svm_cvx.kernels import KernelLike, Linear
 from svm_cvx.kernels.mercer import MAX_GRAM_ROWS
 from svm_cvx.modelling import Formulation
+from svm_cvx.modelling.formulation import judged
 from svm_cvx.modelling.running import solver_name
 from svm_cvx.solution import Solution
+from svm_cvx.solution.solution import b_text
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -45,6 +48,7 @@ class CrossCheck(Reported):
     solutions: dict[str, Solution]
     differences: dict[str, Difference]
     failures: dict[str, str]
+    _raw: dict[str, float] | None = None  # the distances before refinement
 
     @property
     def ok(self) -> bool:
@@ -65,14 +69,18 @@ class CrossCheck(Reported):
             (
                 name,
                 f"{s.objective:.12g}",
-                f"{s.b:.8g}",
+                b_text(s),
                 str(len(s.support)),
                 verdict_of(s.certificate),
             )
             for name, s in self.solutions.items()
         ]
-        compared = [("quantity", "apart by", "verdict")]
-        compared += [(name, f"{d.distance:.1e}", d.reason) for name, d in self.differences.items()]
+        raw = {name: f"{distance:.1e}" for name, distance in (self._raw or {}).items()}
+        compared = [("quantity", "apart, raw", "refined", "relative to", "verdict")]
+        compared += [
+            (name, raw.get(name, ""), f"{d.distance:.1e}", RELATIVE_TO[name], d.reason)
+            for name, d in self.differences.items()
+        ]
         wrong = [name for name, d in self.differences.items() if not d.ok]
         if self.ok:
             title = f"the optima agree (gap {self.gap:.1e})"
@@ -132,7 +140,7 @@ def compare(
     """Solve the given formulations, each on its own, and compare the optima.
 
     Optimal values must agree to `rtol`. Decision values and b must agree to √rtol, because the
-    objective is quadratic about its optimum. A difference that leaves both answers optimal passes.
+    objective is flat about its optimum. A difference passes if both values are shown optimal.
 
     Examples
     --------
@@ -154,15 +162,19 @@ def compare_each(formulations: Iterable[Formulation], rtol: float, solver: str) 
         name = formulation.name
         name = f"{name} #{k}" if name in answers or name in failures else name
         try:
-            answers[name] = Answer(formulation, formulation._solve(solver, {}, rtol))
+            found = judged(formulation, solver, {}, rtol)
+            answers[name] = Answer(formulation, found.solution, found.unchecked)
         except SolveError as error:
             failures[name] = str(error)
             if error.solution is not None:
                 answers[name] = Answer(formulation, error.solution)
     worst: dict[str, Difference] = {}
+    raw: dict[str, float] = {}
     for first, second in combinations(answers.values(), 2):
+        for quantity, distance in raw_distances(first, second).items():
+            raw[quantity] = max(raw.get(quantity, 0.0), distance)
         for quantity, new in differences(first, second, rtol, solver).items():
             worst[quantity] = max(
                 worst.get(quantity, new), new, key=lambda d: (not d.ok, d.distance)
             )
-    return CrossCheck({name: a.solution for name, a in answers.items()}, worst, failures)
+    return CrossCheck({name: a.solution for name, a in answers.items()}, worst, failures, raw)

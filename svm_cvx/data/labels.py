@@ -15,16 +15,21 @@ from svm_cvx.errors import InputError
 
 def two_classes(y: ArrayLike, n_rows: int) -> tuple[NDArray[Any], Array]:
     """Return the two labels in sort order, and −1 or +1 for each row."""
-    labels = as_labels(y, n_rows)
-    classes, index = np.unique(labels, return_inverse=True)
-    if len(classes) == 1:
-        raise InputError(f"y has one class ({classes[0]}); two classes are needed.")
+    classes, index = many_classes(y, n_rows)
     if len(classes) > 2:
         raise InputError(
             f"y has {len(classes)} classes ({listing(classes)}); a formulation needs two. "
-            "Pick two, or use estimators.SVC."
+            "Pick two, use estimators.SVC, or state it with task='multiclass'."
         )
     return classes, 2.0 * index - 1
+
+
+def many_classes(y: ArrayLike, n_rows: int) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Return the labels in sort order, and each row's number among them."""
+    classes, index = np.unique(as_labels(y, n_rows), return_inverse=True)
+    if len(classes) == 1:
+        raise InputError(f"y has one class ({classes[0]}); two classes are needed.")
+    return classes, index
 
 
 def as_labels(y: ArrayLike, n_rows: int) -> NDArray[Any]:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from svm_cvx._util.arrays import (
     Array,
@@ -20,7 +22,8 @@ from svm_cvx._util.arrays import (
     as_vector,
     dense,
 )
-from svm_cvx.data.labels import two_classes
+from svm_cvx._util.tables import listing
+from svm_cvx.data.labels import many_classes, two_classes
 from svm_cvx.errors import InputError, NotPSDError
 from svm_cvx.kernels import Kernel, KernelLike, Linear, Precomputed, as_kernel
 from svm_cvx.kernels.base import is_psd
@@ -32,6 +35,15 @@ from svm_cvx.kernels.mercer import (
     symmetric,
 )
 
+if TYPE_CHECKING:
+    from svm_cvx.data.function import Function
+
+Task = Literal["classification", "regression", "one-class", "multiclass"]
+
+# CVXPY copies the arrays in a statement, but a copy keeps its dtype. This one lets us tell data.C
+# from another array with the same numbers.
+_MARKED_AS_C = np.dtype(np.float64, metadata={"name": "C"})
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TrainingSet:
@@ -42,11 +54,11 @@ class TrainingSet:
     X
         The rows in float64: a NumPy array, or a SciPy CSR array for sparse input.
     y
-        −1 or +1 for each row.
+        −1 or +1 for each row, its target, or its class number from 0. `task` says which.
     C
         Cᵢ, which is C times the row's weight. A CVXPY expression if C is a `cp.Parameter`.
     weights, kernel, classes, n_rows, n_features, gram
-        The rows' weights, the kernel, the labels of −1 and +1, the shape, and the Gram matrix.
+        The rows' weights, the kernel, the labels in sort order, the shape, and the Gram matrix.
     """
 
     X: Matrix
@@ -58,6 +70,7 @@ class TrainingSet:
     _rows: Indices  # where each row stands in the caller's input
     _n_input: int
     _columns: tuple[Any, ...] | None  # a DataFrame's column names
+    task: Task = "classification"
 
     @property
     def n_rows(self) -> int:
@@ -74,7 +87,28 @@ class TrainingSet:
 
     @cached_property
     def C(self) -> Any:
-        return np.where(self.weights > 0, math.inf, 0.0) if self.hard else self._C * self.weights
+        C = prices(self)
+        return C.view(_MARKED_AS_C) if isinstance(C, np.ndarray) else C
+
+    def function(self, intercept: bool = True) -> Function:
+        """Return a new unknown f(x) = wᵀφ(x) + b, for this set's kernel.
+
+        `f(X)`, `f.squared_norm` and `f.b` are CVXPY expressions, and so is `f.w` for the linear
+        kernel. No Gram matrix is formed until the formulation is solved.
+
+        Examples
+        --------
+        >>> import cvxpy as cp, svm_cvx as svm
+        >>> data = svm.training_set([[0], [1], [2]], [0, 1, 0], C=10, kernel=svm.Gaussian(sigma=1))
+        >>> f = data.function()
+        >>> hinge = cp.pos(1 - cp.multiply(data.y, f(data.X)))
+        >>> model = svm.Formulation(data, cp.Minimize(f.squared_norm / 2 + data.C @ hinge), {})
+        >>> model.solve().predict([[0.9], [2.5]])
+        array([1, 0])
+        """
+        from svm_cvx.data.function import Function  # which builds on this module
+
+        return Function(self, bool(intercept))
 
     @cached_property
     def gram(self) -> Array:
@@ -107,8 +141,17 @@ def training_set(
     C: Any = 1.0,
     sample_weight: ArrayLike | None = None,
     kernel: KernelLike = Linear(),
+    *,
+    task: Task = "classification",
 ) -> TrainingSet:
-    """Validate and copy the data of a two-class problem, for a formulation of your own.
+    """Validate and copy the data, for a formulation of your own.
+
+    | `task` | `y` | `data.y` | The prediction |
+    |---|---|---|---|
+    | "classification" | two labels | ±1 | the larger label where f ≥ 0 |
+    | "regression" | numbers | the targets | f |
+    | "one-class" | None | all +1 | +1 where f ≥ 0 |
+    | "multiclass" | k labels | 0 to k − 1 | the class whose column of f is largest |
 
     Examples
     --------
@@ -116,7 +159,22 @@ def training_set(
     >>> data.y, data.C
     (array([-1.,  1.,  1.]), array([2., 2., 6.]))
     """
-    return labelled_set(X, y, C, sample_weight, kernel, copy=True)
+    if task not in get_args(Task):
+        raise InputError(
+            f"task is {task!r}; it must be one of {listing(map(repr, get_args(Task)))}."
+        )
+    if (y is None) != (task == "one-class"):
+        need = "no labels: pass y=None" if task == "one-class" else "y, with one entry per row"
+        raise InputError(f"The task {task!r} takes {need}.")
+    if task == "classification":
+        return labelled_set(X, y, C, sample_weight, kernel, copy=True)
+    if task == "regression":
+        return regression_set(X, y, C, sample_weight, kernel)
+    data = unlabelled_set(X, C, sample_weight, kernel)
+    if task == "one-class":
+        return data
+    classes, index = many_classes(y, data.n_rows)
+    return replace(data, y=index, classes=classes, task=task)
 
 
 def labelled_set(
@@ -137,7 +195,7 @@ def labelled_set(
                 f"Every row of class {label!r} has weight 0, which leaves one class; "
                 "two classes are needed."
             )
-    return replace(data, y=signs, classes=classes)
+    return replace(data, y=signs, classes=classes, task="classification")
 
 
 def regression_set(
@@ -151,7 +209,7 @@ def regression_set(
 ) -> TrainingSet:
     """Validate a problem whose `y` holds real targets."""
     data = unlabelled_set(X, C, sample_weight, kernel, copy=copy)
-    return replace(data, y=as_vector(y, "y", data.n_rows))
+    return replace(data, y=as_vector(y, "y", data.n_rows), task="regression")
 
 
 def unlabelled_set(
@@ -173,7 +231,9 @@ def unlabelled_set(
         C = _as_C(C, weights)
     elif C.shape != () or not C.is_constant():
         raise InputError("C must be a number or a scalar cp.Parameter. Use sample_weight for rows.")
-    return TrainingSet(X, np.ones(n), weights, kernel, None, C, np.arange(n), n, columns)
+    return TrainingSet(
+        X, np.ones(n), weights, kernel, None, C, np.arange(n), n, columns, "one-class"
+    )
 
 
 def as_weights(sample_weight: ArrayLike | None, n_rows: int) -> Array:
@@ -201,6 +261,51 @@ def stated_C(data: TrainingSet) -> Any:
     return data._C
 
 
+def prices(data: TrainingSet) -> Any:
+    """Return Cᵢ for each row, as `data.C` does but with a plain dtype."""
+    return np.where(data.weights > 0, math.inf, 0.0) if data.hard else data._C * data.weights
+
+
+def is_C(data: TrainingSet, array: Array) -> bool:
+    """Return whether `array` is `data.C` or a copy of it, and not just equal to it."""
+    marked = array.dtype.metadata == _MARKED_AS_C.metadata
+    return marked and isinstance(data.C, np.ndarray) and np.array_equal(array.ravel(), data.C)
+
+
+def f_columns(data: TrainingSet) -> tuple[int, ...]:
+    """Return the shape of f at one point: (k,) for k classes, and otherwise ()."""
+    return (len(data.classes),) if data.task == "multiclass" and data.classes is not None else ()
+
+
+def formed_gram(data: TrainingSet) -> Array | None:
+    """Return the Gram matrix, if something has formed it."""
+    return vars(data).get("gram")
+
+
+def stacked(data: TrainingSet, others: Sequence[Matrix]) -> TrainingSet:
+    """Return the set with `others` below its rows, for the sake of their joint Gram matrix."""
+    if not others:
+        return data
+    rows = [data.X, *others]
+    X = (
+        sparse.vstack(rows, format="csr")
+        if all(map(sparse.issparse, rows))
+        else np.vstack([*map(dense, rows)])
+    )
+    return replace(unlabelled_set(X, 1.0, None, data.kernel, copy=False), task=data.task)
+
+
+def uncentred(data: TrainingSet, beta: Array) -> tuple[Array, Any]:
+    """Return the β' and c for which Kβ' + c = `data.gram` @ β, where K is the kernel's own matrix.
+
+    They differ from β and 0 only for a kernel that `gram` had to centre.
+    """
+    if is_psd(data.kernel) or np.allclose(data.gram, K := data.kernel(data.X, data.X)):
+        return beta, 0.0
+    beta = beta - beta.mean(axis=0)
+    return beta, -(K @ beta).mean(axis=0)
+
+
 def input_rows(data: TrainingSet) -> Indices:
     """Return where each row of `data` stands in the caller's input."""
     return data._rows
@@ -218,7 +323,7 @@ def feature_names(data: TrainingSet) -> tuple[Any, ...] | None:
 
 def is_centrable(data: TrainingSet) -> bool:
     """Return whether the origin is immaterial. Only a one-class SVM is measured from it."""
-    return data.classes is not None or bool((data.y != 1).any())
+    return data.task != "one-class"
 
 
 def per_input_row(data: TrainingSet, values: Array) -> Array:

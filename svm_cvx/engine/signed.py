@@ -2,8 +2,9 @@
 
     maximise Σ levelⱼβⱼ − ½‖Σ βⱼφ(xⱼ)‖²   s.t.  lowⱼ ≤ βⱼ ≤ highⱼ,  Σ_{j∈g} βⱼ = total_g
 
-The slope in βⱼ is its pull, levelⱼ − wᵀφ(xⱼ). At the optimum, every free variable pulls as hard as
-its group's offset.
+A variable's *level* is the value of f that puts its point on the margin. Its *pull* is the slope of
+the objective in βⱼ, which is levelⱼ − wᵀφ(xⱼ). At the optimum, the pull of every free variable
+equals its group's offset.
 """
 
 from __future__ import annotations
@@ -39,7 +40,7 @@ class Box(NamedTuple):
     def shortfall(self, beta: Array, excess_pull: Array) -> float:
         """Return about what the pulls beyond the offsets add to the duality gap."""
         room = np.where(excess_pull > 0, self.high - beta, beta - self.low)
-        # A hard margin is met by stretching w, which costs as if all of α were the room.
+        # With no upper bound, a short margin is met by scaling w up. That costs Σα per unit.
         return float(np.minimum(room, np.abs(beta).sum()) @ np.abs(excess_pull))
 
 

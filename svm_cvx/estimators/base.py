@@ -46,7 +46,7 @@ class BaseSVM(BaseEstimator):  # type: ignore[misc]
         """w, one row per solution. Only the linear kernel has it."""
         if any(solution.w is None for solution in self.solutions_):
             raise AttributeError("coef_ is only available when using a linear kernel")
-        return self._like_X(self._sign * np.array([solution.w for solution in self.solutions_]))
+        return self._like_X(self._gathered("w"))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -65,6 +65,21 @@ class BaseSVM(BaseEstimator):  # type: ignore[misc]
     def _sign(self) -> float:
         """With many classes, LIBSVM's f is positive for the first of a pair. Ours is negative."""
         return 1.0 if len(self.solutions_) == 1 else -1.0
+
+    @property
+    def _is_joint(self) -> bool:
+        """Whether one solution holds a function for each class."""
+        return np.ndim(self.solutions_[0].b) > 0
+
+    def _gathered(self, field: str) -> Array:
+        """Return w or b, with one row for each solution or, from a joint one, each class."""
+        values = [getattr(solution, field) for solution in self.solutions_]
+        return self._per_class(values[0]) if self._is_joint else self._sign * np.array(values)
+
+    @staticmethod
+    def _per_class(columns: Array) -> Array:
+        """Turn a column for each class into a row. Two classes have one, their difference."""
+        return np.diff(columns.T, axis=0) if columns.shape[-1] == 2 else columns.T.copy()
 
     def _validated(self, *data: ArrayLike, **options: Any) -> Any:
         try:
@@ -107,7 +122,7 @@ class BaseSVM(BaseEstimator):  # type: ignore[misc]
         self.support_ = support.astype(np.int32)
         self.support_vectors_ = np.empty((0, 0)) if self._precomputed else X[support]
         self.dual_coef_ = self._like_X(self._sign * coef + 0.0)
-        self.intercept_ = self._sign * np.array([solution.b for solution in self.solutions_])
+        self.intercept_ = self._gathered("b")
         self.fit_status_ = int(any(fit.cut_short for fit in fits))
         if self.fit_status_:
             warnings.warn(

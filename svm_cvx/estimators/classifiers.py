@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import combinations
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +18,7 @@ from svm_cvx.data.training import as_weights
 from svm_cvx.errors import InputError
 from svm_cvx.estimators.base import BaseSVM
 from svm_cvx.estimators.pairs import fit_pairs, libsvm_layout, pairs_of, tally
+from svm_cvx.estimators.solving import Fitted
 from svm_cvx.kernels import KernelLike
 from svm_cvx.modelling import Formulation
 from svm_cvx.qp.models.base import Model
@@ -37,8 +40,14 @@ class _Classifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
         index = self._set_classes(y, weights)
         weights = weights * self.class_weight_[index]
         n_classes = len(self.classes_)
-        fits = fit_pairs(recipe, X, index, weights, self.classes_, self.n_jobs)
-        support, coef = libsvm_layout([fit.solution for fit in fits], index, n_classes)
+        if whole := recipe.multiclass(X, np.maximum(index, 0), weights * (index >= 0)):
+            fits = [Fitted(replace(whole.solve(), classes=self.classes_), 1)]
+            support = np.flatnonzero((np.abs(fits[0].solution.dual_coef) > 0).any(axis=1))
+            support = support[np.argsort(index[support], kind="stable")]
+            coef = self._per_class(fits[0].solution.dual_coef[support])
+        else:
+            fits = fit_pairs(recipe, X, index, weights, self.classes_, self.n_jobs)
+            support, coef = libsvm_layout([fit.solution for fit in fits], index, n_classes)
         self._class_of_row = index if self._precomputed else None
         self.n_support_ = np.bincount(index[support], minlength=n_classes).astype(np.int32)
         self.n_iter_ = np.array([fit.steps for fit in fits], dtype=np.int32)
@@ -47,7 +56,10 @@ class _Classifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
 
     def decision_function(self, X: ArrayLike) -> Array:
         """Return f(x) for two classes. For more, one column per class ("ovr") or pair ("ovo")."""
-        values = self._pair_values(self._new_rows(X))
+        X = self._new_rows(X)
+        if self._is_joint and len(self.classes_) > 2 and self.decision_function_shape == "ovr":
+            return self.solutions_[0].decision_function(X)
+        values = self._pair_values(X)
         if len(self.classes_) == 2:
             return next(values)
         if self.decision_function_shape == "ovo":
@@ -65,6 +77,9 @@ class _Classifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
         return np.asarray(self.classes_[votes.argmax(axis=1)])
 
     def _pair_values(self, X: Any) -> Iterator[Array]:
+        if self._is_joint:  # the class with the largest f then wins all of its pairs
+            f = self.solutions_[0].decision_function(X)
+            return (f[:, j] - f[:, i] for i, j in combinations(range(f.shape[1]), 2))
         if self._class_of_row is None:
             return (solution.decision_function(X) for solution in self.solutions_)
         pairs = zip(pairs_of(self._class_of_row, len(self.classes_)), self.solutions_, strict=True)
@@ -119,7 +134,8 @@ class SVC(_Classifier):
         How many pairs of classes joblib solves at once.
     formulation
         A function `(X, y, ...) -> Formulation` to solve instead. It gets labels ±1, and those of
-        `C`, `kernel` and `sample_weight` that it takes.
+        `C`, `kernel` and `sample_weight` that it takes. If it states the task "multiclass", it
+        gets class numbers, and one problem is solved for all the classes.
     shrinking, cache_size, random_state
         Accepted, and without effect: none of them changes the optimum.
 

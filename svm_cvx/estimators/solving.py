@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from svm_cvx._util.arrays import Array, Matrix
+from svm_cvx._util.arrays import Array, Indices, Matrix
 from svm_cvx.data.training import labelled_set, regression_set, unlabelled_set
 from svm_cvx.engine.driver import solve_watched
 from svm_cvx.engine.watch import Watch
@@ -45,7 +45,13 @@ class Recipe:
     def solve(self, X: Matrix, y: Array | None, weights: Array) -> Fitted:
         """Solve for labels ±1, for real targets, or without `y`."""
         if self.formulation is not None:
-            return Fitted(self._stated(self.formulation, X, y, weights).solve(), 1)
+            stated = self._stated(X, y, weights)
+            if stated.data.task != self.model.task:
+                raise InputError(
+                    f"formulation states a {stated.data.task} problem; this estimator needs a "
+                    f"{self.model.task} one."
+                )
+            return Fitted(stated.solve(), 1)
         model = self._model(X, y, weights)
         with Watch(self.tol, None, self.progress, self.max_steps) as watch:
             try:
@@ -55,6 +61,17 @@ class Recipe:
                     raise
                 return Fitted(error.solution, int(self.max_steps), cut_short=True)
         return Fitted(solution, int(min(max(watch.steps, 1), self.max_steps)))
+
+    def multiclass(self, X: Matrix, index: Indices, weights: Array) -> Formulation | None:
+        """Return the formulation of all classes at once, if that is what the function states."""
+        if self.formulation is None:
+            return None
+        many = index.max() > 1
+        try:
+            stated = self._stated(X, index if many else 2.0 * index - 1, weights)
+        except ValueError:  # it wants two classes. Any other fault will show again with a pair.
+            return None
+        return stated if stated.data.task == "multiclass" else None
 
     def _model(self, X: Matrix, y: Array | None, weights: Array) -> Model:
         parameters = dict(self.parameters)
@@ -66,7 +83,8 @@ class Recipe:
             data = make(X, y, *problem, copy=False)
         return self.model(data, **parameters)
 
-    def _stated(self, state: Any, X: Matrix, y: Array | None, weights: Array) -> Formulation:
+    def _stated(self, X: Matrix, y: Any, weights: Array) -> Formulation:
+        state = self.formulation
         if not callable(state):
             raise InputError(
                 f"formulation is {state!r}; it must be a function of (X, y, ...) that returns a "
@@ -77,11 +95,6 @@ class Recipe:
             raise InputError(
                 f"formulation returned a {type(stated).__name__}; it must return a Formulation, "
                 "unsolved."
-            )
-        if stated._task != self.model.task:
-            raise InputError(
-                f"formulation states a {stated._task} problem; this estimator needs a "
-                f"{self.model.task} one."
             )
         return stated
 

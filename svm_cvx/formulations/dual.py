@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import cvxpy as cp
 
+from svm_cvx import recover
 from svm_cvx._util.arrays import ArrayLike
 from svm_cvx.data import TrainingSet, training_set
 from svm_cvx.formulations.terms import squared_norm
 from svm_cvx.kernels import KernelLike, Linear
-from svm_cvx.modelling import Formulation, Standard, Statement
+from svm_cvx.modelling import Formulation, Statement, of_known_model
 from svm_cvx.qp.models.base import Model
-from svm_cvx.typesetting import Blackboard, Row
 
 
 def kernel_dual(
@@ -42,7 +42,7 @@ def kernel_dual(
     array([0.125, 0.125, 0.125, 0.125])
     """
     data = training_set(X, y, C, sample_weight, kernel)
-    return Standard("kernel_dual", state, Model, MATH, data)
+    return of_known_model("kernel_dual", state, Model, data)
 
 
 def state(data: TrainingSet) -> Statement:
@@ -56,17 +56,6 @@ def state(data: TrainingSet) -> Statement:
     }
     if not data.hard:
         constraints["box"] = alpha <= data.C  # its multiplier is xi
-    return Statement(objective, constraints, recover=lambda: {"beta": coef.value})
-
-
-MATH = Blackboard(
-    "max",
-    r"\alpha",
-    r"\sum_i \alpha_i - \tfrac12 \sum_i \sum_j \alpha_i \alpha_j y_i y_j K(x_i, x_j)",
-    {
-        "balance": Row(r"\sum_i \alpha_i y_i", "=", "0", "b"),
-        "nonnegative": Row(r"\alpha_i", r"\ge", "0", r"\eta_i"),
-        "box": Row(r"\alpha_i", r"\le", "C_i", r"\xi_i"),
-    },
-    {r"\alpha_i": r"y_i \big(\sum_j \alpha_j y_j K(x_i, x_j) + b\big) = 1 + \eta_i[[ - \xi_i]]"},
-)
+    return Statement(
+        objective, constraints, lambda: {"beta": recover.beta_from_alpha(alpha.value, data.y)}
+    )

@@ -8,9 +8,8 @@ import cvxpy as cp
 
 from svm_cvx._util.arrays import ArrayLike
 from svm_cvx.data import TrainingSet, training_set
-from svm_cvx.modelling import Formulation, Standard, Statement
+from svm_cvx.modelling import Formulation, Statement, of_known_model
 from svm_cvx.qp.models.base import Model
-from svm_cvx.typesetting import Blackboard, Row
 
 
 def hard_margin_primal(
@@ -36,7 +35,7 @@ def hard_margin_primal(
     (array([0.5, 1. ]), -1.0)
     """
     data = training_set(X, y, math.inf)
-    return Standard("hard_margin_primal", state, Model, MATH, data)
+    return of_known_model("hard_margin_primal", state, Model, data)
 
 
 def state(data: TrainingSet) -> Statement:
@@ -48,12 +47,3 @@ def state(data: TrainingSet) -> Statement:
         "margin": cp.multiply(data.y, data.X @ w + b) >= 1,  # its multiplier is alpha
     }
     return Statement(objective, constraints)
-
-
-MATH = Blackboard(
-    "min",
-    "w, b",
-    r"\tfrac12 \lVert w \rVert^2",
-    {"margin": Row(r"y_i (w^\top x_i + b)", r"\ge", "1", r"\alpha_i")},
-    {"w": r"w = \sum_i \alpha_i y_i x_i", "b": r"\sum_i \alpha_i y_i = 0"},
-)

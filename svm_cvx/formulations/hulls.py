@@ -5,15 +5,14 @@ from __future__ import annotations
 import math
 
 import cvxpy as cp
-import numpy as np
 
+from svm_cvx import recover
 from svm_cvx._util.arrays import Array, ArrayLike
 from svm_cvx.data import TrainingSet, training_set
 from svm_cvx.formulations.terms import squared_norm
 from svm_cvx.kernels import KernelLike, Linear
-from svm_cvx.modelling import Formulation, Standard, Statement
+from svm_cvx.modelling import Formulation, Statement, of_known_model
 from svm_cvx.qp.models.hulls import Hulls
-from svm_cvx.typesetting import Blackboard, Row
 
 
 def hull_dual(X: ArrayLike, y: ArrayLike, *, kernel: KernelLike = Linear()) -> Formulation:
@@ -31,7 +30,7 @@ def hull_dual(X: ArrayLike, y: ArrayLike, *, kernel: KernelLike = Linear()) -> F
     >>> solution.alpha.round(6)
     array([0.625, 0.125, 0.5  ])
     """
-    return Standard("hull_dual", state, Hulls, MATH, training_set(X, y, math.inf, kernel=kernel))
+    return of_known_model("hull_dual", state, Hulls, training_set(X, y, math.inf, kernel=kernel))
 
 
 def state(data: TrainingSet) -> Statement:
@@ -45,29 +44,19 @@ def state(data: TrainingSet) -> Statement:
         "nonnegative": weight >= 0,
     }
 
-    def recover() -> dict[str, Array]:
-        factor = 2 / np.float64(distance2.value)
+    def hyperplane() -> dict[str, Array]:
+        factor = 2 / float(distance2.value)
         up, down = constraints["positive_hull"].dual_value, constraints["negative_hull"].dual_value
         alpha = factor * weight.value
         return {
-            "objective": factor,
             "alpha": alpha,
-            "beta": data.y * alpha,
+            "beta": recover.beta_from_alpha(alpha, data.y),
             "b": factor * (up - down) / 4,
         }
 
-    return Statement(objective, constraints, recover)
+    return Statement(objective, constraints, hyperplane, reported=_half_squared_norm)
 
 
-MATH = Blackboard(
-    "min",
-    r"\lambda",
-    r"\Big\lVert \sum_{y_i = 1} \lambda_i \phi(x_i) "
-    r"- \sum_{y_i = -1} \lambda_i \phi(x_i) \Big\rVert^2",
-    {
-        "positive_hull": Row(r"\sum_{y_i = 1} \lambda_i", "=", "1", r"\tau_{1}"),
-        "negative_hull": Row(r"\sum_{y_i = -1} \lambda_i", "=", "1", r"\tau_{-1}"),
-        "nonnegative": Row(r"\lambda_i", r"\ge", "0", r"\eta_i"),
-    },
-    {r"\lambda_i": r"2 y_i \sum_j \lambda_j y_j K(x_i, x_j) + \tau_{y_i} = \eta_i"},
-)
+def _half_squared_norm(distance2: float) -> float:
+    """Return ½‖w‖², given δ²."""
+    return 2 / distance2 if distance2 > 0 else math.inf

@@ -6,9 +6,8 @@ import cvxpy as cp
 
 from svm_cvx._util.arrays import ArrayLike
 from svm_cvx.data import TrainingSet, training_set
-from svm_cvx.modelling import Formulation, Standard, Statement
+from svm_cvx.modelling import Formulation, Statement, of_known_model
 from svm_cvx.qp.models.l1 import L1
-from svm_cvx.typesetting import Blackboard, Row
 
 
 def l1_primal(
@@ -28,7 +27,7 @@ def l1_primal(
     >>> l1_primal([[-2, -1], [2, 1]], [0, 1]).solve().w.round(6)
     array([0.5, 0. ])
     """
-    return Standard("l1_primal", state_primal, L1, PRIMAL, training_set(X, y, C, sample_weight))
+    return of_known_model("l1_primal", state_primal, L1, training_set(X, y, C, sample_weight))
 
 
 def state_primal(data: TrainingSet) -> Statement:
@@ -60,7 +59,7 @@ def l1_dual(
     >>> l1_dual([[-2, -1], [2, 1]], [0, 1]).solve().w.round(6)
     array([0.5, 0. ])
     """
-    return Standard("l1_dual", state_dual, L1, DUAL, training_set(X, y, C, sample_weight))
+    return of_known_model("l1_dual", state_dual, L1, training_set(X, y, C, sample_weight))
 
 
 def state_dual(data: TrainingSet) -> Statement:
@@ -79,33 +78,3 @@ def state_dual(data: TrainingSet) -> Statement:
     return Statement(
         cp.Maximize(cp.sum(alpha)), constraints, lambda: {"w": upper.dual_value - lower.dual_value}
     )
-
-
-PRIMAL = Blackboard(
-    "min",
-    r"w, b[[, \xi]]",
-    r"\lVert w \rVert_1[[ + \sum_i C_i \xi_i]]",
-    {
-        "margin": Row(r"y_i (w^\top x_i + b)", r"\ge", r"1[[ - \xi_i]]", r"\alpha_i"),
-        "slack": Row(r"\xi_i", r"\ge", "0", r"\mu_i"),
-    },
-    {
-        "w": r"\sum_i \alpha_i y_i x_i \in \partial \lVert w \rVert_1",
-        "b": r"\sum_i \alpha_i y_i = 0",
-        r"[[\xi_i]]": r"\alpha_i + \mu_i = C_i",
-    },
-)
-
-DUAL = Blackboard(
-    "max",
-    r"\alpha",
-    r"\sum_i \alpha_i",
-    {
-        "at_most_1": Row(r"\sum_i \alpha_i y_i x_{ij}", r"\le", "1", "w_j^+"),
-        "at_least_minus_1": Row(r"\sum_i \alpha_i y_i x_{ij} + 1", r"\ge", "0", "w_j^-"),
-        "balance": Row(r"\sum_i \alpha_i y_i", "=", "0", "b"),
-        "nonnegative": Row(r"\alpha_i", r"\ge", "0", r"\eta_i"),
-        "box": Row(r"\alpha_i", r"\le", "C_i", r"\xi_i"),
-    },
-    {r"\alpha_i": r"y_i \big((w^+ - w^-)^\top x_i + b\big) = 1 + \eta_i[[ - \xi_i]]"},
-)

@@ -6,11 +6,10 @@ import cvxpy as cp
 
 from svm_cvx._util.arrays import ArrayLike
 from svm_cvx.data.training import TrainingSet, unlabelled_set
-from svm_cvx.formulations.terms import squared_norm, weight_vector
+from svm_cvx.formulations.terms import squared_norm
 from svm_cvx.kernels import KernelLike, Linear
-from svm_cvx.modelling import Formulation, Standard, Statement
+from svm_cvx.modelling import Formulation, Named, Statement, of_known_model
 from svm_cvx.qp.models.nu import OneClass
-from svm_cvx.typesetting import Blackboard, Row
 
 
 def one_class_primal(
@@ -36,21 +35,21 @@ def one_class_primal(
     array([ 1, -1])
     """
     data = unlabelled_set(X, 1.0, sample_weight, kernel)
-    return Standard("one_class_primal", state_primal, OneClass, PRIMAL, data, nu=nu)
+    return of_known_model("one_class_primal", state_primal, OneClass, data, nu=nu)
 
 
 def state_primal(data: TrainingSet, nu: float) -> Statement:
-    w = weight_vector(data)
+    f = data.function(intercept=False)  # the intercept is −ρ
     rho = cp.Variable(name="rho")
     xi = cp.Variable(data.n_rows, name="xi")
-    u = data.weights
+    nu, u, W = _constants(data, nu)
 
-    objective = cp.Minimize(w.squared_norm / 2 - nu * u.sum() * rho + u @ xi)
+    objective = cp.Minimize(f.squared_norm / 2 - nu * W * rho + u @ xi)
     constraints = {
-        "margin": w.scores >= rho - xi,  # its multiplier is alpha
+        "margin": f(data.X) >= rho - xi,  # its multiplier is alpha
         "slack": xi >= 0,
     }
-    return Statement(objective, constraints, recover=lambda: {"b": -rho.value})
+    return Statement(objective, constraints)
 
 
 def one_class_dual(
@@ -71,50 +70,26 @@ def one_class_dual(
     array([1. , 0.5, 0. ])
     """
     data = unlabelled_set(X, 1.0, sample_weight, kernel)
-    return Standard("one_class_dual", state_dual, OneClass, DUAL, data, nu=nu)
+    return of_known_model("one_class_dual", state_dual, OneClass, data, nu=nu)
 
 
 def state_dual(data: TrainingSet, nu: float) -> Statement:
     alpha = cp.Variable(data.n_rows, name="alpha")
-    u = data.weights
+    nu, u, W = _constants(data, nu)
 
     objective = cp.Maximize(-squared_norm(data, alpha) / 2)
     constraints = {
-        "balance": cp.sum(alpha) == nu * u.sum(),  # its multiplier is b = −ρ
+        "balance": cp.sum(alpha) == nu * W,  # its multiplier is b = −ρ
         "nonnegative": alpha >= 0,
         "box": alpha <= u,
     }
-    return Statement(objective, constraints, recover=lambda: {"beta": alpha.value})
+    return Statement(objective, constraints, lambda: {"beta": alpha.value})
 
 
-_NOTATION = r"u_i = \text{the weight of row } i, \quad W = \sum_i u_i"
-
-PRIMAL = Blackboard(
-    "min",
-    r"w, \rho, \xi",
-    r"\tfrac12 \lVert w \rVert^2 - \nu W \rho + \sum_i u_i \xi_i",
-    {
-        "margin": Row(r"w^\top \phi(x_i)", r"\ge", r"\rho - \xi_i", r"\alpha_i"),
-        "slack": Row(r"\xi_i", r"\ge", "0", r"\mu_i"),
-    },
-    {
-        "w": r"w = \sum_i \alpha_i \phi(x_i)",
-        r"\rho": r"\sum_i \alpha_i = \nu W",
-        r"\xi_i": r"\alpha_i + \mu_i = u_i",
-    },
-    where=r"w = \sum_j \beta_j \phi(x_j)",
-    notation=_NOTATION,
-)
-
-DUAL = Blackboard(
-    "max",
-    r"\alpha",
-    r"-\tfrac12 \sum_i \sum_j \alpha_i \alpha_j K(x_i, x_j)",
-    {
-        "balance": Row(r"\sum_i \alpha_i", "=", r"\nu W", "b"),
-        "nonnegative": Row(r"\alpha_i", r"\ge", "0", r"\eta_i"),
-        "box": Row(r"\alpha_i", r"\le", "u_i", r"\xi_i"),
-    },
-    {r"\alpha_i": r"\sum_j \alpha_j K(x_i, x_j) + b = \eta_i - \xi_i"},
-    notation=_NOTATION,
-)
+def _constants(data: TrainingSet, nu: float) -> tuple[Named, Named, Named]:
+    meaning = r"u_i = \text{the weight of row } i, \quad W = \sum_i u_i"
+    return (
+        Named(nu, "nu"),
+        Named(data.weights, "u", meaning),
+        Named(data.weights.sum(), "W", meaning),
+    )

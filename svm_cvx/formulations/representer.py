@@ -9,9 +9,8 @@ from svm_cvx.data import TrainingSet, training_set
 from svm_cvx.formulations.terms import squared_norm
 from svm_cvx.kernels import KernelLike, Linear
 from svm_cvx.kernels.mercer import require_gram_fits
-from svm_cvx.modelling import Formulation, Standard, Statement
+from svm_cvx.modelling import Formulation, Statement, of_known_model
 from svm_cvx.qp.models.base import Model
-from svm_cvx.typesetting import Blackboard, Row
 
 
 def representer_primal(
@@ -43,7 +42,7 @@ def representer_primal(
     """
     data = training_set(X, y, C, sample_weight, kernel)
     require_gram_fits(data.n_rows, "Use svm_cvx.fit or, for the linear kernel, soft_margin_primal.")
-    return Standard("representer_primal", state, Model, MATH, data)
+    return of_known_model("representer_primal", state, Model, data)
 
 
 def state(data: TrainingSet) -> Statement:
@@ -64,20 +63,3 @@ def state(data: TrainingSet) -> Statement:
         return Statement(cp.Minimize(beta_K_beta / 2), constraints)
     constraints["slack"] = xi >= 0
     return Statement(cp.Minimize(beta_K_beta / 2 + data.C @ xi), constraints)
-
-
-MATH = Blackboard(
-    "min",
-    r"\beta, b[[, \xi]]",
-    r"\tfrac12 \beta^\top K \beta[[ + \sum_i C_i \xi_i]]",
-    {
-        "margin": Row(r"y_i \big((K \beta)_i + b\big)", r"\ge", r"1[[ - \xi_i]]", r"\alpha_i"),
-        "slack": Row(r"\xi_i", r"\ge", "0", r"\mu_i"),
-        "expansion": Row("w", "=", r"X^\top \beta", r"\zeta"),
-    },
-    {
-        r"\beta": r"K (\beta - y \odot \alpha) = 0",
-        "b": r"\sum_i \alpha_i y_i = 0",
-        r"[[\xi_i]]": r"\alpha_i + \mu_i = C_i",
-    },
-)

@@ -7,9 +7,8 @@ import cvxpy as cp
 from svm_cvx._util.arrays import ArrayLike
 from svm_cvx.data import TrainingSet, training_set
 from svm_cvx.formulations import hard_margin
-from svm_cvx.modelling import Formulation, Standard, Statement
+from svm_cvx.modelling import Formulation, Statement, of_known_model
 from svm_cvx.qp.models.base import Model
-from svm_cvx.typesetting import Blackboard, Row
 
 
 def soft_margin_primal(
@@ -41,8 +40,8 @@ def soft_margin_primal(
     array([0. , 0. , 1.5, 1. , 0. , 0. ])
     """
     data = training_set(X, y, C, sample_weight)
-    return Standard(
-        "soft_margin_primal", hard_margin.state if data.hard else state, Model, MATH, data
+    return of_known_model(
+        "soft_margin_primal", hard_margin.state if data.hard else state, Model, data
     )
 
 
@@ -57,19 +56,3 @@ def state(data: TrainingSet) -> Statement:
         "slack": xi >= 0,
     }
     return Statement(objective, constraints)
-
-
-MATH = Blackboard(
-    "min",
-    r"w, b[[, \xi]]",
-    r"\tfrac12 \lVert w \rVert^2[[ + \sum_i C_i \xi_i]]",
-    {
-        "margin": Row(r"y_i (w^\top x_i + b)", r"\ge", r"1[[ - \xi_i]]", r"\alpha_i"),
-        "slack": Row(r"\xi_i", r"\ge", "0", r"\mu_i"),
-    },
-    {
-        "w": r"w = \sum_i \alpha_i y_i x_i",
-        "b": r"\sum_i \alpha_i y_i = 0",
-        r"[[\xi_i]]": r"\alpha_i + \mu_i = C_i",
-    },
-)

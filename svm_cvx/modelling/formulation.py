@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
 import cvxpy as cp
 
 from svm_cvx.certificate import DEFAULT_RTOL
-from svm_cvx.data import TrainingSet
+from svm_cvx.data.training import TrainingSet, with_C, without_zero_weights
+from svm_cvx.duality import obstacles
 from svm_cvx.errors import InputError
-from svm_cvx.modelling.running import Recover, Statement, solver_name
-from svm_cvx.modelling.variants import solve_as_stated
-from svm_cvx.solution.solution import Solution, Task
-from svm_cvx.typesetting import Blackboard, Typeset
-from svm_cvx.typesetting.expressions import expression, symbol
+from svm_cvx.kernels import Linear
+from svm_cvx.modelling import pipeline
+from svm_cvx.modelling.answers import Context
+from svm_cvx.modelling.routes.derived import Derived
+from svm_cvx.modelling.routes.known import Known, KnownModel
+from svm_cvx.modelling.routes.unproved import Unproved
+from svm_cvx.modelling.running import solver_name
+from svm_cvx.modelling.stated import Recover, Stated, Statement
+from svm_cvx.modelling.validation import require_constraints, require_convex, require_sensible
+from svm_cvx.qp.models.base import Model
+from svm_cvx.solution import Solution
+from svm_cvx.typesetting import Blackboard, Typeset, lecture, written_out
 
 
 class Formulation:
@@ -29,9 +36,9 @@ class Formulation:
     objective, constraints
         A `cp.Minimize` or `cp.Maximize`, and a dict of constraints by name.
     recover
-        The answer is read by name: the variables `w` (or `beta`, for w = Σβⱼφ(xⱼ)), `b`, `xi`
-        and `alpha`. Failing those, α is the multiplier of `margin` and b that of `balance`. For
-        anything else, pass a function that returns a dict of such values after the solve.
+        The model is the function made by `data.function()`. Without one, the answer is read by
+        name: the variables `w` (or `beta`, for w = Σβⱼφ(xⱼ)), `b`, `xi` and `alpha`. For anything
+        else, pass a function that returns a dict of such values after the solve.
     name
         What reports call it.
 
@@ -39,14 +46,16 @@ class Formulation:
     --------
     >>> import cvxpy as cp, svm_cvx as svm
     >>> data = svm.training_set([[-1], [2]], [0, 1])
-    >>> w = cp.Variable(1, name="w")
-    >>> margin = cp.multiply(data.y, data.X @ w) >= 1
-    >>> no_b = svm.Formulation(data, cp.Minimize(cp.sum_squares(w) / 2), {"margin": margin})
-    >>> no_b.solve().w.round(6)
-    array([1.])
+    >>> f = data.function(intercept=False)
+    >>> margin = cp.multiply(data.y, f(data.X)) >= 1
+    >>> no_b = svm.Formulation(data, cp.Minimize(f.squared_norm / 2), {"margin": margin})
+    >>> solution = no_b.solve()
+    >>> solution.w.round(6), solution.certificate.ok
+    (array([1.]), True)
     """
 
-    _task: Task = "classification"
+    _known: KnownModel | None = None
+    _context: Context
 
     def __init__(
         self,
@@ -63,45 +72,34 @@ class Formulation:
             raise InputError("objective must be a cp.Minimize or a cp.Maximize.")
         if not isinstance(constraints, Mapping):
             raise InputError("constraints must be a dict that gives each constraint a name.")
-        _require_convex(objective, "The objective")
-        for key, constraint in constraints.items():
-            if not isinstance(constraint, cp.Constraint):
-                raise InputError(
-                    f"The constraint {key!r} is a {type(constraint).__name__}; it must be one "
-                    "CVXPY constraint, such as formulation.variables['w'] >= 0."
-                )
-            _require_convex(constraint, f"The constraint {key!r}")
-        self.data, self.name = data, name
-        self._parameters: dict[str, float] = {}
-        self._given = Statement(objective, dict(constraints), recover)
-        names = Counter(variable.name() for variable in self.problem.variables())
-        if repeated := [key for key, count in names.items() if count > 1]:
-            raise InputError(
-                f"Two different variables are named {repeated[0]!r}. Take the variable from "
-                "this formulation's own .variables, or give a new one another name."
-            )
+        require_convex(objective, "The objective")
+        require_constraints(constraints)
+        self.data, self.name, self._context = data, name, Context(data)
+        self._stated = Stated.of(data, Statement(objective, dict(constraints), recover))
+        require_sensible(self._stated)
 
     @cached_property
     def problem(self) -> cp.Problem:
         """The problem as stated, in the caller's units."""
-        return self._statement.problem()
+        return self._stated.problem()
 
     @property
     def variables(self) -> dict[str, cp.Variable]:
         """The variables by name. `solve` leaves their values in them."""
-        return self._statement.variables
+        unknowns = self._stated.description.unknowns
+        return {k: v for x in unknowns for k, v in self._stated.variables_of(x).items()}
 
     @property
     def constraints(self) -> dict[str, cp.Constraint]:
-        """The constraints by name."""
-        return dict(self._statement.constraints)
+        """The constraints by name. `solve` leaves their multipliers in their `dual_value`."""
+        return dict(self._stated.in_cvxpy[1])
 
     def solve(self, solver: str | None = None, **options: Any) -> Solution:
         """Solve with Clarabel or any installed CVXPY solver, to which `options` go.
 
         Raises `SolveError` rather than return an answer that fails its checks.
         """
-        return self._solve(solver_name(solver), options, DEFAULT_RTOL)
+        return judged(self, solver_name(solver), options, DEFAULT_RTOL).solution
 
     def subject_to(self, **constraints: cp.Constraint) -> Formulation:
         """Return a variant with more constraints. This formulation stays as it is.
@@ -113,9 +111,10 @@ class Formulation:
         >>> primal.subject_to(sign=primal.variables["w"] >= 0).solve().w.round(6)
         array([2., 0.])
         """
-        if taken := sorted(constraints.keys() & self.constraints.keys()):
+        if taken := sorted(constraints.keys() & set(self._constraint_names())):
             raise InputError(f"A constraint named {taken[0]!r} exists already. Pick another name.")
-        return self._variant(self._statement.objective, constraints, {})
+        require_constraints(constraints)
+        return self._variant(constraints, {})
 
     def plus(self, **terms: cp.Expression) -> Formulation:
         """Return a variant with the named terms added to the objective.
@@ -127,81 +126,124 @@ class Formulation:
         >>> round(primal.plus(lasso=cp.norm1(primal.variables["w"])).solve().objective, 6)
         4.0
         """
-        objective = self._statement.objective
+        sense = cp.Minimize if self._stated.description.sign > 0 else cp.Maximize
         for key, term in terms.items():
             if not (isinstance(term, cp.Expression) and term.is_scalar()):
                 raise InputError(f"The term {key!r} must be a scalar CVXPY expression.")
-            objective = type(objective)(objective.expr + term)
-            _require_convex(objective, f"With the term {key!r}, the objective")
-        return self._variant(objective, {}, terms)
+            require_convex(sense(term), f"With the term {key!r}, the objective")
+        return self._variant({}, terms)
 
-    def latex(self) -> Typeset:
-        """Return the problem as LaTeX source. Jupyter typesets it."""
-        return self._blackboard.problem()
+    def dual(self) -> Formulation:
+        """Return the Lagrange dual, derived from the statement. Its solution is the same model.
+
+        Raises `InputError`, naming the atom, if the statement has one that we have no rule for.
+
+        Examples
+        --------
+        >>> import svm_cvx as svm
+        >>> dual = svm.soft_margin_primal([[0], [2]], [0, 1]).dual()
+        >>> list(dual.variables), list(dual.constraints)
+        (['alpha'], ['balance', 'nonnegative', 'box'])
+        >>> dual.solve().w.round(6)
+        array([1.])
+        """
+        return _made(f"dual of {self.name}", self.data, self._context, _stated=self._stated.dual())
+
+    def derivation(self) -> Typeset:
+        """Return the steps from this problem to `dual()` and back, as `latex` does."""
+        derivation = self._stated.derivation()
+        return lecture(Blackboard(self.data, [*self._stated.family(), derivation.dual]), derivation)
+
+    def latex(self, *, numbers: bool = False) -> Typeset:
+        """Return the problem as LaTeX source, which Jupyter typesets.
+
+        With `numbers`, a problem of up to 12 points is written out with its data filled in.
+        """
+        board, description = self._blackboard(), self._stated.description
+        return written_out(board, description) if numbers else board.problem(description)
 
     def lagrangian(self) -> Typeset:
         """Return the Lagrangian, as `latex` does."""
-        return self._blackboard.lagrangian()
+        return self._blackboard().lagrangian(self._stated.description)
 
     def kkt(self) -> Typeset:
         """Return the KKT conditions, as `latex` does."""
-        return self._blackboard.kkt()
+        return self._blackboard().kkt(self._stated.description)
 
     def __repr__(self) -> str:
         return (
             f"<Formulation {self.name}: {self.data.n_rows} rows; variables "
-            f"{', '.join(self.variables)}; constraints {', '.join(self.constraints)}>"
+            f"{', '.join(self.variables)}; constraints {', '.join(self._constraint_names())}>"
         )
 
     def _repr_latex_(self) -> str:
-        return self.latex()._repr_latex_()
+        return f"$${self.latex()}$$"
 
     @cached_property
-    def _statement(self) -> Statement:
-        return self._given
+    def _stated(self) -> Stated:
+        """One of ours is stated when first needed, since CVXPY copies a Gram matrix."""
+        assert self._known
+        return Stated.of(self.data, self._known.state(self.data, **self._known.parameters))
 
-    @cached_property
     def _blackboard(self) -> Blackboard:
-        objective = self._statement.objective
-        sense = "min" if isinstance(objective, cp.Minimize) else "max"
-        known = self._known_arrays()
-        over = ", ".join(map(symbol, self.variables))
-        board = Blackboard(sense, over, expression(objective.expr, known), {})
-        return board.extended(self.constraints, {}, known)
+        return Blackboard(self.data, self._stated.family())
 
-    def _known_arrays(self) -> dict[str, Any]:
-        """The data under its usual letters. K is there only if something has formed it."""
-        data = self.data
-        return {"X": data.X, "y": data.y, "C": data.C, "K": vars(data).get("gram")}
+    def _constraint_names(self) -> list[str]:
+        rows = self._stated.description.constraints
+        return [row.name for row in rows if not getattr(row, "attribute", False)]
 
-    def _solve(self, solver: str, options: dict[str, Any], rtol: float) -> Solution:
-        epsilon = self._parameters.get("epsilon", 0.0)
-        return solve_as_stated(
-            self.name, self._statement, self.data, self._task, epsilon, solver, options, rtol
-        )
-
-    def _variant(
-        self, objective: Any, constraints: Mapping[str, Any], terms: Mapping[str, Any]
-    ) -> Formulation:
-        variant = Formulation(
-            self.data,
-            objective,
-            {**self.constraints, **constraints},
-            recover=self._statement.recover,
-            name=" + ".join([self.name, *constraints, *terms]),
-        )
-        new = [symbol(name) for name in variant.variables if name not in self.variables]
-        variant._task, variant._parameters = self._task, self._parameters
-        variant._blackboard = self._blackboard.extended(
-            constraints, terms, self._known_arrays(), new
-        )
-        return variant
+    def _variant(self, constraints: Mapping[str, Any], terms: Mapping[str, Any]) -> Formulation:
+        """Any addition makes it another model, to which the parent's proof does not apply."""
+        stated = self._stated.extended(constraints, terms)
+        require_sensible(stated)
+        known = None if constraints or terms else self._known
+        name = " + ".join([self.name, *constraints, *terms])
+        return _made(name, self.data, self._context, _stated=stated, _known=known)
 
 
-def _require_convex(part: Any, what: str) -> None:
-    if not part.is_dcp():
-        raise InputError(
-            f"{what} does not make a convex problem by CVXPY's rules (DCP). Minimise or bound "
-            "above what is convex, maximise or bound below what is concave, and equate only "
-            "what is affine."
-        )
+def of_known_model(
+    name: str,
+    state: Callable[..., Statement],
+    model: type[Model],
+    given: TrainingSet,
+    **parameters: float,
+) -> Formulation:
+    """Return the formulation `state(data, **parameters)`, whose answers `model` can judge."""
+    # Refuse bad parameters and kernels now, not at the first solve.
+    prototype = model(with_C(given, 1.0), **parameters)
+    # Without a box to hold its α at 0, a row of weight 0 must leave the statement.
+    data = given if prototype.boxed and not given.hard else without_zero_weights(given)
+    if not isinstance(data.kernel, Linear):
+        _ = data.gram
+    known = KnownModel(state, model, given, prototype.parameters)
+    return _made(name, data, Context(given, known.parameters.get("epsilon")), _known=known)
+
+
+def judged(
+    formulation: Formulation, solver: str, options: Mapping[str, Any], rtol: float
+) -> pipeline.Judged:
+    """Solve to `rtol`, by the best route that is open."""
+    name, stated, context = formulation.name, formulation._stated, formulation._context
+    route: pipeline.Route
+    if formulation._known:
+        route = Known(formulation._known, stated, solver, rtol)
+    else:
+        kind = Unproved if obstacles(stated.description) else Derived
+        route = kind(context._replace(name=name), stated, solver, rtol)
+    return pipeline.solve(name, stated, route, solver, options)
+
+
+def stated_of(formulation: Formulation) -> Stated:
+    """Return the statement with its description."""
+    return formulation._stated
+
+
+def known_model_of(formulation: Formulation) -> KnownModel | None:
+    """Return the model of one of our own formulations, unchanged, or else None."""
+    return formulation._known
+
+
+def _made(name: str, data: TrainingSet, context: Context, **parts: Any) -> Formulation:
+    formulation = Formulation.__new__(Formulation)
+    vars(formulation).update(name=name, data=data, _context=context, **parts)
+    return formulation

@@ -20,6 +20,7 @@ from svm_cvx.kernels import Precomputed
 from svm_cvx.plot import canvas
 from svm_cvx.plot.canvas import CLASS_STYLE, GREEN, GREY, INK
 from svm_cvx.plot.marks import draw_rows, row_keys, sides, slack_key
+from svm_cvx.plot.regions import regions
 from svm_cvx.solution import Solution
 from svm_cvx.solution.solution import training_of
 
@@ -36,7 +37,8 @@ def boundary(solution: Solution, *, ax: Axes | None = None) -> Axes:
 
     A support vector's area grows with α. It is filled if free, and hollow if α is at its bound.
     Slack joins a row to the nearest point of its own margin. With one feature the figure is the
-    graph of f. A one-class solution has a boundary and no margins.
+    graph of f. A one-class solution has a boundary and no margins. With many classes, each has
+    its region.
 
     Parameters
     ----------
@@ -57,6 +59,8 @@ def boundary(solution: Solution, *, ax: Axes | None = None) -> Axes:
     if training.task == "regression":
         raise InputError("A regression has no boundary. Use plot.tube or plot.staircase.")
     ax = canvas.axes(ax)
+    if training.task == "multiclass":
+        return regions(ax, solution, X)
     if X.shape[1] == 2:
         canvas.frame(ax, X, training.columns)
         lines = draw_plane(ax, solution, X)

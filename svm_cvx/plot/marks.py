@@ -52,7 +52,7 @@ def sides(solution: Solution) -> Array:
 def draw_rows(ax: Axes, solution: Solution, at: Array, *, sized: bool = True) -> None:
     """Draw row i at `at[i]`. With `sized`, a support vector's area grows with its α."""
     roles, signs = roles_of(solution), sides(solution)
-    alpha = np.nan_to_num(solution.alpha)
+    alpha = np.abs(np.nan_to_num(solution.alpha))
     crowd = min(1.0, max(0.15, np.sqrt(60 / len(alpha))))
     extra = 120 * alpha / (alpha.max() or 1) if sized else 20 * (alpha > 0)
     area = crowd * (28 + extra)

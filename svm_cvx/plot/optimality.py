@@ -13,7 +13,7 @@ from svm_cvx.plot import canvas
 from svm_cvx.plot.canvas import BLUE, GREEN, GREY, INK, ORANGE
 from svm_cvx.plot.marks import draw_rows, row_keys
 from svm_cvx.solution import Solution
-from svm_cvx.solution.solution import training_of
+from svm_cvx.solution.solution import class_margins, training_of
 
 _MOST_BARS = 40
 
@@ -39,12 +39,15 @@ def staircase(solution: Solution, *, ax: Axes | None = None) -> Axes:
             "The staircase needs α and f. Name a variable alpha or a constraint margin, and a "
             "variable w or beta, or give Formulation a `recover` function that returns them."
         )
-    x, xlabel, kinks = {
-        "classification": (training.y * training.f, "functional margin y·f(x)", [1.0]),
-        "one-class": (training.f, "f(x)", [0.0]),
-        "regression": (training.y - training.f, "y − f(x)", [-training.epsilon, training.epsilon]),
-    }[training.task]
-    regression = training.task == "regression"
+    y, f, regression = training.y, training.f, training.task == "regression"
+    if regression:
+        x, xlabel, kinks = y - f, "y − f(x)", [-training.epsilon, training.epsilon]
+    elif training.task == "one-class":
+        x, xlabel, kinks = f, "f(x)", [0.0]
+    elif training.task == "multiclass":
+        x, xlabel, kinks = class_margins(y, f), "lead of the point's own class in f(x)", [1.0]
+    else:
+        x, xlabel, kinks = y * f, "functional margin y·f(x)", [1.0]
     height, ylabel = (solution.dual_coef, "α − α*") if regression else (solution.alpha, "α")
     upper = training.upper[training.upper > 0]
     top = float(upper.max())
@@ -156,6 +159,8 @@ def weights(solution: Solution, *, ax: Axes | None = None) -> Axes:
             f"plot.weights needs w, which this solution with {solution.kernel!r} does not have. "
             "Use plot.staircase."
         )
+    if w.ndim > 1:
+        raise InputError("plot.weights draws one w, and this solution has one for each class.")
     size = np.abs(w)
     zero = size <= 1e-8 * size.max()  # a variant's zeros carry its solver's noise
     shown = np.sort(np.argsort(-size, kind="stable")[:_MOST_BARS])
@@ -179,5 +184,6 @@ def weights(solution: Solution, *, ax: Axes | None = None) -> Axes:
 
 
 def _is_variant(solution: Solution) -> bool:
-    """Only a known model has bounds on both sides."""
-    return math.isinf(solution.certificate.primal - solution.certificate.dual)
+    """A variant stored by 0.1.0 shows only in its missing bound."""
+    unbounded = math.isinf(solution.certificate.primal - solution.certificate.dual)
+    return unbounded or not training_of(solution).standard

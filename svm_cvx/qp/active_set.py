@@ -4,6 +4,13 @@ A solver leaves every α a little off its bound, and w good to about the square 
 tolerance. We guess which variables are at a bound, solve the equations that put the others on
 their margins, and correct the guess one variable at a time. Afterwards each α is exactly 0,
 exactly at its bound, or free, so the support vectors need no threshold.
+
+The words used here, with sⱼ and tⱼ as in `program`:
+
+- A *face* is one such guess: a set of free variables, with all others held on their bounds.
+- A group's *anchor* is the free variable that takes up every change, so that the balance holds.
+- A variable's *level* is sⱼtⱼ, the value of f at which its point is exactly on the margin.
+- Its *pull* is the dual's slope in sⱼαⱼ. That is level − f, or 0 for a point on its margin.
 """
 
 from __future__ import annotations
@@ -19,7 +26,8 @@ from svm_cvx.qp.spaces import ROUNDING, Values
 # guess costs iterations, not accuracy.
 NEAR = 1e-3
 
-# At the end, a variable this near a bound is put on it once, and stays if that is optimal too.
+# At the end, a variable this near a bound, relative to the largest α, is put on it. If the point
+# is still optimal it stays there, so that rounding leaves no false support vector.
 _DUST = 1e-11
 
 # Refinement gives up after about this many operations, a few seconds' worth.
@@ -27,14 +35,16 @@ _MAX_WORK = 3e10
 _WORK_PER_ITERATION = 1e6
 _MIN_ITERATIONS = 10
 
-# A step this many times larger than the α that it leaves has cost digits, so it is repeated.
+# If a step is this many times larger than the α that results, most digits have cancelled. The
+# same face is then solved again from the new α.
 _CANCELLING = 1e3
 
 
 def refine(program: Program, point: Point) -> Point:
     """Return the optimum near `point`, or the last point reached. It comes with no proof."""
     alpha = program.feasible(snapped(program, point))
-    # Kept apart from α: under a huge C, a variable can leave its bound by less than rounding.
+    # `free` is not recomputed from α: under a huge C, a variable can leave its bound by less than
+    # rounding, and would look bounded again.
     free = _inside(program, alpha)
     level = program.sign * program.target
     w, dusted = point.w, False
@@ -56,7 +66,7 @@ def refine(program: Program, point: Point) -> Point:
                 free[j] = _inside(program, alpha)[j]
 
         state = np.packbits([free, 2 * alpha < program.upper]).tobytes() + bytes([dusted])
-        if state in seen:  # rounding is going round in circles
+        if state in seen:  # rounding has led back to a face that was already tried
             break
         seen.add(state)
 
@@ -81,18 +91,22 @@ def refine(program: Program, point: Point) -> Point:
 
 
 def snapped(program: Program, point: Point) -> Array:
-    """Put each α on a bound if it is nearer to it than its margin is to being active.
-
-    Complementary slackness makes one of the two distances zero, so comparing them needs no
-    threshold.
-    """
-    alpha = np.clip(point.alpha, 0, program.upper)
+    """Return the point's α, with each entry on its bound where `on_bounds` says so."""
     scores = program.space.evaluate(point.w).scores
     unit = np.abs(program.target).max() or np.abs(scores).max() or 1.0
-    excess = np.clip(program.excess(scores, point.offsets) / unit, -NEAR, NEAR)
-    size = np.minimum(program.upper, alpha.max())
-    alpha[alpha < excess * size] = 0
-    return np.where(program.upper - alpha < -excess * size, program.upper, alpha)
+    return on_bounds(point.alpha, program.upper, program.excess(scores, point.offsets) / unit)
+
+
+def on_bounds(alpha: Array, upper: Array, excess: Array) -> Array:
+    """Put each α on a bound if it is nearer to it than its margin is to being met exactly.
+
+    `excess` is the margin less its target. Complementary slackness makes one of the two distances
+    zero, so comparing them needs no threshold.
+    """
+    alpha = np.clip(alpha, 0, upper)
+    reach = np.clip(excess, -NEAR, NEAR) * np.minimum(upper, alpha.max())
+    alpha[alpha < reach] = 0
+    return np.where(upper - alpha < -reach, upper, alpha)
 
 
 def _inside(program: Program, alpha: Array) -> Mask:
@@ -119,7 +133,7 @@ def _advance(program: Program, alpha: Array, step: Array, limit: float) -> tuple
     bound = np.where(step[moving] > 0, program.upper[moving], 0)
     with np.errstate(over="ignore"):
         reach = (bound - alpha[moving]) / step[moving]
-    if np.isfinite(limit):  # passing a bound by the rounding in the bounded terms is no block
+    if np.isfinite(limit):  # a variable that overshoots its bound only by rounding does not block
         play = 4 * ROUNDING * alpha[alpha == program.upper].max(initial=0)
         reach[np.abs(alpha[moving] + limit * step[moving] - bound) <= play] = np.inf
     length = min(limit, float(reach.min(initial=np.inf)))
@@ -134,7 +148,8 @@ def _advance(program: Program, alpha: Array, step: Array, limit: float) -> tuple
 def _pulls(program: Program, values: Values, anchors: Indices) -> tuple[Array, Array]:
     """Return the dual's slope in each sⱼαⱼ against its anchor, and the rounding in that slope.
 
-    Targets and scores are differenced apart, which keeps tiny scores from drowning in the 1.
+    Levels are subtracted from levels and scores from scores. Otherwise a score of 1e-20 would be
+    lost beside a level of 1.
     """
     anchor, level = anchors[program.group], program.sign * program.target
     scores, noise = values.scores[program.rows], values.noise[program.rows]

@@ -24,6 +24,9 @@ STATIONARITY = "stationarity"
 # A margin is surely positive if it is this many times its rounding error.
 _CLEAR = 16
 
+# A margin is blurred if its rounding error is this share of its target.
+_BLURRED = 1e-3
+
 
 class Verdict(NamedTuple):
     """A certificate, with what was computed on the way to it."""
@@ -33,6 +36,7 @@ class Verdict(NamedTuple):
     dual: float
     values: Values
     excess: Array
+    stretch: float = 1.0  # what (w, b) was multiplied by for the upper bound
 
 
 class Margins(NamedTuple):
@@ -73,7 +77,8 @@ def judge(program: Program, point: Point, rtol: float, labels: Indices) -> Verdi
             f"Rounding alone parts the bounds by {rounding / size:.1e} of the objective, with α up "
             f"to {alpha.max():.1e}: float64 cannot show more at this point.",
         )
-    return Verdict(Certificate(upper, lower, rtol, conditions, notes), primal, dual, values, excess)
+    certificate = Certificate(upper, lower, rtol, conditions, notes)
+    return Verdict(certificate, primal, dual, values, excess, margins.stretch)
 
 
 def excess_of(program: Program, point: Point, values: Values) -> tuple[Array, Array]:
@@ -100,6 +105,10 @@ def repairs(
         nearly = (reached < 1) & (reached > least)
         if nearly.any():
             stretches.append(1 / reached[nearly].min())
+    # A margin that rounding has blurred may be far from met, whatever its α says.
+    price = np.where(
+        noise > _BLURRED * (np.abs(program.target).max() or np.inf), program.upper, 2 * alpha
+    )
     options = []
     for stretch in stretches:
         new = stretch * excess + (stretch - 1) * program.target
@@ -107,7 +116,7 @@ def repairs(
         short, on = new < 0, new == 0
         cost = float(program.upper[short] @ -new[short])
         # A margin that is off by δ moves the optimum by its multiplier times δ.
-        error = float(program.upper[short] @ noise[short] + 2 * alpha[on] @ noise[on])
+        error = float(program.upper[short] @ noise[short] + price[on] @ noise[on])
         options.append(Margins(float(stretch), new, cost, error))
     return options
 

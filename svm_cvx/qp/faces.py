@@ -53,7 +53,7 @@ class FeatureFace:
         across = g - Q @ (Q.T @ g)
         across -= Q @ (Q.T @ across)
         if (np.abs(across) <= 4 * (noise + np.abs(Q) @ (np.abs(Q).T @ noise))).all():
-            across[:] = 0  # what is left of a huge sum that cancelled
+            across[:] = 0  # it is only the rounding of a sum that should cancel
         w, coef = across, np.zeros(len(h))
         for _ in range(2):  # the second pass mends the first one's rounding
             w = w + Q @ linalg.solve_triangular(R, h - self.D @ w, trans="T", check_finite=False)
@@ -75,8 +75,8 @@ class FeatureFace:
         anchors = X[program.rows[self.anchors]]
         if sparse.issparse(X):
             terms = sparse.vstack([X[program.rows[j]], anchors])
-            pull = np.bincount(program.group[j], outside[j], len(program.total))
-            coef = np.append(outside[j], program.total - pull)
+            per_group = np.bincount(program.group[j], outside[j], len(program.total))
+            coef = np.append(outside[j], program.total - per_group)
         else:  # differences first, so that equal coordinates cancel exactly
             terms = np.vstack([X[program.rows[j]] - anchors[program.group[j]], anchors])
             coef = np.append(outside[j], program.total)

@@ -56,7 +56,7 @@ class Program:
         return np.asarray(self.total - sums)
 
     def excess(self, scores: Array, offsets: Array) -> Array:
-        """Return how far each margin exceeds its target. A negative excess is slack."""
+        """Return each *excess*: the margin sⱼf(xⱼ) less its target. A negative one is slack."""
         return self.sign * (scores[self.rows] + offsets[self.group]) - self.target
 
     def point(self, alpha: Array, w: Array | None = None) -> Point:
@@ -99,14 +99,15 @@ class Program:
             kinks = self.sign[j] * self.target[j] - scores[self.rows[j]]
             order = np.argsort(kinks)
             positive, upper = self.sign[j][order] > 0, self.upper[j][order]
-            # On each piece, the rows with slack pull the offset up or down.
+            # Between two kinks, the primal falls with the offset at the rate `up` (the points of
+            # class +1 that have slack) and rises at the rate `down` (those of class −1).
             up = np.append(np.cumsum(np.where(positive, upper, 0)[::-1])[::-1], 0) + max(-total, 0)
             down = np.append(0, np.cumsum(np.where(positive, 0, upper))) + max(total, 0)
             tie = 1 + EPS * (len(j) + 4)  # the rounding in those sums
             edges = np.concatenate([[-np.inf], kinks[order], [np.inf]])
             first = min(int((up > down * tie).sum()), len(j))
             low, high = edges[first], edges[-1 - int((down > up * tie).sum())]
-            if np.isinf(up[first]):  # hard margins conflict, so split the difference
+            if np.isinf(up[first]):  # no offset meets every hard margin, so take the middle one
                 low = high = (low + high) / 2
             ranges.append((low, high))
         return np.array(ranges)

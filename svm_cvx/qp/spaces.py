@@ -71,6 +71,8 @@ class LinearSpace:
             finite(squared_norms(X), data.kernel)
         self.centre = centre_of(X) if is_centrable(data) else np.zeros(X.shape[1])
         self.X: Matrix = subtract(X, self.centre)
+        # A monomial is itself rounded, by this many ROUNDINGs of its size before centring.
+        self._inexact = self.polynomial.degree / 2 if self.polynomial else 0.0
         self.n = data.n_rows
         self.rows: Indices = np.arange(self.n)
 
@@ -89,6 +91,7 @@ class LinearSpace:
     def evaluate(self, w: Array) -> Values:
         """Return wᵀφ(x) for all rows, and ‖w‖²."""
         sizes = np.concatenate([abs(X) @ np.abs(w) for _, X in self._blocks()])
+        sizes += self._inexact * (sizes + np.abs(self.centre) @ np.abs(w))
         norm2 = float(w @ w)
         return Values(self.X @ w, ROUNDING * sizes, norm2, ROUNDING * norm2)
 
@@ -103,8 +106,11 @@ class LinearSpace:
         return bool((np.abs(self.expand(coef)) <= CANCELLED * np.abs(coef).sum() * extent).all())
 
     def term_sizes(self, coef: Array) -> Array:
-        """Return Σᵢ |coefᵢ|·|φ(xᵢ)|."""
-        return np.asarray(sum(np.abs(coef[rows]) @ abs(X) for rows, X in self._blocks()))
+        """Return Σᵢ |coefᵢ|·|φ(xᵢ)|, the size of the terms whose rounding a sum carries."""
+        sizes = sum(np.abs(coef[rows]) @ abs(X) for rows, X in self._blocks())
+        return np.asarray(
+            sizes + self._inexact * (sizes + np.abs(coef).sum() * np.abs(self.centre))
+        )
 
     def shift(self, w: Array) -> float:
         """Return b − offset."""
@@ -178,7 +184,9 @@ class KernelSpace:
 
     def measure(self, coef: Array, w: Array, values: Values) -> tuple[float, float, float]:
         extra = coef - w
-        distance2 = float(np.abs(extra) @ self._sizes) ** 2  # a bound, enough when v ≈ w
+        distance2 = (
+            float(np.abs(extra) @ self._sizes) ** 2
+        )  # ≥ ‖v − w‖², and costs no kernel values
         if distance2 > values.norm2_noise:
             moved = np.flatnonzero(extra)
             distance2 = max(float(extra[moved] @ self.scores(extra, moved)), 0.0)
@@ -188,7 +196,7 @@ class KernelSpace:
     def cancels(self, coef: Array) -> bool:
         used = np.flatnonzero(coef)
         noise = CANCELLED * float(np.abs(coef) @ self._noise(coef)) / ROUNDING / len(coef) ** 0.5
-        if self._universal:  # nothing cancels exactly, so ask only that no certificate could pass
+        if self._universal:  # distinct points never cancel exactly; too little to compute will do
             noise = CANCELLED * float(np.abs(coef) @ self._sizes) ** 2
         return not used.size or float(coef[used] @ self.scores(coef, used)) <= noise
 
@@ -213,7 +221,7 @@ class KernelSpace:
         rows = np.arange(self.n)
         parts = np.array_split(rows, 1 + self.n // 128)
         diagonal = np.concatenate([self.block(part, part).diagonal().copy() for part in parts])
-        # Centring can empty the diagonal, so look at a few columns too.
+        # A centred kernel such as K − 1 can have a diagonal of zeros, so sample some columns too.
         columns = self.block(rows, rows[:: 1 + self.n // 8])
         return np.asarray(np.sqrt(np.maximum(np.abs(diagonal), np.abs(columns).max(axis=1))))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,15 +11,13 @@ from numpy.typing import NDArray
 from svm_cvx._util.arrays import Array, ArrayLike, Indices, as_matrix
 from svm_cvx._util.tables import Report, Reported, listing
 from svm_cvx.certificate import Certificate, verdict_of
-from svm_cvx.data.training import column_names
+from svm_cvx.data.training import Task, column_names
 from svm_cvx.errors import InputError
 from svm_cvx.kernels import Kernel, Precomputed
 from svm_cvx.solution.predictors import Predictor
 
 if TYPE_CHECKING:
     import pandas as pd
-
-Task = Literal["classification", "regression", "one-class"]
 
 # A one-class SVM's free support vectors lie on its boundary. An f this small beside b is 0, so
 # that rounding does not make outliers of some of them.
@@ -51,6 +49,28 @@ class Training(Frozen):
     n_features: int
     columns: tuple[Any, ...] | None
     epsilon: float = 0.0
+    standard: bool = True  # whether it is one of our own models, whose KKT conditions are known
+
+
+@dataclass(frozen=True, eq=False)
+class Raw(Frozen):
+    """What the solver and recovery gave, in the caller's units, before any refinement.
+
+    Attributes
+    ----------
+    solver, status
+        As CVXPY names them.
+    objective, w, b, alpha
+        As in `Solution`.
+    """
+
+    solver: str
+    status: str
+    objective: float
+    w: Array | None
+    b: float
+    alpha: Array
+    _f: Array = field(repr=False)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -66,7 +86,7 @@ class Solution(Frozen, Reported):
     b, b_interval
         The intercept, and (lowest, highest) of all that are optimal. `b` is the middle one.
     alpha, slack
-        α ≥ 0 and ξ ≥ 0, one entry per input row.
+        α and ξ ≥ 0, one entry per input row. α ≥ 0, unless a variant lets it be negative.
     dual_coef
         α with its sign, so that f(x) = Σ dual_coefᵢ·K(xᵢ, x) + b for the standard models.
     margin
@@ -75,6 +95,8 @@ class Solution(Frozen, Reported):
         The labels of −1 and +1. None for regression.
     kernel, certificate
         The kernel, and the `Certificate`.
+    raw
+        `solver`, `status`, `objective`, `w`, `b` and `alpha` before refinement. None from `fit`.
     """
 
     objective: float
@@ -91,11 +113,12 @@ class Solution(Frozen, Reported):
     _predictor: Predictor
     _training: Training
     _multipliers: dict[str, Array] = field(default_factory=dict)
+    raw: Raw | None = None
 
     @property
     def support(self) -> Indices:
-        """The rows with α > 0."""
-        return np.flatnonzero(self.alpha > 0)
+        """The rows whose α is not 0."""
+        return np.flatnonzero(np.abs(self.alpha) > 0)
 
     @property
     def multipliers(self) -> dict[str, Array]:
@@ -124,8 +147,13 @@ class Solution(Frozen, Reported):
         return f
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
-        """Return the larger label where f(x) ≥ 0, else the smaller. For regression, f(x)."""
+        """Return the larger label where f(x) ≥ 0, else the smaller. For regression, f(x).
+
+        With many classes, return the one whose column of f is largest.
+        """
         f = self.decision_function(X)
+        if self.classes is not None and f.ndim > 1:
+            return np.asarray(self.classes[f.argmax(axis=1)])
         return f if self.classes is None else self.classes[(f >= 0).astype(np.intp)]
 
     def points(self) -> pd.DataFrame:
@@ -140,9 +168,10 @@ class Solution(Frozen, Reported):
         if self.classes is None:
             first, last = {"y": y}, {"prediction": f}
         else:
-            first = {"label": self.classes[(y > 0).astype(np.intp)]}
+            first = {"label": self.classes[(y if f.ndim > 1 else y > 0).astype(np.intp)]}
+            m = class_margins(y, f) if f.ndim > 1 else y * f
             with np.errstate(invalid="ignore"):  # 0·∞ when w = 0
-                last = {"functional_margin": y * f, "geometric_margin": y * f * self.margin}
+                last = {"functional_margin": m, "geometric_margin": m * self.margin}
         columns = {
             **first,
             "alpha": self.alpha,
@@ -154,10 +183,10 @@ class Solution(Frozen, Reported):
 
     def _report(self) -> Report:
         low, high = self.b_interval
-        b = f"{self.b:.8g}" + (f"  (any of [{low:.8g}, {high:.8g}])" if low < high else "")
+        b = b_text(self) + (f"  (any of [{low:.8g}, {high:.8g}])" if np.any(low < high) else "")
         bounded = int((roles_of(self) == "bounded").sum())
         rows = [("quantity", "value"), ("objective", f"{self.objective:.10g}")]
-        if self.w is None:
+        if self.w is None or self.w.ndim > 1:
             rows.append(("kernel", repr(self.kernel)))
         else:
             rows.append(("w", f"[{listing(f'{value + 0:.6g}' for value in self.w[:7])}]"))
@@ -171,6 +200,8 @@ class Solution(Frozen, Reported):
         ]
         if self.classes is not None and self._training.task == "classification":
             rows.append(("classes (−1, +1)", listing(self.classes)))
+        if self.classes is not None and self._training.task == "multiclass":
+            rows.append(("classes", listing(self.classes)))
         return Report(f"Solution: {verdict_of(self.certificate)}", [rows], self.certificate.notes)
 
 
@@ -184,8 +215,26 @@ def predictor_of(solution: Solution) -> Predictor:
     return solution._predictor
 
 
+def raw_f(raw: Raw) -> Array:
+    """Return the unrefined answer's decision values on the training rows."""
+    return raw._f
+
+
+def b_text(solution: Solution) -> str:
+    """Return b for a table. With many classes there is one for each."""
+    if not np.ndim(solution.b):
+        return f"{solution.b:.8g}"
+    return f"[{listing(f'{b:.4g}' for b in np.ravel(solution.b))}]"
+
+
+def class_margins(y: Array, f: Array) -> Array:
+    """Return by how much each row's own class leads the best of the others."""
+    own = y[:, None] == np.arange(f.shape[1])
+    return np.asarray(f[own] - np.where(own, -np.inf, f).max(axis=1))
+
+
 def roles_of(solution: Solution) -> NDArray[np.str_]:
     """Return each row's role, as in `Solution.points`."""
     upper = solution._training.upper
-    cases = [upper == 0, solution.alpha >= upper, solution.alpha != 0]
+    cases = [upper == 0, solution.alpha >= upper, np.abs(solution.alpha) > 0]
     return np.select(cases, ["ignored", "bounded", "free"], "inactive")

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from html import escape
 from typing import Literal, NamedTuple
 
 import cvxpy as cp
@@ -13,12 +16,11 @@ import numpy as np
 from svm_cvx._util.arrays import Array, ArrayLike, as_number, as_vector
 from svm_cvx._util.tables import Report, Reported, listing
 from svm_cvx.certificate import DEFAULT_RTOL
+from svm_cvx.data import training_set
 from svm_cvx.errors import InputError, SVMError
-from svm_cvx.modelling import Formulation, Statement
-from svm_cvx.modelling.running import Raw, run
-from svm_cvx.modelling.variants import TIGHTER
+from svm_cvx.modelling import Formulation
+from svm_cvx.testing.trials import Builder, Side, optimum, random_problem, shared_keywords, varied
 
-Builder = Callable[[Array, Array], Formulation | cp.Problem]
 Formula = Callable[[Array, Array, dict[str, Array]], ArrayLike]
 
 # The solver's own accuracy. Two optimal values may differ by this much however small they are.
@@ -47,12 +49,19 @@ class DualCheck(Reported):
         For "disagrees", a small `(X, y)` that shows it. Otherwise None.
     never_bound
         The inequality constraints that changed no optimum.
+    keywords
+        The values that both functions were given for the counterexample, if not their defaults.
+    unsolved
+        How many trials gave no verdict, because the solver failed or a function refused them.
     """
 
     verdict: Literal["agrees", "disagrees", "inconclusive"]
     reason: str
     counterexample: Problem | None = None
     never_bound: tuple[str, ...] = ()
+    keywords: dict[str, float] | None = None
+    unsolved: int = 0
+    _duals: tuple[tuple[str, str], ...] = ()  # titles and LaTeX
 
     def __bool__(self) -> bool:
         return self.verdict == "agrees"
@@ -69,6 +78,16 @@ class DualCheck(Reported):
             ]
         return Report(f"check_dual: {self.verdict}. {self.reason}", tables)
 
+    def __repr__(self) -> str:
+        return "\n\n".join(
+            [super().__repr__(), *(f"{title}:\n{latex}" for title, latex in self._duals)]
+        )
+
+    def _repr_html_(self) -> str:
+        panels = (f"<div><p>{title}</p>$${escape(latex)}$$</div>" for title, latex in self._duals)
+        row = '<div style="display:flex;flex-wrap:wrap;gap:3em">'
+        return f"{super()._repr_html_()}{row}{''.join(panels)}</div>"
+
 
 def check_dual(
     primal: Builder,
@@ -84,7 +103,8 @@ def check_dual(
     Parameters
     ----------
     primal, dual
-        Functions of (X, y) that return a `Formulation` or a `cp.Problem`.
+        Functions of (X, y) that return a `Formulation` or a `cp.Problem`. A numeric keyword that
+        both take with the same default, such as C, is varied. `functools.partial` holds one fixed.
     trials, seed
         How many problems to try, and their seed.
     generator
@@ -103,73 +123,104 @@ def check_dual(
     'disagrees'
     """
     as_number(trials, "trials", "a whole number from 1", lambda k: k >= 1 and k.is_integer())
-    rng, pair = np.random.default_rng(seed), _Pair(primal, dual, w)
+    rng, keyword_rng = np.random.default_rng(seed), np.random.default_rng([seed, 1])
+    defaults = shared_keywords(primal, dual)
     bound: dict[str, bool] = {}
-    solved, refusal = 0, None
-    for _ in range(int(trials)):
-        problem = Problem(*map(np.asarray, (generator or _random_problem)(rng)))
+    outcomes: Counter[str] = Counter()
+    refusal = None
+    for trial in range(int(trials)):
+        problem = Problem(*map(np.asarray, (generator or random_problem)(rng)))
+        pair = _Pair(primal, dual, w, varied(defaults, keyword_rng) if trial % 4 else {})
         try:
             sides = pair.solve(problem)
-        except SVMError as error:  # such as a ν that these class sizes do not allow
-            refusal = error
+        except (SVMError, ValueError) as error:  # such as a ν that these class sizes do not allow
+            if not (pair.keywords or isinstance(error, SVMError)):
+                raise
+            outcomes["refused"], refusal = outcomes["refused"] + 1, error
             continue
         if pair.fault(problem, sides):
-            problem = _shrunk(pair, problem)
-            return DualCheck("disagrees", str(pair.fault(problem, pair.solve(problem))), problem)
-        if all(math.isfinite(side.value) for side in sides):
-            solved += 1
-            for title, side in zip(("primal", "dual"), sides, strict=True):
-                for name, constraint in side.statement.constraints.items():
-                    key = name if title == "primal" else f"{name} (dual)"
-                    always = isinstance(constraint, cp.constraints.Equality)
-                    bound[key] = bound.get(key) or always or side.depends_on(name)
+            return _disagreement(*_shrunk(pair, problem))
+        values = np.array([side.value for side in sides])
+        outcomes[
+            "failed" if np.isnan(values).any() else "empty" if np.isinf(values).any() else "solved"
+        ] += 1
+        for suffix, side in (
+            zip(("", " (dual)"), sides, strict=True) if np.isfinite(values).all() else ()
+        ):
+            for name in side.statement.constraints:
+                bound[name + suffix] = bound.get(name + suffix) or _binds(side, name)
+    if refusal and not outcomes["solved"]:
+        raise refusal
+    return _agreement(outcomes, bound, list(defaults), refusal)
+
+
+def _agreement(
+    outcomes: Counter[str], bound: dict[str, bool], keywords: list[str], refusal: Exception | None
+) -> DualCheck:
+    solved, unsolved = outcomes["solved"], outcomes["failed"] + outcomes["refused"]
+    causes = {
+        "empty": "had no finite optimum",
+        "failed": "could not be solved",
+        "refused": f"were refused ({refusal})",
+    }
+    others = [f"{outcomes[key]} {words}" for key, words in causes.items() if outcomes[key]]
+    rest = f" Of the others, {' and '.join(others)}." if others else ""
     if not solved:
-        if refusal:
-            raise refusal
-        return DualCheck("inconclusive", "No problem had a finite optimum. Pass a generator.")
-    agreed = f"The optima agree on all {solved} problems that have one"
+        reason = f"No trial was solved: {' and '.join(others)}. Pass a generator."
+        return DualCheck("inconclusive", reason, unsolved=unsolved)
+    agreed = f"The optima agree on {solved} of {outcomes.total()} problems"
+    agreed += f", with {' and '.join(keywords)} varied" * bool(keywords)
     if never := tuple(name for name, binds in bound.items() if not binds):
         reason = f"{agreed}, but {listing(never)} never bound. Pass a generator on which it does."
-        return DualCheck("inconclusive", reason, never_bound=never)
-    return DualCheck("agrees", f"{agreed}, and every constraint bound on some of them.")
+        return DualCheck("inconclusive", reason + rest, never_bound=never, unsolved=unsolved)
+    if outcomes["failed"] > solved:
+        reason = f"{agreed}, which is too few.{rest} Pass a generator of better scaled problems."
+        return DualCheck("inconclusive", reason, unsolved=unsolved)
+    reason = f"{agreed}, and every constraint bound on some of them.{rest}"
+    return DualCheck("agrees", reason, unsolved=unsolved)
 
 
-class _Side(NamedTuple):
-    statement: Statement
-    raw: Raw
-
-    @classmethod
-    def of(cls, statement: Statement) -> _Side:
-        return cls(statement, run(statement, cp.CLARABEL, TIGHTER))
-
-    @property
-    def value(self) -> float:
-        """The optimal value, ±∞ as the convention has it, or NaN if the solver is unsure."""
-        worst = math.inf if isinstance(self.statement.objective, cp.Minimize) else -math.inf
-        if self.raw.status == cp.OPTIMAL:
-            return float(self.raw.values["objective"])
-        return {cp.INFEASIBLE: worst, cp.UNBOUNDED: -worst}.get(self.raw.status, math.nan)
-
-    def depends_on(self, name: str) -> bool:
-        rest = {key: c for key, c in self.statement.constraints.items() if key != name}
-        whole, relaxed = (
-            _Side.of(Statement(self.statement.objective, constraints)).value
-            for constraints in (self.statement.constraints, rest)
+def _disagreement(pair: _Pair, problem: Problem) -> DualCheck:
+    sides = pair.solve(problem)
+    reason = str(pair.fault(problem, sides))
+    if pair.keywords:
+        reason += f" Both had {', '.join(f'{k}={v:g}' for k, v in pair.keywords.items())}."
+    duals: tuple[tuple[str, str], ...] = ()
+    with suppress(InputError):  # an atom has no rule, or a bare problem's y is not two labels
+        primal, dual = (
+            side.stated
+            if isinstance(side.stated, Formulation)
+            else Formulation(training_set(*problem), *side.statement[:2])
+            for side in sides
         )
-        return _differ(whole, relaxed, _BINDS)
+        duals = ("Your dual", dual.latex()), ("Derived from your primal", primal.dual().latex())
+    return DualCheck("disagrees", reason, problem, keywords=pair.keywords or None, _duals=duals)
 
 
-@dataclass(frozen=True)
-class _Pair:
+def _binds(side: Side, name: str) -> bool:
+    """Whether dropping the constraint moves the optimum. An equality always counts."""
+    constraints = side.statement.constraints
+    if isinstance(constraints[name], cp.constraints.Equality):
+        return True
+    rest = {key: constraint for key, constraint in constraints.items() if key != name}
+    plain = side.statement._replace(reported=float)
+    return _differ(optimum(plain), optimum(plain._replace(constraints=rest)), _BINDS)
+
+
+class _Pair(NamedTuple):
     primal: Builder
     dual: Builder
     w: Formula | None
+    keywords: dict[str, float]
 
-    def solve(self, problem: Problem) -> tuple[_Side, _Side]:
-        primal, dual = (_statement(build, problem) for build in (self.primal, self.dual))
-        return _Side.of(primal), _Side.of(dual)
+    def solve(self, problem: Problem) -> tuple[Side, Side]:
+        primal, dual = (
+            Side.of(build(problem.X.copy(), problem.y.copy(), **self.keywords))
+            for build in (self.primal, self.dual)
+        )
+        return primal, dual
 
-    def fault(self, problem: Problem, sides: tuple[_Side, _Side]) -> str | None:
+    def fault(self, problem: Problem, sides: tuple[Side, Side]) -> str | None:
         """Say what is wrong on this problem, if anything is."""
         primal, dual = sides
         if _differ(primal.value, dual.value, DEFAULT_RTOL):
@@ -180,10 +231,10 @@ class _Pair:
             return f"The primal's optimum is {p:.8g} and the dual's {d:.8g}.{hint}"
         if self.w is None or not math.isfinite(primal.value + dual.value):
             return None
-        if "w" not in primal.raw.values:
+        if "w" not in primal.values:
             raise InputError("To check a formula for w, the primal needs a variable named 'w'.")
-        true = primal.raw.values["w"]
-        claimed = self.w(*problem, dual.raw.multipliers | dual.raw.values)
+        true = primal.values["w"]
+        claimed = self.w(*problem, dual.values)
         claimed = as_vector(claimed, "The formula's w", true.size, "entry of the primal's w")
         # The objective is quadratic in w, so w is good to the square root of its tolerance.
         allowed = math.sqrt(DEFAULT_RTOL * max(float(true @ true), abs(primal.value), _FLOOR))
@@ -200,35 +251,10 @@ def _differ(first: float, second: float, rtol: float) -> bool:
     return not math.isclose(first, second, rel_tol=rtol, abs_tol=_FLOOR * rtol / DEFAULT_RTOL)
 
 
-def _statement(build: Builder, problem: Problem) -> Statement:
-    stated = build(problem.X.copy(), problem.y.copy())
-    if isinstance(stated, Formulation):
-        return stated._statement
-    if not isinstance(stated, cp.Problem):
-        raise InputError(
-            f"primal and dual must return a Formulation or cp.Problem, not {type(stated).__name__}."
-        )
-    if not stated.is_dcp():
-        raise InputError("A cp.Problem given to check_dual is not convex by CVXPY's rules (DCP).")
-    return Statement(
-        stated.objective, {f"constraint {k}": c for k, c in enumerate(stated.constraints)}
-    )
+def _shrunk(pair: _Pair, problem: Problem) -> tuple[_Pair, Problem]:
+    """Drop every keyword, row and digit that the disagreement survives without."""
 
-
-def _random_problem(rng: np.random.Generator) -> tuple[Array, Array]:
-    n, d = int(rng.integers(6, 25)), int(rng.integers(2, 5))
-    y = np.where(rng.random(n) < rng.uniform(0.2, 0.8), 1.0, -1.0)
-    y[:4] = 1, -1, 1, -1
-    apart = rng.normal(size=d) * rng.choice([0.3, 1, 3])
-    X = rng.normal(size=(n, d)) @ (np.eye(d) + rng.normal(size=(d, d)) / 2) + np.outer(y, apart)
-    X += rng.normal(size=d) * rng.choice([0, 3])
-    return X * 10 ** rng.uniform(-0.7, 0.7) * 2 ** rng.uniform(-1, 1, d), y
-
-
-def _shrunk(pair: _Pair, problem: Problem) -> Problem:
-    """Drop every row, and then every digit, that the disagreement survives without."""
-
-    def still_wrong(smaller: Problem) -> bool:
+    def still_wrong(pair: _Pair, smaller: Problem) -> bool:
         if len(np.unique(smaller.y)) < 2:
             return False
         try:
@@ -236,8 +262,11 @@ def _shrunk(pair: _Pair, problem: Problem) -> Problem:
         except (SVMError, ValueError, IndexError):  # the caller's code may need every row
             return False
 
+    for name in list(pair.keywords):
+        simpler = pair._replace(keywords={k: v for k, v in pair.keywords.items() if k != name})
+        pair = simpler if still_wrong(simpler, problem) else pair
     for row in reversed(range(len(problem.y))):
         smaller = Problem(np.delete(problem.X, row, axis=0), np.delete(problem.y, row))
-        problem = smaller if still_wrong(smaller) else problem
+        problem = smaller if still_wrong(pair, smaller) else problem
     rounded = (Problem(problem.X.round(digits) + 0.0, problem.y) for digits in range(4))
-    return next(filter(still_wrong, rounded), problem)
+    return pair, next((short for short in rounded if still_wrong(pair, short)), problem)

@@ -4,10 +4,29 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
-from svm_cvx.typesetting.expressions import Known, constraint_sides, difference, expression, text
+from svm_cvx.algebra.describing import kinds_of
+from svm_cvx.algebra.description import Cone, Description, Row
+from svm_cvx.algebra.expressions import Expr, Term, Unknown
+from svm_cvx.algebra.maps import Gather, Product, Scale, Scatter, is_scalar_factor
+from svm_cvx.data import TrainingSet
+from svm_cvx.duality import obstacles
+from svm_cvx.duality.lagrangian import Lagrangian, Step
+from svm_cvx.duality.names import multiplier_names
+from svm_cvx.typesetting import monomials as m
+from svm_cvx.typesetting.atoms import AtomWriter
+from svm_cvx.typesetting.glossary import Glossary
+from svm_cvx.typesetting.indexed import NeedsIndex
+from svm_cvx.typesetting.monomials import Factor, Rank, Sum
+from svm_cvx.typesetting.symbols import symbol, text
+
+RELATIONS = {"<=": r"\le", ">=": r"\ge", "==": "="}
+
+# A longer formula, in about as many visible characters, goes on over more lines.
+_LINE = 64
+
+_NOTHING: frozenset[str] = frozenset()
 
 
 class Typeset(str):
@@ -20,168 +39,190 @@ class Typeset(str):
         printer.text(str(self))
 
 
-class Row(NamedTuple):
-    """One constraint. A multiplier with the subscript i or j stands for one per index."""
-
-    left: str
-    relation: str  # \le, \ge, = or, for a cone, \in
-    right: str
-    multiplier: str
-    product: str = ""  # of the multiplier and the excess, if the sides are not plain sums
-
-    @property
-    def priced(self) -> str:
-        """The multiplier times the g that the constraint keeps at or above 0."""
-        if self.product:
-            return self.product
-        more, less = self.left, self.right
-        if self.relation == r"\le":
-            more, less = less, more
-        if less != "0":
-            more = f"{more} - {less.translate(str.maketrans('+-', '-+'))}"
-        if "sum" in more:
-            more = rf"\Big({more}\Big)"
-        elif re.search("[+-]", more):
-            more = rf"\big({more}\big)"
-        return rf"{self.multiplier} \, {more}"
-
-    @property
-    def term(self) -> str:
-        """Its part of the Lagrangian: `priced`, summed over its index."""
-        index = None if self.product else re.search("_([ij])", self.multiplier)
-        return rf"\sum_{index[1]} {self.priced}" if index else self.priced
-
-
-@dataclass(frozen=True)
 class Blackboard:
-    r"""The mathematics of a formulation.
+    """Writes a statement and its duals, with one letter for each thing throughout."""
 
-    Text in [[double brackets]] belongs to the slack, and is left out for a hard margin.
-    `stationarity` maps each variable to the equation that ∂L = 0 gives. `where` applies to
-    kernels other than the linear one, and `notation` to all.
-    """
+    def __init__(self, data: TrainingSet, family: Sequence[Description]) -> None:
+        """`family` has the statement that the user wrote, and then any duals derived from it."""
+        taken = [name for one in family for name in multiplier_names(one)[1].taken]
+        self.glossary = Glossary(data, [*taken, "u", "v", "s", "t"])
+        self.writer = AtomWriter(self.glossary)
+        self.problem(family[0])
 
-    sense: str  # "min" or "max"
-    over: str
-    objective: str
-    constraints: Mapping[str, Row]
-    stationarity: Mapping[str, str] = field(default_factory=dict)
-    where: str = ""
-    notation: str = ""
-
-    def specialised(
-        self, constraints: Mapping[str, Any], *, hard: bool, linear: bool
-    ) -> Blackboard:
-        """Keep the named constraints, and write out the linear kernel and the hard margin."""
-
-        def edit(source: str) -> str:
-            source = re.sub(r"\[\[(.*?)\]\]", "" if hard else r"\1", source)
-            if linear:
-                source = re.sub(r"\\phi\((x_[ij])\)", r" \1", source)
-                source = source.replace("K(x_i, x_j)", r"x_i^\top x_j")
-            return source
-
-        rows = {k: Row(*map(edit, row)) for k, row in self.constraints.items() if k in constraints}
-        equations = {edit(k): edit(v) for k, v in self.stationarity.items() if edit(k)}
-        over = edit(self.over)
-        if (defining := rows.get("expansion")) is not None:
-            # It brings in a variable that stands nowhere else, so its multiplier is 0.
-            over = f"{defining.left}, {over}"
-            product = rf"{defining.multiplier}^\top ({defining.left} - {defining.right})"
-            rows["expansion"] = defining._replace(product=product)
-            equations = {defining.left: f"{defining.multiplier} = 0", **equations}
-        return replace(
-            self,
-            over=over,
-            objective=edit(self.objective),
-            constraints=rows,
-            stationarity=equations,
-            where="" if linear else self.where,
-        )
-
-    def extended(
-        self,
-        constraints: Mapping[str, Any],
-        terms: Mapping[str, Any],
-        known: Known,
-        variables: Sequence[str] = (),
-    ) -> Blackboard:
-        """Add CVXPY constraints and objective terms. The parent's stationarity no longer holds."""
-        added = {name: _row(name, constraint, known) for name, constraint in constraints.items()}
-        named = [
-            rf"\underbrace{{{expression(term, known)}}}_{{{text(name)}}}"
-            for name, term in terms.items()
-        ]
-        return replace(
-            self,
-            over=", ".join([self.over, *variables]),
-            objective=" + ".join([self.objective, *named]),
-            constraints={**self.constraints, **added},
-            stationarity={},
-        )
-
-    def problem(self) -> Typeset:
+    def problem(self, description: Description) -> Typeset:
         """Return the objective, and each constraint with its name."""
-        rows = [
-            rf"{row.left} {row.relation} {row.right} && {text(f'({name})')}"
-            for name, row in self.constraints.items()
+        self.glossary.begin()
+        sense = r"\min" if description.sign > 0 else r"\max"
+        objective = self._objective(description)
+        rows = [self.labelled(row) for row in description.constraints]
+        unknowns = description.in_written_order
+        where = [self._expansion(description, x) for x in unknowns if x.space]
+        where += [
+            rf"{symbol(x.name)} \ {text(f'is {kind}')}" for x in unknowns for kind in kinds_of(x)
         ]
-        return _aligned(
+        return aligned(
             {
-                rf"\{self.sense}_{{{self.over}}}": [self.objective],
+                f"{sense}_{{{self.names(unknowns)}}}": objective,
                 text("subject to"): rows,
-                text("where"): [self.where, self.notation],
+                text("where"): [*where, *self.glossary.definitions],
             }
         )
 
-    def lagrangian(self) -> Typeset:
+    def lagrangian(self, description: Description) -> Typeset:
         """Return L with CVXPY's signs, so that its multipliers are the ones CVXPY reports."""
-        lines = [self.objective]
-        for name, row in self.constraints.items():
-            plus = (self.sense == "min") == (row.relation == "=")
-            lines.append(rf"{{}} {'+' if plus else '-'} {row.term} && {text(f'({name})')}")
-        return _aligned({"L =": lines}, gap="{}")
+        lines, names = self._objective(description), multiplier_names(description)[0]
+        for row in description.constraints:
+            plus = (description.sign > 0) == (isinstance(row, Row) and row.relation == "==")
+            term = self.priced(row, names[row.name], summed=True)
+            lines.append(rf"{{}} {'+' if plus else '-'} {term} && {text(f'({row.name})')}")
+        return aligned({"L =": lines}, gap="{}")
 
-    def kkt(self) -> Typeset:
+    def kkt(self, description: Description) -> Typeset:
         """Return the four groups of conditions."""
-        rows = self.constraints.values()
-        inequalities = [row for row in rows if row.relation != "="]
-        signs = [
-            rf"{row.multiplier} \in {row.right}^*"
-            if row.relation == r"\in"
-            else rf"{row.multiplier} \ge 0"
-            for row in inequalities
-        ]
-        stationarity = [
-            rf"{equation} && (\partial L / \partial {variable})"
-            for variable, equation in self.stationarity.items()
-        ]
-        return _aligned(
+        names = multiplier_names(description)[0]
+        inequalities = [r for r in description.constraints if getattr(r, "relation", "") != "=="]
+        signs = [self._sign(row, names[row.name]) for row in inequalities]
+        slackness = [f"{self.priced(row, names[row.name])} = 0" for row in inequalities]
+        if obstacles(description):
+            stationarity = [rf"0 \in \partial_{{{self.names(description.in_written_order)}}} L"]
+        else:
+            lagrangian = Lagrangian(description)
+            stationarity = self.stationarity(lagrangian.explicit_slopes(), lagrangian.steps)
+            steps = [s for s in lagrangian.steps if not (s.is_explicit or _subgradient_of(s))]
+            signs += [self.relation(row) for step in steps for row in step.conditions]
+            slackness += [" = ".join(self.conjugate(step)) for step in steps]
+        return aligned(
             {
-                text("stationarity"): stationarity or [rf"0 \in \partial_{{{self.over}}} L"],
-                text("feasibility"): [
-                    rf"{row.left} {row.relation} {row.right} && {text(f'({name})')}"
-                    for name, row in self.constraints.items()
-                ],
+                text("stationarity"): stationarity,
+                text("feasibility"): [self.labelled(row) for row in description.constraints],
                 text("multiplier signs"): [
                     r",\quad ".join(signs[k : k + 4]) for k in range(0, len(signs), 4)
                 ],
-                text("complementary slackness"): [f"{row.priced} = 0" for row in inequalities],
+                text("complementary slackness"): slackness,
             }
         )
 
+    def stationarity(self, slopes: Mapping[Unknown, Expr], kinks: Sequence[Step] = ()) -> list[str]:
+        """Return ∂L/∂x = 0 for each variable. Each of `kinks` is written as a set, like ∂‖w‖₁."""
+        lines = []
+        for x in slopes:
+            steps = [step for step in kinks if _subgradient_of(step) is x]
+            own = [step.variables[0] for step in steps]
+            rest = slopes[x].only(lambda term, own=own: term.leaf not in own)  # type: ignore[misc]
+            left, right = _sides(rest, x)
+            if steps and not left.contains(x):
+                left, right = -rest, Expr(rest.shape)
+            index, (a, b) = self.side_by_side(left, right, whole=True)
+            parts = [self._subdifferential(step, index) for step in steps]
+            equation = f"{a} = {b}"
+            if parts and left.contains(x):
+                equation = rf"{b} \in {' + '.join([a, *parts])}"
+            elif parts:
+                equation = rf"{a} \in {' + '.join(parts)}"
+            lines.append(rf"{equation} && (\partial L / \partial {symbol(x.name, index)})")
+        return lines
 
-def _row(name: str, constraint: Any, known: Known) -> Row:
-    sides, g = constraint_sides(constraint, known), difference(constraint, known)
-    multiplier = rf"\lambda_{{{text(name)}}}"
-    if sides[1] == r"\in" or len(constraint.shape) > 1:
-        return Row(*sides, multiplier, rf"\langle {multiplier}, {g} \rangle")
-    joint = r"^\top" if constraint.size > 1 else r" \,"
-    g = rf"\big({g}\big)" if constraint.size > 1 and " " in g and not g.startswith(r"\big(") else g
-    return Row(*sides, multiplier, f"{multiplier}{joint} {g}")
+    def conjugate(self, step: Step) -> tuple[str, str]:
+        """Return both sides of λ·g(e) = ⟨u, e⟩ − λ·g*(u/λ)."""
+        linear = [t for _, e, weight in step.weighted for t in self.inner(weight, e)]
+        conjugate = self.writer.entry(step.added, (), _NOTHING)
+        return m.source(self.inner(step.price, Expr.of(step.call))), m.source(linear + conjugate)
+
+    def inner(self, weight: Expr, expr: Expr) -> Sum:
+        """Return ⟨weight, expr⟩."""
+        if not (weight.terms and expr.terms):
+            return []
+        index, _ = self.side_by_side(weight, expr, whole=expr.is_affine)
+        a, b = (self.writer.entry(e, index, _NOTHING) for e in (weight, expr))
+        if index[:1] == (None,):
+            sign = -1 if len(a) == 1 and a[0].coef < 0 else 1
+            dot = rf"{m.tight(m.scaled(a, sign))}^\top {m.tight(b)}"
+            return m.summed(m.scaled(m.single(Rank.BRACKET, dot), sign), *filter(None, index))
+        if not index and not ((price := m.as_one(a)).sums or price.below):
+            return m.scaled(m.times(b, *price.factors), price.coef)
+        return m.summed(m.product(a, b), *filter(None, index))
+
+    def side_by_side(self, *exprs: Expr, whole: bool) -> tuple[tuple[str | None, ...], list[str]]:
+        """Write expressions of one shape at one index, as vectors if `whole` and they can be."""
+        lead = next((e for e in exprs if e.per_feature), exprs[0])
+        indices = [self.writer.letters(lead, _NOTHING, {0: None})] * (whole and lead.per_feature)
+        for index in [*indices, self.writer.letters(lead, _NOTHING)]:
+            try:
+                return index, [m.source(self.writer.entry(e, index, _NOTHING)) for e in exprs]
+            except NeedsIndex:
+                continue
+        raise AssertionError("With a letter for every axis, anything can be written.")
+
+    def relation(self, row: Row | Cone) -> str:
+        """Return a constraint."""
+        if isinstance(row, Cone):
+            return rf"{self._member(row)} \in {_cone(row)}"
+        _, (left, right) = self.side_by_side(row.left, row.right, whole=row.relation == "==")
+        return f"{left} {RELATIONS[row.relation]} {right}"
+
+    def labelled(self, row: Row | Cone) -> str:
+        """Return a constraint with its name."""
+        return f"{self.relation(row)} && {text(f'({row.name})')}"
+
+    def priced(self, row: Row | Cone, multiplier: str, *, summed: bool = False) -> str:
+        """Return the multiplier times the g that the constraint keeps at or above 0, or at 0."""
+        if isinstance(row, Cone):
+            return rf"\langle {symbol(multiplier)}, {self._member(row)} \rangle"
+        g = row.right - row.left if row.relation == "<=" else row.left - row.right
+        index, (written, _) = self.side_by_side(g, row.left, whole=row.relation == "==")
+        terms = self.writer.entry(g, index, _NOTHING)
+        simple = len(terms) == 1 and terms[0].coef == 1 and not terms[0].sums
+        joint = r"^\top " if None in index else r" \, "
+        if g.as_number is not None and g.as_number > 0:
+            simple, joint = True, r" \cdot "
+        product = symbol(multiplier, index) + joint + (written if simple else m.bracket(written))
+        ranges = filter(None, index if summed else ())
+        return m.source(m.summed(m.single(Rank.BRACKET, product), *ranges))
+
+    def names(self, unknowns: Sequence[Unknown]) -> str:
+        """List variables."""
+        return ", ".join(symbol(x.name) for x in unknowns)
+
+    def _objective(self, description: Description) -> list[str]:
+        terms: Sum = []
+        for name, part in description.parts:
+            written = self.writer.entry(part, (), _NOTHING)
+            braced = rf"\underbrace{{{m.source(written)}}}_{{{text(name)}}}"
+            terms += m.single(Rank.BRACKET, braced) if name else written
+        return wrapped(terms)
+
+    def _expansion(self, description: Description, x: Unknown) -> str:
+        assert x.space
+        terms: Sum = []
+        name = "beta" + x.name[1:] if x.name.startswith("w") else f"beta_{x.name}"
+        column = "k" if len(x.shape) > 1 else None
+        for k, points in enumerate(description.span(x.space)):
+            beta = symbol(name, ("j", column))
+            beta = f"{{{beta}}}" + "'" * k if k else beta
+            feature = Factor(Rank.VECTOR, self.glossary.feature(points, "j"))
+            terms += m.summed(m.times(m.single(Rank.VARIABLE, beta), feature), "j")
+        return f"{symbol(x.name, [column])} = {m.source(terms)}"
+
+    def _sign(self, row: Row | Cone, multiplier: str) -> str:
+        if isinstance(row, Cone):
+            return rf"{symbol(multiplier)} \in {_cone(row)}^*"
+        index, _ = self.side_by_side(row.left, row.right, whole=False)
+        return rf"{symbol(multiplier, index)} \ge 0"
+
+    def _member(self, row: Cone) -> str:
+        args = [self.writer.listed(arg, _NOTHING) for arg in row.args]
+        return args[0] if len(args) == 1 else f"({', '.join(args)})"
+
+    def _subdifferential(self, step: Step, index: tuple[str | None, ...]) -> str:
+        term = m.as_one(self.inner(step.price, Expr.of(step.call)))
+        plain = len(term.factors) == 1 and not (term.sums or term.below or term.before)
+        inside = term.factors[0].source if plain else m.bracket(m.source([term]))
+        partial = rf"\partial_{{{symbol(step.call.args[0].terms[0].leaf.name, index)}}}"  # type: ignore[union-attr]
+        written = (partial if any(index) else r"\partial") + " " + inside
+        return m.source(m.scaled(m.single(Rank.BRACKET, written), term.coef if plain else 1))
 
 
-def _aligned(groups: Mapping[str, Sequence[str]], gap: str = r"\quad") -> Typeset:
+def aligned(groups: Mapping[str, Sequence[str]], gap: str = r"\quad") -> Typeset:
     """Set each group's lines in one column, with its title beside the first."""
     lines = [
         f"{'' if k else f'{title} {gap} '}& {line}"
@@ -189,3 +230,55 @@ def _aligned(groups: Mapping[str, Sequence[str]], gap: str = r"\quad") -> Typese
         for k, line in enumerate(filter(None, group))
     ]
     return Typeset("\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}")
+
+
+def wrapped(terms: Sum) -> list[str]:
+    """Break a long sum into lines."""
+    lines: list[Sum] = [[]]
+    for term in terms:
+        visible = re.sub(r"\\(big|Big|underbrace|text)|[{}_^ ]", "", m.source([*lines[-1], term]))
+        if lines[-1] and len(re.sub(r"\\[A-Za-z]+", "x", visible.replace(r"\sum", "xxx"))) > _LINE:
+            lines.append([])
+        lines[-1].append(term)
+    rest = ("{} " + "+ " * (line[0].coef > 0) + m.source(line) for line in lines[1:])
+    return [m.source(lines[0]), *rest]
+
+
+def _cone(row: Cone) -> str:
+    return rf"\mathcal{{K}}_{{{text(type(row.stated).__name__)}}}"
+
+
+def _subgradient_of(step: Step) -> Unknown | None:
+    """Return the variable, if the step is a kinked atom of that variable alone, like ‖w‖₁."""
+    x = step.call.args[0].bare
+    alone = len(step.call.args) == 1 and isinstance(x, Unknown) and not step.is_explicit
+    return x if alone and isinstance(x, Unknown) else None
+
+
+def _sides(slope: Expr, x: Unknown) -> tuple[Expr, Expr]:
+    """Split slope = 0 into two sides: x alone if it is there, else the data, else the variables."""
+
+    def outermost(term: Term) -> Any:
+        return next((step for step in term.maps if not is_scalar_factor(step)), None)
+
+    def is_x(term: Term) -> bool:
+        return term.leaf is x and all(isinstance(step, Scale) for step in term.maps)
+
+    with_data = slope.only(lambda term: any(isinstance(step, Product) for step in term.maps))
+    brackets = [outermost(term) for term in with_data.terms]
+
+    def beside_data(term: Term) -> bool:
+        shifts = isinstance(outermost(term), Gather) and isinstance(brackets[0], Product)
+        shifts |= isinstance(outermost(term), Scatter) and not getattr(term.leaf, "shape", True)
+        return term.leaf is not None and (outermost(term) in brackets or shifts)
+
+    if brackets and not slope.per_feature:
+        left = slope.only(beside_data)
+    elif slope.only(is_x).terms:
+        left = slope.only(is_x)
+    else:
+        left = slope.only(lambda term: term.leaf is not None)
+    left = Expr(left.shape, tuple(sorted(left.terms, key=lambda t: t not in with_data.terms)))
+    sign = -1 if left.terms and left.terms[0].coef < 0 else 1
+    right = sorted(((left - slope) * sign).terms, key=lambda term: term.coef < 0)
+    return left * sign, Expr(slope.shape, tuple(right))

@@ -174,3 +174,25 @@ def test_a_lone_hyperplane_is_certified_on_many_rows():
     solution = svm.fit(X, y)
     assert svm.certify(X, y, w=solution.w, b=solution.b)
     assert not svm.certify(X, y, w=1.05 * solution.w, b=solution.b)
+
+
+@pytest.mark.parametrize("factor", [-1, 0, 2])
+def test_a_w_that_the_objective_cannot_see_is_pointed_out(factor):
+    X, y = 1e-5 * blobs()[0][:34], np.resize([-1, 1], 34)
+    best = svm.fit(X, y)
+    assert not svm.certify(X, y, w=best.w, b=best.b).notes
+    certificate = svm.certify(X, y, w=factor * best.w)
+    assert certificate
+    assert "w hardly moves the objective" in str(certificate)
+
+
+def test_a_repair_is_pointed_out():
+    X, y = [[0], [1], [1.5], [3.5], [4], [5]], LINE[1]
+    assert not svm.certify(X, y, w=[1], b=-2.5, C=1e10).notes
+    for C in 1e10, math.inf:
+        certificate = svm.certify(X, y, w=[1 - 3e-7], b=-2.5 * (1 - 3e-7), C=C)
+        assert certificate
+        assert "(w, b) times 1 + 3.0e-07" in certificate.notes[0]
+    certificate = svm.certify(*LINE, alpha=np.add(ALPHA, [0, 0, 1e-7, 0, 0, 0]), w=[0.5], b=-1.5)
+    assert certificate
+    assert "entries moved by up to 1.0e-07" in certificate.notes[0]

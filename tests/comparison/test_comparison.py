@@ -3,6 +3,7 @@
 import inspect
 import math
 
+import cvxpy as cp
 import numpy as np
 import pytest
 from problems import LINE, TRIANGLE, blobs
@@ -97,3 +98,54 @@ def test_names_stay_apart_and_arguments_are_checked():
         svm.compare(svm.kernel_dual(*LINE))
     with pytest.raises(svm.InputError, match="installed ones are"):
         svm.cross_check(*LINE, solver="nonesuch")
+
+
+def dual_over_beta(X, y, beta, b=None):
+    stated = svm.kernel_dual(X, y)
+    alpha, extra = stated.variables["alpha"], {} if b is None else {"b": b}
+    return svm.Formulation(
+        stated.data,
+        stated.problem.objective,
+        stated.constraints,
+        recover=lambda: {"beta": beta(alpha.value), **extra},
+    )
+
+
+def primal_over_beta(X, y):
+    data = svm.training_set(X, y)
+    beta, b = cp.Variable(len(y), name="beta"), cp.Variable(name="b")
+    hinge = cp.sum(cp.pos(1 - cp.multiply(y, data.gram @ beta + b)))
+    return svm.Formulation(data, cp.Minimize(cp.quad_form(beta, data.gram, True) / 2 + hinge), {})
+
+
+@pytest.mark.parametrize("other", [primal_over_beta, svm.kernel_dual, svm.soft_margin_primal])
+def test_a_difference_is_excused_only_if_the_differing_values_are_optimal(other):
+    X, y = blobs()
+    assert svm.compare(other(X, y), dual_over_beta(X, y, lambda a: y * a))
+    for beta, b in [(lambda a: a, None), (lambda a: 1.1 * y * a, None), (lambda a: y * a, 123)]:
+        check = svm.compare(other(X, y), dual_over_beta(X, y, beta, b))
+        assert check.gap < 1e-9
+        assert not check
+
+
+def test_a_wrong_alpha_is_not_excused():
+    primal = svm.soft_margin_primal(*LINE)
+    parts = primal.data, primal.problem.objective, primal.constraints
+    check = svm.compare(primal, svm.Formulation(*parts, recover=lambda: {"alpha": np.ones(6)}))
+    assert [name for name, d in check.differences.items() if not d.ok] == ["alpha"]
+
+
+def test_a_w_that_no_decision_value_shows_is_not_excused():
+    X, y = np.column_stack([LINE[0], np.zeros(6)]), LINE[1]
+    primal = svm.soft_margin_primal(X, y)
+    parts = primal.data, primal.problem.objective, primal.constraints
+    check = svm.compare(primal, svm.Formulation(*parts, recover=lambda: {"w": [0.5, 9]}))
+    assert [name for name, d in check.differences.items() if not d.ok] == ["w"]
+
+
+def test_the_report_has_raw_distances_beside_the_refined_ones():
+    lines = str(svm.cross_check(*blobs())).splitlines()
+    assert any("raw" in line and "refined" in line and "relative to" in line for line in lines)
+    _, raw, refined, *rest = next(line for line in lines if line.startswith("  w ")).split()
+    assert float(refined) < 1e-13 < float(raw) < 1e-4
+    assert "largest entry" in " ".join(rest)

@@ -13,6 +13,7 @@ from sklearn import svm as peers
 
 import svm_cvx as svm
 from svm_cvx import formulations as family
+from svm_cvx.modelling.formulation import known_model_of
 
 X, LABELS = blobs(n=30)
 X += 2  # away from the origin, so that the linear one-class SVM has a margin
@@ -63,8 +64,12 @@ def test_the_problems_solve_in_plain_cvxpy(name, kernel):
 @every_pair
 def test_the_certificate_fails_on_a_perturbed_answer(name, kernel):
     primal = pair(name, **kernel)[0]
-    model = primal._model()
-    point = next(primal._attempts(model, cp.CLARABEL, {}, 1e-6)).refined.point
+    _, kind, data, parameters = known_model_of(primal)
+    model = kind(data, **parameters)
+    solution = primal.solve()
+    alpha = np.concatenate([solution.multipliers["margin" + star] for star in model.suffixes])
+    w = primal.variables["w"].value if "w" in primal.variables else None
+    point = model.refine(model.program.point(alpha, w))
     optimum = model.judge(point, 1e-6)
     assert optimum.certificate
     for wrong in (

@@ -52,15 +52,20 @@ def test_the_parent_stays_as_it_was():
     assert parent.problem.solve(cp.CLARABEL) == pytest.approx(before)
 
 
-def test_a_variant_is_not_certified_and_says_what_was_verified():
+def test_an_atom_with_no_rule_is_solved_checked_and_named():
     parent = svm.soft_margin_primal(X, y)
-    solution = parent.subject_to(loose=parent.variables["w"] <= 100).solve()
+    variant = parent.subject_to(loose=cp.pnorm(parent.variables["w"], 3) <= 100)
+    solution, expected = variant.solve(), parent.solve()
     certificate = solution.certificate
     assert not certificate
     assert not certificate.broken
-    assert (certificate.primal, certificate.dual) == (pytest.approx(solution.objective), -math.inf)
+    assert (certificate.primal, certificate.dual) == (pytest.approx(expected.objective), -math.inf)
+    assert solution.points().role.tolist() == expected.points().role.tolist()
     assert "Verified from the statement: every constraint is met" in str(solution)
-    assert "Not verified: optimality" in str(solution)
+    assert "no rule for the dual of the atom pnorm" in str(solution)
+    for derive in variant.dual, variant.derivation:
+        with pytest.raises(svm.InputError, match="no rule for the atom pnorm"):
+            derive()
 
 
 @pytest.mark.parametrize("C", [1e-6, 0.01, 1, 1000])
@@ -114,20 +119,39 @@ def test_a_cone_constraint():
     robust = cp.multiply(data.y, data.X @ w + b) >= 1 + radius * cp.norm(w)
     solution = svm.Formulation(data, cp.Minimize(cp.sum_squares(w) / 2), {"margin": robust}).solve()
     assert solution.margin == pytest.approx(2 / math.sqrt(5) - radius)
-    assert "Not verified: stationarity" in str(solution.certificate)
+    assert solution.certificate
 
 
-@pytest.mark.parametrize("scale", [1e-6, 1e-3, 1e3, 1e6, 1e9])
+@pytest.mark.parametrize("offset", [0, 1e3])
+@pytest.mark.parametrize("scale", [1e-6, 1e3, 1e6])
 @pytest.mark.parametrize("state", [svm.soft_margin_primal, svm.kernel_dual])
 @pytest.mark.parametrize("data", [LINE, TRIANGLE, (X, y)])
-def test_a_badly_scaled_variant_is_right_or_loud(state, scale, data):
-    parent = state(data[0] * scale, data[1])
-    try:
-        objective = parent.subject_to().solve().objective
-    except svm.SolveError:
-        assert scale > 1e3
-    else:
-        assert objective == pytest.approx(parent.solve().objective, rel=1e-6, abs=0)
+def test_a_variant_is_conditioned(state, scale, offset, data):
+    parent = state((data[0] + offset) * scale, data[1])
+    expected, same = parent.solve(), parent.subject_to().solve()
+    assert (same.objective, same.b_interval) == (expected.objective, expected.b_interval)
+    assert same.alpha.tolist() == expected.alpha.tolist()
+
+    first = next(iter(parent.variables.values()))
+    solution = parent.subject_to(idle=first <= 1e9).solve()
+    assert solution.certificate
+    assert solution.objective == pytest.approx(expected.objective, rel=1e-6, abs=0)
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1e6])
+def test_a_binding_constraint_in_other_units(scale):
+    expected = signed_primal(X, y).solve()
+    solution = signed_primal((X + 1e4) * scale, y, C=scale**-2).solve()
+    assert_close(solution.w * scale, expected.w)
+    assert_close(solution.decision_function((X + 1e4) * scale), expected.decision_function(X))
+    assert solution.points().role.tolist() == expected.points().role.tolist()
+
+
+def test_an_addition_may_speak_of_beta():
+    parent = family.squared_hinge_primal(X, y, kernel=svm.Gaussian(sigma=1))
+    solution = parent.subject_to(cap=cp.abs(parent.variables["beta"]) <= 0.1).solve()
+    assert solution.certificate
+    assert abs(parent.variables["beta"].value).max() == pytest.approx(0.1)
 
 
 def test_errors_name_the_constraint():

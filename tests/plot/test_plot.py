@@ -9,6 +9,7 @@ import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
+import variants
 from matplotlib import pyplot
 from matplotlib.figure import Figure
 from scipy import sparse
@@ -145,7 +146,7 @@ def test_a_variant_is_not_given_its_parents_staircase(ax):
 def test_a_formulation_without_alpha_has_a_boundary_and_no_staircase(ax):
     data, w = svm.training_set(X, y), cp.Variable(2, name="w")
     hinge = cp.sum(cp.pos(1 - cp.multiply(data.y, data.X @ w)))
-    solution = svm.Formulation(data, cp.Minimize(cp.sum_squares(w) + hinge), {}).solve()
+    solution = svm.Formulation(data, cp.Minimize(cp.pnorm(w, 3) + hinge), {}).solve()
     assert "support" not in plot.boundary(solution, ax=ax).get_title()
     with pytest.raises(svm.InputError, match="needs α"):
         plot.staircase(solution)
@@ -315,3 +316,27 @@ def test_bad_input_names_its_cause_and_opens_no_figure(soft, call, cause):
     with pytest.raises(svm.InputError, match=cause):
         call(soft)
     assert pyplot.get_fignums() == before
+
+
+def test_a_certified_variant_does_not_get_its_parents_staircase(ax):
+    parent = svm.soft_margin_primal(X, y)
+    solution = parent.subject_to(sign=parent.variables["w"] <= 0.3).solve()
+    assert solution.certificate
+    assert "guide" not in [line.get_gid() for line in plot.staircase(solution, ax=ax).lines]
+    with pytest.raises(svm.InputError, match="not this solution's objective"):
+        plot.intercept(solution)
+
+
+@pytest.mark.parametrize("width", [1, 2])
+def test_many_classes_have_a_region_each(width, ax):
+    labels = np.where(X[:, 0] > 1, "$c$", np.where(y > 0, "a", "b"))
+    solution = variants.crammer_singer(X[:, :width], labels, intercept=True).solve()
+    legend = plot.boundary(solution, ax=ax).get_legend()
+    assert [text.get_text() for text in legend.texts][:3] == [r"class \$c\$", "class a", "class b"]
+    assert "own class" in plot.staircase(solution, ax=ax).get_xlabel()
+
+
+def test_the_tube_of_a_regression_stated_from_scratch(ax):
+    model = variants.nu_regression(*datasets.wave(), kernel=GAUSSIAN, nu=0.43)
+    title = plot.tube(model.solve(), ax=ax).get_title()
+    assert title.endswith(f"ε = {model.variables['epsilon'].value:g}")

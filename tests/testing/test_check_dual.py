@@ -6,7 +6,8 @@ import pytest
 
 import svm_cvx as svm
 from svm_cvx import formulations as family
-from svm_cvx.testing import check_dual
+from svm_cvx.modelling.running import run
+from svm_cvx.testing import check_dual, trials
 
 
 def covariance(X):
@@ -129,3 +130,51 @@ def test_the_callers_generator_and_seed():
     assert first == again != other
     with pytest.raises(svm.InputError, match="not Solution"):
         check_dual(lambda X, y: svm.kernel_dual(X, y).solve(), svm.kernel_dual)
+
+
+def boxed_dual(box):
+    def dual(X, y, C=1.0):
+        alpha = cp.Variable(len(y), name="alpha")
+        objective = cp.Maximize(cp.sum(alpha) - cp.sum_squares(X.T @ cp.multiply(y, alpha)) / 2)
+        return cp.Problem(objective, [y @ alpha == 0, alpha >= 0, alpha <= box(C)])
+
+    return dual
+
+
+@pytest.mark.parametrize("box", [lambda C: 1 / C, lambda C: C**2, lambda C: 1])
+def test_C_is_varied_and_the_derived_dual_is_shown(box):
+    check = check_dual(svm.soft_margin_primal, boxed_dual(box))
+    assert check.verdict == "disagrees"
+    assert f"C={check.keywords['C']:g}" in check.reason
+    for shown in str(check), check._repr_html_():
+        yours, derived = shown.split("Your dual")[1].split("Derived from your primal")
+        assert "C_i" in derived
+        assert "C_i" not in yours
+    assert check_dual(partial(svm.soft_margin_primal, C=1.0), boxed_dual(box), trials=10)
+
+
+def test_any_shared_keyword_is_varied():
+    def deaf(X, y, bound=0.5):
+        return fair_dual(X, y)
+
+    assert list(check_dual(fair_primal, deaf).keywords) == ["bound"]
+
+
+def test_a_derived_dual_agrees():
+    assert check_dual(signed_primal, lambda X, y: signed_primal(X, y).dual(), trials=15)
+
+
+def test_trials_without_a_verdict_are_counted(monkeypatch):
+    hard = check_dual(svm.hard_margin_primal, partial(svm.kernel_dual, C=np.inf), trials=20)
+    assert "had no finite optimum" in hard.reason
+
+    def mostly_failing(problem, *arguments):
+        return run(problem, *arguments) if problem.size_metrics.max_data_dimension < 9 else "error"
+
+    monkeypatch.setattr(trials, "run", mostly_failing)
+    check = check_dual(
+        partial(bare_dual, penalty=cp.sum_squares), partial(bare_dual, penalty=cp.sum_squares)
+    )
+    assert check.verdict == "inconclusive"
+    assert f"{check.unsolved} could not be solved" in check.reason
+    assert check.unsolved > 25

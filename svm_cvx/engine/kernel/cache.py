@@ -14,7 +14,8 @@ from svm_cvx.engine.kernel.sources import Source
 CACHE_ENTRIES = 2**26
 
 # Guesses at the nanoseconds it takes to read a cached entry, and to write one to fresh memory.
-# A row is kept once computing it has cost what keeping it would, which is never far from the best.
+# A row is cached once recomputing it has cost as much as writing it would. That at most doubles the
+# cost of the best choice in hindsight.
 _READ, _WRITE = 0.5, 12.0
 
 _UNLIKELY = 2.0  # times that, for a row that is not expected to be needed again

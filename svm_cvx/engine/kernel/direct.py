@@ -23,8 +23,8 @@ from svm_cvx.kernels.distances import FAR
 # Each kernel row is one pass over the unpacked data, which must stay in the processor's cache.
 _MAX_ROWS, _MAX_ENTRIES = 3000, 2**18
 
-# At this fraction of the first violation few variables are in doubt, and it is cheaper to go on
-# with those alone. SMO then gets the time of a round to finish: so many visits to a variable.
+# Once the violation has fallen to _CUT of its first value, few variables can still move, and the
+# decomposition is cheaper. SMO may first try to finish, for _GRACE / n more steps.
 _CUT, _GRACE = 0.05, 5e5
 
 _OVERSHOOT = 1.2  # as in `block`

@@ -35,8 +35,8 @@ def most_bounds(n_free: int) -> int:
 def newton(K: Array, pull: Array, beta: Array, box: Box, n_groups: int) -> Array:
     """Return `beta` moved towards the optimum over these variables. Overwrites the arrays."""
     n, size = len(beta), max(K.max(), -K.min())
-    # The balance hides h(x) + h(z) in K from the dual. Measuring from the first row makes definite
-    # a kernel that is so only where the balance holds.
+    # Since Σβ is fixed, adding h(x) + h(z) to K changes nothing. We use that to measure φ from the
+    # first point, which makes K definite even if it was so only where Σβ = 0.
     K -= K[0].copy()
     K -= K[:, :1] - size
     K.flat[:: n + 1] += _RIDGE * n * size

@@ -25,7 +25,8 @@ from svm_cvx.engine.watch import Watch
 # Going further would polish against scores that are about to change.
 _ORDINARY_CUT, _LARGE_CUT, _SHRUNK_CUT = 0.15, 0.01, 0.003
 
-# When those left out spoil a cut by no more than this factor, the next one is its square.
+# If the violation over all variables ends within this factor of what a smaller problem reached,
+# the next smaller problem is solved to twice as many digits.
 _HELD = 2.0
 
 # A round takes every free variable once the last changed their number by less than this fraction,

@@ -108,7 +108,7 @@ class Smoothed:
         return State(x, pull, beta), None
 
     def _flat(self, pull: Array, beta: Array, sigma: float) -> Callable[[], float]:
-        """Return the curvature for an offset with none: one β's worth over the span of pulls."""
+        """For a group with no free variable, return a curvature: the largest β over the pull."""
         return lambda: float(np.abs(beta).max() / (np.abs(pull).max() or np.inf)) or sigma
 
 

@@ -2,33 +2,33 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import ClassVar
 
 import numpy as np
 
-from svm_cvx._util.arrays import Array, Indices, dense
+from svm_cvx._util.arrays import Array, Indices
 from svm_cvx.certificate import Certificate, conditions_of
 from svm_cvx.data import TrainingSet
 from svm_cvx.data.training import (
-    feature_names,
+    Task,
     input_rows,
-    n_input_rows,
     per_input_row,
+    prices,
     with_numeric_C,
     without_zero_weights,
 )
 from svm_cvx.errors import NotSeparableError, SolveError
-from svm_cvx.kernels import Linear, Precomputed
+from svm_cvx.kernels import Linear
 from svm_cvx.kernels.base import is_universal
 from svm_cvx.qp.active_set import refine, snapped
-from svm_cvx.qp.bounds import Verdict, judge
+from svm_cvx.qp.assembling import Fields, alpha_of, assemble
+from svm_cvx.qp.bounds import Verdict, excess_of, judge
 from svm_cvx.qp.program import Point, Program
 from svm_cvx.qp.separability import contradiction, overlap
 from svm_cvx.qp.spaces import Space, space_of
-from svm_cvx.solution.solution import Solution, Task, Training
+from svm_cvx.solution.solution import Raw, Solution
 
 _TOO_NARROW = (
     "No hard margin can be computed. In theory this kernel separates any distinct points, but here "
@@ -57,8 +57,8 @@ class Model:
     # Whether a finite C bounds α.
     boxed: ClassVar[bool] = True
 
-    # The part of f that the program leaves out.
-    level = 0.0
+    # A constant that is taken out of a regression's targets, and added back to f.
+    baseline = 0.0
 
     def __init__(self, given: TrainingSet) -> None:
         self.given = with_numeric_C(given)
@@ -72,7 +72,7 @@ class Model:
     @cached_property
     def program(self) -> Program:
         """By default, the soft-margin classifier."""
-        return self._program(self.data.y, np.ones(self.data.n_rows), self.data.C)
+        return self.program_of(self.data.y, np.ones(self.data.n_rows), prices(self.data))
 
     def units(self, length: float) -> tuple[float, float]:
         """Return the units of f and of α when the features are measured in `length`."""
@@ -82,30 +82,46 @@ class Model:
         """Return the rescaled `data` and the statement's other arguments, with f in `unit`."""
         return data, self.parameters
 
-    def read_offsets(self, values: dict[str, Array]) -> Array:
+    def alpha_from(self, dual_coef: Array) -> Array:
+        """Return the program's α from a recovered αᵢyᵢ."""
+        return dual_coef * self.program.sign
+
+    def offsets_from(self, b: float, rho: float) -> Array:
         """Return the program's offsets from the recovered b, and ρ if there is one."""
-        return np.array([values["b"]])
+        return np.array([b])
 
     def intercepts(self, offsets: Array, ranges: Array) -> tuple[float, Array, float]:
         """Return the offset of f, its optimal range, and what f must be divided by."""
         return float(offsets[0]), ranges[0], 1.0
 
-    def named(self, point: Point) -> tuple[dict[str, Array], dict[str, Array]]:
-        """Return the values of the variables and of the multipliers, by their usual names."""
+    def named(self, point: Point, shift: float) -> tuple[dict[str, Array], dict[str, Array]]:
+        """Return the variables and the multipliers by their usual names. `shift` moves b."""
         program, spread = self.program, partial(per_input_row, self.data)
-        excess = program.excess(self.space.evaluate(point.w).scores, point.offsets)
-        b = np.array(point.offsets.mean() + self.space.shift(point.w) + self.level)
-        variables = {"b": b, "beta": self._per_row(program.sign * point.alpha)}
+        excess = excess_of(program, point, self.space.evaluate(point.w))[0]
+        excesses = [spread(part) for part in np.split(excess, len(self.suffixes))]
+        offset = point.offsets.mean() + self.baseline
+        if (ignored := np.flatnonzero(self.given.weights == 0)).size:
+            f = self.space.predictor(point.w, offset)(self.given.X[ignored])
+            for whole, part in zip(
+                excesses, self.excess_at(self.given.y[ignored], f, point), strict=True
+            ):
+                whole[ignored] = part
+        b = np.array(offset + self.space.shift(point.w) + shift)
+        variables = {"b": b, "beta": self.per_input_row(program.sign * point.alpha)}
         if isinstance(self.data.kernel, Linear):
             variables["w"] = point.w
         multipliers = {"balance": b, "expansion": np.zeros_like(point.w)}
-        parts = [np.split(a, len(self.suffixes)) for a in (point.alpha, excess, program.upper)]
-        for suffix, alpha, over, upper in zip(self.suffixes, *parts, strict=True):
+        alphas, uppers = (np.split(a, len(self.suffixes)) for a in (point.alpha, program.upper))
+        for suffix, alpha, over, upper in zip(self.suffixes, alphas, excesses, uppers, strict=True):
             variables["alpha" + suffix] = multipliers["margin" + suffix] = spread(alpha)
-            variables["xi" + suffix] = multipliers["box" + suffix] = spread(np.maximum(-over, 0))
-            multipliers["nonnegative" + suffix] = spread(np.maximum(over, 0))
+            variables["xi" + suffix] = multipliers["box" + suffix] = np.maximum(-over, 0)
+            multipliers["nonnegative" + suffix] = np.maximum(over, 0)
             multipliers["slack" + suffix] = spread(upper - alpha)
         return variables, multipliers
+
+    def excess_at(self, y: Array, f: Array, point: Point) -> list[Array]:
+        """Return how far the decision values `f` exceed each of a row's margins."""
+        return [y * f - 1]
 
     def refine(self, point: Point) -> Point:
         """Remove a solver's noise from `point`."""
@@ -117,7 +133,7 @@ class Model:
 
     def judge(self, point: Point, rtol: float) -> Verdict:
         """Certify `point`."""
-        return judge(self.program, point, rtol, self._labels)
+        return judge(self.program, point, rtol, self.labels)
 
     def diagnose(self) -> None:
         """Raise if the problem is hard and has no solution, or none that float64 can reach."""
@@ -137,13 +153,13 @@ class Model:
         linear = isinstance(self.data.kernel, Linear)
         point = None
         if linear:
-            point = self._per_row(weights * positive)[input_rows(self.data)] @ self.data.X
+            point = self._per_row(weights * positive) @ self.data.X
         where = "" if linear else " in feature space, as far as float64 can tell"
         message = message or (
             f"No hard margin exists: the convex hulls of the two classes meet{where}. "
             f"The proof is in .weights{' and .point' * linear}. Use a finite C, such as C=1."
         )
-        return NotSeparableError(message, self._per_row(weights), point)
+        return NotSeparableError(message, self.per_input_row(weights), point)
 
     def solution(self, point: Point, rtol: float, *, dual_side: bool = False) -> Solution:
         """Certify `point` and put it in the caller's terms. `dual_side` picks the objective."""
@@ -151,39 +167,33 @@ class Model:
         verdict = self.judge(point, rtol)
         values = verdict.values
         offset, ends, divisor = self.intercepts(point.offsets, self.offset_ranges(point, verdict))
-        w, offset = point.w / divisor, offset / divisor + self.level
-        shift, predictor = space.shift(w), space.predictor(w, offset)
-        low, high = ends / divisor + self.level + shift
-        f = per_input_row(data, values.scores[space.rows] / divisor + offset)
-        slack = self._per_row(np.maximum(-verdict.excess, 0)) / divisor
-        if (ignored := np.flatnonzero(self.given.weights == 0)).size:
-            f[ignored] = predictor(self.given.X[ignored])
-            slack[ignored] = self.loss(self.given.y[ignored], f[ignored])
-        coef = self._per_row(program.sign * point.alpha) / divisor + 0.0
-        upper = per_input_row(data, program.upper[: data.n_rows]) / divisor
-        return Solution(
+        w, offset = point.w / divisor, offset / divisor + self.baseline
+        shift = space.shift(w)
+        low, high = ends / divisor + self.baseline + shift
+        fields = Fields(
             objective=verdict.dual if dual_side else verdict.primal,
-            w=w + 0.0 if isinstance(data.kernel, Linear) else None,
+            w=w if isinstance(data.kernel, Linear) else None,
             b=offset + shift,
             b_interval=(float(low), float(high)),
-            alpha=np.abs(coef),
-            dual_coef=coef,
-            slack=slack,
-            margin=divisor / math.sqrt(values.norm2) if values.norm2 else math.inf,
-            classes=self.classes,
-            kernel=data.kernel,
-            certificate=self.worded(verdict.certificate),
-            _predictor=predictor,
-            _training=self.training(f, upper),
+            dual_coef=self._per_row(program.sign * point.alpha) / divisor,
+            upper=program.upper[: data.n_rows] / divisor,
+            f=values.scores[space.rows] / divisor + offset,
+            slack=self._per_row(np.maximum(-verdict.excess, 0)) / divisor,
+            squared_norm=values.norm2 / divisor / divisor,
+            predictor=space.predictor(w, offset),
+            epsilon=self.parameters.get("epsilon", 0.0),
         )
+        return assemble(self.given, data, fields, self.worded(verdict.certificate), standard=True)
 
-    @property
-    def classes(self) -> Array | None:
-        return self.data.classes
-
-    def loss(self, y: Array, f: Array) -> Array:
-        """Return the slack of rows with the decision values `f`."""
-        return np.maximum(1 - y * f, 0)
+    def raw(self, point: Point, value: float) -> Raw:
+        """Put an unrefined `point` in the caller's terms."""
+        space, data = self.space, self.data
+        offset, _, divisor = self.intercepts(point.offsets, np.tile(point.offsets[:, None], 2))
+        w, offset = point.w / divisor, offset / divisor + self.baseline
+        coef = self.per_input_row(self.program.sign * point.alpha) / divisor
+        f = per_input_row(data, space.evaluate(w).scores[space.rows] + offset)
+        shown = w if isinstance(data.kernel, Linear) else None
+        return Raw("", "", value, shown, offset + space.shift(w), alpha_of(self.given, coef), f)
 
     def offset_ranges(self, point: Point, verdict: Verdict) -> Array:
         """Return each offset's optimal range. A free support vector pins it to one value."""
@@ -202,25 +212,19 @@ class Model:
         )
         return replace(certificate, _conditions=conditions)
 
-    def training(self, f: Array, upper: Array) -> Training:
-        """Return what a solution keeps of the caller's rows."""
-        given = self.given
-        drawable = given.n_features <= 2 and not isinstance(given.kernel, Precomputed)
-        X = dense(given.X).copy() if drawable else None
-        return Training(
-            self.task, given.y.copy(), f, upper, X, given.n_features, feature_names(given)
-        )
-
-    def _program(self, sign: Array, target: Array, upper: Array, total: float = 0.0) -> Program:
+    def program_of(self, sign: Array, target: Array, upper: Array, total: float = 0.0) -> Program:
         rows = np.tile(self.space.rows, len(self.suffixes))
         group = np.zeros(len(rows), dtype=np.intp)
         return Program(self.space, rows, sign, target, upper, group, np.array([total]))
 
     @property
-    def _labels(self) -> Indices:
+    def labels(self) -> Indices:
         """The caller's row number for each variable."""
         return np.tile(input_rows(self.data), len(self.suffixes))
 
-    def _per_row(self, values: Array) -> Array:
+    def per_input_row(self, values: Array) -> Array:
         """Add up one value per variable into one per input row."""
-        return np.bincount(self._labels, values, n_input_rows(self.data)).astype(np.float64)
+        return per_input_row(self.data, self._per_row(values))
+
+    def _per_row(self, values: Array) -> Array:
+        return np.asarray(values.reshape(len(self.suffixes), -1).sum(axis=0))

@@ -12,8 +12,8 @@ from svm_cvx.qp.program import Point
 class Hulls(Model):
     """With δ the distance between the hulls, α = 2λ/δ² and Σα = 4/δ²."""
 
-    def named(self, point: Point) -> tuple[dict[str, Array], dict[str, Array]]:
-        variables, multipliers = super().named(point)
+    def named(self, point: Point, shift: float) -> tuple[dict[str, Array], dict[str, Array]]:
+        variables, multipliers = super().named(point, shift)
         distance2, b = 4 / point.alpha.sum(), variables["b"]
         return {"lambda": variables["alpha"] * distance2 / 2}, {
             "positive_hull": np.array(distance2 * (b - 1)),

@@ -25,7 +25,7 @@ class L1(Model):
     space: LinearSpace
 
     def judge(self, point: Point, rtol: float) -> bounds.Verdict:
-        program, space, rows = self.program, self.space, self._labels
+        program, space, rows = self.program, self.space, self.labels
         alpha = program.feasible(point.alpha)
         v = space.expand(program.coef(alpha))
         shrink = max(1.0, float(np.abs(v).max()))
@@ -67,8 +67,8 @@ class L1(Model):
             w[used] += change[:-1] / extent[used]
         return program.point(np.clip(alpha, 0, program.upper), w)
 
-    def named(self, point: Point) -> tuple[dict[str, Array], dict[str, Array]]:
-        variables, multipliers = super().named(point)
+    def named(self, point: Point, shift: float) -> tuple[dict[str, Array], dict[str, Array]]:
+        variables, multipliers = super().named(point, shift)
         multipliers["at_most_1"] = np.maximum(point.w, 0)
         multipliers["at_least_minus_1"] = np.maximum(-point.w, 0)
         return variables, multipliers

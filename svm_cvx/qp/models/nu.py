@@ -72,21 +72,24 @@ class NuClassification(_FixedTotal):
     @cached_property
     def program(self) -> Program:
         y, weights = self.data.y, self.data.weights
-        program = self._program(y, np.zeros(len(y)), weights / weights.sum())
+        program = self.program_of(y, np.zeros(len(y)), weights / weights.sum())
         return replace(
             program, group=(y < 0).astype(np.intp), total=np.array([1, -1]) * self.nu / 2
         )
 
-    def read_offsets(self, values: dict[str, Array]) -> Array:
-        return np.array([values["b"] - values["unit"], values["b"] + values["unit"]])
+    def offsets_from(self, b: float, rho: float) -> Array:
+        return np.array([b - rho, b + rho])
+
+    def excess_at(self, y: Array, f: Array, point: Point) -> list[Array]:
+        return [y * f - np.diff(point.offsets) / 2]
 
     def intercepts(self, offsets: Array, ranges: Array) -> tuple[float, Array, float]:
         b, rho = float(offsets.mean()), float(offsets[1] - offsets[0]) / 2
         moves = ranges - offsets[:, None]  # b moves both offsets at once
         return b, b + np.array([moves[:, 0].max(), moves[:, 1].min()]), rho if rho > 0 else 1.0
 
-    def named(self, point: Point) -> tuple[dict[str, Array], dict[str, Array]]:
-        variables, multipliers = super().named(point)
+    def named(self, point: Point, shift: float) -> tuple[dict[str, Array], dict[str, Array]]:
+        variables, multipliers = super().named(point, shift)
         variables["rho"] = multipliers["total"] = np.array(np.diff(point.offsets)[0] / 2)
         return variables, multipliers
 
@@ -110,16 +113,12 @@ class OneClass(_FixedTotal):
     @cached_property
     def program(self) -> Program:
         y, weights = self.data.y, self.data.weights
-        return self._program(y, np.zeros(len(y)), weights, self.nu * weights.sum())
+        return self.program_of(y, np.zeros(len(y)), weights, self.nu * weights.sum())
 
-    @property
-    def classes(self) -> Array:
-        return np.array([-1, 1])
+    def excess_at(self, y: Array, f: Array, point: Point) -> list[Array]:
+        return [f]
 
-    def loss(self, y: Array, f: Array) -> Array:
-        return np.maximum(-f, 0)
-
-    def named(self, point: Point) -> tuple[dict[str, Array], dict[str, Array]]:
-        variables, multipliers = super().named(point)
+    def named(self, point: Point, shift: float) -> tuple[dict[str, Array], dict[str, Array]]:
+        variables, multipliers = super().named(point, shift)
         variables["rho"] = -variables["b"]
         return variables, multipliers

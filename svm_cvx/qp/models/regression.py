@@ -11,10 +11,10 @@ import numpy as np
 
 from svm_cvx._util.arrays import Array, as_number, centre_of
 from svm_cvx.data import TrainingSet
+from svm_cvx.data.training import prices
 from svm_cvx.errors import NotSeparableError
 from svm_cvx.qp.models.base import Model
-from svm_cvx.qp.program import Program
-from svm_cvx.solution import Training
+from svm_cvx.qp.program import Point, Program
 
 
 class Regression(Model):
@@ -35,26 +35,26 @@ class Regression(Model):
             epsilon, "epsilon", "finite and 0 or more", lambda e: 0 <= e < math.inf
         )
         self.parameters = {"epsilon": self.epsilon}
-        self.level = float(centre_of(self.data.y[:, None])[0])
+        self.baseline = float(centre_of(self.data.y[:, None])[0])
 
     @cached_property
     def program(self) -> Program:
-        y = self.data.y - self.level
+        y = self.data.y - self.baseline
         sign = np.repeat([1.0, -1.0], len(y))
-        return self._program(sign, np.append(y, -y) - self.epsilon, np.tile(self.data.C, 2))
+        return self.program_of(sign, np.append(y, -y) - self.epsilon, np.tile(prices(self.data), 2))
 
     def units(self, length: float) -> tuple[float, float]:
         height = float(np.abs(self.program.target).mean()) or 1.0
         return height, height / length**2
 
     def restated(self, data: TrainingSet, unit: float) -> tuple[TrainingSet, dict[str, float]]:
-        return replace(data, y=(data.y - self.level) / unit), {"epsilon": self.epsilon / unit}
+        return replace(data, y=(data.y - self.baseline) / unit), {"epsilon": self.epsilon / unit}
 
-    def loss(self, y: Array, f: Array) -> Array:
-        return np.maximum(np.abs(y - f) - self.epsilon, 0)
+    def alpha_from(self, dual_coef: Array) -> Array:
+        return np.maximum(np.append(dual_coef, -dual_coef), 0)
 
-    def training(self, f: Array, upper: Array) -> Training:
-        return replace(super().training(f, upper), epsilon=self.epsilon)
+    def excess_at(self, y: Array, f: Array, point: Point) -> list[Array]:
+        return [f - y + self.epsilon, y - f + self.epsilon]
 
     def not_separable(self, alpha: Array, message: str | None = None) -> NotSeparableError:
         return super().not_separable(

@@ -10,6 +10,7 @@ from scipy import linalg, sparse
 
 from svm_cvx._util.arrays import Array, Indices, dense
 from svm_cvx.certificate import Certificate, Condition, by_row, ratio
+from svm_cvx.data.training import prices
 from svm_cvx.kernels.mercer import MAX_GRAM_ROWS
 from svm_cvx.qp import bounds
 from svm_cvx.qp.models.base import Model
@@ -27,10 +28,10 @@ class SquaredHinge(Model):
     @cached_property
     def program(self) -> Program:
         ones = np.ones(self.data.n_rows)
-        return self._program(self.data.y, ones, ones * math.inf)
+        return self.program_of(self.data.y, ones, ones * math.inf)
 
     def judge(self, point: Point, rtol: float) -> bounds.Verdict:
-        program, C, rows = self.program, self.data.C, self._labels
+        program, C, rows = self.program, prices(self.data), self.labels
         alpha, values = program.feasible(point.alpha), self.space.evaluate(point.w)
         excess, noise = bounds.excess_of(program, point, values)
         xi = np.maximum(-excess, 0)
@@ -75,7 +76,7 @@ class SquaredHinge(Model):
         return bounds.excess_of(self.program, point, self.space.evaluate(point.w))[0]
 
     def _ridge(self, active: Indices) -> Point:
-        space, y, weight = self.space, self.data.y[active], 2 * self.data.C[active]
+        space, y, weight = self.space, self.data.y[active], 2 * prices(self.data)[active]
         rows, alpha = space.rows[active], np.zeros(self.data.n_rows)
         d = space.X.shape[1]
         if isinstance(space, LinearSpace) and d + 1 < len(active) and d <= MAX_GRAM_ROWS:

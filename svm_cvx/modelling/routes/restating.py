@@ -11,11 +11,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from svm_cvx._util.arrays import Array, squared_norms
+from svm_cvx._util.arrays import squared_norms
 from svm_cvx.data import TrainingSet
-from svm_cvx.data.training import is_centrable
+from svm_cvx.data.training import is_centrable, prices
 from svm_cvx.kernels import Linear, Precomputed
 from svm_cvx.kernels.mercer import double_centred
+from svm_cvx.modelling.recovery import Recovered
 from svm_cvx.qp.models.base import Model
 from svm_cvx.qp.program import Point
 from svm_cvx.qp.spaces import LinearSpace
@@ -55,7 +56,7 @@ class Conditioner:
 
     def first_units(self) -> Units:
         """Return the data's spread, or a longer unit if a tiny C would vanish in that."""
-        return Units(max(self.spread, self._length_for(self.model.data.C.max())))
+        return Units(max(self.spread, self._length_for(prices(self.model.data).max())))
 
     def other_units(self, hint: Solution, point: Point) -> list[Units]:
         """Return units to retry in, sized by the best answer that this formulation has found."""
@@ -83,25 +84,29 @@ class Conditioner:
         else:
             data = replace(data, X=self.X / units.length**2, kernel=_TestedGram())
         if not data.hard:
-            data = replace(data, weights=np.minimum(data.C, units.ceiling) / alpha_unit, _C=1.0)
+            data = replace(
+                data, weights=np.minimum(prices(data), units.ceiling) / alpha_unit, _C=1.0
+            )
         return model.restated(data, height)
 
-    def read(self, values: dict[str, Array], units: Units) -> tuple[Point, float]:
-        """Return the solver's point and its optimal value, in the model's units."""
+    def read(self, found: Recovered, value: float, units: Units) -> tuple[Point, float]:
+        """Return what was recovered and the solver's optimal value, in the model's units."""
         model, space = self.model, self.model.space
         height, alpha_unit = model.units(units.length)
-        alpha = np.concatenate([values["alpha" + suffix] for suffix in model.suffixes]) * alpha_unit
-        offsets = model.read_offsets(values) * height
-        if "w" in values:
-            w = values["w"] * height / units.length
-        elif isinstance(space, LinearSpace):
-            w = space.expand(values["beta"] * height / units.length**2)
+        # What a wrong statement fails to give counts as 0, which the checks then refuse.
+        nothing = np.zeros(model.data.n_rows)
+        alpha = model.alpha_from(nothing if found.dual_coef is None else found.dual_coef)
+        offsets = model.offsets_from(found.b, found.rho) * height
+        if isinstance(space, LinearSpace):
+            w = space.expand(nothing) if found.w is None else found.w * height / units.length
         else:
-            beta = values["beta"] * height / units.length**2
-            beta -= beta.mean() * is_centrable(model.data)  # the statement saw φ − mean φ
+            beta = nothing if found.beta is None else found.beta * height / units.length**2
+            if centred := is_centrable(model.data):  # the statement saw φ − mean φ
+                beta = beta - beta.mean()
             w = np.bincount(space.rows, beta, space.n).astype(np.float64)
-            offsets -= space.scores(w)[space.rows].mean() * is_centrable(model.data)
-        return Point(alpha, w, offsets), float(values["objective"]) * height * alpha_unit
+            if centred:
+                offsets -= space.scores(w)[space.rows].mean()
+        return Point(alpha * alpha_unit, w, offsets), value * height * alpha_unit
 
     def _length_for(self, alpha: float) -> float:
         """Return the length that makes `alpha` 1, or 0 if none does."""

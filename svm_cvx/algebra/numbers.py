@@ -1,0 +1,225 @@
+"""Evaluate a description in NumPy: values, the sizes of their terms, and derivatives.
+
+Arrays are flattened in C order. A vector in feature space is its β, over the description's span.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from scipy import linalg, sparse
+
+from svm_cvx._util.arrays import EPS, Array, Matrix, dense
+from svm_cvx.algebra.atoms import SQUARES
+from svm_cvx.algebra.description import Description
+from svm_cvx.algebra.expressions import Call, Expr, Leaf, Term, Unknown
+from svm_cvx.algebra.maps import Datum, FeatureSpace, Gather, Map, Points, Product, Scale, Scatter
+from svm_cvx.data.training import stacked
+from svm_cvx.errors import InputError
+
+Values = Mapping[Unknown, Array]
+
+# The relative step by which `size` finds how strongly an atom passes on its arguments' rounding.
+_NUDGE = 1e-8
+
+
+class Numbers:
+    """Evaluates at the parameters' present values, so it must not outlive one solve."""
+
+    def __init__(self, description: Description) -> None:
+        self.description = description
+        self.grams: dict[FeatureSpace, Array] = {}
+        self._matrices: dict[Map, Matrix] = {}
+
+    def value(self, expr: Expr, values: Values) -> Array:
+        """Return the expression's value."""
+        total = np.zeros(self.length(expr))
+        for term in expr.terms:
+            total += self._apply(term, self._leaf(term.leaf, values).ravel())
+        return total.reshape(expr.shape)
+
+    def size(self, expr: Expr, values: Values, *, nested: bool = False) -> Array:
+        """Return the sum of the absolute values of all that is added up in each entry.
+
+        An entry's rounding error is a few units in the last place of that. With `nested`, the
+        terms inside atoms count too.
+        """
+        total = np.zeros(self.length(expr))
+        for term in expr.terms:
+            leaf = np.array(np.abs(self._leaf(term.leaf, values)))
+            if isinstance(term.leaf, Call):
+                leaf += self._cancelled_in(term.leaf, values)
+                leaf += self._passed_on(term.leaf, values) if nested else 0
+            total += self._apply(term, leaf.ravel(), absolute=True)
+        return total.reshape(expr.shape)
+
+    def coefficients(self, term: Term) -> Matrix:
+        """Return the sparse matrix that takes the term's leaf to the term."""
+        leaf = term.leaf
+        matrix = term.coef * sparse.eye_array(
+            self.length(Expr.of(leaf)) if leaf else 1, format="csr"
+        )
+        for step in reversed(term.maps):
+            factor = self._matrix(step)
+            matrix = (
+                sparse.csr_array(factor) @ matrix if np.ndim(factor) else float(factor) * matrix
+            )
+        return matrix
+
+    def jacobian(self, expr: Expr, values: Values) -> dict[Unknown, Matrix]:
+        """Return the derivative in each unknown. At a kink it is one of the subgradients."""
+        result: dict[Unknown, Matrix] = {}
+        for term in expr.terms:
+            inner: list[tuple[Unknown, Matrix]] = []
+            if isinstance(term.leaf, Unknown):
+                inner = [(term.leaf, self.coefficients(term))]
+            elif isinstance(term.leaf, Call):
+                outer = self.coefficients(term)
+                for arg, slope in zip(term.leaf.args, self._slopes(term.leaf, values), strict=True):
+                    inner += [(x, outer @ slope @ J) for x, J in self.jacobian(arg, values).items()]
+            for unknown, J in inner:
+                result[unknown] = result[unknown] + J if unknown in result else J
+        return result
+
+    def length(self, expr: Expr) -> int:
+        """Return the number of entries."""
+        if (space := expr.space) is None:
+            return math.prod(expr.shape)
+        return sum(p.shape[0] for p in self.description.span(space)) * math.prod(expr.shape[1:])
+
+    def gram(self, space: FeatureSpace) -> Array:
+        """Return the Gram matrix of the span."""
+        if space not in self.grams:
+            others = [points.rows for points in self.description.span(space)[1:]]
+            given: Any = space.matrix
+            self.grams[space] = stacked(space.data, others).gram if space.data else given.source
+        return self.grams[space]
+
+    def place(self, points: Points) -> slice:
+        """Return where the β of `points` stand among those of the span."""
+        span = self.description.span(points.space)
+        start = sum(earlier.shape[0] for earlier in span[: span.index(points)])
+        return slice(start, start + points.shape[0])
+
+    def feature_matrix(self, points: Points, transposed: bool) -> Matrix:
+        """Return Φ, which takes a vector's β to its scores, or Φᵀ, which takes c to Σcᵢφ(xᵢ)."""
+        K, place = self.gram(points.space), self.place(points)
+        return sparse.eye_array(len(K), format="csc")[:, place] if transposed else K[place]
+
+    def datum(self, datum: Datum) -> Matrix:
+        """Return a constant's present value."""
+        if datum.source is None and datum.formula:
+            return self.value(datum.formula, {})
+        if not isinstance(datum.source, cp.Expression):
+            return datum.source
+        for parameter in datum.source.parameters():
+            if parameter.value is None:
+                raise InputError(
+                    f"{parameter.name()} is a cp.Parameter without a value. Set its .value first."
+                )
+        return datum.source.value
+
+    def atom(self, call: Call, args: list[Any]) -> Any:
+        """Return the CVXPY atom of CVXPY `args`. In feature space, ‖Σβⱼφ(xⱼ)‖² is βᵀKβ."""
+        if not call.args or (space := call.args[0].space) is None:
+            return call.build(*args)
+        K, (beta, *divisor) = self.gram(space), args
+        if divisor:
+            eigenvalues, vectors = linalg.eigh(K)
+            root = (vectors * np.sqrt(np.maximum(eigenvalues, 0)))[:, eigenvalues >= 0]
+            return call.build(root.T @ beta, *divisor)
+        # CVXPY's own test refuses most valid Gram matrices. This one has passed ours.
+        columns = [beta] if beta.ndim == 1 else [beta[:, k] for k in range(beta.shape[1])]
+        return sum(cp.quad_form(column, K, assume_PSD=True) for column in columns)
+
+    def atom_value(self, call: Call, args: list[Array]) -> Array:
+        """Return an atom's value, which is +∞ outside its domain."""
+        if call.name not in SQUARES:
+            return np.array(call.build(*map(cp.Constant, args)).value, float).reshape(call.shape)
+        e, space = args[0], call.args[0].space
+        squares = e * (self.gram(space) @ e if space else e)
+        top = squares if call.elementwise else np.maximum(squares.sum(), 0)
+        if len(args) == 1:
+            return np.asarray(top)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.where(args[1] > 0, top / args[1], np.where(top == 0, 0.0, np.inf))
+
+    def _cancelled_in(self, call: Call, values: Values) -> Any:
+        """Return the size of what can cancel in a square, where no slope shows it."""
+        if call.name not in SQUARES:
+            return 0.0
+        e, *divisor = call.args
+        if e.space:  # βᵀKβ is a sum of terms of both signs
+            beta = self.size(e, values)
+            squares = beta * (np.abs(self.gram(e.space)) @ beta)
+        else:  # e may be 0 by rounding alone
+            squares = EPS * self.size(e, values) ** 2
+        squares = squares if call.elementwise else squares.sum()
+        d = self.value(divisor[0], values) if divisor else np.ones(())
+        return np.divide(squares, d, out=np.zeros(call.shape), where=d > 0)
+
+    def _passed_on(self, call: Call, values: Values) -> Array:
+        """Return the size of the terms in an atom's arguments, times its slope in them."""
+        args = [self.value(arg, values) for arg in call.args]
+        moves = [_NUDGE * self.size(arg, values, nested=True) for arg in call.args]
+        nudged = [arg + np.copysign(move, arg) for arg, move in zip(args, moves, strict=True)]
+        change = np.abs(self.atom_value(call, nudged) - self.atom_value(call, args))
+        return np.where(np.isfinite(change), change, 0) / _NUDGE  # 0 outside the domain
+
+    def _leaf(self, leaf: Leaf, values: Values) -> Array:
+        if isinstance(leaf, Call):
+            return self.atom_value(leaf, [self.value(arg, values) for arg in leaf.args])
+        return np.ones(1) if leaf is None else np.asarray(values[leaf])
+
+    def _apply(self, term: Term, flat: Array, *, absolute: bool = False) -> Array:
+        for step in reversed(term.maps):
+            factor = abs(self._matrix(step)) if absolute else self._matrix(step)
+            flat = factor @ flat if np.ndim(factor) else factor * flat
+        return flat * (abs(term.coef) if absolute else term.coef)
+
+    def _matrix(self, step: Map) -> Matrix:
+        """Return the matrix of a map, or the number for a scalar factor."""
+        if step not in self._matrices:
+            self._matrices[step] = self._made(step)
+        return self._matrices[step]
+
+    def _made(self, step: Map) -> Matrix:
+        match step:
+            case Gather(index, source):
+                entries = np.ones(index.size), index.ravel(), np.arange(index.size + 1)
+                return sparse.csr_array(entries, shape=(index.size, math.prod(source)))
+            case Scatter(gather):
+                return self._matrix(gather).T
+            case Scale(datum, at, divide):
+                factor = dense(self.datum(datum)).astype(float)
+                if divide:  # a rule that divides by 0 also holds the numerator at 0
+                    factor = np.divide(1, factor, out=np.zeros_like(factor), where=factor != 0)
+                return sparse.diags_array(factor.ravel()[at.index.ravel()]) if at else factor.item()
+            case Product(Points() as points, transposed, _):
+                matrix = self.feature_matrix(points, transposed)
+            case Product(Datum() as datum, transposed, _):
+                matrix = self.datum(datum).T if transposed else self.datum(datum)
+        return (
+            sparse.kron(matrix, sparse.eye_array(*step.columns), "csr") if step.columns else matrix
+        )
+
+    def _slopes(self, call: Call, values: Values) -> list[Matrix]:
+        """Return the atom's derivative in each of its arguments, which CVXPY works out."""
+        at = [self.value(arg, values) for arg in call.args]
+        flat = [cp.Variable(arg.size, value=arg.ravel()) for arg in at]
+        shaped = [cp.reshape(x, arg.shape, order="C") for x, arg in zip(flat, at, strict=True)]
+        output = cp.vec(self.atom(call, shaped), order="C")
+        gradient = output.grad
+        shapes = [(x.size, output.size) for x in flat]
+        return [
+            sparse.csr_array(shape[::-1])
+            if gradient[x] is None
+            else sparse.csr_array(
+                gradient[x] * np.ones((1, 1)) if shape == (1, 1) else gradient[x]
+            ).T
+            for x, shape in zip(flat, shapes, strict=True)
+        ]

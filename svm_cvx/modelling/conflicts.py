@@ -1,0 +1,42 @@
+"""Say why a statement has no optimum."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import cvxpy as cp
+
+from svm_cvx.errors import SolveError
+from svm_cvx.modelling.stated import Stated
+
+
+def explain(
+    name: str, stated: Stated, status: str, status_of: Callable[[list[str]], str], *, final: bool
+) -> None:
+    """Raise if some constraints conflict or, with no attempt left, for any other such status.
+
+    `status_of` solves for a point that meets the named constraints, with no objective.
+    """
+
+    def infeasible(names: list[str]) -> bool:
+        return status_of(names).startswith(cp.INFEASIBLE)
+
+    rows = stated.description.constraints
+    conflict = [row.name for row in rows if not getattr(row, "attribute", False)]
+    if status.startswith(cp.INFEASIBLE) and infeasible(conflict):
+        for key in list(conflict):  # drop every constraint that the conflict survives without
+            rest = [other for other in conflict if other != key]
+            conflict = rest if rest and infeasible(rest) else conflict
+        together = " together" if len(conflict) > 1 else ""
+        raise SolveError(
+            f"{name}: it is infeasible: {' and '.join(map(repr, conflict))} cannot hold{together}."
+        )
+    if final and status.startswith(cp.UNBOUNDED):
+        raise SolveError(
+            f"{name}: the solver finds it unbounded. If it is a dual, its primal is infeasible."
+        )
+    if final and status.startswith(cp.INFEASIBLE):
+        raise SolveError(
+            f"{name}: the solver calls it infeasible, but its constraints can be met. "
+            "Scale the features."
+        )

@@ -1,0 +1,92 @@
+"""Refuse a statement that is not convex, or that cannot mean what its author wanted."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
+from typing import Any
+
+import cvxpy as cp
+
+from svm_cvx.algebra.expressions import Call, Expr
+from svm_cvx.algebra.maps import Gather, Product, Scale
+from svm_cvx.errors import InputError
+from svm_cvx.modelling.stated import Stated
+
+
+def require_constraints(constraints: Mapping[str, Any]) -> None:
+    """Require one convex CVXPY constraint under each name."""
+    for key, constraint in constraints.items():
+        if not isinstance(constraint, cp.Constraint):
+            raise InputError(
+                f"The constraint {key!r} is a {type(constraint).__name__}; it must be one "
+                "CVXPY constraint, such as formulation.variables['w'] >= 0."
+            )
+        require_convex(constraint, f"The constraint {key!r}")
+
+
+def require_convex(part: Any, what: str) -> None:
+    """Require an objective or a constraint to follow CVXPY's rules."""
+    if part.is_dcp():
+        return
+    advice = (
+        "Minimise or bound above what is convex, maximise or bound below what is concave, and "
+        "equate only what is affine."
+    )
+    if any(map(_is_refused_quadratic, _nodes(part))):
+        advice = (
+            "CVXPY cannot tell that one of its quadratic forms is convex: its test refuses most "
+            "valid Gram matrices. Write aᵀQa as cp.quad_form(cp.multiply(data.y, a), data.gram, "
+            "assume_PSD=True), since data.gram has passed our own test."
+        )
+    raise InputError(f"{what} does not make a convex problem by CVXPY's rules (DCP). {advice}")
+
+
+def require_sensible(stated: Stated) -> None:
+    """Require names that tell the variables apart, and no broadcast of the points to n × n."""
+    unknowns, n = stated.description.unknowns, stated.data.n_rows
+    if len({x.function for x in unknowns if x.function and x.function.data is stated.data}) > 1:
+        raise InputError(
+            "Two functions were made from the formulation's own data, so it is not clear which "
+            "one predicts. Make the other from a second training_set(...)."
+        )
+    names = Counter(name for x in unknowns for name in stated.variables_of(x))
+    if repeated := [key for key, count in names.items() if count > 1]:
+        raise InputError(
+            f"Two different variables are named {repeated[0]!r}. Take the variable from "
+            "this formulation's own .variables, or give a new one another name."
+        )
+    parts = {f"The constraint {row.name!r}": row.expr for row in stated.description.rows}
+    for what, part in {"The objective's loss": stated.description.objective, **parts}.items():
+        inner = (a for term in part.walk() if isinstance(term.leaf, Call) for a in term.leaf.args)
+        if any(e.shape == (n, n) and _repeats_the_scores(e) for e in (part, *inner)):
+            raise InputError(
+                f"{what} has shape ({n}, {n}), where one margin per point makes ({n},). A column "
+                f"of shape ({n}, 1), such as y[:, None], was broadcast against a vector of shape "
+                f"({n},). Give both the shape ({n},)."
+            )
+
+
+def _repeats_the_scores(e: Expr) -> bool:
+    """Whether f(xᵢ) enters along one axis alone. A loss on pairs has it along both."""
+    ways = set()
+    for term in e.terms:
+        steps = [step for step in term.maps if not isinstance(step, Scale)]
+        for outer, inner in pairwise(steps):
+            if isinstance(outer, Gather) and outer.shape == e.shape and isinstance(inner, Product):
+                ways |= {outer} if outer.index.max() < e.shape[0] == inner.shape[0] else set()
+    return len(ways) == 1
+
+
+def _nodes(part: Any) -> Iterator[Any]:
+    yield part
+    for arg in part.args:
+        yield from _nodes(arg)
+
+
+def _is_refused_quadratic(node: Any) -> bool:
+    if isinstance(node, cp.QuadForm):
+        return not (node.is_convex() or node.is_concave())
+    is_product = isinstance(node, cp.MulExpression) and node.is_scalar()
+    return is_product and all(arg.variables() and arg.size > 1 for arg in node.args)

@@ -1,0 +1,102 @@
+"""The certificate of a variant: true bounds from any point, and checks that can fail."""
+
+import math
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from problems import blobs, extreme
+from variants import VARIANTS, hinge, signs
+
+import svm_cvx as svm
+from svm_cvx.algebra import reading
+from svm_cvx.algebra.numbers import Numbers
+from svm_cvx.duality import simplifying
+from svm_cvx.modelling.formulation import judged, stated_of
+from svm_cvx.modelling.routes.weak_duality import Pair
+
+X, y = blobs(n=20)
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_the_bounds_hold_at_any_point_and_need_feasibility(name):
+    formulation, rng = VARIANTS[name](X, y), np.random.default_rng(0)
+    best, stated = judged(formulation, cp.CLARABEL, {}, 1e-6), stated_of(formulation)
+    pair = Pair(stated.derivation(), Numbers(stated.description))
+    points = best.answer.values, pair.derivation.dual_values(best.answer.multipliers)
+    for noise in 1e-8, 1e-3, 0.3:
+        x, u = ({k: v + noise * rng.normal(size=v.shape) for k, v in p.items()} for p in points)
+        moved = [
+            side.feasible(p, {k: np.ones(v.shape) for k, v in p.items()}, 0.0)
+            for side, p in [(pair.own, x), (pair.dual, u)]
+        ]
+        with np.errstate(all="ignore"):
+            for certificate in (pair.judged(*p, 1e-6).certificate for p in [(x, u), moved]):
+                assert certificate.dual <= best.solution.certificate.primal
+                assert certificate.primal >= best.solution.certificate.dual
+                assert noise < 0.1 or not certificate
+
+
+def test_extreme_problems_against_the_known_model():
+    refused = 0
+    for seed in range(40):
+        Z, labels, C = extreme(seed, 30, 4)
+        if math.isfinite(C):
+            known = svm.soft_margin_primal(Z, labels, C=C).solve().certificate
+            try:
+                certificate = hinge(Z, labels, C).solve().certificate
+            except svm.SolveError:
+                refused += 1
+            else:
+                assert certificate, seed
+                assert certificate.dual <= known.primal, seed
+                assert known.dual <= certificate.primal, seed
+    assert refused <= 1
+
+
+def test_a_misread_statement_is_caught(monkeypatch):
+    monkeypatch.setattr(
+        reading.atoms, "square", lambda e, right=reading.atoms.square: right(e * 1.1)
+    )
+    with pytest.raises(svm.SolveError, match="breaks statement"):
+        VARIANTS["least_squares"](X, y).solve()
+
+
+def test_a_wrong_formula_for_the_primals_variables_is_caught(monkeypatch):
+    right = simplifying._Simplifier._symbol
+    monkeypatch.setattr(simplifying._Simplifier, "_symbol", lambda *args: right(*args) * 1.1)
+    dual = signs(X, y).dual()
+    monkeypatch.undo()
+    with pytest.raises(svm.SolveError, match="breaks recovery"):
+        dual.solve()
+
+
+def test_a_solver_stopped_early_is_loud():
+    with pytest.raises(svm.SolveError, match="NOT certified"):
+        signs(X, y).solve(max_iter=2)
+
+
+def test_an_optimum_of_zero():
+    data = svm.training_set(*blobs(apart=5))
+    f = data.function()
+    loss = cp.sum(cp.pos(1 - cp.multiply(data.y, f(data.X))))
+    solution = svm.Formulation(data, cp.Minimize(loss), {"ball": f.squared_norm <= 100}).solve()
+    assert (solution.objective, solution.certificate.gap) == (0, 0)
+
+    exact = svm.Formulation(data, cp.Minimize(cp.sum_squares(f(data.X) - data.X[:, 0] / 3)), {})
+    solution = exact.solve()
+    assert solution.certificate or "optimum is 0 to rounding" in str(solution)
+    assert solution.w == pytest.approx([1 / 3, 0, 0], abs=1e-6)
+
+
+def test_a_quadratic_constraint_under_a_small_objective():
+    parent = svm.soft_margin_primal(*svm.datasets.overlapping(), C=1e-4)
+    ball = parent.subject_to(ball=cp.sum_squares(parent.variables["w"]) <= 0.25)
+    assert ball.solve().objective == pytest.approx(parent.solve().objective, rel=1e-6)
+
+
+def test_a_flat_intercept_and_a_recover_of_ones_own_are_pointed_out():
+    assert "other values of b" in str(hinge([[-1], [2]], [0, 1], 0.1).solve())
+    dual = svm.kernel_dual(X, y)
+    capped = dual.subject_to(cap=dual.variables["alpha"] <= 0.5)
+    assert "recover gave beta, which no bound covers" in str(capped.solve())
