@@ -2,7 +2,6 @@
 
 import argparse
 import sys
-import time
 import warnings
 from collections import Counter
 from pathlib import Path
@@ -25,28 +24,22 @@ def plain_error(formulation, optimum):
 
 
 def breast_cancer():
-    print(
-        "| Features | Kernel | Certified | Widest gap | Plain CVXPY on the dual, worst | Slowest |"
-    )
-    print("|---|---|--:|--:|--:|--:|")
+    print("| Features | Kernel | Certified | Widest gap | Plain CVXPY on the dual, worst error |")
+    print("|---|---|--:|--:|--:|")
     for features in "standardised", "raw":
         X, y = bundled("breast_cancer", features != "raw")
         gaussian = {"kernel": svm.Gaussian(gamma=1 / (X.shape[1] * X.var()))}
         for kernel, options, states in ("linear", {}, VARIANTS), ("Gaussian", gaussian, ANY_KERNEL):
             rows = []
             for name, state in states.items():
-                began = time.perf_counter()
                 formulation = state(X, targets(name, X, y), **options)
                 solution = formulation.solve()
                 proof = solution.certificate
-                seconds = time.perf_counter() - began
-                rows.append(
-                    (proof.ok, proof.gap, plain_error(formulation, solution.objective), seconds)
-                )
-            ok, gaps, errors, seconds = zip(*rows, strict=True)
+                rows.append((proof.ok, proof.gap, plain_error(formulation, solution.objective)))
+            ok, gaps, errors = zip(*rows, strict=True)
             print(
                 f"| {features} | {kernel} | {sum(ok)} of {len(ok)} | {max(gaps):.0e} | "
-                f"{max(errors):.0e} | {max(seconds):.1f} s |",
+                f"{max(errors):.0e} |",
                 flush=True,
             )
 

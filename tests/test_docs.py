@@ -40,8 +40,22 @@ def test_the_links_lead_somewhere(page):
 
 def test_the_api_page_lists_every_public_name():
     text = (ROOT / "docs" / "api.md").read_text("utf-8")
-    parts = svm, svm.formulations, svm.testing, svm.estimators, svm.plot, svm.datasets, svm.widgets
+    parts = (
+        svm,
+        svm.recover,
+        svm.formulations,
+        svm.testing,
+        svm.estimators,
+        svm.plot,
+        svm.datasets,
+        svm.widgets,
+    )
     assert not [name for part in parts for name in part.__all__ if f"`{name}" not in text]
+
+
+def test_the_readme_shows_the_dual_that_its_example_prints(capsys):
+    exec(examples(PAGES[0])[0], {})
+    assert capsys.readouterr().out in PAGES[0].read_text("utf-8")
 
 
 def test_ci_runs_the_readmes_test_command():

@@ -9,10 +9,14 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
+from cvxpy.atoms.affine.add_expr import AddExpression
 from cvxpy.atoms.affine.affine_atom import AffAtom
-from cvxpy.atoms.affine.binary_operators import DivExpression
+from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
+from cvxpy.atoms.affine.sum import Sum
 from cvxpy.atoms.affine.unary_operators import NegExpression
 from cvxpy.atoms.elementwise.elementwise import Elementwise
+from cvxpy.atoms.pnorm import Pnorm
+from cvxpy.atoms.quad_form import QuadForm
 from scipy import sparse
 
 from svm_cvx._util.arrays import dense
@@ -100,10 +104,10 @@ class Reader:
         return self.read(first).terms == Expr.constant(self.constants.C).terms
 
     def _linear(self, e: Any) -> Expr:
-        if isinstance(e, cp.MulExpression) and not isinstance(e, cp.multiply):
+        if isinstance(e, MulExpression) and not isinstance(e, cp.multiply):
             return self._matrix_product(*e.args).reshape(e.shape)
         args = [self.read(arg) for arg in e.args]
-        if isinstance(e, cp.AddExpression):
+        if isinstance(e, AddExpression):
             return sum((arg.broadcast(e.shape) for arg in args), Expr(e.shape))
         if isinstance(e, NegExpression):
             return -args[0]
@@ -112,7 +116,7 @@ class Reader:
             if isinstance(e, DivExpression):
                 return left / right
             return right * left if left.is_constant else left * right
-        if isinstance(e, cp.Sum):
+        if isinstance(e, Sum):
             return args[0].through(spreading(args[0].shape, e.axis, e.shape).adjoint())
         if type(e).__name__ in _PICKS:
             index = e.numeric([positions(args[0].shape).astype(float)])
@@ -146,7 +150,7 @@ class Reader:
 
     def _non_linear(self, e: Any) -> Expr:
         first, axis = e.args[0], getattr(e, "axis", None)
-        if isinstance(e, cp.QuadForm) and not e.args[1].parameters():
+        if isinstance(e, QuadForm) and not e.args[1].parameters():
             sign = 1 if e.args[1].is_psd() else -1
             vector = self.read(first).reshape((first.size,))
             root = self.constants.root(sign * dense(e.args[1].value))
@@ -154,9 +158,9 @@ class Reader:
                 _with_curvature(atoms.sum_squares(_through(vector, root)), e).reshape(e.shape)
                 * sign
             )
-        if _power(e) == 2 and isinstance(first, cp.Pnorm) and first.p == 2 and first.axis is None:
+        if _power(e) == 2 and isinstance(first, Pnorm) and first.p == 2 and first.axis is None:
             return self.read(cp.sum_squares(first.args[0])).reshape(e.shape)
-        if isinstance(first, cp.reshape) and isinstance(e, cp.Pnorm | cp.norm1) and axis is None:
+        if isinstance(first, cp.reshape) and isinstance(e, Pnorm | cp.norm1) and axis is None:
             first = first.args[0]  # CVXPY flattens a matrix to take its Frobenius norm
         args = [self.read(arg) for arg in (first, *e.args[1:])]
         if isinstance(e, Elementwise):
@@ -180,8 +184,8 @@ class Reader:
             if d.is_constant:
                 squares = _with_curvature(atoms.square(args[0]), e) / d.broadcast(args[0].shape)
                 return squares.through(spreading(args[0].shape, axis, e.shape).adjoint())
-        if isinstance(e, cp.max | cp.norm1 | cp.norm_inf) or (isinstance(e, cp.Pnorm) and e.p == 2):
-            name = "norm2" if isinstance(e, cp.Pnorm) else type(e).__name__
+        if isinstance(e, cp.max | cp.norm1 | cp.norm_inf) or (isinstance(e, Pnorm) and e.p == 2):
+            name = "norm2" if isinstance(e, Pnorm) else type(e).__name__
             return _with_curvature(atoms.reduction(name, args[0], e.shape, axis), e)
         return self._call(type(e).__name__.removesuffix("Approx").lower(), e, args)
 

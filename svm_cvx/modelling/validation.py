@@ -8,6 +8,8 @@ from itertools import pairwise
 from typing import Any
 
 import cvxpy as cp
+from cvxpy.atoms.affine.binary_operators import MulExpression
+from cvxpy.atoms.quad_form import QuadForm
 
 from svm_cvx.algebra.expressions import Call, Expr
 from svm_cvx.algebra.maps import Gather, Product, Scale
@@ -86,7 +88,7 @@ def _nodes(part: Any) -> Iterator[Any]:
 
 
 def _is_refused_quadratic(node: Any) -> bool:
-    if isinstance(node, cp.QuadForm):
+    if isinstance(node, QuadForm):
         return not (node.is_convex() or node.is_concave())
-    is_product = isinstance(node, cp.MulExpression) and node.is_scalar()
+    is_product = isinstance(node, MulExpression) and node.is_scalar()
     return is_product and all(arg.variables() and arg.size > 1 for arg in node.args)

@@ -11,14 +11,18 @@ import svm_cvx as svm
 svm.widgets.explore([[-3, -2], [-3, 2], [3, -2], [3, 2]], ["$5-$10", "$5-$10", "<b>", "<b>"])
 """
 DISPLAY = r"""
+import cvxpy as cp
 X, y = svm.datasets.separable(8)
 primal = svm.soft_margin_primal(X, ["<b>" if label > 0 else "$5-$10" for label in y])
 shown = [primal.subject_to(**{"<b> $5-$10 _x \\ ^{~%": primal.variables["w"] >= 0})]
 for name in svm.formulations.__all__:
     if name.endswith(("_primal", "_dual")):
         shown.append(getattr(svm.formulations, name)(*([X] if "one_" in name else [X, y])))
+w = primal.variables["w"]
+shown.append(primal.plus(cp.norm1(w)).subject_to(ball=cp.norm(w) <= 1))
 for formulation in shown:
-    display(formulation, formulation.lagrangian(), formulation.kkt())
+    display(formulation, formulation.lagrangian(), formulation.kkt(), formulation.derivation())
+display(shown[0].dual(), primal.latex(numbers=True))
 svm.plot.losses()
 primal.solve()
 """
@@ -86,7 +90,7 @@ def test_mathjax_reads_every_problem_and_leaves_labels_alone(page):
     cell = page.locator(".jp-CodeCell").nth(1)
     expect(cell.get_by_role("cell", name="$5-$10, <b>")).to_be_attached()
     blocks = cell.locator(".jp-RenderedLatex")
-    assert blocks.count() >= 48
+    assert blocks.count() >= 69
     expect(blocks.locator("mjx-container")).to_have_count(blocks.count())
     assert cell.locator("mjx-merror, [mathcolor=red], table mjx-container").count() == 0
     expect(cell.locator(".jp-RenderedImage")).to_have_count(1)  # beside an explorer, still static
