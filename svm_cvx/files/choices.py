@@ -24,6 +24,12 @@ _INDEX_NAMES = {"#", "id", "idx", "index", "level_0", "no", "no.", "nr", "row", 
 # A short column runs 1, 2, 3 by chance.
 _SURELY_COUNTING = 10
 
+# As in "User ID", "customer_id" and "PassengerId".
+_ID_WORD = re.compile(r"(?i:(?<![a-z])id(?![a-z]))|[a-z]I[dD]\b")
+
+# Among this many whole numbers, a measured one usually repeats.
+_SURELY_DISTINCT = 30
+
 
 def find_columns(
     wanted: Sequence[Column], names: list[str] | None, width: int, first: int = 1
@@ -47,7 +53,9 @@ def find_columns(
         elif 0 <= low <= high < width:
             found += range(low, high + 1)
         elif "," in item:
-            found += find_columns(item.split(","), names, width, first)
+            found += find_columns(
+                [part for part in item.split(",") if part.strip()], names, width, first
+            )
         else:
             known = f", or one of {listing(filter(None, names), 12)}" if names else ""
             raise InputError(
@@ -100,9 +108,14 @@ def _is_feature(table: Table, j: int, notes: list[str]) -> bool:
             f"column {title} counts the rows, and could be a saved index or a feature. "
             "List the features with --columns, as in --columns 2-5."
         )
-    if counting or name in _INDEX_NAMES:
+    if counting or name in _INDEX_NAMES or _ID_WORD.search(title) or _identifies_rows(cells):
         notes.append(f"Column {title} looks like an index but is used; --columns can leave it out.")
     return True
+
+
+def _identifies_rows(cells: Cells) -> bool:
+    whole = all(cell.strip().isdigit() for cell in cells)
+    return whole and len(set(cells)) == len(cells) >= _SURELY_DISTINCT
 
 
 def text_labels(cells: Cells, classes: Sequence[object] | None, notes: list[str]) -> Cells:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -209,7 +210,7 @@ def _refuse_text(
         elif not finite[:, j].any() and not is_number(cell):
             advice = "If it is the label, pass --label. " * (options.label is None)
             advice += "Pick the features with --columns"
-            advice += f"; these hold numbers: {listing(usable, 8)}." if usable else "."
+            advice += f"; these hold numbers: {shlex.join(usable)}" if usable else "."
         elif not finite[i].any() and len(used) > 1:
             advice = "If the line is a second header or a row of units, delete it."
         else:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,12 @@ _SAMPLE = 100
 # Where every other label occurs this often, one that stands only in the first row is suspect.
 _COMMON = 5
 
+# How a comment starts. A header or a row may start so too.
+_COMMENT = ("#", "%")
+
+# Octave's "# rows: 40" is a comment even above three columns.
+_SETTING = re.compile(r"# [a-z ]+: ")
+
 
 class Record(NamedTuple):
     """A row's cells, and its first and last line, which differ if a cell holds a line break."""
@@ -33,6 +40,10 @@ class Record(NamedTuple):
 
     def fits(self, width: int) -> bool:
         return len(self.cells) >= width and not "".join(self.cells[width:]).strip()
+
+    def is_comment(self, width: int) -> bool:
+        start = " ".join(self.cells[:3]).lstrip()
+        return start.startswith(_COMMENT) and (not self.fits(width) or bool(_SETTING.match(start)))
 
     @property
     def filled(self) -> list[str]:
@@ -61,21 +72,21 @@ class Table:
 
 def read_table(lines: list[str], header: bool | None) -> Table:
     """Return the table. `header` says whether it has one, where the cells cannot tell."""
-    separator = _separator(lines)
+    lines = _without_arff_header(lines)
+    separator, width = _layout(lines)
     if separator == " ":
-        lines = [line.replace("\t", " ").strip() for line in lines]
-    sample = list(islice(_records(lines, separator), _SAMPLE))
-    width = _width(sample)
-    top, named = _top(sample, width, header)
+        lines = _with_spaces(lines)
+    records = (record for record in _records(lines, separator) if not record.is_comment(width))
+    sample = list(islice(records, _SAMPLE))
+    top, named = _top(sample, width, header, separator)
     names = _names(sample[top], width) if named else None
 
     kept, starts = [], []
-    for record in islice(_records(lines, separator), top + named, None):
-        if record.fits(width):
-            kept += lines[record.line - 1 : record.last]
-            starts.append(record.line)
-        elif not record.cells[0].startswith("#"):
+    for record in chain(sample[top + named :], records):
+        if not record.fits(width):
             raise _ragged(record, width)
+        kept += lines[record.line - 1 : record.last]
+        starts.append(record.line)
     if not kept:
         raise InputError("the file has a header but no rows.")
     try:
@@ -116,18 +127,31 @@ def _records(lines: list[str], separator: str) -> Iterator[Record]:
         raise InputError(f"line {line} starts a cell that does not end; close its quote.") from None
 
 
-def _separator(lines: list[str]) -> str:
-    """Return the separator that sets the most numbers apart, in rows of equal length."""
-    head = list(islice(filter(str.strip, lines), _SAMPLE))
+def _without_arff_header(lines: list[str]) -> list[str]:
+    end = next((k for k, line in enumerate(lines, 1) if line.strip().lower() == "@data"), 0)
+    return [""] * end + lines[end:]
+
+
+def _with_spaces(lines: list[str]) -> list[str]:
+    return [line.replace("\t", " ").strip() for line in lines]
+
+
+def _layout(lines: list[str]) -> tuple[str, int]:
+    """Return the separator that sets the most numbers apart, and the number of cells in a row."""
+    plain = (line for line in lines if line.strip() and not line.lstrip().startswith(_COMMENT))
+    head = list(islice(plain, _SAMPLE))
+    if len(head) < 2:  # the rows themselves may start with #
+        head = list(islice(filter(str.strip, lines), _SAMPLE))
+    widths = {}
 
     def score(separator: str) -> tuple[int, bool]:
-        text = [line.replace("\t", " ") for line in head] if separator == " " else head
         try:
-            sample = list(_records(text, separator))
+            sample = list(_records(_with_spaces(head) if separator == " " else head, separator))
         except InputError:  # with the wrong separator, a wide row is one huge cell
             return 0, False
         if not sample or (width := _width(sample)) < 2:
             return 0, False
+        widths[separator] = width
         rows = [record for record in sample if record.fits(width)]
         return sum(is_number(cell) for row in rows for cell in row.cells[:_SAMPLE]), True
 
@@ -141,7 +165,7 @@ def _separator(lines: list[str]) -> str:
             "found neither LIBSVM text nor a table of two or more columns, separated by commas, "
             "semicolons, tabs, bars or spaces."
         )
-    return best
+    return best, widths[best]
 
 
 def _width(sample: list[Record]) -> int:
@@ -152,7 +176,7 @@ def _width(sample: list[Record]) -> int:
     return width
 
 
-def _top(sample: list[Record], width: int, header: bool | None) -> tuple[int, bool]:
+def _top(sample: list[Record], width: int, header: bool | None, separator: str) -> tuple[int, bool]:
     """Return the record at which the table starts, and whether that is a header."""
     rows = [record for record in sample if record.fits(width)]
     lower = rows[len(rows) // 2 :]
@@ -174,7 +198,7 @@ def _top(sample: list[Record], width: int, header: bool | None) -> tuple[int, bo
     ]
     if full:
         top = max(full, key=lambda k: len(set(sample[k].filled)))
-    elif header is not False and first and _lacks_index_name(sample[first - 1], sample[first:]):
+    elif header is not False and first and _lacks_index_name(sample[first - 1 :], separator):
         return first - 1, True
     else:
         top = _below_titles(sample[:first], width, header)
@@ -225,10 +249,8 @@ def _is_header(record: Record, below: list[list[str]], numeric: list[int]) -> bo
 
 
 def _below_titles(above: list[Record], width: int, header: bool | None) -> int:
-    """Skip titles and comments, but nothing that might be a damaged row or header."""
+    """Skip titles, but nothing that might be a damaged row or header."""
     for k, record in enumerate(above):
-        if record.cells[0].startswith("#") and not record.fits(width):
-            continue
         if any(is_number(cell) or is_missing(cell) for cell in record.filled):
             return k
         if len(record.filled) > 1 and header is not False and k == len(above) - 1:
@@ -236,12 +258,17 @@ def _below_titles(above: list[Record], width: int, header: bool | None) -> int:
     return len(above)
 
 
-def _lacks_index_name(record: Record, rows: list[Record]) -> bool:
-    """Whether this is a header as R writes it, with no cell above the row numbers."""
+def _lacks_index_name(records: list[Record], separator: str) -> bool:
+    """Whether the first is a header as R writes it, with no cell above the row names."""
+    record, *rows = records
+    names = [row.cells[0].strip() for row in rows]
+    if separator == "," and is_number(names[0]) and not counts_rows(names):
+        return False  # 7,5 could as well be one number with a decimal comma
     return (
         len(record.filled) == len(rows[0].cells) - 1 > 1
         and not any(map(is_number, record.cells))
-        and counts_rows([row.cells[0] for row in rows])
+        and len(set(names)) == len(names)
+        and all(name.isdigit() or not is_number(name) for name in names)
     )
 
 

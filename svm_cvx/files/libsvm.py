@@ -38,13 +38,21 @@ def read_libsvm(lines: list[str]) -> tuple[Matrix, Array, Indices, int]:
     if not len(X.indices):
         raise InputError("no line has a feature, written as index:value.")
     first = 0 if (X.indices == 0).any() else 1
-    n = len(y)
-    if X.shape[1] == n + 1 > 3 and np.array_equal(dense(X[:, [0]]).ravel(), np.arange(1, n + 1)):
+    if _is_kernel(X):
         raise InputError(
             "feature 0 numbers the rows, so this is a precomputed kernel, not features. "
             "Pass the matrix to svm_cvx.cross_check with kernel=Precomputed()."
         )
     return X[:, first:], y, np.flatnonzero([bool(line) for line in lines]) + 1, first
+
+
+def _is_kernel(X: Matrix) -> bool:
+    """Whether feature 0 gives each row's own column, as in LIBSVM's precomputed kernels."""
+    serials, (n, width) = dense(X[:, [0]]).ravel(), X.shape
+    if n < 3 or len(set(serials)) < n or not np.isin(serials, np.arange(1, width)).all():
+        return False
+    K = X[:, serials.astype(np.intp)]
+    return width == n + 1 or not (K - K.T).count_nonzero()  # all the rows, or some of them
 
 
 def _uncommented(line: str) -> str:

@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import lzma
+import shlex
 import zipfile
 
 import numpy as np
@@ -11,7 +12,7 @@ import pytest
 from svm_cvx import InputError, TooLargeError
 from svm_cvx.datasets import read_file
 from svm_cvx.files import text
-from svm_cvx.files.contents import Options
+from svm_cvx.files.contents import Options, read_contents
 from svm_cvx.files.vectors import read_vector
 
 HEADER = "bill,mass,kind\n"
@@ -27,6 +28,10 @@ SPARSE = [[0.5, 0, -2], [0, 0, 0], [0, 0.001, 0]]
 
 def indexed(header, start=0):
     return header + "".join(f"{k},{row}\n" for k, row in enumerate(ROWS.splitlines(), start))
+
+
+def row_named(names):
+    return HEADER + "".join(map("{},{}\n".format, names, ROWS.split()))
 
 
 @pytest.fixture
@@ -72,6 +77,11 @@ SAME = {
     "pandas default names": "0,1,kind\n" + ROWS,
     "pandas default names and index": indexed(",0,1,2\n"),
     "R row names": indexed(HEADER, 1),
+    "R row names of a subset": row_named([7, 2, 91, 4]).replace(",", " "),
+    "R row names in words": row_named("pqrs"),
+    "more comments than rows": "% seen 1, 2 and 3 times\n" * 150 + CLEAN,
+    "Octave's text": "# name: birds\n# rows: 4\n# columns: 3\n" + ROWS.replace(",", " "),
+    "ARFF": "@RELATION birds\n" + "@attribute kind {a,b,c}\n" * 9 + "@data\n" + ROWS,
     "Id column": indexed("Id," + HEADER, 1),
     "letter case": CLEAN.replace("5700,Gentoo", "5700,GENTOO"),
     "decomposed accent": CLEAN.replace("é", "e\u0301", 1),
@@ -291,3 +301,49 @@ def test_a_fault_in_a_vector_is_named(saved, content, message):
 )
 def test_public_files_have_their_published_shapes(public_data, name, shape):
     assert read_file(public_data / name)[0].shape == shape
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "noted"),
+    [
+        ("Patient ID", [5, 5, 8, 1], True),
+        ("order_id", [5, 5, 8, 1], True),
+        ("PassengerId", [5, 5, 8, 1], True),
+        ("ticket", range(900, 100, -17), True),
+        ("humid", [5, 5, 8, 1], False),
+        ("LIPID", [5, 5, 8, 1], False),
+        ("age", [*range(20, 70), 20], False),
+    ],
+)
+def test_a_column_that_identifies_rows_is_pointed_out(saved, name, values, noted):
+    rows = "".join(f"{value},0.5,{k % 2}\n" for k, value in enumerate(values))
+    found = read_contents(saved(f"{name},x,y\n{rows}"), Options())
+    assert found.features == [name, "x"]
+    assert (name in "".join(found.notes)) == noted
+
+
+def test_rows_may_start_as_comments_do(saved):
+    features, labels = read_file(saved("%,x,y\n#f00,1,2\n#0f0,3,4\n#f00,5,6\n"), label="%")
+    assert features.to_numpy().tolist() == [[1, 2], [3, 4], [5, 6]]
+    assert labels.tolist() == ["#f00", "#0f0", "#f00"]
+
+
+def test_the_advised_columns_can_be_pasted_back(saved):
+    names = [f"size {k}" for k in range(12)]
+    numbers = ",".join(map(str, range(5, 17)))
+    path = saved(f"site,{','.join(names)},y\nnorth,{numbers},0\nsouth,{numbers},1\n")
+    with pytest.raises(InputError) as error:
+        read_file(path)
+    advised = shlex.split(str(error.value).partition("hold numbers: ")[2])
+    assert list(read_file(path, columns=advised)[0]) == names
+    assert list(read_file(path, columns=["size 0,", "size 1"])[0]) == names[:2]
+
+
+@pytest.mark.parametrize("serials", [[3, 1, 4, 2], [4, 1, 2]])
+def test_a_precomputed_kernel_is_refused_in_any_order(saved, serials):
+    text = "".join(
+        f"{i % 2} 0:{i} " + " ".join(f"{j}:{i * j + 1}" for j in range(1, 5)) + "\n"
+        for i in serials
+    )
+    with pytest.raises(InputError, match="precomputed kernel"):
+        read_file(saved(text))
