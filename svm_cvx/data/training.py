@@ -118,6 +118,9 @@ class TrainingSet:
         −‖x − z‖, comes back centred, which changes neither the optimum nor α.
         """
         require_gram_fits(self.n_rows, "Use svm_cvx.fit, which never forms it.")
+        if not (is_psd(self.kernel) or isinstance(self.kernel, Precomputed)):
+            # A function written for one pair of rows shows its fault only on unequal numbers.
+            self.kernel(self.X[:1], self.X)
         K = symmetric(self.kernel(self.X, self.X))
         rounding = eigenvalue_rounding(K)
         if is_psd(self.kernel) or (witness := negative_direction(K, rounding)) is None:

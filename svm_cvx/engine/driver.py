@@ -112,7 +112,7 @@ def certified(model: Model, candidates: Iterator[Candidate], tol: float, watch: 
     """Return the first candidate that passes the certificate."""
     failures = []
     for candidate in candidates:
-        solution = model.solution(candidate.point, tol)
+        solution = model.solution(model.finished(candidate.point), tol)
         if solution.certificate.ok:
             return solution
         failures.append(solution)

@@ -123,7 +123,8 @@ class Function(Kernel):
             if K.shape != (X.shape[0], Z.shape[0]) or K.dtype.kind not in "biuf":
                 raise InputError(
                     f"The kernel {self!r} returned shape {K.shape} ({K.dtype}) for {X.shape[0]} "
-                    f"and {Z.shape[0]} rows; it must return one real number per pair of rows."
+                    f"and {Z.shape[0]} rows. It gets two matrices of rows, and must return one "
+                    "real number per pair of rows."
                 )
             return K.astype(np.float64)
 

@@ -271,3 +271,19 @@ def test_a_failed_fit_leaves_no_half_of_the_last_one():
         model.set_params(kernel="sigmoid", coef0=-1).fit(X, TWO)
     with pytest.raises(NotFittedError):
         model.predict(X)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear", "poly"])
+@pytest.mark.parametrize(("nu", "tol"), [(1e-6, 1e-3), (0.01, 0.1), (0.2, 1e-3)])
+def test_only_rows_at_their_bound_are_outliers(kernel, nu, tol):
+    rows = np.random.default_rng(1).random((700, 5))
+    model = OneClassSVM(kernel=kernel, nu=nu, tol=tol).fit(rows)
+    flagged = model.predict(rows) < 0
+    assert model.certificates_[0]
+    assert (model.solutions_[0].alpha[flagged] == 1).all()
+    assert nu * 700 - 40 <= flagged.sum() <= nu * 700
+
+
+def test_a_kernel_for_one_pair_of_rows_is_refused_before_it_trains():
+    with pytest.raises(svm.InputError, match="two matrices of rows"):
+        SVC(kernel=lambda a, b: 1 / (1 + (a - b) @ (a - b).T)).fit(X, TWO)

@@ -127,6 +127,10 @@ class Model:
         """Remove a solver's noise from `point`."""
         return refine(self.program, point)
 
+    def finished(self, point: Point) -> Point:
+        """Adjust the engine's approximate `point`, before it is certified."""
+        return point
+
     def snap(self, point: Point) -> Array:
         """Return α with each entry on its bound where complementary slackness says so."""
         return snapped(self.program, point)

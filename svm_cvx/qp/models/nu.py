@@ -14,7 +14,7 @@ from svm_cvx.errors import InputError
 from svm_cvx.qp.bounds import Verdict
 from svm_cvx.qp.models.base import Model
 from svm_cvx.qp.program import Point, Program
-from svm_cvx.qp.spaces import CANCELLED
+from svm_cvx.qp.spaces import CANCELLED, KernelSpace
 
 
 class _FixedTotal(Model):
@@ -117,6 +117,17 @@ class OneClass(_FixedTotal):
 
     def excess_at(self, y: Array, f: Array, point: Point) -> list[Array]:
         return [f]
+
+    def finished(self, point: Point) -> Point:
+        """Lower ρ until only rows at their bound are outliers, so that at most a share ν are.
+
+        Short of the optimum, the free support vectors lie on both sides of the boundary.
+        """
+        if isinstance(self.space, KernelSpace):
+            self.space.evaluate_ahead([point.w])  # the certificate needs the same scores
+        scores = self.space.evaluate(point.w).scores[self.program.rows]
+        lowest = scores[point.alpha < self.program.upper].min(initial=np.inf)
+        return point._replace(offsets=np.maximum(point.offsets, -lowest))
 
     def named(self, point: Point, shift: float) -> tuple[dict[str, Array], dict[str, Array]]:
         variables, multipliers = super().named(point, shift)
