@@ -8,7 +8,7 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from svm_cvx._util.arrays import Indices, Matrix, dense
+from svm_cvx._util.arrays import Array, Indices, Matrix, dense
 from svm_cvx.algebra.expressions import Expr
 from svm_cvx.algebra.maps import Datum, FeatureSpace, Gather, Map, Points, Product, Scale, positions
 from svm_cvx.data import TrainingSet
@@ -72,6 +72,9 @@ class Constants:
             and (rows := _among(self.data.X, value)) is not None
         ):
             return [Product(self.X, False, columns), _pick(rows, self.data.n_rows, columns)]
+        if (entries := _diagonal(value)) is not None:  # as in np.diag(y) @ X
+            datum = self.y if _equal(entries, self.data.y) else self._anonymous(entries)
+            return [_times(datum, columns)]
         for datum in self.others:
             if not datum.name and _equal(datum.source, value.T) and not _equal(value, value.T):
                 return [Product(datum, True, columns)]
@@ -83,7 +86,7 @@ class Constants:
             return [Product(space.own_points, True)]
         gram, y = formed_gram(self.data), self.data.y
         if gram is not None and P.shape == gram.shape and _equal(P, gram * np.outer(y, y)):
-            return [self._times_y(()), *self.root(gram)]
+            return [_times(self.y, ()), *self.root(gram)]
         datum = self._anonymous(P)
         return [Product(self.spaces.setdefault(datum, FeatureSpace(matrix=datum)).own_points, True)]
 
@@ -117,12 +120,7 @@ class Constants:
             return []
         if _equal(value, X):
             return [times_X]
-        return [times_X, self._times_y(columns)] if _equal(value, X * self.data.y[:, None]) else []
-
-    def _times_y(self, columns: tuple[int, ...]) -> Scale:
-        n = self.data.n_rows
-        rows = np.arange(n).reshape(n, *[1] * len(columns))
-        return Scale(self.y, Gather(np.broadcast_to(rows, (n, *columns)), (n,)))
+        return [times_X, _times(self.y, columns)] if _equal(value, X * self.data.y[:, None]) else []
 
     def _gram_space(self, value: Matrix) -> FeatureSpace | None:
         if _equal(value, formed_gram(self.data)):
@@ -168,6 +166,20 @@ def _among(X: Matrix, rows: Matrix) -> Indices | None:
     first, which = distinct_rows(both)
     found = first[which[X.shape[0] :]]
     return found if found.max() < X.shape[0] else None
+
+
+def _diagonal(matrix: Matrix) -> Array | None:
+    """Return the diagonal of a square matrix that has nothing else."""
+    entries = np.array(matrix.diagonal())
+    is_diagonal = (matrix != 0).sum() == np.count_nonzero(entries)
+    return entries if is_diagonal and matrix.shape[0] == matrix.shape[1] > 1 else None
+
+
+def _times(vector: Datum, columns: tuple[int, ...]) -> Scale:
+    """Multiply each row by its entry of `vector`."""
+    (n,) = vector.shape
+    rows = np.arange(n).reshape(n, *[1] * len(columns))
+    return Scale(vector, Gather(np.broadcast_to(rows, (n, *columns)), (n,)))
 
 
 def _pick(rows: Indices, n_rows: int, columns: tuple[int, ...]) -> Gather:

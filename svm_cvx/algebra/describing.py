@@ -116,7 +116,9 @@ def _attribute_rows(reader: Reader, unknown: Unknown) -> Iterator[Row]:
                 continue
             left = x if finite.all() else x.through(Gather(positions(x.shape)[finite], x.shape))
             right = reader.read(cp.Constant(np.array(values if finite.all() else values[finite])))
-        yield Row(f"{side} bound of {unknown.name}", left, relation, right, attribute=True)
+        multiplier = f"{'eta' if side == 'lower' else 'theta'}_{unknown.name}"
+        name = f"{side} bound of {unknown.name}"
+        yield Row(name, left, relation, right, attribute=True, multiplier=multiplier)
 
 
 def _has_infinity(part: Any) -> bool:

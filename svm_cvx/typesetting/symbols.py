@@ -47,7 +47,8 @@ def symbol(name: str, index: Iterable[str | None] = ()) -> str:
     if label.isdecimal() and _letter(stem):
         name, superscript = stem, f"^{{({label})}}"
     elif label and _letter(stem):
-        name, subscripts = stem, [(stem != "lambda" and _letter(label)) or text(label), *subscripts]
+        owner = (stem != "lambda" and _letter(label)) or text(label)
+        name, subscripts = stem, [",".join([owner, *subscripts])]
     return subscripted(_letter(name) or f"{{{text(name)}}}", subscripts) + superscript
 
 

@@ -1,4 +1,4 @@
-"""Typeset problems and HTML tables. tests/test_browser.py has MathJax read them too."""
+"""Typeset problems and HTML tables. tests/widgets/test_browser.py has MathJax read them too."""
 
 import math
 import re
@@ -265,3 +265,25 @@ def test_labels_stay_text_in_html(label):
 
 def test_tables_leave_colours_to_the_theme():
     assert not re.search("color|background", svm.cross_check(X, y)._repr_html_())
+
+
+@pytest.mark.parametrize("diagonal", [np.diag, sparse.diags_array])
+def test_a_diagonal_matrix_multiplies_row_by_row(diagonal):
+    data = svm.training_set(X, y)
+    f = data.function()
+
+    def stated(margins):
+        objective = cp.Minimize(f.squared_norm / 2 + cp.sum(cp.pos(1 - margins)))
+        return svm.Formulation(data, objective, {})
+
+    for factors in data.y, data.y * np.arange(len(y)):
+        by_matrix, by_rows = stated(diagonal(factors) @ f(X)), stated(cp.multiply(factors, f(X)))
+        assert by_matrix.derivation() == by_rows.derivation()
+        assert by_matrix.solve().objective == pytest.approx(by_rows.solve().objective)
+
+
+def test_each_bound_of_a_variable_has_a_letter():
+    w = cp.Variable(2, name="w", bounds=[-1, 3])
+    stated = svm.Formulation(svm.training_set(X, y), cp.Minimize(cp.sum_squares(w)), {})
+    assert r"\eta_{w,j}" in stated.lagrangian()
+    assert r"\theta_{w,j}" in stated.lagrangian()
