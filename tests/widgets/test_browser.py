@@ -19,7 +19,7 @@ for name in svm.formulations.__all__:
     if name.endswith(("_primal", "_dual")):
         shown.append(getattr(svm.formulations, name)(*([X] if "one_" in name else [X, y])))
 w = primal.variables["w"]
-shown.append(primal.plus(cp.norm1(w)).subject_to(ball=cp.norm(w) <= 1))
+shown.append(primal.plus(lasso=cp.norm1(w)).subject_to(ball=cp.norm(w) <= 1))
 for formulation in shown:
     display(formulation, formulation.lagrangian(), formulation.kkt(), formulation.derivation())
 display(shown[0].dual(), primal.latex(numbers=True))
