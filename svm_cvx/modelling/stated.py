@@ -13,7 +13,8 @@ import numpy as np
 
 from svm_cvx.algebra.describing import describe, extend
 from svm_cvx.algebra.description import Assignment, Description, Row
-from svm_cvx.algebra.expressions import Unknown
+from svm_cvx.algebra.expressions import Expr, Unknown
+from svm_cvx.algebra.maps import Points, Product
 from svm_cvx.algebra.reading import Reader
 from svm_cvx.algebra.stating import state
 from svm_cvx.data import TrainingSet
@@ -62,7 +63,25 @@ class Stated:
         if objective is not None and terms:
             objective = type(objective)(sum(terms.values(), objective.expr))
         description = extend(self.reader, self.description, constraints, terms, objective)
+        added = description.parts[len(self.description.parts) :]
+        if self._is_a_dual and any(self._meets_the_points(term) for _, term in added):
+            return replace(self, description=description, recover=None, primal=None)
         return replace(self, description=description)
+
+    @property
+    def _is_a_dual(self) -> bool:
+        return any(x.name == "alpha" for x in self.description.unknowns)
+
+    def _meets_the_points(self, added: Expr) -> bool:
+        """Whether a term holds X or K. In a dual, such a term changes the formula for w."""
+        steps = (step for term in added.walk() if term.leaf is not None for step in term.maps)
+        matrices = (step.matrix for step in steps if isinstance(step, Product))
+        return any(
+            matrix.space.data is self.data
+            if isinstance(matrix, Points)
+            else matrix is self.reader.constants.X
+            for matrix in matrices
+        )
 
     def derivation(self) -> Derivation:
         """Derive the dual. It is not kept, since it can depend on which parameters are 0."""

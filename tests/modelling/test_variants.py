@@ -3,6 +3,7 @@ import math
 import cvxpy as cp
 import pytest
 from problems import LINE, TRIANGLE, assert_close, blobs
+from variants import VARIANTS
 
 import svm_cvx as svm
 from svm_cvx import formulations as family
@@ -177,3 +178,23 @@ def test_a_dual_that_names_no_w_compares_but_does_not_predict():
     assert svm.compare(bare, svm.soft_margin_primal(X, y))
     with pytest.raises(svm.InputError, match="cannot predict"):
         bare.solve().predict(X)
+
+
+def derived_dual(X, y, kernel):
+    return VARIANTS["hinge"](X, y, kernel=kernel).dual()
+
+
+@pytest.mark.parametrize("state", [svm.kernel_dual, family.nu_dual, family.svr_dual, derived_dual])
+@pytest.mark.parametrize("kernel", [svm.Linear(), svm.Gaussian(sigma=1)])
+def test_a_dual_keeps_its_formula_for_w_only_while_that_holds(state, kernel):
+    dual = state(X, y, kernel=kernel)
+    alpha = dual.variables["alpha"]
+    again = cp.quad_form(cp.multiply(dual.data.y, alpha), dual.data.gram, assume_PSD=True)
+    variant = dual.plus(again=-again)
+    assert "again" in variant.derivation()
+    changed = variant.solve()
+    assert changed.certificate.ok
+    with pytest.raises(svm.InputError, match="cannot predict"):
+        changed.predict(X)
+    ridge = dual.plus(ridge=-1e-9 * cp.sum_squares(alpha)).solve()
+    assert ridge.decision_function(X) == pytest.approx(dual.solve().decision_function(X), abs=1e-2)
