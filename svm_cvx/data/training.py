@@ -117,7 +117,7 @@ class TrainingSet:
         The dual needs that only where Σαᵢyᵢ = 0. A kernel that passes only there, such as
         −‖x − z‖, comes back centred, which changes neither the optimum nor α.
         """
-        require_gram_fits(self.n_rows, "For the plain soft margin, svm_cvx.fit never forms it.")
+        require_gram_fits(self.n_rows, "Use svm_cvx.fit, if the plain soft margin will do.")
         if not (is_psd(self.kernel) or isinstance(self.kernel, Precomputed)):
             # A function written for one pair of rows shows its fault only on unequal numbers.
             self.kernel(self.X[:1], self.X)
