@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import islice
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from svm_cvx._util.arrays import as_number
+from svm_cvx._util.arrays import Array, as_number
 from svm_cvx._util.threads import own_threads
 from svm_cvx.engine.definiteness import is_proved, withdraw_bound
 from svm_cvx.engine.linear.lagrangian import Lagrangian
-from svm_cvx.engine.signed import Candidate
+from svm_cvx.engine.signed import Iterate, Signed, signed_form
 from svm_cvx.engine.watch import Watch
 from svm_cvx.errors import SolveError
 from svm_cvx.kernels.mercer import MAX_GRAM_ROWS
-from svm_cvx.qp.active_set import refine
 from svm_cvx.qp.models.base import Model
-from svm_cvx.qp.program import Program
+from svm_cvx.qp.program import Point, Program
 from svm_cvx.qp.spaces import KernelSpace, LinearSpace, Space
 from svm_cvx.solution import Solution
 
@@ -30,12 +28,19 @@ _SMALL, _NEARLY_EXACT = 500, 1e-10
 _MAX_CANDIDATES = 4
 
 
-class Method(Protocol):
-    """A way to solve the programs on one space."""
+class Candidate(NamedTuple):
+    """An answer to a known model, with the method's own `scores`, if it has any to pass on."""
 
-    def candidates(
-        self, program: Program, tol: float, watch: Watch, start: Candidate | None
-    ) -> Iterator[Candidate]:
+    point: Point
+    scores: Array | None = None
+
+
+class Method(Protocol):
+    """A way to solve the programs on one set of vectors."""
+
+    def iterates(
+        self, program: Signed, tol: float, watch: Watch, start: Iterate | None
+    ) -> Iterator[Iterate]:
         """Yield ever better answers, from the first that seems to meet `tol` to the last."""
 
 
@@ -57,12 +62,17 @@ def solve(
 
 def solve_watched(model: Model, tol: float, watch: Watch) -> Solution:
     """Do `solve`'s work under the caller's own `watch`, which counts the steps."""
+    return solve_to_point(model, tol, watch)[0]
+
+
+def solve_to_point(model: Model, tol: float, watch: Watch) -> tuple[Solution, Point]:
+    """As `solve_watched`, and also return the answer in the model's own terms."""
     proved = is_proved(model)
     with own_threads():
         model.diagnose()
         candidates = attempts(method_for(model.space), model, tol, watch, None)
-        solution = certified(model, candidates, tol, watch)
-    return solution if proved else withdraw_bound(model, solution)
+        solution, point = certified(model, candidates, tol, watch)
+    return solution if proved else withdraw_bound(model, solution), point
 
 
 def as_tol(tol: float) -> float:
@@ -73,10 +83,11 @@ def as_tol(tol: float) -> float:
 def method_for(space: Space) -> Method:
     """Return the method that suits `space`."""
     if isinstance(space, LinearSpace):
-        return Lagrangian(space)
+        return Lagrangian(space.X)
     from svm_cvx.engine.kernel.decomposition import Decomposition  # loads Numba
+    from svm_cvx.engine.kernel.sources import source_of
 
-    return Decomposition(space)
+    return Decomposition(source_of(space), np.arange(space.n))
 
 
 def attempts(
@@ -86,43 +97,69 @@ def attempts(
     program, small = model.program, model.data.n_rows <= _SMALL
     if small and isinstance(program.space, KernelSpace):
         program.space.hold_gram()  # refinement reads it many times
-    goal = min(tol, _NEARLY_EXACT) if small else tol
-    found = islice(_quietly(method.candidates(program, goal, watch, start)), _MAX_CANDIDATES)
-    for number, best in enumerate(found):
+    first = None
+    if start is not None:
+        (alpha, w, offsets), scores = start
+        first = Iterate(program.sign * alpha, w, offsets, scores)
+    found = method.iterates(signed_form(program), goal_for(tol, model.data.n_rows), watch, first)
+    for number, iterate in enumerate(first_few(found)):
+        best = _candidate(program, iterate)
         if small and number == 0 and not watch.expired:
-            yield Candidate(refine(program, best.point))
+            yield Candidate(model.refine(best.point))
         yield best
     alpha = best.point.alpha
     n_free = np.count_nonzero(program.coef(alpha * (alpha < program.upper)))
     if not watch.expired and n_free <= MAX_GRAM_ROWS:
-        yield Candidate(refine(program, best.point))
+        yield Candidate(model.refine(best.point))
 
 
-def _quietly(found: Iterator[Candidate]) -> Iterator[Candidate]:
-    """Let a method overflow without a warning. The certificate will tell."""
-    while True:
+def goal_for(tol: float, n_rows: int) -> float:
+    """Return the gap that a method should aim for."""
+    return min(tol, _NEARLY_EXACT) if n_rows <= _SMALL else tol
+
+
+def first_few(found: Iterator[Iterate]) -> Iterator[Iterate]:
+    """Yield a method's first answers. It may overflow unwarned: a certificate will tell."""
+    for _ in range(_MAX_CANDIDATES):
         with np.errstate(all="ignore"):
-            candidate = next(found, None)
-        if candidate is None:
+            iterate = next(found, None)
+        if iterate is None:
             return
-        yield candidate
+        yield iterate
 
 
-def certified(model: Model, candidates: Iterator[Candidate], tol: float, watch: Watch) -> Solution:
+def certified(
+    model: Model, candidates: Iterator[Candidate], tol: float, watch: Watch
+) -> tuple[Solution, Point]:
     """Return the first candidate that passes the certificate."""
     failures = []
     for candidate in candidates:
-        solution = model.solution(model.finished(candidate.point), tol)
+        solution = model.solution(point := model.finished(candidate.point), tol)
         if solution.certificate.ok:
-            return solution
+            return solution, point
         failures.append(solution)
+    raise shortfall_error(failures, tol, watch)
+
+
+def shortfall_error(failures: list[Solution], tol: float, watch: Watch) -> SolveError:
+    """Return the error for a fit none of whose answers was certified."""
     best = min(failures, key=lambda solution: abs(solution.certificate.gap))
     if watch.expired:
         cause, advice = f"reached its time limit of {watch.limit:g} s", "Allow more time"
     else:
         cause, advice = "stalled", "Scale the features, lower C"
-    raise SolveError(
+    return SolveError(
         f"The solver {cause} at a gap of {best.certificate.gap:.1e}, short of a certificate at "
         f"tol = {tol:g}. {advice} or raise tol. The best answer is in .solution.",
         best,
     )
+
+
+def _candidate(program: Program, iterate: Iterate) -> Candidate:
+    alpha, offsets = np.abs(iterate.beta), iterate.offsets
+    with np.errstate(all="ignore"):
+        if iterate.scores is None:
+            alpha = program.feasible(alpha)
+        elif not iterate.pinned:
+            offsets = program.best_offsets(iterate.scores)
+    return Candidate(Point(alpha, iterate.w, offsets), iterate.scores)

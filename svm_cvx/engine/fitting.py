@@ -11,8 +11,7 @@ from svm_cvx._util.arrays import ArrayLike
 from svm_cvx._util.threads import own_threads
 from svm_cvx.data.training import labelled_set, stated_C, with_C
 from svm_cvx.engine.definiteness import is_proved, withdraw_bound
-from svm_cvx.engine.driver import as_tol, attempts, certified, method_for, solve
-from svm_cvx.engine.signed import Candidate
+from svm_cvx.engine.driver import Candidate, as_tol, attempts, certified, method_for, solve
 from svm_cvx.engine.watch import Watch
 from svm_cvx.errors import InputError
 from svm_cvx.kernels import KernelLike, Linear
@@ -127,7 +126,7 @@ def _along(models: list[Model], tol: float, watch: Watch) -> list[Solution]:
         found[model], previous = (next(later), later), model
     if isinstance(space, KernelSpace):
         space.evaluate_ahead([first.point.w for first, _ in found.values()])
-    return [certified(m, chain([found[m][0]], found[m][1]), tol, watch) for m in models]
+    return [certified(m, chain([found[m][0]], found[m][1]), tol, watch)[0] for m in models]
 
 
 def _warm_start(answer: Candidate, old: Model, new: Model) -> Candidate:

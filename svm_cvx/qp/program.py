@@ -38,6 +38,7 @@ class Program:
     upper: Array
     group: Indices
     total: Array
+    ridge: Array | None = None  # a squared loss takes ½Σ ridgeⱼαⱼ² from the dual, for the engine
 
     @cached_property
     def members(self) -> list[Indices]:

@@ -11,8 +11,9 @@ from scipy.spatial.distance import cdist
 
 import svm_cvx as svm
 from svm_cvx.datasets.exact import exact_optimum
-from svm_cvx.engine import definiteness, driver
+from svm_cvx.engine import definiteness
 from svm_cvx.engine.kernel import cache
+from svm_cvx.qp.models import base
 from svm_cvx.testing import assert_optimal, cases
 
 GAUSSIAN = svm.Gaussian(gamma=0.5)
@@ -44,7 +45,7 @@ KERNELS = [
 @pytest.fixture
 def engine_alone(monkeypatch):
     """Fail if refinement, which could rescue a broken method, is called."""
-    monkeypatch.setattr(driver, "refine", lambda *_: pytest.fail("the method needed refinement"))
+    monkeypatch.setattr(base, "refine", lambda *_: pytest.fail("the method needed refinement"))
 
 
 def assert_same(found, reference, X):

@@ -16,6 +16,7 @@ import numpy as np
 from svm_cvx._util.arrays import EPS, Array, Indices
 from svm_cvx.engine.kernel.block import solve_block
 from svm_cvx.engine.kernel.cache import RowCache
+from svm_cvx.engine.kernel.own_terms import OwnTerms
 from svm_cvx.engine.kernel.selection import Selector
 from svm_cvx.engine.kernel.smo import survey
 from svm_cvx.engine.signed import Box, relative
@@ -69,14 +70,15 @@ class Subproblem:
         cache: RowCache,
         row: Indices,
         box: Box,
+        own: OwnTerms,
         n_groups: int,
         beta: Array,
         scores: Array,
         effort: Effort,
     ) -> None:
         self.cache, self.row, self.box, self.n_groups = cache, row, box, n_groups
-        self.beta, self.scores, self.effort = beta, scores, effort
-        self.pull = np.empty(len(beta))
+        self.own, self.beta, self.scores, self.effort = own, beta, scores, effort
+        self.pull, self.level = np.empty(len(beta)), box.level
         self.selector = Selector(box, n_groups, beta, self.pull)
 
     def descend(self, goal: float) -> float:
@@ -86,8 +88,15 @@ class Subproblem:
         last_violation, last_free, large = np.inf, 0, False
         cut, aim = _SHRUNK_CUT, 0.0
         while True:
+            self.level = self.own.lowered(self.box.level, self.beta)
             violation, n_free = survey(
-                self.scores, self.row, self.beta, *self.box, self.n_groups, self.pull
+                self.scores,
+                self.row,
+                self.beta,
+                self.level,
+                *self.box[1:],
+                self.n_groups,
+                self.pull,
             )
             if violation < 0.9 * lowest or effort.dual - mark > _NEGLIGIBLE * abs(mark):
                 lowest, mark, idle = min(lowest, violation), effort.dual, 0
@@ -119,17 +128,16 @@ class Subproblem:
 
     def gap(self) -> float:
         """Return about the relative gap that these variables leave."""
-        shortfall = self.box.shortfall(self.beta, self.pull)
+        shortfall = self.box.shortfall(self.beta, self.pull, self.own.ridge)
         return relative(shortfall, self.effort.dual + shortfall)
 
-    def pinned_offsets(self) -> Array | None:
-        """Return the offsets that `gap` assumes, if each group has a free variable."""
-        j, group = np.flatnonzero(self.box.free(self.beta)), self.box.group
-        if not np.bincount(group[j], minlength=self.n_groups).all():
-            return None
-        offsets = np.empty(self.n_groups)
-        offsets[group[j]] = self.box.level[j] - self.scores[self.row[j]] - self.pull[j]
-        return offsets
+    def offsets(self) -> tuple[Array, bool]:
+        """Return the offsets that `gap` assumes, and whether each group has a free variable."""
+        free, group = self.box.free(self.beta), self.box.group
+        offsets = np.zeros(self.n_groups)
+        for j in np.arange(len(free)), np.flatnonzero(free):
+            offsets[group[j]] = self.level[j] - self.scores[self.row[j]] - self.pull[j]
+        return offsets, bool(np.bincount(group[free], minlength=self.n_groups).all())
 
     def _proceed(self) -> bool:
         return self.effort.watch.proceed(self.gap)
@@ -146,6 +154,7 @@ class Subproblem:
     def _round(self, j: Indices, goal: float) -> None:
         effort, box, beta, pull = self.effort, self.box.take(j), self.beta[j], self.pull[j]
         K = self.cache.block(self.row[j])
+        self.own.take(j).add_to(K)
         effort.kernel_size = max(effort.kernel_size, float(np.abs(K[0]).max()))
         solve_block(K, pull, beta, box, self.n_groups, goal, self._proceed)
         change = beta - self.beta[j]
@@ -160,9 +169,13 @@ class Subproblem:
         rows = np.flatnonzero(inside)
         cache, row = self.cache.subset(rows), np.searchsorted(rows, self.row[j])
         beta, scores = self.beta[j], self.scores[rows]
-        Subproblem(cache, row, self.box.take(j), self.n_groups, beta, scores, self.effort).descend(
-            goal
+        others = self.beta.copy()
+        others[j] = 0
+        box = self.box._replace(level=self.own.lowered(self.box.level, others)).take(j)
+        part = Subproblem(
+            cache, row, box, self.own.take(j), self.n_groups, beta, scores, self.effort
         )
+        part.descend(goal)
         change = np.bincount(self.row[j], beta - self.beta[j]).astype(np.float64)
         moved = np.flatnonzero(change)
         self.beta[j], self.scores[rows] = beta, scores

@@ -1,8 +1,9 @@
 """The Newton system of the linear method, solved in whichever space is smaller.
 
-With A the free rows, each followed by the indicator of its group, the matrix is D + σAᵀA, where
-D is 1 for each feature and 0 for each offset. With few features we keep AᵀA up to date and
+With A the free rows, each followed by its coefficients in the equalities, the matrix is D + σAᵀA,
+where D is 1 for each feature and 0 for each offset. With few features we keep AᵀA up to date and
 factorise. With few free rows we factorise their Gram matrix. With neither, conjugate gradients.
+A ridge damps a variable's response to its pull, which scales its row of A.
 """
 
 from __future__ import annotations
@@ -10,11 +11,11 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import linalg, sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
 from svm_cvx._util.arrays import EPS, Array, Indices, Matrix, dense, squared_norms
+from svm_cvx.engine.linear.equalities import Equalities
 
 _MAX_FACTORISED = 2000
 _NARROW = 100  # this many features factorise in no time, however few rows are free
@@ -32,22 +33,28 @@ _PER_CALL, _PER_PAIR = 1e7, 150
 class Hessian:
     """Solves the system for the variables of one program, as its free set changes."""
 
-    def __init__(self, X: Matrix, rows: Indices, group: Indices, n_groups: int) -> None:
-        self.X, self.rows, self.group, self.n_groups = X, rows, group, n_groups
+    def __init__(self, X: Matrix, rows: Indices, equalities: Equalities) -> None:
+        self.X, self.rows, self.equalities = X, rows, equalities
+        self.n_offsets = equalities.n_groups + equalities.side.shape[1]
+        self.row_scales: Array | None = None
         self.width = X.shape[1]
         self.counted = np.zeros(len(rows), dtype=bool)  # the variables in `gram`
         self.gram: Array | None = None
         self.updates = 0
 
+    def damp(self, damping: Array) -> None:
+        """Multiply each variable's σ by its `damping` from now on."""
+        self.row_scales, self.gram = np.sqrt(damping), None
+
     def solve(self, free: Indices, sigma: float, rhs: Array, flat: Callable[[], float]) -> Array:
-        """Return (D + σAᵀA)⁻¹·rhs. `flat` gives D for an offset whose group has no free row."""
-        empty = np.bincount(self.group[free], minlength=self.n_groups) == 0
+        """Return (D + σAᵀA)⁻¹·rhs. `flat` gives D for an offset that meets no free row."""
+        empty = self.equalities.take(free).absent()
         offsets = empty * (flat() if empty.any() else 0.0)
         if self.width <= min(_MAX_FACTORISED, max(2 * len(free), _NARROW)):
             D = np.append(np.ones(self.width), offsets)
-            return _solve_definite(sigma * self._updated_gram(free), D, rhs)
+            return solve_definite(sigma * self._updated_gram(free), D, rhs)
         method = _by_rows if len(free) <= _MAX_FACTORISED else _by_iteration
-        return method(self.X[self.rows[free]], self._indicators(free), sigma, offsets, rhs)
+        return method(*self._rows(free), sigma, offsets, rhs)
 
     def _updated_gram(self, free: Indices) -> Array:
         wanted = np.zeros(len(self.rows), dtype=bool)
@@ -65,13 +72,13 @@ class Hessian:
 
     def _gram(self, j: Indices, n_added: int) -> Array:
         """Return AᵀA for the first `n_added` of the variables `j`, less that for the others."""
-        d, gram = self.width, np.zeros((self.width + self.n_groups,) * 2)
+        d, gram = self.width, np.zeros((self.width + self.n_offsets,) * 2)
         step = max(_ENTRIES_AT_ONCE // d, 4 * d)
         if sparse.issparse(self.X) and 2 * _PER_PAIR * (self.X.nnz / self.X.shape[0]) ** 2 < d * d:
             step *= _SPARSE_STEPS
         for first in range(0, len(j), step):
             part, cut = j[first : first + step], max(n_added - first, 0)
-            A, E = self.X[self.rows[part]], self._indicators(part)
+            A, E = self._rows(part)
             sign = np.where(np.arange(len(part)) < cut, 1.0, -1.0)
             if sparse.issparse(A) and _sparse_cost(A) < len(part) * d * d:
                 signed = A.copy()
@@ -83,13 +90,17 @@ class Hessian:
                     if len(rows):
                         update(gram[:d, :d], rows.T @ rows, out=gram[:d, :d])
             gram[:d, d:] += A.T @ (sign[:, None] * E)
-            gram[d:, d:] += np.diag(sign @ E)
+            gram[d:, d:] += E.T @ (sign[:, None] * E)
         gram[d:, :d] = gram[:d, d:].T
         return gram
 
-    def _indicators(self, j: Indices) -> Array:
-        member: NDArray[np.bool_] = self.group[j, None] == np.arange(self.n_groups)
-        return member.astype(np.float64)
+    def _rows(self, j: Indices) -> tuple[Matrix, Array]:
+        """Return both parts of A for the variables `j`."""
+        X, E = self.X[self.rows[j]], self.equalities.take(j).dense()
+        if self.row_scales is None:
+            return X, E
+        scales = sparse.diags_array(self.row_scales[j], format="csr")
+        return scales @ X, scales @ E
 
 
 def _sparse_cost(A: Matrix) -> float:
@@ -100,10 +111,8 @@ def _sparse_cost(A: Matrix) -> float:
 def _by_rows(A: Matrix, E: Array, sigma: float, offsets: Array, rhs: Array) -> Array:
     """With v = σ(A·dw + E·db): dw = r − Aᵀv, (AAᵀ + I/σ)v = Ar + E·db, and Eᵀv = r_b."""
     r, r_b = np.split(rhs, [A.shape[1]])
-    solved = _solve_definite(
-        dense(A @ A.T), np.full(len(E), 1 / sigma), np.column_stack([A @ r, E])
-    )
-    db = _solve_definite(E.T @ solved[:, 1:], offsets, r_b - E.T @ solved[:, 0])
+    solved = solve_definite(dense(A @ A.T), np.full(len(E), 1 / sigma), np.column_stack([A @ r, E]))
+    db = solve_definite(E.T @ solved[:, 1:], offsets, r_b - E.T @ solved[:, 0])
     return np.append(r - (solved[:, 0] + solved[:, 1:] @ db) @ A, db)
 
 
@@ -115,13 +124,13 @@ def _by_iteration(A: Matrix, E: Array, sigma: float, offsets: Array, rhs: Array)
         v = sigma * (A @ x[:d] + E @ x[d:])
         return np.asarray(D * x + np.append(transposed @ v, v @ E))
 
-    diagonal = D + sigma * np.append(squared_norms(transposed), E.sum(axis=0))
+    diagonal = D + sigma * np.append(squared_norms(transposed), squared_norms(E.T))
     operator = LinearOperator((len(rhs),) * 2, times, dtype=np.float64)
     scaling = sparse.diags_array(1 / diagonal)
     return np.asarray(cg(operator, rhs, rtol=_CG_RESIDUAL, maxiter=_CG_STEPS, M=scaling)[0])
 
 
-def _solve_definite(M: Array, diagonal: Array, rhs: Array) -> Array:
+def solve_definite(M: Array, diagonal: Array, rhs: Array) -> Array:
     """Solve (M + diag)x = rhs, with the least extra on the diagonal that lets it factorise."""
     own = np.abs(M.diagonal())
     for ridge in EPS * 100.0 ** np.arange(10):

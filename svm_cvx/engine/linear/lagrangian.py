@@ -14,13 +14,12 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from svm_cvx._util.arrays import squared_norms
+from svm_cvx._util.arrays import Array, Matrix, squared_norms
+from svm_cvx.engine.linear.equalities import Equalities
 from svm_cvx.engine.linear.hessian import Hessian
 from svm_cvx.engine.linear.smoothed import Smoothed, State
-from svm_cvx.engine.signed import Candidate, box_of, loosest_violation, relative
+from svm_cvx.engine.signed import Iterate, Signed, relative
 from svm_cvx.engine.watch import Watch
-from svm_cvx.qp.program import Point, Program
-from svm_cvx.qp.spaces import LinearSpace
 
 # The first corners are as wide as the targets, unless C is so large that σ‖x‖² would pass this.
 _FIRST_STIFFNESS = 10.0
@@ -36,33 +35,37 @@ _FEWEST_TO_SCREEN = 2000
 
 
 class Lagrangian:
-    """Solves programs on one linear space."""
+    """Solves programs whose vectors are the rows of `X`."""
 
-    def __init__(self, space: LinearSpace) -> None:
-        self.X, self.n_features = space.X, space.X.shape[1]
+    def __init__(self, X: Matrix) -> None:
+        self.X, self.n_features = X, X.shape[1]
         self.used = np.arange(self.n_features)
         if sparse.issparse(self.X) and self.X.nnz:
             self.used = np.flatnonzero(np.bincount(self.X.indices))
             self.X = self.X[:, self.used] if len(self.used) < self.n_features else self.X
-        self.size = float(squared_norms(self.X[:: 1 + space.n // 1000]).mean()) or 1.0
+        self.size = float(squared_norms(self.X[:: 1 + X.shape[0] // 1000]).mean()) or 1.0
 
-    def candidates(
-        self, program: Program, tol: float, watch: Watch, start: Candidate | None
-    ) -> Iterator[Candidate]:
+    def iterates(
+        self, program: Signed, tol: float, watch: Watch, start: Iterate | None
+    ) -> Iterator[Iterate]:
         """Yield ever better answers, from the first that seems to meet `tol` to the last."""
-        box, total = box_of(program), np.append(np.zeros(len(self.used)), program.total)
-        whole = Smoothed(self.X, program.rows, np.arange(len(box.level)), box, total)
-        hessian = Hessian(self.X, program.rows, box.group, len(program.total))
+        box, rows, ridge = program.box, program.rows, program.ridge
+        total = np.concatenate([np.zeros(len(self.used)), program.total, program.side_total])
+        equalities = Equalities.of(box.group, len(program.total), program.side)
+        whole = Smoothed(self.X, rows, np.arange(len(rows)), box, equalities, ridge, total)
+        hessian = Hessian(self.X, rows, equalities)
         state = State(np.zeros(len(total)), box.level, np.zeros(len(box.level)))
         if start is not None:
-            x = np.append(start.point.w[self.used], start.point.offsets)
-            state = State(x, box.level - whole.times(x), program.sign * start.point.alpha)
+            x = np.append(start.w[self.used], start.offsets)
+            state = State(x, box.level - whole.times(x), start.beta)
         unit = float(np.abs(box.level).mean()) or self.size * float(np.abs(total).sum()) or 1.0
-        sigma = min(float(program.upper.mean()) / unit, _FIRST_STIFFNESS / self.size)
+        sigma = min(program.width / unit, _FIRST_STIFFNESS / self.size)
 
         best, lowest, gap, reach, idle, unfinished = state, np.inf, 1.0, np.inf, 0, 0
         for _ in range(_MAX_STAGES):
             before, proceed = state, partial(watch.proceed, partial(float, gap))
+            if ridge is not None:
+                hessian.damp(whole.damped(np.ones(len(rows)), sigma))
             state, steps = _stage(whole, before, sigma, reach, hessian, proceed)
             gap, reach = _gap(whole, state), float(np.abs(state.pull - before.pull).max())
             idle = 0 if gap < lowest / 2 or lowest > _CONVERGING else idle + 1
@@ -73,16 +76,16 @@ class Lagrangian:
                 break
             if gap <= tol / 2:
                 violation = 2 * float(np.abs(state.beta - before.beta).max()) / sigma
-                if violation <= loosest_violation(program, box.level - state.pull):
-                    yield self._candidate(program, state)
+                if violation <= program.loosest_violation(box.level - state.pull):
+                    yield self._iterate(state)
             if steps is not None:
                 sigma *= _GROWTH if steps > _EASY else _GROWTH**2
-        yield self._candidate(program, best)
+        yield self._iterate(best)
 
-    def _candidate(self, program: Program, state: State) -> Candidate:
+    def _iterate(self, state: State) -> Iterate:
         w, offsets = np.zeros(self.n_features), state.x[len(self.used) :].copy()
         w[self.used] = state.x[: len(self.used)]
-        return Candidate(Point(program.feasible(np.abs(state.beta)), w, offsets))
+        return Iterate(state.beta, w, offsets)
 
 
 def _stage(
@@ -94,7 +97,7 @@ def _stage(
     proceed: Callable[[], bool],
 ) -> tuple[State, int | None]:
     """Minimise, first on the guess that no pull changes by more than `reach`."""
-    z = start.beta + sigma * start.pull
+    z = whole.damped(start.beta + sigma * start.pull, sigma)
     beta = whole.clip(z)
     near = np.flatnonzero(np.abs(z - beta) <= sigma * reach)
     if len(z) >= _FEWEST_TO_SCREEN and 0 < len(near) <= len(z) / 2:
@@ -102,7 +105,8 @@ def _stage(
         own, steps = whole.part(near, beta).minimise(own, sigma, hessian, proceed)
         pull = start.pull - whole.times(own.x - start.x)
         pull[near], beta[near] = own.pull, own.beta
-        if steps and np.array_equal(whole.clip(start.beta + sigma * pull), beta):
+        z = whole.damped(start.beta + sigma * pull, sigma)
+        if steps and np.array_equal(whole.clip(z), beta):
             return State(own.x, pull, beta), steps
     return whole.minimise(start, sigma, hessian, proceed)
 
@@ -112,6 +116,9 @@ def _gap(whole: Smoothed, state: State) -> float:
     (x, pull, beta), d = state, whole.width
     gradient = whole.gradient(x, beta)
     w = x[:d] - gradient[:d]
-    error = whole.box.shortfall(beta, pull) + gradient[:d] @ gradient[:d] / 2
+    held: Array | float = 0.0 if whole.ridge is None else whole.ridge * beta
+    own = pull if whole.ridge is None else pull - held
+    error = whole.box.shortfall(beta, own, whole.ridge) + gradient[:d] @ gradient[:d] / 2
     error += np.abs(gradient[d:]) @ np.abs(x[d:])
-    return relative(float(error), float(whole.box.level @ beta - w @ w / 2 + error))
+    dual = (whole.box.level - held / 2) @ beta - w @ w / 2
+    return relative(float(error), float(dual + error))

@@ -3,10 +3,10 @@
 Taking ‖β − centre‖²/(2σ) from the dual makes the primal smooth, and piecewise quadratic in
 x = (w, offsets), with
 
-    β = clip(centre + σ·pull, low, high),    gradient = (w − Σβⱼxⱼ, total − Σβⱼ),
+    β = clip(damping·(centre + σ·pull), low, high),    gradient = (w − Σβⱼxⱼ, total − Eᵀβ),
 
-where pull = level − wᵀxⱼ − offset. Only the free variables, inside a corner, add curvature. A step
-that takes no variable to another piece is exact.
+where pull = level − wᵀxⱼ − (E·offsets)ⱼ and damping = 1/(1 + σ·ridge). Only the free variables,
+inside a corner, add curvature. A step that takes no variable to another piece is exact.
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from svm_cvx._util.arrays import Array, Indices, Matrix
+from svm_cvx.engine.linear.equalities import Equalities
 from svm_cvx.engine.linear.hessian import Hessian
 from svm_cvx.engine.signed import Box
 
@@ -38,8 +39,18 @@ class State(NamedTuple):
 class Smoothed:
     """That primal over the variables `names` of a program. `total` is its linear term in x."""
 
-    def __init__(self, X: Matrix, rows: Indices, names: Indices, box: Box, total: Array) -> None:
+    def __init__(
+        self,
+        X: Matrix,
+        rows: Indices,
+        names: Indices,
+        box: Box,
+        equalities: Equalities,
+        ridge: Array | None,
+        total: Array,
+    ) -> None:
         self.X, self.names, self.box, self.total = X, names, box, total
+        self.equalities, self.ridge = equalities, ridge
         self.XT, self.width = X.T, X.shape[1]
         self.rows = None if np.array_equal(rows, np.arange(X.shape[0])) else rows
 
@@ -48,27 +59,31 @@ class Smoothed:
         fixed = beta.copy()
         fixed[j] = 0
         X, total = self.X[j if self.rows is None else self.rows[j]], self.transposed(fixed)
-        return Smoothed(X, np.arange(len(j)), self.names[j], self.box.take(j), self.total - total)
+        ridge = None if self.ridge is None else self.ridge[j]
+        own = self.names[j], self.box.take(j), self.equalities.take(j), ridge
+        return Smoothed(X, np.arange(len(j)), *own, self.total - total)
 
     def times(self, x: Array) -> Array:
-        """Return wᵀxⱼ + offset for each variable."""
+        """Return wᵀxⱼ + (E·offsets)ⱼ for each variable."""
         scores, offsets = self.X @ x[: self.width], x[self.width :]
         scores = scores if self.rows is None else scores[self.rows]
-        scores += offsets if len(offsets) == 1 else offsets[self.box.group]
+        scores += self.equalities.times(offsets)
         return np.asarray(scores)
 
     def transposed(self, beta: Array) -> Array:
-        """Return Σβⱼxⱼ, followed by each group's Σβⱼ."""
-        n_groups = len(self.total) - self.width
+        """Return Σβⱼxⱼ, followed by Eᵀβ."""
         coef = beta if self.rows is None else np.bincount(self.rows, beta, self.X.shape[0])
-        sums = beta.sum() if n_groups == 1 else np.bincount(self.box.group, beta, n_groups)
-        return np.append(self.XT @ coef, sums)
+        return np.append(self.XT @ coef, self.equalities.sums(beta))
 
     def gradient(self, x: Array, beta: Array) -> Array:
         """Return the gradient at `x`, given the β there."""
         gradient = self.total - self.transposed(beta)
         gradient[: self.width] += x[: self.width]
         return gradient
+
+    def damped(self, values: Array, sigma: float) -> Array:
+        """Multiply each variable's value by its damping."""
+        return values if self.ridge is None else values / (1 + sigma * self.ridge)
 
     def clip(self, z: Array) -> Array:
         """Return the nearest point of the box."""
@@ -80,7 +95,7 @@ class Smoothed:
         """With `start.beta` as the centre, return the minimum and the steps taken, if reached."""
         # The pulls are updated, not recomputed, since σ would magnify fresh rounding at each step.
         (x, pull, centre), box = start, self.box
-        z = centre + sigma * pull
+        z = self.damped(centre + sigma * pull, sigma)
         beta = self.clip(z)
         for steps in range(1, _MAX_STEPS + 1):
             if not proceed():
@@ -90,16 +105,17 @@ class Smoothed:
             if not (slope := float(gradient @ step)) < 0:
                 return State(x, pull, beta), steps if slope == 0 else None
             move = self.times(step)
-            after = z - sigma * move
+            fall = self.damped(sigma * move, sigma)
+            after = z - fall
             # A variable that is on the same piece at both ends of the step stays on it.
             beta_after = self.clip(after)
             inside = free & (beta_after == after)
-            j, stays = np.flatnonzero(~inside & (beta_after != beta)), move[inside]
-            curvature = float(step[: self.width] @ step[: self.width] + sigma * (stays @ stays))
-            length = _line_search(slope, curvature, z[j], move[j], sigma, box.low[j], box.high[j])
+            j, stays = np.flatnonzero(~inside & (beta_after != beta)), np.flatnonzero(inside)
+            curvature = float(step[: self.width] @ step[: self.width] + move[stays] @ fall[stays])
+            length = _line_search(slope, curvature, z[j], move[j], fall[j], box.low[j], box.high[j])
 
             x, pull = x + length * step, pull - length * move
-            z = centre + sigma * pull
+            z = self.damped(centre + sigma * pull, sigma)
             beta = self.clip(z)
             change = beta - centre
             exact = not j.size and curvature >= -slope / 2  # else an offset has further to go
@@ -108,12 +124,12 @@ class Smoothed:
         return State(x, pull, beta), None
 
     def _flat(self, pull: Array, beta: Array, sigma: float) -> Callable[[], float]:
-        """For a group with no free variable, return a curvature: the largest β over the pull."""
+        """For an offset with no free variable, return a curvature: the largest β over the pull."""
         return lambda: float(np.abs(beta).max() / (np.abs(pull).max() or np.inf)) or sigma
 
 
 def _line_search(
-    slope: float, curvature: float, z: Array, move: Array, sigma: float, low: Array, high: Array
+    slope: float, curvature: float, z: Array, move: Array, fall: Array, low: Array, high: Array
 ) -> float:
     """Return the length, at most 1, at which the slope along a step vanishes.
 
@@ -122,7 +138,6 @@ def _line_search(
     """
     if not len(z):
         return 1.0
-    fall = sigma * move
     ends = (z - low) / fall, (z - high) / fall
     enter, leave, bend = np.minimum(*ends), np.maximum(*ends), move * fall
     enters, leaves = enter > 0, leave < 1

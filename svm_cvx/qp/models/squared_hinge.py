@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -21,14 +22,15 @@ _NEWTON_STEPS = 20
 
 
 class SquaredHinge(Model):
-    """For a finite C. Its `program` is the hard margin's, and supplies only the constraints."""
+    """For a finite C. Its `program` is the hard margin's, with a ridge."""
 
     boxed = False
 
     @cached_property
     def program(self) -> Program:
         ones = np.ones(self.data.n_rows)
-        return self.program_of(self.data.y, ones, ones * math.inf)
+        hard_margin = self.program_of(self.data.y, ones, ones * math.inf)
+        return replace(hard_margin, ridge=0.5 / prices(self.data))
 
     def judge(self, point: Point, rtol: float) -> bounds.Verdict:
         program, C, rows = self.program, prices(self.data), self.labels
