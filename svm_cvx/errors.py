@@ -16,6 +16,10 @@ class InputError(SVMError, ValueError):
     """The data or an argument is not valid. The message names the cause."""
 
 
+class NoEngineFormError(InputError):
+    """`Formulation.fit` cannot take this statement, though `solve` can. The message says why."""
+
+
 class TooLargeError(SVMError):
     """The input is past a stated limit. Raised before the memory is taken."""
 

@@ -105,12 +105,12 @@ def attempts(
     for number, iterate in enumerate(first_few(found)):
         best = _candidate(program, iterate)
         if small and number == 0 and not watch.expired:
-            yield Candidate(model.refine(best.point))
+            yield _refined(model, best)
         yield best
     alpha = best.point.alpha
     n_free = np.count_nonzero(program.coef(alpha * (alpha < program.upper)))
     if not watch.expired and n_free <= MAX_GRAM_ROWS:
-        yield Candidate(model.refine(best.point))
+        yield _refined(model, best)
 
 
 def goal_for(tol: float, n_rows: int) -> float:
@@ -153,6 +153,10 @@ def shortfall_error(failures: list[Solution], tol: float, watch: Watch) -> Solve
         f"tol = {tol:g}. {advice} or raise tol. The best answer is in .solution.",
         best,
     )
+
+
+def _refined(model: Model, candidate: Candidate) -> Candidate:
+    return Candidate(model.refine(candidate.point))
 
 
 def _candidate(program: Program, iterate: Iterate) -> Candidate:

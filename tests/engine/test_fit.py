@@ -11,9 +11,8 @@ from scipy.spatial.distance import cdist
 
 import svm_cvx as svm
 from svm_cvx.datasets.exact import exact_optimum
-from svm_cvx.engine import definiteness
+from svm_cvx.engine import definiteness, driver
 from svm_cvx.engine.kernel import cache
-from svm_cvx.qp.models import base
 from svm_cvx.testing import assert_optimal, cases
 
 GAUSSIAN = svm.Gaussian(gamma=0.5)
@@ -45,7 +44,7 @@ KERNELS = [
 @pytest.fixture
 def engine_alone(monkeypatch):
     """Fail if refinement, which could rescue a broken method, is called."""
-    monkeypatch.setattr(base, "refine", lambda *_: pytest.fail("the method needed refinement"))
+    monkeypatch.setattr(driver, "_refined", lambda *_: pytest.fail("the method needed refinement"))
 
 
 def assert_same(found, reference, X):
