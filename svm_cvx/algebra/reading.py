@@ -187,7 +187,8 @@ class Reader:
         if isinstance(e, cp.max | cp.norm1 | cp.norm_inf) or (isinstance(e, Pnorm) and e.p == 2):
             name = "norm2" if isinstance(e, Pnorm) else type(e).__name__
             return _with_curvature(atoms.reduction(name, args[0], e.shape, axis), e)
-        return self._call(type(e).__name__.removesuffix("Approx").lower(), e, args)
+        name = type(e).__name__.removesuffix("Approx").removesuffix("Atom")  # by CVXPY's version
+        return self._call(name.lower(), e, args)
 
     def _call(self, name: str, e: Any, args: list[Expr]) -> Expr:
         """Keep an atom as CVXPY has it, with the parameters that set it apart from its kind."""

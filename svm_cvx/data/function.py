@@ -87,7 +87,8 @@ class _Placeholder(FunctionVariable):
         known = [(rows, x.value) for rows, x in self.function.expansion if x.value is not None]
         return self._value_from(known) if known else None
 
-    def canonicalize(self) -> Any:
+    def save_value(self, *_: Any, **__: Any) -> None:
+        """CVXPY calls this with a solver's answer, which would be that of another problem."""
         raise InputError(
             "A function with a kernel cannot go into a bare cp.Problem. State it as "
             "svm_cvx.Formulation(data, objective, constraints), and use that one's .problem."
