@@ -19,6 +19,13 @@ class InputError(SVMError, ValueError):
 class NoEngineFormError(InputError):
     """`Formulation.fit` cannot take this statement, though `solve` can. The message says why."""
 
+    def __init__(self, name: str, reason: str) -> None:
+        super().__init__(name, reason)
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return f"{self.args[0]}: fit() cannot take it, because {self.reason}. Use solve()."
+
 
 class TooLargeError(SVMError):
     """The input is past a stated limit. Raised before the memory is taken."""

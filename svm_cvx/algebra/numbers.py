@@ -50,11 +50,12 @@ class Numbers:
         """
         total = np.zeros(self.length(expr))
         for term in expr.terms:
-            leaf = np.array(np.abs(self._leaf(term.leaf, values)))
+            leaf = self._leaf(term.leaf, values)
+            size = np.array(np.abs(leaf))
             if isinstance(term.leaf, Call):
-                leaf += self._cancelled_in(term.leaf, values)
-                leaf += self._passed_on(term.leaf, values) if nested else 0
-            total += self._apply(term, leaf.ravel(), absolute=True)
+                size += self._cancelled_in(term.leaf, values)
+                size += self._passed_on(term.leaf, values) if nested else 0
+            total += self._apply_to_size(term, size.ravel(), leaf.ravel())
         return total.reshape(expr.shape)
 
     def coefficients(self, term: Term) -> Matrix:
@@ -99,6 +100,24 @@ class Numbers:
             self.grams[space] = stacked(space.data, others).gram if space.data else given.source
         return self.grams[space]
 
+    def times_gram(self, space: FeatureSpace, beta: Array) -> Array:
+        """Return Kβ."""
+        return self.gram(space) @ beta
+
+    def size_times_gram(self, space: FeatureSpace, size: Array, beta: Array) -> Array:
+        """Return the size of the terms in Kβ, given the `size` of those in β."""
+        return np.asarray(np.abs(self.gram(space)) @ size)
+
+    def mapped(self, step: Map, flat: Array) -> Array:
+        """Apply one linear map."""
+        factor = self._matrix(step)
+        return np.asarray(factor @ flat if np.ndim(factor) else factor * flat)
+
+    def mapped_size(self, step: Map, size: Array, flat: Array) -> Array:
+        """Return the size of the terms in `mapped(step, flat)`, given the `size` of those in it."""
+        factor = abs(self._matrix(step))
+        return np.asarray(factor @ size if np.ndim(factor) else factor * size)
+
     def place(self, points: Points) -> slice:
         """Return where the β of `points` stand among those of the span."""
         span = self.description.span(points.space)
@@ -141,7 +160,7 @@ class Numbers:
         if call.name not in SQUARES:
             return np.array(call.build(*map(cp.Constant, args)).value, float).reshape(call.shape)
         e, space = args[0], call.args[0].space
-        squares = e * (self.gram(space) @ e if space else e)
+        squares = e * (self.times_gram(space, e) if space else e)
         top = squares if call.elementwise else np.maximum(squares.sum(), 0)
         if len(args) == 1:
             return np.asarray(top)
@@ -155,7 +174,7 @@ class Numbers:
         e, *divisor = call.args
         if e.space:  # βᵀKβ is a sum of terms of both signs
             beta = self.size(e, values)
-            squares = beta * (np.abs(self.gram(e.space)) @ beta)
+            squares = beta * self.size_times_gram(e.space, beta, self.value(e, values))
         else:  # e may be 0 by rounding alone
             squares = EPS * self.size(e, values) ** 2
         squares = squares if call.elementwise else squares.sum()
@@ -175,11 +194,18 @@ class Numbers:
             return self.atom_value(leaf, [self.value(arg, values) for arg in leaf.args])
         return np.ones(1) if leaf is None else np.asarray(values[leaf])
 
-    def _apply(self, term: Term, flat: Array, *, absolute: bool = False) -> Array:
+    def _apply(self, term: Term, flat: Array) -> Array:
         for step in reversed(term.maps):
-            factor = abs(self._matrix(step)) if absolute else self._matrix(step)
-            flat = factor @ flat if np.ndim(factor) else factor * flat
-        return flat * (abs(term.coef) if absolute else term.coef)
+            flat = self.mapped(step, flat)
+        return flat * term.coef
+
+    def _apply_to_size(self, term: Term, size: Array, flat: Array) -> Array:
+        steps = list(reversed(term.maps))
+        for k, step in enumerate(steps, start=1):
+            size = self.mapped_size(step, size, flat)
+            if any(isinstance(later, Product) for later in steps[k:]):  # only those look at it
+                flat = self.mapped(step, flat)
+        return size * abs(term.coef)
 
     def _matrix(self, step: Map) -> Matrix:
         """Return the matrix of a map, or the number for a scalar factor."""

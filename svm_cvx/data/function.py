@@ -16,6 +16,8 @@ from svm_cvx._util.arrays import Array, ArrayLike, Matrix, as_matrix
 from svm_cvx.data.training import TrainingSet, f_columns
 from svm_cvx.errors import InputError
 from svm_cvx.kernels import Linear
+from svm_cvx.kernels.base import is_psd
+from svm_cvx.kernels.products import kernel_product
 
 
 class Function:
@@ -99,7 +101,15 @@ class _Placeholder(FunctionVariable):
 
     def _scores(self, X: Matrix, expansion: list[tuple[Matrix, Array]]) -> Array:
         data = self.function.data
-        if X is data.X and len(expansion) == 1:
+        if is_psd(data.kernel):
+            used = [
+                np.flatnonzero(beta.reshape(len(beta), -1).any(axis=1)) for _, beta in expansion
+            ]
+            pairs = zip(expansion, used, strict=True)
+            return np.asarray(
+                sum(kernel_product(data.kernel, X, Z[j], b[j]) for (Z, b), j in pairs)
+            )
+        if X is data.X and len(expansion) == 1:  # the Gram matrix may have been centred
             return data.gram @ expansion[0][1]
         return np.asarray(sum(data.kernel(X, rows) @ beta for rows, beta in expansion))
 

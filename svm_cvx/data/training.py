@@ -338,9 +338,11 @@ def per_input_row(data: TrainingSet, values: Array) -> Array:
 
 def without_zero_weights(data: TrainingSet) -> TrainingSet:
     """Return the set without its rows of weight 0."""
-    if data.weights.all():
-        return data
-    rows = np.flatnonzero(data.weights)
+    return data if data.weights.all() else some_rows(data, np.flatnonzero(data.weights))
+
+
+def some_rows(data: TrainingSet, rows: Indices) -> TrainingSet:
+    """Return the set with only these rows."""
     X = data.X[rows][:, rows] if isinstance(data.kernel, Precomputed) else data.X[rows]
     return replace(data, X=X, y=data.y[rows], weights=data.weights[rows], _rows=data._rows[rows])
 

@@ -105,11 +105,14 @@ def _zeros(numbers: Numbers, like: Expr) -> Array:
     return np.zeros(numbers.length(like)).reshape(like.shape)
 
 
-def derive(description: Description, *, one_class: bool = False) -> Derivation:
-    """Return the dual. Raise `InputError`, naming the atom, if one has no rule."""
+def derive(description: Description, *, one_class: bool = False, absorb: bool = True) -> Derivation:
+    """Return the dual. Raise `InputError`, naming the atom, if one has no rule.
+
+    With `absorb`, the multiplier of a sign such as w ≥ 0 gives way to a max(0, ·).
+    """
     lagrangian = Lagrangian(description)
     work = _Simplifier(lagrangian, one_class)
-    stationarity = {x: work.settle(x) for x in description.in_written_order}
+    stationarity = {x: work.settle(x, absorb) for x in description.in_written_order}
     # A maximum lists its linear terms first, and a minimum its norm.
     objective = work.objective * description.sign
     terms = sorted(
@@ -128,7 +131,7 @@ class _Simplifier:
         self.symbols: dict[Block, Unknown] = {}
         self.formulas: dict[Unknown, Expr] = {}
 
-    def settle(self, x: Unknown) -> Stationarity:
+    def settle(self, x: Unknown, absorb: bool) -> Stationarity:
         """Use up the equation that L's slope in x is 0."""
         slope = _without_gram(self.lagrangian.slopes[x])
         own = [m for m in self.lagrangian.multipliers if m.owner is x and self._solvable(slope, m)]
@@ -143,7 +146,7 @@ class _Simplifier:
         row = self._rename_sign(removed, x)
         self.formulas[x] = _undo(term, self._slope_of_dual(u))
         signs = (m for m in own if self._is_plain_square(removed) and self._is_only_a_sign(m))
-        absorbed = next((m for m in signs if _plain_coef(value, m.unknown)), None)
+        absorbed = next((m for m in signs if absorb and _plain_coef(value, m.unknown)), None)
         if absorbed:
             value = self._absorb(absorbed.unknown, value)
         self._substitute(u, value)

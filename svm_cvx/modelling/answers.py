@@ -105,7 +105,8 @@ def _decision(data: TrainingSet, found: Recovered, rho: float) -> _Decision:
     if found.beta is None:
         return _Decision(Unknown(), b, np.full((data.n_rows, *f_columns(data)), np.nan), math.nan)
     span = stacked(data, found.other_points)
-    scores = span.gram @ (beta := found.beta / rho)
+    beta = found.beta / rho
+    scores = span.gram @ beta if found.scores is None else found.scores / rho
     f, squared_norm = scores[: data.n_rows] + b, max(float((beta * scores).sum()), 0.0)
     beta, shift = uncentred(span, beta)
     if np.any(shift) and not np.any(b):
@@ -116,7 +117,9 @@ def _decision(data: TrainingSet, found: Recovered, rho: float) -> _Decision:
         )
     if isinstance(data.kernel, Precomputed):
         return _Decision(Columns(input_rows(data), beta, b + shift), b + shift, f, squared_norm)
-    return _Decision(Expansion(data.kernel, span.X, beta, b + shift), b + shift, f, squared_norm)
+    used = np.flatnonzero(beta.reshape(len(beta), -1).any(axis=1))
+    expansion = Expansion(data.kernel, span.X[used], beta[used], b + shift)
+    return _Decision(expansion, b + shift, f, squared_norm)
 
 
 def _tube(data: TrainingSet, f: Array, coef: Array, xi: Array | None) -> float:

@@ -18,19 +18,16 @@ def explain(
     `status_of` solves for a point that meets the named constraints, with no objective.
     """
 
-    def infeasible(names: list[str]) -> bool:
+    def clash(names: list[str]) -> bool:
         return status_of(names).startswith(cp.INFEASIBLE)
 
     rows = stated.description.constraints
     conflict = [row.name for row in rows if not getattr(row, "attribute", False)]
-    if status.startswith(cp.INFEASIBLE) and infeasible(conflict):
+    if status.startswith(cp.INFEASIBLE) and clash(conflict):
         for key in list(conflict):  # drop every constraint that the conflict survives without
             rest = [other for other in conflict if other != key]
-            conflict = rest if rest and infeasible(rest) else conflict
-        together = " together" if len(conflict) > 1 else ""
-        raise SolveError(
-            f"{name}: it is infeasible: {' and '.join(map(repr, conflict))} cannot hold{together}."
-        )
+            conflict = rest if rest and clash(rest) else conflict
+        raise infeasible(name, conflict)
     if final and status.startswith(cp.UNBOUNDED):
         raise SolveError(
             f"{name}: the solver finds it unbounded. If it is a dual, its primal is infeasible."
@@ -40,3 +37,11 @@ def explain(
             f"{name}: the solver calls it infeasible, but its constraints can be met. "
             "Scale the features."
         )
+
+
+def infeasible(name: str, conflict: list[str]) -> SolveError:
+    """Return the error that names the constraints in conflict."""
+    together = " together" if len(conflict) > 1 else ""
+    return SolveError(
+        f"{name}: it is infeasible: {' and '.join(map(repr, conflict))} cannot hold{together}."
+    )

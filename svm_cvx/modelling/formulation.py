@@ -3,25 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import cvxpy as cp
+import numpy as np
 
 from svm_cvx.certificate import DEFAULT_RTOL
-from svm_cvx.data.training import TrainingSet, with_C, without_zero_weights
+from svm_cvx.data.training import TrainingSet, some_rows, with_C, without_zero_weights
 from svm_cvx.duality import obstacles
-from svm_cvx.errors import InputError
+from svm_cvx.engine.driver import as_tol, solve_to_point
+from svm_cvx.engine.watch import Watch
+from svm_cvx.errors import InputError, NoEngineFormError
 from svm_cvx.kernels import Linear
+from svm_cvx.kernels.base import is_psd
+from svm_cvx.kernels.mercer import MAX_GRAM_ROWS, require_gram_fits
 from svm_cvx.modelling import pipeline
 from svm_cvx.modelling.answers import Context
+from svm_cvx.modelling.fitting import Fitter
 from svm_cvx.modelling.routes.derived import Derived
-from svm_cvx.modelling.routes.known import Known, KnownModel
+from svm_cvx.modelling.routes.known import Known, KnownModel, Named
 from svm_cvx.modelling.routes.unproved import Unproved
 from svm_cvx.modelling.running import solver_name
 from svm_cvx.modelling.stated import Recover, Stated, Statement
 from svm_cvx.modelling.validation import require_constraints, require_convex, require_sensible
 from svm_cvx.qp.models.base import Model
+from svm_cvx.qp.models.l1 import L1
 from svm_cvx.solution import Solution
 from svm_cvx.typesetting import Blackboard, Typeset, lecture, written_out
 
@@ -55,6 +63,7 @@ class Formulation:
     """
 
     _known: KnownModel | None = None
+    _fitted: Named | None = None  # what `fit` found for a known model
     _context: Context
 
     def __init__(
@@ -99,7 +108,29 @@ class Formulation:
 
         Raises `SolveError` rather than return an answer that fails its checks.
         """
+        if (n_points := self._gram_size()) > MAX_GRAM_ROWS:
+            require_gram_fits(n_points, self._advice_when_large())
         return judged(self, solver_name(solver), options, DEFAULT_RTOL).solution
+
+    def fit(
+        self, tol: float = 1e-9, time_limit: float | None = None, progress: bool | None = None
+    ) -> Solution:
+        """Solve with the engine of `svm_cvx.fit`, which needs no CVXPY solver and no Gram matrix.
+
+        The arguments are those of `svm_cvx.fit`. The answer is certified from this statement.
+        Raises `NoEngineFormError`, naming the term or constraint in the way, unless the losses
+        and constraints are piecewise linear and the rest of the objective is squares.
+
+        Examples
+        --------
+        >>> import svm_cvx as svm
+        >>> primal = svm.soft_margin_primal([[0, 1], [1, 0]], [0, 1], C=10)
+        >>> primal.subject_to(sign=primal.variables["w"] >= 0).fit().w.round(6)
+        array([2., 0.])
+        """
+        tol = as_tol(tol)
+        with Watch(tol, time_limit, progress) as watch:
+            return fitted(self, tol, watch)
 
     def subject_to(self, **constraints: cp.Constraint) -> Formulation:
         """Return a variant with more constraints. This formulation stays as it is.
@@ -183,7 +214,28 @@ class Formulation:
     def _stated(self) -> Stated:
         """One of ours is stated when first needed, since CVXPY copies a Gram matrix."""
         assert self._known
-        return Stated.of(self.data, self._known.state(self.data, **self._known.parameters))
+        stated = Stated.of(self.data, self._known.state(self.data, **self._known.parameters))
+        if self._fitted:
+            stated.load(self._fitted.answer_to(stated))
+        return stated
+
+    def _gram_size(self) -> int:
+        """Return the number of points in the largest Gram matrix that `solve` would form."""
+        if self._known:
+            return 0 if isinstance(self.data.kernel, Linear) else self.data.n_rows
+        description = self._stated.description
+        spaces = {e.space for e in description.blocks.values() if e.space and e.space.data}
+        return max((sum(p.shape[0] for p in description.span(s)) for s in spaces), default=0)
+
+    def _advice_when_large(self) -> str:
+        if not self._known:
+            if not is_psd(self.data.kernel):
+                return "Use fewer rows, or a kernel that needs no test, such as Gaussian."
+            try:
+                Fitter(self._context._replace(name=self.name), self._stated)
+            except NoEngineFormError as error:
+                return f"Use fewer rows: the engine cannot take it, because {error.reason}."
+        return "Use this formulation's fit(), which forms none."
 
     def _blackboard(self) -> Blackboard:
         return Blackboard(self.data, self._stated.family())
@@ -213,7 +265,7 @@ def of_known_model(
     prototype = model(with_C(given, 1.0), **parameters)
     # Without a box to hold its α at 0, a row of weight 0 must leave the statement.
     data = given if prototype.boxed and not given.hard else without_zero_weights(given)
-    if not isinstance(data.kernel, Linear):
+    if not is_psd(data.kernel) and data.n_rows <= MAX_GRAM_ROWS:
         _ = data.gram
     known = KnownModel(state, model, given, prototype.parameters)
     return _made(name, data, Context(given, known.parameters.get("epsilon")), _known=known)
@@ -231,6 +283,22 @@ def judged(
         kind = Unproved if obstacles(stated.description) else Derived
         route = kind(context._replace(name=name), stated, solver, rtol)
     return pipeline.solve(name, stated, route, solver, options)
+
+
+def fitted(formulation: Formulation, tol: float, watch: Watch) -> Solution:
+    """Solve with the engine, under the caller's `watch`."""
+    known, data = formulation._known, formulation.data
+    if not known or known.model is L1:  # which the fitter refuses by name
+        context = formulation._context._replace(name=formulation.name)
+        return Fitter(context, formulation._stated).fit(tol, watch)
+    model = known.model(known.given, **known.parameters)
+    solution, point = solve_to_point(model, tol, watch)
+    formulation._fitted = named = Named.of(model, data, point)
+    if "_stated" in vars(formulation):
+        formulation._stated.load(named.answer_to(formulation._stated))
+    # Two rows show the constraints' names, and need no large Gram matrix.
+    small = known.state(some_rows(data, np.flatnonzero(data.weights)[:2]), **known.parameters)
+    return replace(solution, _multipliers={k: named.multipliers[k] for k in small.constraints})
 
 
 def stated_of(formulation: Formulation) -> Stated:

@@ -31,6 +31,7 @@ class Recovered(NamedTuple):
     w: Array | None
     beta: Array | None  # for the training points, and then for `other_points`
     other_points: list[Any]
+    scores: Array | None  # Kβ, where the statement has a function with a kernel
     b: Any  # one number, or one for each class
     dual_coef: Array | None
     xi: Array | None
@@ -46,7 +47,7 @@ def recovered(stated: Stated, numbers: Numbers, answer: Assignment) -> Recovered
         raise FloatingPointError("the answer has non-finite values")
     if stated.primal:
         primal, derivation = stated.primal
-        numbers = Numbers(primal.description)
+        numbers = type(numbers)(primal.description)
         return recovered(primal, numbers, derivation.primal_answer(numbers, answer))
 
     given: dict[str, Any] = {}
@@ -58,11 +59,12 @@ def recovered(stated: Stated, numbers: Numbers, answer: Assignment) -> Recovered
     named = {x.name: value for x, value in answer.values.items() if not x.function} | given
     data, unknown = stated.data, weights_of(stated)
 
-    w, beta, other_points = None, None, []
+    w, beta, scores, other_points = None, None, None, []
     if "w" in given or "beta" in given:
         w, beta = given.get("w"), given.get("beta")
     elif unknown and unknown.space:
         beta = answer.values[unknown]
+        scores = numbers.times_gram(unknown.space, beta)
         other_points = [points.rows for points in stated.description.span(unknown.space)[1:]]
     elif unknown and unknown.name == "w":
         w = answer.values[unknown]
@@ -84,7 +86,7 @@ def recovered(stated: Stated, numbers: Numbers, answer: Assignment) -> Recovered
     if xi is not None and (xi_star := _per_point(named, "xi_star", data.n_rows)) is not None:
         xi = xi + xi_star
     coef = _dual_coef(stated, numbers, answer, named, unknown)
-    return Recovered(w, beta, other_points, b, coef, xi, rho, frozenset(given))
+    return Recovered(w, beta, other_points, scores, b, coef, xi, rho, frozenset(given))
 
 
 def _checked(given: Any) -> dict[str, Any]:

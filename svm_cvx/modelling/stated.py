@@ -64,12 +64,12 @@ class Stated:
             objective = type(objective)(sum(terms.values(), objective.expr))
         description = extend(self.reader, self.description, constraints, terms, objective)
         added = description.parts[len(self.description.parts) :]
-        if self._is_a_dual and any(self._meets_the_points(term) for _, term in added):
+        if self.is_a_dual and any(self._meets_the_points(term) for _, term in added):
             return replace(self, description=description, recover=None, primal=None)
         return replace(self, description=description)
 
     @property
-    def _is_a_dual(self) -> bool:
+    def is_a_dual(self) -> bool:
         return any(x.name == "alpha" for x in self.description.unknowns)
 
     def _meets_the_points(self, added: Expr) -> bool:
@@ -83,9 +83,9 @@ class Stated:
             for matrix in matrices
         )
 
-    def derivation(self) -> Derivation:
+    def derivation(self, *, absorb: bool = True) -> Derivation:
         """Derive the dual. It is not kept, since it can depend on which parameters are 0."""
-        return derive(self.description, one_class=self.data.task == "one-class")
+        return derive(self.description, one_class=self.data.task == "one-class", absorb=absorb)
 
     def dual(self) -> Stated:
         """Return the derived dual."""
@@ -103,7 +103,11 @@ class Stated:
     @cached_property
     def in_cvxpy(self) -> tuple[Any, dict[str, Any]]:
         """The objective and the constraints. With a kernel, this forms the Gram matrix."""
-        return state(self.description)
+        objective, constraints = state(self.description)
+        for row in self.description.rows:  # `fit` may have left multipliers in the caller's own
+            if row.stated is not None and row.stated.dual_value is not None:
+                constraints[row.name].dual_variables[0].save_value(row.stated.dual_value)
+        return objective, constraints
 
     def problem(self, scale: float = 1.0) -> cp.Problem:
         """Return the problem, with its objective multiplied by `scale`."""
@@ -148,7 +152,7 @@ class Stated:
             parts = np.split(value, ends) if unknown.space else [value]
             for variable, part in zip(variables, parts, strict=True):
                 variable.value = variable.project(part)
-        constraints = self.in_cvxpy[1]
+        constraints = self._constraints_in_use()
         for row in self.description.constraints:
             found = answer.multipliers.get(row.name)
             if row.name in self.description.unbounded_rows and isinstance(row, Row):
@@ -161,7 +165,9 @@ class Stated:
     def loaded(self, answer: Assignment) -> Iterator[None]:
         """Hold an answer in the CVXPY objects for a while, and then put back what they held."""
         leaves = [v for x in self.description.unknowns for v in self.variables_of(x).values()]
-        leaves += [leaf for c in self.in_cvxpy[1].values() for leaf in c.dual_variables]
+        leaves += [leaf for c in self._constraints_in_use().values() for leaf in c.dual_variables]
+        own = (row.stated for row in self.description.rows if row.stated is not None)
+        leaves += [leaf for c in own for leaf in c.dual_variables]
         before = [leaf.value for leaf in leaves]
         self.load(answer)
         try:
@@ -169,3 +175,8 @@ class Stated:
         finally:
             for leaf, value in zip(leaves, before, strict=True):
                 leaf.save_value(value)
+
+    def _constraints_in_use(self) -> dict[str, Any]:
+        """Return the constraints of `in_cvxpy`, unless nobody has asked for those or needs them."""
+        is_derived = self.description.stated is None
+        return self.in_cvxpy[1] if is_derived or "in_cvxpy" in vars(self) else {}

@@ -179,7 +179,7 @@ class KernelSpace:
 
     def evaluate(self, w: Array) -> Values:
         ready = [scores for known, scores in self._ahead if np.array_equal(known, w)]
-        scores, noise = ready[0].copy() if ready else self.scores(w), self._noise(w)
+        scores, noise = ready[0].copy() if ready else self.scores(w), self.noise(w)
         return Values(scores, noise, max(float(w @ scores), 0.0), float(np.abs(w) @ noise))
 
     def measure(self, coef: Array, w: Array, values: Values) -> tuple[float, float, float]:
@@ -191,11 +191,11 @@ class KernelSpace:
             moved = np.flatnonzero(extra)
             distance2 = max(float(extra[moved] @ self.scores(extra, moved)), 0.0)
         norm2 = values.norm2 + 2 * float(extra @ values.scores) + distance2
-        return norm2, values.norm2_noise + float(np.abs(extra) @ self._noise(extra)), distance2
+        return norm2, values.norm2_noise + float(np.abs(extra) @ self.noise(extra)), distance2
 
     def cancels(self, coef: Array) -> bool:
         used = np.flatnonzero(coef)
-        noise = CANCELLED * float(np.abs(coef) @ self._noise(coef)) / ROUNDING / len(coef) ** 0.5
+        noise = CANCELLED * float(np.abs(coef) @ self.noise(coef)) / ROUNDING / len(coef) ** 0.5
         if self._universal:  # distinct points never cancel exactly; too little to compute will do
             noise = CANCELLED * float(np.abs(coef) @ self._sizes) ** 2
         return not used.size or float(coef[used] @ self.scores(coef, used)) <= noise
@@ -209,7 +209,8 @@ class KernelSpace:
             return Columns(self._input_rows[used], w[used], offset)
         return Expansion(self.kernel, self.X[used], w[used], offset)
 
-    def _noise(self, w: Array) -> Array:
+    def noise(self, w: Array) -> Array:
+        """Return the rounding error of each score."""
         # The entries of K are rounded independently, so their errors add in quadrature.
         return np.asarray(ROUNDING * self._sizes * np.linalg.norm(self._sizes * w))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Protocol
 
 import numpy as np
 from scipy import sparse
@@ -24,8 +25,25 @@ _EXP = 100  # what NumPy's passes over an entry cost, in BLAS products
 _BLOCK_ROWS, _BLOCK_COLUMNS = 256, 512
 
 
+class Source(Protocol):
+    """The inner products between some vectors. `cost` is a guess at the nanoseconds per entry."""
+
+    cost: float
+
+    def add(
+        self,
+        rows: Indices,
+        coef: Array,
+        columns: Indices,
+        scores: Array,
+        slots: Indices,
+        store: Array,
+    ) -> None:
+        """Add coef @ K[rows, columns] to `scores`, and keep each row whose slot is not −1."""
+
+
 class CompiledSource:
-    """Gaussian rows. `cost` is a guess at the nanoseconds per entry."""
+    """Gaussian rows."""
 
     def __init__(self, data: Packed) -> None:
         self.data = data
@@ -40,7 +58,6 @@ class CompiledSource:
         slots: Indices,
         store: Array,
     ) -> None:
-        """Add coef @ K[rows, columns] to `scores`, and keep each row whose slot is not −1."""
         n, per_column = len(columns), self.cost * len(rows)
         step = LANES * (1 + int(_PIECE / (per_column * LANES)))
 
@@ -52,7 +69,7 @@ class CompiledSource:
 
 
 class BlockSource:
-    """Rows of any kernel, with the interface of `CompiledSource`."""
+    """Rows of any kernel."""
 
     cost = 10.0
 
@@ -112,9 +129,6 @@ class WideSource(BlockSource):
             return np.exp(K, out=K)
 
         return block
-
-
-Source = CompiledSource | BlockSource
 
 
 def source_of(space: KernelSpace) -> Source:

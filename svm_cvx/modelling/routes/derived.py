@@ -81,17 +81,16 @@ class Derived:
             stated, found, float(numbers.value(stated.description.objective, answer.values))
         )
         result = self.pair.refined(answer, self.lifted.sizes(self.units, answer), self.rtol)
-        certificate = self._checked(result)
+        certificate = checked(stated, numbers, result, result.answer)
         accepted = certificate.ok
         if not accepted and self.is_retry and self._is_zero(result.certificate):
             kept = tuple(c for c in conditions_of(certificate) if c.statement != "λ·g = 0")
             certificate = replace(certificate, _conditions=kept, notes=(_ZERO_NOTE,))
             accepted = not certificate.broken
         refined = recovered(stated, numbers, result.answer)
-        upper = self._upper_bounds(refined, result.answer)
+        upper = upper_bounds(self.pair, refined, result.answer)
         solution = solution_of(self.context, stated, refined, result.value, certificate, upper)
-        rows = (row.name for row in stated.description.rows if not row.attribute)
-        multipliers = {name: result.answer.multipliers[name] for name in rows}
+        multipliers = named_multipliers(stated, result.answer)
         rough = not abs(certificate.gap) <= _FINE
         return Judged(
             solution, raw, accepted, result.answer, multipliers, refined.by_callback, rough
@@ -101,38 +100,8 @@ class Derived:
         self.found = read()
         return self.lifted.answer(self.found)
 
-    def _checked(self, result: Bounded) -> Certificate:
-        """Add our checks of ourselves, and put the bounds in the SVM's terms."""
-        stated, certificate = self.stated, result.certificate
-        checks = []
-        if stated.description.stated is not None and math.isfinite(result.value):
-            checks.append(read_faithfully(stated, self.numbers, result.answer))
-        if stated.primal and stated.primal[1].dual is stated.description:
-            checks.append(leads_back(stated.primal[1], result.answer, result.value))
-        lower, upper = certificate.dual, certificate.primal
-        if 0 <= certificate.gap < math.inf:
-            lower, upper = sorted(map(stated.reported, (lower, upper)))
-        return Certificate(upper, lower, self.rtol, (*checks, *conditions_of(certificate)))
-
     def _is_zero(self, certificate: Certificate) -> bool:
         return max(abs(certificate.primal), abs(certificate.dual)) < negligible(self.stated.data)
-
-    def _upper_bounds(self, found: Recovered, answer: Assignment) -> Array | None:
-        """Return the box on α, from the first variable of either side that is a multiple of α."""
-        if found.dual_coef is None or found.dual_coef.ndim > 1 or not found.dual_coef.any():
-            return None
-        alpha = np.abs(found.dual_coef)
-        dual_values = self.pair.derivation.dual_values(answer.multipliers)
-        for side, values in (self.pair.own, answer.values), (self.pair.dual, dual_values):
-            for x, upper in side.upper_bounds().items():
-                if upper.shape != alpha.shape or not np.isfinite(upper).all():
-                    continue
-                value = np.abs(values[x])
-                factors = alpha[value > 0] / value[value > 0]
-                if factors.size and np.allclose(factors, factors[0]):
-                    factor = 1.0 if math.isclose(factors[0], 1) else factors[0]
-                    return np.where((value == upper) & (upper > 0), alpha, upper * factor)
-        return None
 
     def _lifted(self, numbers: Numbers) -> Lifted:
         return Lifted(numbers, math.prod(f_columns(self.stated.data)))
@@ -142,3 +111,44 @@ class Derived:
         rows = tuple(r for r in self.stated.description.rows if r.name in names or r.attribute)
         lifted = self._lifted(Numbers(Description(1, (), rows)))
         return run(lifted.problem(first_units(lifted))[0], self.solver, {})
+
+
+def checked(stated: Stated, numbers: Numbers, result: Bounded, sample: Assignment) -> Certificate:
+    """Add our checks of ourselves, and put the bounds in the SVM's terms.
+
+    Our reading of the statement is compared with CVXPY's at the point `sample`.
+    """
+    certificate = result.certificate
+    checks = []
+    if stated.description.stated is not None and math.isfinite(result.value):
+        checks.append(read_faithfully(stated, numbers, sample))
+    if stated.primal and stated.primal[1].dual is stated.description:
+        checks.append(leads_back(stated.primal[1], type(numbers), result.answer, result.value))
+    lower, upper = certificate.dual, certificate.primal
+    if 0 <= certificate.gap < math.inf:
+        lower, upper = sorted(map(stated.reported, (lower, upper)))
+    return Certificate(upper, lower, certificate.rtol, (*checks, *conditions_of(certificate)))
+
+
+def upper_bounds(pair: Pair, found: Recovered, answer: Assignment) -> Array | None:
+    """Return the box on α, from the first variable of either side that is a multiple of α."""
+    if found.dual_coef is None or found.dual_coef.ndim > 1 or not found.dual_coef.any():
+        return None
+    alpha = np.abs(found.dual_coef)
+    dual_values = pair.derivation.dual_values(answer.multipliers)
+    for side, values in (pair.own, answer.values), (pair.dual, dual_values):
+        for x, upper in side.upper_bounds().items():
+            if upper.shape != alpha.shape or not np.isfinite(upper).all():
+                continue
+            value = np.abs(values[x])
+            factors = alpha[value > 0] / value[value > 0]
+            if factors.size and np.allclose(factors, factors[0]):
+                factor = 1.0 if math.isclose(factors[0], 1) else factors[0]
+                return np.where((value == upper) & (upper > 0), alpha, upper * factor)
+    return None
+
+
+def named_multipliers(stated: Stated, answer: Assignment) -> dict[str, Array]:
+    """Return the multipliers of the constraints that the caller named."""
+    rows = (row.name for row in stated.description.rows if not row.attribute)
+    return {name: answer.multipliers[name] for name in rows}

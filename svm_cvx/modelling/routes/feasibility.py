@@ -8,6 +8,7 @@ shortest steps that solve their linearisations.
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -51,19 +52,24 @@ class Side:
         self.unknowns = description.unknowns
         lengths = [numbers.length(Expr.of(x)) for x in self.unknowns]
         self.ends = np.cumsum([0, *lengths])
-        self.low, self.high = np.full(self.ends[-1], -np.inf), np.full(self.ends[-1], np.inf)
         self.rows = list(description.rows)
         self.where_zero: dict[str, Expr] = {}  # rows that apply only where this is 0
         for call in description.calls:
             if call.name.endswith("_over") or call.name == "rel_entr":
                 self._add_domain(call)
+
+    @cached_property
+    def bounds(self) -> tuple[Array, Array]:
+        """The tightest bounds that a constraint puts on each variable alone."""
+        low, high = np.full(self.ends[-1], -np.inf), np.full(self.ends[-1], np.inf)
         for row in self.rows:
             if row.name not in self.where_zero:
-                self._note_bounds(row)
+                self._note_bounds(row, low, high)
+        return low, high
 
     def upper_bounds(self) -> dict[Unknown, Array]:
-        """Return the least upper bound that a constraint puts on each variable alone."""
-        return self._split(self.high)
+        """Return the upper bounds of each variable."""
+        return self._split(self.bounds[1])
 
     def violations(self, values: Values) -> dict[str, Violation]:
         """Return each constraint's violation."""
@@ -86,12 +92,12 @@ class Side:
 
         A variable within `near` units of a bound is put on it, and kept there.
         """
-        x, unit = self._joined(values), self._joined(units)
-        x = np.clip(x, self.low, self.high)
-        reach = near * np.minimum(unit, self.high - self.low)
-        x = np.where(x - self.low < reach, self.low, np.where(self.high - x < reach, self.high, x))
-        held = (x == self.low) | (x == self.high) if near else self.low == self.high
-        x[(np.abs(x) < near**2 * unit) & (self.low < 0) & (self.high > 0)] = 0
+        x, unit, (low, high) = self._joined(values), self._joined(units), self.bounds
+        x = np.clip(x, low, high)
+        reach = near * np.minimum(unit, high - low)
+        x = np.where(x - low < reach, low, np.where(high - x < reach, high, x))
+        held = (x == low) | (x == high) if near else low == high
+        x[(np.abs(x) < near**2 * unit) & (low < 0) & (high > 0)] = 0
 
         working = {row.name: np.array(row.relation == "==") for row in self.rows}
         for _ in range(_MOST_STEPS):
@@ -107,15 +113,15 @@ class Side:
                 break
             amounts = np.concatenate([found[row.name].amount[working[row.name]] for row in used])
             J = sparse.vstack([self._jacobian(row, point, working[row.name]) for row in used])
-            step = _shortest(J @ sparse.diags_array(unit * ~held), -amounts) * unit * ~held
+            step = shortest(J @ sparse.diags_array(unit * ~held), -amounts) * unit * ~held
             if not step.any():
                 break
-            held |= (x + step < self.low) | (x + step > self.high)
+            held |= (x + step < low) | (x + step > high)
             dust = _CANCELLED * np.maximum(
                 np.abs(x), _CANCELLED * ratio(np.abs(step), unit).max() * unit
             )
             x = np.where(np.abs(x + step) < dust, 0, x + step)
-            x = np.clip(x, self.low, self.high)
+            x = np.clip(x, low, high)
         return self._split(x)
 
     def _add_domain(self, call: Call) -> None:
@@ -133,12 +139,12 @@ class Side:
         is_zero = self.numbers.value(self.where_zero[row.name], values).ravel() <= 0
         return np.broadcast_to(is_zero, self.numbers.length(row.expr))
 
-    def _note_bounds(self, row: Row) -> None:
+    def _note_bounds(self, row: Row, low: Array, high: Array) -> None:
         """Record each entry of an affine constraint that has one variable in it."""
         leaves = {term.leaf for term in row.expr.terms if term.leaf}
-        if len(leaves) != 1 or not row.expr.is_affine:
+        if len(leaves) != 1 or not row.expr.is_affine or leaves.pop().space:  # type: ignore[union-attr]
             return
-        zero = self._split(np.zeros(len(self.low)))
+        zero = self._split(np.zeros(len(low)))
         constant = self.numbers.value(row.expr, zero).ravel()
         J = self._jacobian(row, zero, np.ones(len(constant), bool))
         J.eliminate_zeros()
@@ -146,8 +152,8 @@ class Side:
         column, slope = J.indices[J.indptr[single]], J.data[J.indptr[single]]
         bound = -constant[single] / slope + 0.0
         above, below = (slope > 0) | (row.relation == "=="), (slope < 0) | (row.relation == "==")
-        np.minimum.at(self.high, column[above], bound[above])
-        np.maximum.at(self.low, column[below], bound[below])
+        np.minimum.at(high, column[above], bound[above])
+        np.maximum.at(low, column[below], bound[below])
 
     def _jacobian(self, row: Row, point: Values, entries: Mask) -> Matrix:
         parts = self.numbers.jacobian(row.expr, point)
@@ -165,7 +171,7 @@ class Side:
         return {x: flat[start:end].reshape(x.shape) for x, start, end in parts}
 
 
-def _shortest(J: Matrix, target: Array) -> Array:
+def shortest(J: Matrix, target: Array) -> Array:
     """Return the least-norm solution of J·step = target, in the least-squares sense."""
     norms = np.sqrt(J.power(2).sum(axis=1))
     if not np.isfinite(norms).all():

@@ -10,10 +10,12 @@ from typing import Any, NamedTuple
 import cvxpy as cp
 import numpy as np
 
+from svm_cvx._util.arrays import Array
 from svm_cvx.algebra.description import Assignment
 from svm_cvx.algebra.numbers import Numbers
 from svm_cvx.certificate import DEFAULT_RTOL, conditions_of, worst_error
 from svm_cvx.data.training import TrainingSet, input_rows, uncentred
+from svm_cvx.kernels.mercer import MAX_GRAM_ROWS
 from svm_cvx.modelling.pipeline import Attempt, Copy, Judged
 from svm_cvx.modelling.recovery import Recovered
 from svm_cvx.modelling.routes.faithfulness import as_the_caller_stated, before_refinement
@@ -82,7 +84,11 @@ class Known:
         if not refined.solution.certificate.ok:
             return Judged(refined.solution, raw, accepted=False)
 
-        published, multipliers = self._published(refined.point)
+        named = Named.of(model, self.stated.data, refined.point)
+        published = named.answer_to(self.stated)
+        multipliers = {
+            row.name: named.multipliers[row.name] for row in self.stated.description.rows
+        }
         checks = before_refinement(
             self.conditioner, point, value, *refined, self.dual_side, tolerance
         )
@@ -121,27 +127,41 @@ class Known:
             answers.append(_Refined(point, model.solution(point, rtol, dual_side=self.dual_side)))
         return min(answers, key=lambda answer: worst_error(answer.solution.certificate))
 
-    def _published(self, point: Point) -> tuple[Assignment, dict[str, Any]]:
-        """Return the answer for the caller's statement, and the multipliers of every input row."""
-        data, description = self.stated.data, self.stated.description
-        rows = input_rows(data)
-        shift = uncentred(
-            data, self.model.per_input_row(self.model.program.sign * point.alpha)[rows]
-        )[1]
-        variables, multipliers = self.model.named(point, -shift)
+    def _is_settled(self, attempts: list[Attempt]) -> bool:
+        values = [a.judged.raw.objective for a in attempts if a.judged and a.status == cp.OPTIMAL]
+        same = [v for v in values if math.isclose(v, values[-1], rel_tol=self.rtol / 100)]
+        return len(same) >= _SETTLED
+
+
+class Named(NamedTuple):
+    """A known model's answer by the usual names, with an entry for every input row."""
+
+    variables: dict[str, Array]
+    multipliers: dict[str, Array]
+
+    @classmethod
+    def of(cls, model: Model, data: TrainingSet, point: Point) -> Named:
+        """Name the answer `point` for a statement on `data`."""
+        beta = model.per_input_row(model.program.sign * point.alpha)[input_rows(data)]
+        # Only a kernel that was tested on its whole Gram matrix can have been centred for it.
+        shift = uncentred(data, beta)[1] if data.n_rows <= MAX_GRAM_ROWS else 0.0
+        return cls(*model.named(point, -shift))
+
+    def answer_to(self, stated: Stated) -> Assignment:
+        """Return the values and multipliers that a statement has."""
+        rows, description = input_rows(stated.data), stated.description
 
         def fitted(value: Any, per_feature: bool) -> Any:
             return value[rows] if value.ndim and not per_feature else value
 
         values = {
-            x: fitted(variables["beta" if x.space else x.name], x.name == "w" and not x.space)
+            x: fitted(self.variables["beta" if x.space else x.name], x.name == "w" and not x.space)
             for x in description.unknowns
         }
-        own = {row.name: multipliers[row.name] for row in description.rows}
-        found = {row.name: fitted(own[row.name], row.expr.per_feature) for row in description.rows}
-        return Assignment(values, dict(found)), own  # type: ignore[arg-type]
-
-    def _is_settled(self, attempts: list[Attempt]) -> bool:
-        values = [a.judged.raw.objective for a in attempts if a.judged and a.status == cp.OPTIMAL]
-        same = [v for v in values if math.isclose(v, values[-1], rel_tol=self.rtol / 100)]
-        return len(same) >= _SETTLED
+        return Assignment(
+            values,
+            {
+                r.name: fitted(self.multipliers[r.name], r.expr.per_feature)
+                for r in description.rows
+            },
+        )

@@ -34,10 +34,12 @@ def read_faithfully(stated: Stated, numbers: Numbers, answer: Assignment) -> Con
     return Condition("statement", "CVXPY evaluates it as we do", max(errors))
 
 
-def leads_back(derivation: Derivation, answer: Assignment, value: float) -> Condition:
+def leads_back(
+    derivation: Derivation, kind: type[Numbers], answer: Assignment, value: float
+) -> Condition:
     """From a derived dual's answer, the formulas must give a primal point of the same `value`."""
     primal = derivation.lagrangian.description
-    numbers = Numbers(primal)
+    numbers = kind(primal)
     x = derivation.primal_answer(numbers, answer).values
     least = _LEAST_SHARE * max((float(np.abs(v).max()) for v in x.values()), default=0.0)
     padded = {unknown: np.abs(v) + least for unknown, v in x.items()}

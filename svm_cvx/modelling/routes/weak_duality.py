@@ -103,5 +103,6 @@ class Pair:
     def _weighted_size(self, block: Block, multiplier: Array, x: Values) -> float:
         expr = self.own.description.blocks[block]
         size = self.numbers.size(expr, x)
-        size = np.abs(self.numbers.gram(expr.space)) @ size if expr.space else size
+        if expr.space:
+            size = self.numbers.size_times_gram(expr.space, size, self.numbers.value(expr, x))
         return float((np.abs(multiplier) * size).sum())

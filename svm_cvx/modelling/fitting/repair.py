@@ -1,0 +1,96 @@
+"""Make the engine's answer feasible to rounding, on both sides. Only then does it give bounds."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import sparse
+
+from svm_cvx._util.arrays import EPS, Array, Indices, Mask, dense
+from svm_cvx.engine.linear.hessian import solve_definite
+from svm_cvx.kernels.mercer import MAX_GRAM_ROWS
+from svm_cvx.modelling.fitting.boxed import Boxed
+from svm_cvx.modelling.fitting.vectors import Vectors
+from svm_cvx.modelling.routes.feasibility import shortest
+
+# Each variable that moves costs a kernel row, so only this many do: those with the most room.
+_MOST_MOVED = 256
+
+_MOST_ROUNDS = 6
+
+
+def balanced(boxed: Boxed, z: Array) -> Array:
+    """Return a point near z that is in the box and meets the equalities."""
+    z, E = boxed.within_caps(z), boxed.E
+    low, high = boxed.low, boxed.high.copy()
+    cells = boxed.cells  # both variables of a cell can rise by half of what its cap leaves
+    left = np.maximum(cells.room - (cells.cap * z[cells.variables]).sum(axis=1), 0)
+    left = np.where(np.count_nonzero(z[cells.variables], axis=1) == 2, left / 2, left)
+    high[cells.variables] = z[cells.variables] + cells._replace(room=left).high
+    for attempt in range(_MOST_ROUNDS):
+        excess = (E * z).sum(axis=1)
+        if (np.abs(excess) <= EPS * (np.abs(E) @ np.abs(z))).all():
+            break
+        # First only free variables move. If they cannot do it, those on a bound move inwards.
+        room = np.minimum(z - low, high - z)
+        if attempt >= _MOST_ROUNDS // 3:
+            room = np.where(excess @ E > 0, z - low, high - z)
+        room = np.minimum(room, np.abs(z).max())
+        j = np.unique(np.concatenate([_largest(room * (row != 0)) for row in E]))
+        z = z.copy()
+        z[j] += room[j] * shortest(sparse.csr_array(E[:, j] * room[j]), -excess)
+        z = z.clip(low, high)
+    return z
+
+
+def admissible(boxed: Boxed, z: Array, x: Array) -> Array:
+    """Return a point near x = (w, offsets) that meets the primal's hard constraints.
+
+    A coordinate that one constraint or corner fixes, as w ≥ 0 and ‖w‖₁ do, gets its exact value.
+    """
+    normals, (rises, falls) = boxed.normals, boxed.endless()
+    alone, coordinate, coefficient = _on_one_axis(normals)
+    active = (z > boxed.low) & (z < boxed.high) & (boxed.ridge == 0) & (rises | falls | alone)
+    if not (active | rises | falls).any():
+        return x
+    for attempt in range(_MOST_ROUNDS):
+        x, pinned = x.copy(), np.flatnonzero(active & alone)
+        x[coordinate[pinned]] = boxed.level[pinned] / coefficient[pinned] + 0.0
+        pull = boxed.level - normals.inner(x)
+        new = ~active & ((rises & (pull > 0)) | (falls & (pull < 0)))
+        active |= new
+        j = np.flatnonzero(active & ~alone)
+        if not new.any() and (attempt > 1 or not j.size):
+            break
+        if j.size and not (new & alone).any():
+            x = _projected(normals.take(j), x, pull[j], coordinate[pinned])
+    return x
+
+
+def _projected(normals: Vectors, x: Array, pull: Array, fixed: Indices) -> Array:
+    """Return the nearest point at which these pulls vanish, with some coordinates `fixed`."""
+    movable = np.ones(len(x))
+    movable[fixed] = 0
+    A = sparse.csr_array(normals.explicit()) @ sparse.diags_array(movable[normals.explicit_place])
+    if not normals.in_kernels:
+        return x + shortest(A, pull)
+    if len(pull) > MAX_GRAM_ROWS:
+        return x
+    t = solve_definite(normals.kernel_gram() + dense(A @ A.T), np.zeros(len(pull)), pull)
+    return normals.moved(x, t, t @ A)
+
+
+def _on_one_axis(normals: Vectors) -> tuple[Mask, Indices, Array]:
+    """Return which normals are a multiple of one axis, with that axis and that multiple."""
+    alone = sum(p.counts * (1 if p.basis is None else 2) for p in normals.parts) == 1
+    coordinate, coefficient = np.zeros(len(normals), dtype=np.intp), np.ones(len(normals))
+    for part in normals.parts:
+        j = np.flatnonzero(alone & (part.counts == 1))
+        entries = part.weights.indptr[j]
+        coordinate[j] = part.place.start + part.weights.indices[entries]
+        coefficient[j] = part.weights.data[entries]
+    return np.asarray(alone), coordinate, coefficient
+
+
+def _largest(room: Array) -> Indices:
+    j = np.flatnonzero(room > 0)
+    return j if len(j) <= _MOST_MOVED else j[np.argpartition(-room[j], _MOST_MOVED)[:_MOST_MOVED]]
