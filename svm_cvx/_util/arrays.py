@@ -149,3 +149,10 @@ def _as_floats(values: ArrayLike, name: str, copy: bool) -> Array:
 def _refuse_complex(values: Matrix, name: str) -> None:
     if values.dtype.kind in "cmM":
         raise InputError(f"{name} has type {values.dtype}; convert it to real numbers.")
+
+
+def diagonal(entries: Array) -> Matrix:
+    """Return the diagonal matrix in CSR form, without its zeros."""
+    used = np.flatnonzero(entries)
+    ends = np.append(0, np.cumsum(entries != 0))
+    return sparse.csr_array((entries[used], used, ends), shape=(len(entries),) * 2)

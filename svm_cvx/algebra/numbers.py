@@ -7,13 +7,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from functools import reduce
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 from scipy import linalg, sparse
 
-from svm_cvx._util.arrays import EPS, Array, Matrix, dense
+from svm_cvx._util.arrays import EPS, Array, Matrix, dense, diagonal
 from svm_cvx.algebra.atoms import SQUARES
 from svm_cvx.algebra.description import Description
 from svm_cvx.algebra.expressions import Call, Expr, Leaf, Term, Unknown
@@ -39,7 +40,7 @@ class Numbers:
         """Return the expression's value."""
         total = np.zeros(self.length(expr))
         for term in expr.terms:
-            total += self._apply(term, self._leaf(term.leaf, values).ravel())
+            total += self.applied(term, self._leaf(term.leaf, values).ravel())
         return total.reshape(expr.shape)
 
     def size(self, expr: Expr, values: Values, *, nested: bool = False) -> Array:
@@ -60,16 +61,13 @@ class Numbers:
 
     def coefficients(self, term: Term) -> Matrix:
         """Return the sparse matrix that takes the term's leaf to the term."""
-        leaf = term.leaf
-        matrix = term.coef * sparse.eye_array(
-            self.length(Expr.of(leaf)) if leaf else 1, format="csr"
-        )
-        for step in reversed(term.maps):
-            factor = self._matrix(step)
-            matrix = (
-                sparse.csr_array(factor) @ matrix if np.ndim(factor) else float(factor) * matrix
-            )
-        return matrix
+        factors = [self._matrix(step) for step in reversed(term.maps)]
+        coef = term.coef * math.prod(float(factor) for factor in factors if not np.ndim(factor))
+        matrices = [sparse.csr_array(factor) for factor in factors if np.ndim(factor)]
+        if not matrices:
+            length = self.length(Expr.of(term.leaf)) if term.leaf else 1
+            return coef * sparse.eye_array(length, format="csr")
+        return coef * reduce(lambda inner, outer: outer @ inner, matrices)
 
     def jacobian(self, expr: Expr, values: Values) -> dict[Unknown, Matrix]:
         """Return the derivative in each unknown. At a kink it is one of the subgradients."""
@@ -108,6 +106,12 @@ class Numbers:
         """Return the size of the terms in Kβ, given the `size` of those in β."""
         return np.asarray(np.abs(self.gram(space)) @ size)
 
+    def applied(self, term: Term, flat: Array) -> Array:
+        """Return the term's entries, given those of its leaf."""
+        for step in reversed(term.maps):
+            flat = self.mapped(step, flat)
+        return flat * term.coef
+
     def mapped(self, step: Map, flat: Array) -> Array:
         """Apply one linear map."""
         factor = self._matrix(step)
@@ -126,8 +130,10 @@ class Numbers:
 
     def feature_matrix(self, points: Points, transposed: bool) -> Matrix:
         """Return Φ, which takes a vector's β to its scores, or Φᵀ, which takes c to Σcᵢφ(xᵢ)."""
-        K, place = self.gram(points.space), self.place(points)
-        return sparse.eye_array(len(K), format="csc")[:, place] if transposed else K[place]
+        if not transposed:
+            return self.gram(points.space)[self.place(points)]
+        n = sum(each.shape[0] for each in self.description.span(points.space))
+        return sparse.eye_array(n, points.shape[0], k=-self.place(points).start, format="csr")
 
     def datum(self, datum: Datum) -> Matrix:
         """Return a constant's present value."""
@@ -194,11 +200,6 @@ class Numbers:
             return self.atom_value(leaf, [self.value(arg, values) for arg in leaf.args])
         return np.ones(1) if leaf is None else np.asarray(values[leaf])
 
-    def _apply(self, term: Term, flat: Array) -> Array:
-        for step in reversed(term.maps):
-            flat = self.mapped(step, flat)
-        return flat * term.coef
-
     def _apply_to_size(self, term: Term, size: Array, flat: Array) -> Array:
         steps = list(reversed(term.maps))
         for k, step in enumerate(steps, start=1):
@@ -224,7 +225,7 @@ class Numbers:
                 factor = dense(self.datum(datum)).astype(float)
                 if divide:  # a rule that divides by 0 also holds the numerator at 0
                     factor = np.divide(1, factor, out=np.zeros_like(factor), where=factor != 0)
-                return sparse.diags_array(factor.ravel()[at.index.ravel()]) if at else factor.item()
+                return diagonal(factor.ravel()[at.index.ravel()]) if at else factor.item()
             case Product(Points() as points, transposed, _):
                 matrix = self.feature_matrix(points, transposed)
             case Product(Datum() as datum, transposed, _):

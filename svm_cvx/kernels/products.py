@@ -21,6 +21,8 @@ _MOST_STACKED = 4  # a narrow tile is taller, by up to this factor
 
 _NANOSECONDS_PER_ENTRY = 4
 
+_FEWEST_TO_MIRROR, _BANDS_AT_ONCE = 1500, 32
+
 
 def kernel_product(kernel: Kernel, X: Matrix, Z: Matrix, coef: Array) -> Array:
     """Return Σⱼ coefⱼ·K(x, zⱼ) for each row x of `X`. `coef` may have several columns."""
@@ -32,7 +34,7 @@ def kernel_product(kernel: Kernel, X: Matrix, Z: Matrix, coef: Array) -> Array:
     step = _TILE_ROWS * min(_TILE_COLUMNS // min(Z.shape[0], _TILE_COLUMNS), _MOST_STACKED)
 
     def add_rows(i: int) -> None:
-        for span, tile in zip(spans, tiles(X[i : i + step]), strict=True):
+        for span, tile in zip(spans, tiles(X[i : i + step], 0), strict=True):
             out[i : i + step] += tile @ coef[span]
 
     # Only a kernel known to be valid is sure to hold no callable, which might not be thread-safe.
@@ -43,17 +45,42 @@ def kernel_product(kernel: Kernel, X: Matrix, Z: Matrix, coef: Array) -> Array:
     return finite(out, kernel)
 
 
-def _tiles(kernel: Kernel, Z: Matrix, spans: list[slice]) -> Callable[[Matrix], Iterator[Array]]:
-    """Return the function from some rows to their kernel values against each span of `Z`."""
+def gram_product(kernel: Kernel, X: Matrix, coef: Array) -> Array:
+    """Return K(X, X) @ coef. Each tile above the diagonal serves as its mirror image too."""
+    n, out = X.shape[0], np.zeros(coef.shape)
+    if n < _FEWEST_TO_MIRROR or coef.ndim > 1 or not is_psd(kernel):
+        return kernel_product(kernel, X, X, coef)
+    spans = [slice(j, j + _TILE_COLUMNS) for j in range(0, n, _TILE_COLUMNS)]
+
+    def add_rows(i: int) -> None:
+        rows, first = slice(i, i + _TILE_ROWS), i // _TILE_COLUMNS
+        for span, tile in zip(spans[first:], tiles(X[rows], first), strict=True):
+            out[rows] += tile @ coef[span]
+            if span.start >= rows.stop:
+                mirrored[i // _TILE_ROWS % _BANDS_AT_ONCE, span] = coef[rows] @ tile
+
+    with np.errstate(over="ignore", invalid="ignore"):
+        tiles, height = _tiles(kernel, X, spans), _BANDS_AT_ONCE * _TILE_ROWS
+        for top in range(0, n, height):
+            mirrored, bands = np.zeros((_BANDS_AT_ONCE, n)), range(top, n, _TILE_ROWS)
+            for_each(add_rows, bands[:_BANDS_AT_ONCE], _NANOSECONDS_PER_ENTRY * height * (n - top))
+            out += mirrored.sum(axis=0)
+    return finite(out, kernel)
+
+
+def _tiles(
+    kernel: Kernel, Z: Matrix, spans: list[slice]
+) -> Callable[[Matrix, int], Iterator[Array]]:
+    """Return the function from some rows to their values against the spans from `first` on."""
     if not isinstance(kernel, Gaussian):
         blocks = [kernel_against(kernel, Z[span]) for span in spans]
-        return lambda X: (block(X) for block in blocks)
+        return lambda X, first: (block(X) for block in blocks[first:])
     exponents = GaussianExponents(Z, kernel.gamma)
     rights = [exponents.right(span) for span in spans]
 
-    def gaussian_tiles(X: Matrix) -> Iterator[Array]:
+    def gaussian_tiles(X: Matrix, first: int) -> Iterator[Array]:
         left = exponents.left(X)
-        for right in rights:
+        for right in rights[first:]:
             tile = exponents.between(left, right)
             yield np.exp(tile, out=tile)
 

@@ -38,7 +38,8 @@ class Cells(NamedTuple):
     def high(self) -> Array:
         """The bounds that stand for the cap."""
         bounds = np.full(self.cap.shape, np.inf)
-        return np.divide(self.room[:, None], self.cap, out=bounds, where=self.cap > 0)
+        np.divide(self.room[:, None], self.cap, out=bounds, where=self.cap > 0)
+        return bounds
 
     def multipliers(self, slope: Array) -> Array:
         """Return the least multipliers of `sides` that balance the objective's `slope` in u."""
@@ -69,8 +70,8 @@ def find_cells(quadratic: Quadratic, G: Matrix, h: Array, local: Mask) -> tuple[
     normals[(*at, (entries.col == variables[at[0], 1]).astype(np.intp))] = entries.data
     limits[cell[fits], slot[fits]], names[cell[fits], slot[fits]] = h[rows[fits]], rows[fits]
 
-    empty = (np.zeros((n, *shape)) for shape in [(2,), (2, 2), (2,), (), (2,)])
-    cells = Cells(variables, *empty, np.zeros((n, 3), dtype=np.intp))  # type: ignore[call-arg]
+    corner, rays, cap, room, cancel = (np.zeros((n, *s)) for s in [(2,), (2, 2), (2,), (), (2,)])
+    cells = Cells(variables, corner, rays, cap, room, cancel, np.zeros((n, 3), dtype=np.intp))
     found = np.zeros(n, dtype=bool)
     signature = _signatures(quadratic) if n else np.zeros((0, 0))
     for sides in map(list, combinations(range(width), 2)):
@@ -104,7 +105,7 @@ def _from_corner(
     variables: Indices, normals: Array, limits: Array, names: Indices, sides: list[int]
 ) -> tuple[Cells, Mask]:
     """Describe cells from where two `sides` meet. Say which have at most a cap besides."""
-    rays = -np.linalg.inv(normals[:, sides])
+    rays = -np.linalg.inv(normals[:, sides]).astype(np.float64)
     corner = -np.einsum("cuz,cz->cu", rays, limits[:, sides])
     in_z = _cleaned(normals @ rays, np.abs(normals) @ np.abs(rays))
     reached = np.einsum("cku,cu->ck", normals, corner)
@@ -112,7 +113,7 @@ def _from_corner(
     binds = (in_z > 0).any(axis=2) & (room < np.inf)
     valid = (room >= 0).all(1) & (binds.sum(1) <= 1) & ~(binds & (in_z < 0).any(axis=2)).any(1)
     each, k = np.arange(len(binds)), binds.argmax(axis=1)
-    cap = in_z[each, k] * binds.any(axis=1)[:, None]
+    cap = in_z[each, k] * binds[each, k, None]
     rows = np.column_stack([names[:, sides], names[each, k]])
     return Cells(variables, corner, rays, cap, room[each, k], np.zeros_like(cap), rows), valid
 

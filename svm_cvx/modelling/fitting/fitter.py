@@ -29,7 +29,7 @@ from svm_cvx.modelling.stated import Stated
 from svm_cvx.solution import Solution
 
 # CVXPY evaluates a statement with a kernel at this many of the answer's coefficients.
-_COMPARED = 100
+_COMPARED = 20
 
 
 class Fitter:

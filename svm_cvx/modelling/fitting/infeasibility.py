@@ -13,7 +13,7 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.optimize import nnls
 
-from svm_cvx._util.arrays import EPS, Array, Indices, dense
+from svm_cvx._util.arrays import EPS, Array, Indices, dense, diagonal
 from svm_cvx.engine.watch import Watch
 from svm_cvx.modelling.fitting.boxed import Boxed
 from svm_cvx.modelling.fitting.vectors import Vectors
@@ -39,7 +39,7 @@ def conflict(
     h = turn * boxed.level[j]
     if not (h > 0).any():  # x = 0 meets them all
         return None
-    normals = boxed.normals.take(j).combined(sparse.diags_array(turn, format="csr"))
+    normals = boxed.normals.take(j).combined(diagonal(turn))
     if (found := _conflicting(normals, h, watch)) is None:
         return None
     behind = owners(j)

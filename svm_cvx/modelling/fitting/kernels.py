@@ -6,7 +6,6 @@ import numpy as np
 from scipy import sparse
 
 from svm_cvx._util.arrays import Array, Indices, Matrix, dense
-from svm_cvx.algebra.maps import FeatureSpace
 from svm_cvx.engine.kernel.composite import Bordered, Combined, Held
 from svm_cvx.engine.kernel.decomposition import Decomposition
 from svm_cvx.engine.kernel.sources import Source, source_of
@@ -79,7 +78,6 @@ def _source(vectors: Vectors, *, with_zero: bool) -> tuple[Source, Indices, int]
 
 def _distinct(vectors: Vectors, part: Part) -> tuple[Source, Matrix]:
     """Return the source of a part's distinct points, and the matrix that picks each point's."""
-    assert isinstance(part.basis, FeatureSpace)
     space, n = vectors.numbers.kernel_space(part.basis), part.weights.shape[1]
     if space is None:
         return Held(vectors.numbers.gram(part.basis)), sparse.eye_array(n, format="csr")

@@ -25,6 +25,8 @@ _MOST_CANCELLING = 4.0
 
 _ROWS_AT_ONCE, _PRODUCTS_KEPT = 4096, 6
 
+FEW, _LONG = 16, 32
+
 
 class _Known(NamedTuple):
     vector: Array
@@ -72,7 +74,7 @@ class Tiled(Numbers):
                 break
             rest, product = less, product + factor * part
         if rest.any():
-            product += points.scores(np.bincount(points.rows, rest, points.n))[points.rows]
+            product += points.scores(_per_distinct(points, rest))[points.rows]
             known.append(_Known(beta.copy(), product.copy()))
         return product
 
@@ -85,7 +87,7 @@ class Tiled(Numbers):
     def size_times_gram(self, space: FeatureSpace, size: Array, beta: Array) -> Array:
         if (points := self.kernel_space(space)) is None:
             return super().size_times_gram(space, size, beta)
-        noise = points.noise(np.bincount(points.rows, size, points.n).astype(np.float64))
+        noise = points.noise(_per_distinct(points, size))
         return np.asarray(np.abs(self.times_gram(space, beta)) + noise[points.rows] / ROUNDING)
 
     def mapped(self, step: Map, flat: Array) -> Array:
@@ -100,7 +102,7 @@ class Tiled(Numbers):
                 return self.times_gram(points.space, flat)[self.place(points)]
             case Product(Datum(), _, ()):
                 if (product := self._recalled(step, flat)) is None:
-                    product = self._kept(step, flat, super().mapped(step, flat))
+                    product = self._kept(step, flat, careful_product(self._matrix(step), flat))
                 return product
         return super().mapped(step, flat)
 
@@ -127,6 +129,25 @@ class Tiled(Numbers):
         earlier = self._known.get(key, [])[: _PRODUCTS_KEPT - 1]
         self._known[key] = [_Known(vector.copy(), product), *earlier]
         return product
+
+
+def careful_product(A: Matrix, x: Array) -> Array:
+    """Return Ax, with a few long rows added up in pairs.
+
+    An equality must hold to a few roundings, and a running sum of n terms is off by about √n.
+    """
+    product = np.asarray(A @ x)
+    if not sparse.issparse(A):
+        return np.array([(row * x).sum() for row in A]) if len(A) <= FEW < len(x) else product
+    if A.format == "csr" and len(long := np.flatnonzero(np.diff(A.indptr) > _LONG)) <= FEW:
+        for i in long:
+            entries = slice(A.indptr[i], A.indptr[i + 1])
+            product[i] = (A.data[entries] * x[A.indices[entries]]).sum()
+    return product
+
+
+def _per_distinct(points: KernelSpace, beta: Array) -> Array:
+    return np.bincount(points.rows, beta, points.n).astype(np.float64)
 
 
 def _split(beta: Array, other: Array) -> tuple[float, Array]:

@@ -13,11 +13,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from svm_cvx._util.arrays import Array, Matrix, dense
+from svm_cvx._util.arrays import Array, Matrix, dense, diagonal
 from svm_cvx.algebra.description import Assignment, Block, Description, Row
 from svm_cvx.algebra.expressions import Call, Expr, Term, Unknown
 from svm_cvx.algebra.maps import Datum, Points, Product, is_scalar_factor
-from svm_cvx.modelling.fitting.products import Tiled
+from svm_cvx.modelling.fitting.products import FEW, Tiled
 from svm_cvx.modelling.fitting.vectors import Part, Vectors
 
 PLAIN_SQUARES = "square", "sum_squares"
@@ -37,7 +37,7 @@ class _Square(NamedTuple):
     call: Call
     root: Array
     place: slice | None = None
-    matrix: Matrix | None = None
+    matrix: Matrix = None
 
 
 def require_quadratic(description: Description) -> None:
@@ -126,7 +126,7 @@ class Quadratic:
             else:
                 plain.append(term)
         matrix = self._terms(plain, len(root))
-        weighted = sparse.csr_array(sparse.diags_array(root) @ matrix)
+        weighted = diagonal(root) @ matrix
         varying = weighted[:, :-1]
         if not (parts or e.space) and np.diff(varying.indptr).max() <= 1:
             self.ridge[:-1] += varying.power(2).sum(axis=0)
@@ -150,11 +150,19 @@ class Quadratic:
     def _matrix(self, expr: Expr) -> Matrix:
         return self._terms(list(expr.terms), self.numbers.length(expr))
 
+    def _coefficients(self, term: Term, length: int) -> Matrix:
+        """A few coefficients, such as Σ(sᵢ − s̄), are summed as the certificate will sum them."""
+        x, numbers = term.leaf, self.numbers
+        width = numbers.length(Expr.of(x)) if x else 1
+        if width > 1 and max(width, length) > FEW:
+            return numbers.coefficients(term)
+        return np.column_stack([numbers.applied(term, unit) for unit in np.eye(width)])
+
     def _terms(self, terms: list[Term], length: int) -> Matrix:
         """Return the matrix that takes u to the sum of some affine terms."""
         total = sparse.csr_array((length, self.size))
         for term in terms:
-            own = sparse.csr_array(self.numbers.coefficients(term))
+            own = sparse.csr_array(self._coefficients(term, length))
             start = self.starts[term.leaf] if isinstance(term.leaf, Unknown) else self.size - 1
             total += sparse.csr_array((own.data, own.indices + start, own.indptr), total.shape)
         total.sum_duplicates()

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import sparse
 
-from svm_cvx._util.arrays import Array, Indices, Mask, dense, squared_norms
+from svm_cvx._util.arrays import Array, Indices, Mask, dense, diagonal, squared_norms
 from svm_cvx.engine.driver import Method, first_few
 from svm_cvx.engine.linear.lagrangian import Lagrangian
 from svm_cvx.engine.signed import Box, Iterate, Signed
@@ -32,7 +31,7 @@ class Translation:
 
     def __init__(self, boxed: Boxed) -> None:
         self.boxed = boxed
-        has_vector = sum(part.counts for part in boxed.vectors.parts) > 0
+        has_vector = boxed.vectors.counts > 0
         is_kept = (boxed.low != 0) | (boxed.high != 0)
         is_kept[boxed.one] = has_vector[boxed.one]
         self.kept: Indices = np.flatnonzero(is_kept)
@@ -55,7 +54,7 @@ class Translation:
             side_total=totals[self._sides],
             ridge=ridge if ridge.any() else None,
         )
-        self.vectors = vectors.combined(sparse.diags_array(1 / self.scale, format="csr"))
+        self.vectors = vectors.combined(diagonal(1 / self.scale))
 
     def answers(self, tol: float, watch: Watch) -> Iterator[tuple[Array, Array]]:
         """Yield the engine's ever better answers, as z and x = (w, offsets)."""
@@ -86,7 +85,8 @@ class Translation:
 
     def _find_groups(self, E: Array, is_point: Mask, is_zero: Mask) -> Indices:
         """Return each variable's group. Vectors that are not points are rescaled to join one."""
-        group, rows, factors = np.full(E.shape[1], -1), [], []
+        group, factors = np.full(E.shape[1], -1), []
+        rows: list[int] = []
         for k, row in enumerate(E):
             if not row.any():
                 continue
@@ -111,7 +111,9 @@ class Translation:
 def _scales(vectors: Vectors) -> tuple[Array, Mask]:
     """Return the scales, and which vectors are one point each.
 
-    A point is scaled to be φ(x) itself. A wide vector or an axis becomes as long as a point.
+    A point is scaled to be φ(x) itself. With a kernel, a wide vector becomes as long as a point.
+    Without one, it or an axis becomes √n times that: its multiplier must balance n points, and
+    the linear method moves each multiplier at a rate that grows with the squared length.
     """
     scale, counts = np.ones(len(vectors)), np.zeros(len(vectors), dtype=np.intp)
     of_points = vectors.in_kernels or [part for part in vectors.parts if part.basis is not None]
@@ -126,6 +128,7 @@ def _scales(vectors: Vectors) -> tuple[Array, Mask]:
     if others.size and short.size:
         sample = short[:: 1 + len(short) // _SAMPLE]
         typical = float((_squared_lengths(vectors.take(sample)) / scale[sample] ** 2).mean())
+        typical *= 1 if vectors.in_kernels else len(short)
         ratios = _squared_lengths(vectors.take(others)) / (typical or 1.0)
         scale[others] = np.where(ratios > 0, np.sqrt(np.abs(ratios)), 1)
     return scale, counts == 1

@@ -8,14 +8,14 @@ and then its explicit coordinates.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from svm_cvx._util.arrays import Array, Indices, Matrix, dense
 from svm_cvx.algebra.maps import FeatureSpace
-from svm_cvx.modelling.fitting.products import Tiled
+from svm_cvx.modelling.fitting.products import Tiled, careful_product
 
 # A vector of more points than this is *wide*: its kernel products are computed once, and kept.
 WIDE = 32
@@ -31,13 +31,13 @@ class Part(NamedTuple):
     """
 
     weights: Matrix
-    basis: Matrix | FeatureSpace | None
+    basis: Any
     place: slice
 
     @property
     def counts(self) -> Indices:
         """The number of rows of the basis in each vector."""
-        return np.diff(self.weights.indptr)
+        return np.asarray(np.diff(self.weights.indptr))
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,11 @@ class Vectors:
 
     numbers: Tiled
     parts: tuple[Part, ...]
+
+    @property
+    def counts(self) -> Indices:
+        """The number of points and axes in each vector."""
+        return np.asarray(sum(part.counts for part in self.parts))
 
     def __len__(self) -> int:
         return int(self.parts[0].weights.shape[0])
@@ -91,9 +96,10 @@ class Vectors:
         products = np.zeros(len(self))
         for weights, basis, place in self.parts:
             if isinstance(basis, FeatureSpace):
-                products += weights @ self.numbers.times_gram(basis, x[place])
+                scores = self.numbers.times_gram(basis, x[place])
             else:
-                products += weights @ (x[place] if basis is None else basis @ x[place])
+                scores = x[place] if basis is None else basis @ x[place]
+            products += careful_product(weights, scores)
         return products
 
     def explicit(self) -> Matrix:
@@ -106,7 +112,7 @@ class Vectors:
         for weights, basis, place in sorted(parts, key=_n_entries, reverse=True):
             first = place.start - start
             if not is_dense:
-                rows = weights if basis is None else weights @ sparse.csr_array(basis)
+                rows = weights if basis is None else _sparse_product(weights, basis)
                 result += sparse.csr_array((rows.data, rows.indices + first, rows.indptr), shape)
             elif result is None and basis is not None and basis.shape[1] == shape[1]:
                 result = dense(weights @ basis)  # the one copy of the data
@@ -122,7 +128,6 @@ class Vectors:
         gram = np.zeros((len(self), len(self)))
         for part in self.in_kernels:
             weights, space = part.weights, part.basis
-            assert isinstance(space, FeatureSpace)
             short, wide = np.flatnonzero(part.counts <= WIDE), np.flatnonzero(part.counts > WIDE)
             own = np.zeros_like(gram)
             if (used := np.unique(weights[short].indices)).size:
@@ -140,9 +145,15 @@ class Vectors:
         x = x.copy()
         x[self.explicit_place] += explicit_step
         for weights, space, place in self.in_kernels:
-            assert isinstance(space, FeatureSpace)
             x[place] = self.numbers.plus(space, x[place], t @ weights)
         return x
+
+
+def _sparse_product(weights: Matrix, basis: Matrix) -> Matrix:
+    if sparse.issparse(basis):
+        return sparse.csr_array(weights @ basis)
+    used = np.unique(weights.indices)
+    return weights[:, used] @ sparse.csr_array(basis[used])
 
 
 def _n_entries(part: Part) -> float:

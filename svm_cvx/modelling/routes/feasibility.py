@@ -74,7 +74,7 @@ class Side:
     def violations(self, values: Values) -> dict[str, Violation]:
         """Return each constraint's violation."""
         padded = {x: np.abs(v) + _LEAST_ENTRY * np.abs(v).max() for x, v in values.items()}
-        padded = {x: np.copysign(padded[x], v) for x, v in values.items()}
+        padded = {x: v if x.space else np.copysign(padded[x], v) for x, v in values.items()}
         found = {}
         for row in self.rows:
             g = np.nan_to_num(
