@@ -110,26 +110,25 @@ def linear(suite):
 
 
 def rehline(suite):
-    """ReHLine has no free intercept, so it gets a column of ones. It runs at its defaults."""
+    """ReHLine has no free intercept, so it gets a column of ones. Its limit on passes is varied."""
     if importlib.util.find_spec("rehline") is None:
         return
     from rehline import plqERM_Ridge
 
-    columns = "fit()", "its covariance / bound", "ReHLine", "its covariance / bound"
-    header("The fair linear SVM beside ReHLine", "set", *columns)
+    columns = "fit()", "ReHLine, 1,000 passes (default)", "ReHLine, 100,000 passes"
+    header("The fair linear SVM beside ReHLine (covariance / bound)", "set", *columns)
     for name in "a9a", "magic":
         X, y = suite.load(name)
         A = np.column_stack([X.toarray() if sparse.issparse(X) else X, np.ones(len(y))])
         a = sensitive(X) @ A / len(y)
         bound = {"name": "custom", "A": np.array([a, -a]), "b": np.full(2, BOUND)}
-        peer = plqERM_Ridge(loss={"name": "svm"}, constraint=[bound], C=1.0)
+        peers = [plqERM_Ridge({"name": "svm"}, [bound], max_iter=k) for k in (1000, 100_000)]
         with warnings.catch_warnings(action="ignore"):  # that it has not converged
-            times, found = race(partial(fitted, fair, X, y), partial(peer.fit, A, 2.0 * y - 1))
-        shares = (abs(a[:-1] @ w) / BOUND for w in (found[0].w, peer.coef_[:-1]))
-        row(
-            name,
-            *(c for t, s in zip(times, shares, strict=True) for c in (duration(t), f"{s:.6f}")),
-        )
+            works = [partial(peer.fit, A, 2.0 * y - 1) for peer in peers]
+            times = [*race(partial(fitted, fair, X, y), works[0])[0], *race(works[1])[0]]
+        ws = fitted(fair, X, y).w, *(peer.coef_[:-1] for peer in peers)
+        cells = zip(times, (abs(a[:-1] @ w) / BOUND for w in ws), strict=True)
+        row(name, *(f"{duration(seconds)} ({share:.6g})" for seconds, share in cells))
 
 
 def large(suite):

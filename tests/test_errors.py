@@ -131,10 +131,10 @@ used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (used + 150 * 2**20,) * 2)
 gaussian = svm.Gaussian(sigma=1)
 for call, advice in [
-    (lambda: svm.kernel_dual(X[:5001], y[:5001], kernel=gaussian), "5,000 rows. Use svm_cvx.fit"),
+    (lambda: svm.kernel_dual(X[:5001], y[:5001], kernel=gaussian).solve(), "5,000 rows. Use"),
     (lambda: svm.cross_check(X, y, kernel=gaussian), "svm_cvx.fit"),
     (lambda: svm.representer_primal(X, y), "soft_margin_primal"),
-    (lambda: svm.formulations.svr_primal(X, y, kernel=gaussian), "svm_cvx.fit"),
+    (lambda: svm.formulations.svr_primal(X, y, kernel=gaussian).solve(), "s fit"),
     (lambda: svm.mercer_check(gaussian, X), "sample"),
     (lambda: svm.Polynomial(3).feature_map(X), "kernel_dual"),
     (lambda: svm.Polynomial(500).feature_map(X[:1]), "kernel_dual"),

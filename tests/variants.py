@@ -4,9 +4,13 @@ import cvxpy as cp
 import numpy as np
 
 import svm_cvx as svm
+from svm_cvx._util.arrays import dense
+
+WEIGHTS = None  # of the rows, for a test to set
 
 
 def _start(X, y, C, kernel, intercept=True, task="classification", sample_weight=None):
+    sample_weight = WEIGHTS if sample_weight is None else sample_weight
     data = svm.training_set(X, y, C, sample_weight, kernel, task=task)
     return data, data.function(intercept)
 
@@ -34,7 +38,7 @@ huber = _with_loss(lambda m: cp.huber(cp.pos(1 - m), 0.5))
 
 
 def inline_hinge(X, y, C=1.0):
-    data = svm.training_set(X, y, C)
+    data = svm.training_set(X, y, C, WEIGHTS)
     w, b = cp.Variable(data.n_features, name="w"), cp.Variable(name="b")
     loss = data.C @ cp.pos(1 - cp.multiply(data.y, data.X @ w + b))
     return svm.Formulation(data, cp.Minimize(0.5 * cp.norm(w) ** 2 + loss), {})
@@ -46,20 +50,21 @@ def no_intercept(X, y, C=1.0, kernel=svm.Linear()):
 
 
 def signs(X, y, C=1.0):
-    primal = svm.soft_margin_primal(X, y, C=C)
+    primal = svm.soft_margin_primal(X, y, C=C, sample_weight=WEIGHTS)
     return primal.subject_to(sign=primal.variables["w"] >= 0)
 
 
 def fair(X, y, C=1.0, kernel=svm.Linear(), bound=0.05):
     data, f = _start(X, y, C, kernel)
-    s = 1.0 * (data.X[:, 0] > np.median(data.X[:, 0]))
+    first = dense(data.X[:, [0]])[:, 0]
+    s = 1.0 * (first > np.median(first))
     covariance = (s - s.mean()) @ f(data.X) / data.n_rows
     objective = cp.Minimize(f.squared_norm / 2 + _hinge(data, f))
     return svm.Formulation(data, objective, {"fair": cp.abs(covariance) <= bound})
 
 
 def elastic_net(X, y, C=1.0):
-    primal = svm.soft_margin_primal(X, y, C=C)
+    primal = svm.soft_margin_primal(X, y, C=C, sample_weight=WEIGHTS)
     return primal.plus(lasso=0.5 * cp.norm1(primal.variables["w"]))
 
 

@@ -153,6 +153,6 @@ def _refuse_complex(values: Matrix, name: str) -> None:
 
 def diagonal(entries: Array) -> Matrix:
     """Return the diagonal matrix in CSR form, without its zeros."""
-    used = np.flatnonzero(entries)
-    ends = np.append(0, np.cumsum(entries != 0))
+    used, ends = np.flatnonzero(entries).astype(np.int32), np.zeros(len(entries) + 1, np.int32)
+    np.cumsum(entries != 0, out=ends[1:])
     return sparse.csr_array((entries[used], used, ends), shape=(len(entries),) * 2)

@@ -217,7 +217,8 @@ class Numbers:
     def _made(self, step: Map) -> Matrix:
         match step:
             case Gather(index, source):
-                entries = np.ones(index.size), index.ravel(), np.arange(index.size + 1)
+                ends = np.arange(index.size + 1, dtype=np.int32)
+                entries = np.ones(index.size), index.ravel().astype(np.int32), ends
                 return sparse.csr_array(entries, shape=(index.size, math.prod(source)))
             case Scatter(gather):
                 return self._matrix(gather).T

@@ -31,8 +31,8 @@ def kernel_dual(
     X, y, C, sample_weight
         As in `soft_margin_primal`.
     kernel
-        A kernel object, or a callable (X, Z) -> matrix. Any but `Linear()` takes at most
-        5,000 rows.
+        A kernel object, or a callable (X, Z) -> matrix. With any but `Linear()`, `solve` takes
+        at most 5,000 rows, and `fit` more.
 
     Examples
     --------

@@ -29,7 +29,8 @@ class Held:
     ) -> None:
         K = self.gram[np.ix_(rows, columns)]
         scores += coef @ K
-        store[slots[slots >= 0]] = K[slots >= 0]
+        if (kept := slots >= 0).any():
+            store[slots[kept]] = K[kept]
 
 
 class Bordered:

@@ -58,9 +58,12 @@ def _named(description: Description, part: Row | Call | Unknown | None) -> str:
         return "it"
     if isinstance(part, Row):
         return f"the constraint {part.name!r}"
-    places = [f"the constraint {r.name!r}" for r in description.rows if r.expr.contains(part)]
+    rows = [row.name for row in description.rows if row.expr.contains(part)]
     if isinstance(part, Unknown):
-        return f"the variable {part.name!r}" + (f", in {' and '.join(places)}," if places else "")
+        return f"the variable {part.name!r}" + (
+            f", in {' and '.join(map(repr, rows))}," if rows else ""
+        )
     terms = [name for name, expr in description.parts if expr.contains(part)]
+    places = [f"the constraint {name!r}" for name in rows]
     places += [f"the term {name!r}" if name else "the objective" for name in terms]
     return f"the atom {part.name} in {places[0]}"

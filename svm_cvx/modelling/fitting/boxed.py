@@ -51,7 +51,8 @@ class Boxed:
         self.level: Array = (quadratic.level - quadratic.ridge * corner) @ self.to_u
         self.ridge: Array = quadratic.ridge @ self.to_u.power(2)
         self.ridge[self.one] = 0
-        self.vectors = quadratic.vectors.combined(self.to_u.T)
+        is_same = self.size == quadratic.size and not in_cell.any()
+        self.vectors = quadratic.vectors if is_same else quadratic.vectors.combined(self.to_u.T)
         # At x = (w, offsets), a variable's pull is its level less ⟨normal, x⟩.
         self.normals = self.vectors.extended(self.E.T)
 
@@ -99,7 +100,8 @@ class Boxed:
             found[rows] = np.maximum(slope[variables] / coefficients, 0)
         np.add.at(found, self.cells.sides, self.cells.multipliers(slope))
         found[self.shared] = offsets
-        per_row = np.bincount(self._origin, self._turn * found).astype(np.float64)
+        found[len(quadratic.is_equality) :] *= -1
+        per_row = np.bincount(self._origin, found).astype(np.float64)
         return quadratic.answer(self.to_u @ z, w, u_at_ridge, per_row)
 
     def _inequalities(self) -> tuple[Matrix, Array, Mask]:
@@ -110,8 +112,7 @@ class Boxed:
         rows, is_equality = self.quadratic.rows, self.quadratic.is_equality
         G, h = rows[:, :-1], -dense(rows[:, [-1]])[:, 0]
         twice = np.flatnonzero(is_equality & (np.diff(G.indptr) == 1))
-        self._origin = np.append(np.arange(len(h)), twice)
-        self._turn = np.append(np.ones(len(h)), -np.ones(len(twice)))
+        self._origin = np.append(np.arange(len(h)), twice).astype(np.int32)
         self._is_equality = is_equality[self._origin]
         if twice.size:
             G, h = sparse.vstack([G, -G[twice]], format="csr"), np.append(h, -h[twice])
@@ -130,7 +131,7 @@ class Boxed:
             k = k[(bounds == tightest[variables[k]]) & (bounds < np.inf)]
             giver[variables[k]] = k
             k = giver[giver >= 0]
-            self._bounding.append((single[k], variables[k], coefficients[k]))
+            self._bounding.append((single[k].astype(np.int32), variables[k], coefficients[k]))
             ends.append(side * tightest + 0.0)
         self.high, self.low = ends
         self.low[self.cells.variables], self.high[self.cells.variables] = 0, self.cells.high

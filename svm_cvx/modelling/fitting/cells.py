@@ -15,6 +15,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from svm_cvx._util.arrays import Array, Indices, Mask, Matrix
 from svm_cvx.modelling.fitting.quadratic import Quadratic
@@ -74,11 +75,14 @@ def find_cells(quadratic: Quadratic, G: Matrix, h: Array, local: Mask) -> tuple[
     cells = Cells(variables, corner, rays, cap, room, cancel, np.zeros((n, 3), dtype=np.intp))
     found = np.zeros(n, dtype=bool)
     signature = _signatures(quadratic) if n else np.zeros((0, 0))
+    shared = np.flatnonzero(~local[: len(quadratic.is_equality)])
     for sides in map(list, combinations(range(width), 2)):
         area = _determinant(normals[:, sides])
         j = np.flatnonzero(is_open & ~found & (area != 0) & np.isfinite(limits[:, sides]).all(1))
+        if not j.size:
+            continue
         trial, valid = _from_corner(variables[j], normals[j], limits[j], names[j], sides)
-        trial, exact = _with_cancelling(trial, quadratic, signature)
+        trial, exact = _with_cancelling(trial, quadratic, signature, shared)
         found[j[valid & exact]] = True
         for field, new in zip(cells, trial, strict=True):
             field[j[valid & exact]] = new[valid & exact]
@@ -111,27 +115,48 @@ def _from_corner(
     reached = np.einsum("cku,cu->ck", normals, corner)
     room = _cleaned(limits - reached, np.einsum("cku,cu->ck", np.abs(normals), np.abs(corner)))
     binds = (in_z > 0).any(axis=2) & (room < np.inf)
-    valid = (room >= 0).all(1) & (binds.sum(1) <= 1) & ~(binds & (in_z < 0).any(axis=2)).any(1)
+    valid = (room >= 0).all(1) & (binds.sum(1) <= 1)
     each, k = np.arange(len(binds)), binds.argmax(axis=1)
     cap = in_z[each, k] * binds[each, k, None]
     rows = np.column_stack([names[:, sides], names[each, k]])
     return Cells(variables, corner, rays, cap, room[each, k], np.zeros_like(cap), rows), valid
 
 
-def _with_cancelling(cells: Cells, quadratic: Quadratic, signature: Array) -> tuple[Cells, Mask]:
+def _with_cancelling(
+    cells: Cells, quadratic: Quadratic, signature: Array, shared: Indices
+) -> tuple[Cells, Mask]:
     """Fill in `cancel`, and say where a box and a ridge on each z leave the optimum as it is."""
-    variables, rays = cells.variables, cells.rays
+    variables, rays, cap = cells.variables, cells.rays, cells.cap
     vectors = np.einsum("cuz,cus->czs", rays, signature[variables])
     lengths = np.linalg.norm(vectors, axis=2)
     cancel = lengths[:, ::-1]
     left = np.linalg.norm(np.einsum("cz,czs->cs", cancel, vectors), axis=1)
-    terms = np.einsum("cuz,cz->cu", rays, cancel) * quadratic.level[variables]
-    sizes = np.einsum("cuz,cz->cu", np.abs(rays), cancel) * np.abs(quadratic.level[variables])
-    gain = _cleaned(terms.sum(axis=1), sizes.sum(axis=1))
-    cancels = cancel.any(axis=1) & (left <= CANCELLED * lengths.prod(axis=1)) & (gain <= 0)
-    coupled = (cells.cap > 0).all(axis=1) | quadratic.ridge[variables].any(axis=1)
+    cancels = cancel.any(axis=1) & (left <= CANCELLED * lengths.prod(axis=1))
+
+    # Going back along it must not lower the objective, break the cap or break a shared row.
+    size = np.einsum("cuz,cz->cu", np.abs(rays), cancel)
+    in_u = _cleaned(np.einsum("cuz,cz->cu", rays, cancel), size)
+    gain = _sum_of(in_u * quadratic.level[variables])
+    cancels &= (gain <= 0) & (_sum_of(cap * cancel) >= 0)
+    places = variables.ravel(), np.repeat(np.arange(len(cap)), 2)
+    moves = sparse.csr_array((in_u.ravel(), places), shape=(quadratic.size, len(cap)))
+    rows = quadratic.rows[shared]
+    effect, size = rows @ moves, abs(rows) @ abs(moves)
+    falls, rises = (side * effect > CANCELLED * size for side in (-1, 1))
+    is_equality = quadratic.is_equality[shared].astype(np.float64)
+    upset = is_equality @ (falls + rises)
+    # One equality can have its total back afterwards, if that costs nothing.
+    has_ridge = quadratic.ridge[variables].any(axis=1)
+    restorable = (upset == 1) & (gain == 0) & (cap > 0).all(axis=1) & ~has_ridge
+    cancels &= ((1 - is_equality) @ falls == 0) & ((upset == 0) | restorable)
+
+    is_box = ~(cap != 0).all(axis=1) & ~has_ridge
     is_point = (cells.high == 0).all(axis=1)
-    return cells._replace(cancel=cancel * cancels[:, None]), cancels | ~coupled | is_point
+    return cells._replace(cancel=cancel * cancels[:, None]), cancels | is_box | is_point
+
+
+def _sum_of(terms: Array) -> Array:
+    return _cleaned(terms.sum(axis=1), np.abs(terms).sum(axis=1))
 
 
 def _signatures(quadratic: Quadratic) -> Array:

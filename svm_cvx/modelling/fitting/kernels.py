@@ -23,7 +23,8 @@ def with_kernels(vectors: Vectors, program: Signed) -> tuple[Decomposition, Sign
     if _ungrouped(program).any():
         program = _all_grouped(program, zero=n_vectors - 1)
         features = np.vstack([features, np.zeros(features.shape[1])])
-    return Decomposition(source, np.arange(n_vectors), features), program
+    used, rows = np.unique(program.rows, return_inverse=True)
+    return Decomposition(source, used, features), program._replace(rows=rows)
 
 
 def _ungrouped(program: Signed) -> Array:

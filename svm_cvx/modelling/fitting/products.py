@@ -10,6 +10,7 @@ from scipy import sparse
 
 from svm_cvx._util.arrays import EPS, Array, Indices, Matrix
 from svm_cvx.algebra.description import Description
+from svm_cvx.algebra.expressions import Term
 from svm_cvx.algebra.maps import Datum, FeatureSpace, Gather, Map, Points, Product, Scale, Scatter
 from svm_cvx.algebra.numbers import Numbers
 from svm_cvx.data.training import stacked
@@ -43,6 +44,12 @@ class Tiled(Numbers):
         super().__init__(description)
         self._spaces: dict[FeatureSpace, KernelSpace] = {}
         self._known: dict[object, list[_Known]] = {}
+
+    def coefficients(self, term: Term) -> Matrix:
+        """As in `Numbers`, but without keeping the matrix of each map."""
+        kept = dict(self._matrices)
+        matrix, self._matrices = super().coefficients(term), kept
+        return matrix
 
     def kernel_space(self, space: FeatureSpace) -> KernelSpace | None:
         """Return the distinct points of the span, or None if its Gram matrix is held."""

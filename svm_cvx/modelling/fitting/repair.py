@@ -59,7 +59,7 @@ def admissible(boxed: Boxed, z: Array, x: Array) -> Array:
         new = ~active & ((rises & (pull > 0)) | (falls & (pull < 0)))
         active |= new
         j = np.flatnonzero(active & ~alone)
-        if not new.any() and (attempt > 1 or not j.size):
+        if not new.any() and (attempt or not j.size):
             break
         if j.size and not (new & alone).any():
             x = _projected(normals.take(j), x, pull[j], coordinate[pinned])

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from svm_cvx._util.arrays import Array, Indices, Mask, dense, diagonal, squared_norms
+from svm_cvx._util.arrays import EPS, Array, Indices, Mask, Matrix, dense, diagonal, squared_norms
 from svm_cvx.engine.driver import Method, first_few
 from svm_cvx.engine.linear.lagrangian import Lagrangian
+from svm_cvx.engine.linear.stacked import Stacked
 from svm_cvx.engine.signed import Box, Iterate, Signed
 from svm_cvx.engine.watch import Watch
 from svm_cvx.modelling.fitting.boxed import Boxed
@@ -54,22 +55,23 @@ class Translation:
             side_total=totals[self._sides],
             ridge=ridge if ridge.any() else None,
         )
-        self.vectors = vectors.combined(diagonal(1 / self.scale))
+        self.method: Method
+        if (vectors := vectors.combined(diagonal(1 / self.scale))).in_kernels:
+            from svm_cvx.modelling.fitting.kernels import with_kernels  # loads Numba
+
+            self.method, self.program = with_kernels(vectors, self.program)
+        else:
+            matrix, rows = _as_rows(vectors)
+            self.method, self.program = Lagrangian(matrix), self.program._replace(rows=rows)
 
     def answers(self, tol: float, watch: Watch) -> Iterator[tuple[Array, Array]]:
         """Yield the engine's ever better answers, as z and x = (w, offsets)."""
-        method: Method
-        if self.vectors.in_kernels:
-            from svm_cvx.modelling.fitting.kernels import with_kernels  # loads Numba
-
-            method, program = with_kernels(self.vectors, self.program)
-        else:
-            method, program = Lagrangian(self.vectors.explicit()), self.program
-        for iterate in first_few(method.iterates(program, tol, watch, None)):
+        for iterate in first_few(self.method.iterates(self.program, tol, watch, None)):
             yield self._read(iterate)
 
     def _read(self, iterate: Iterate) -> tuple[Array, Array]:
-        boxed, box, kept = self.boxed, self.program.box, self.kept
+        boxed, kept = self.boxed, self.kept
+        box = Box(*(field[: len(kept)] for field in self.program.box))  # type: ignore[arg-type]
         beta, z = iterate.beta[: len(kept)], np.zeros(boxed.size)
         at_low = np.where(self.scale > 0, beta <= box.low, beta >= box.high)
         at_high = np.where(self.scale > 0, beta >= box.high, beta <= box.low)
@@ -80,7 +82,7 @@ class Translation:
         offsets = np.zeros(len(boxed.E))
         offsets[self._groups] = iterate.offsets[: len(self._groups)] / self._factors
         offsets[self._sides] = iterate.offsets[len(iterate.offsets) - len(self._sides) :]
-        w = boxed.vectors.total(z) if self.vectors.in_kernels else iterate.w
+        w = boxed.vectors.total(z) if boxed.vectors.in_kernels else iterate.w
         return z, np.append(w, offsets)
 
     def _find_groups(self, E: Array, is_point: Mask, is_zero: Mask) -> Indices:
@@ -106,6 +108,21 @@ class Translation:
                 factors.append(factor)
         self._groups, self._factors = np.array(rows, dtype=np.intp), np.array(factors)
         return np.where(group < 0, len(rows), group)
+
+
+def _as_rows(vectors: Vectors) -> tuple[Matrix, Indices]:
+    """Return a matrix with the explicit vectors among its rows, and where each one is."""
+    weights, X, _ = part = max(vectors.parts, key=lambda part: np.count_nonzero(part.counts))
+    if isinstance(X, np.ndarray) and X.shape[1] == vectors.explicit_place.stop:
+        own = np.flatnonzero((part.counts == 1) & (vectors.counts == 1))
+        own = own[np.abs(weights.data[weights.indptr[own]] - 1) <= 2 * EPS]
+        if X.flags.c_contiguous and 2 * len(own) > len(vectors):  # X need not be copied
+            rows = np.full(len(vectors), -1)
+            rows[own] = weights.indices[weights.indptr[own]]
+            others = np.flatnonzero(rows < 0)
+            rows[others] = len(X) + np.arange(len(others))
+            return Stacked(X, dense(vectors.take(others).explicit())), rows
+    return vectors.explicit(), np.arange(len(vectors))
 
 
 def _scales(vectors: Vectors) -> tuple[Array, Mask]:

@@ -6,7 +6,7 @@ import cvxpy as cp
 import numpy as np
 
 from svm_cvx.algebra.description import Assignment
-from svm_cvx.algebra.numbers import Numbers
+from svm_cvx.algebra.numbers import Numbers, Values
 from svm_cvx.certificate import Condition, ratio
 from svm_cvx.duality import Derivation
 from svm_cvx.modelling.stated import Stated
@@ -26,11 +26,13 @@ def read_faithfully(stated: Stated, numbers: Numbers, answer: Assignment) -> Con
             parts.append(
                 (row.stated.expr, -row.expr if isinstance(row.stated, cp.NonNeg) else row.expr)
             )
-    errors = [0.0]
+    errors, padded = [0.0], _padded(x)
     with stated.loaded(answer):
         for theirs, ours in parts:
             error = np.nan_to_num(np.abs(theirs.value - numbers.value(ours, x))).max()
-            errors.append(float(ratio(error, numbers.size(ours, x, nested=True).max())) - ROUNDING)
+            if error:
+                size = numbers.size(ours, padded, nested=True).max()
+                errors.append(float(ratio(error, size)) - ROUNDING)
     return Condition("statement", "CVXPY evaluates it as we do", max(errors))
 
 
@@ -41,12 +43,24 @@ def leads_back(
     primal = derivation.lagrangian.description
     numbers = kind(primal)
     x = derivation.primal_answer(numbers, answer).values
-    least = _LEAST_SHARE * max((float(np.abs(v).max()) for v in x.values()), default=0.0)
-    padded = {unknown: np.abs(v) + least for unknown, v in x.items()}
-    size = max(float(numbers.size(primal.objective, x, nested=True)), least * ROUNDING)
+    padded = _padded(x)
+    size = max(float(numbers.size(primal.objective, x, nested=True)), _least(x) * ROUNDING)
     errors = [ratio(abs(numbers.value(primal.objective, x) - value), size)]
     for row in primal.rows:
         g = numbers.value(row.expr, x)
         broken = np.abs(g) if row.relation == "==" else np.maximum(g, 0)
         errors.append(ratio(broken.max(), numbers.size(row.expr, padded, nested=True).max()))
     return Condition("recovery", "the primal's variables are optimal there", float(np.max(errors)))
+
+
+def _least(x: Values) -> float:
+    return _LEAST_SHARE * max((float(np.abs(v).max()) for v in x.values()), default=0.0)
+
+
+def _padded(x: Values) -> Values:
+    """A β that is mostly 0 stays so, since each of its other entries costs a kernel row."""
+    least = _least(x)
+    return {
+        unknown: np.abs(v) + least * (v != 0 if unknown.space and v.any() else 1)
+        for unknown, v in x.items()
+    }

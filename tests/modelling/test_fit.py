@@ -1,0 +1,249 @@
+"""`Formulation.fit` finds what `solve` finds, and refuses by name what it cannot take."""
+
+import contextlib
+import math
+import pickle
+
+import cvxpy as cp
+import numpy as np
+import pytest
+import variants
+from problems import blobs
+from scipy import sparse
+from statements import random_statement
+
+import svm_cvx as svm
+from svm_cvx import formulations
+from svm_cvx.errors import NoEngineFormError
+from svm_cvx.modelling.fitting import translation
+
+GAUSSIAN = svm.Gaussian(sigma=1.5)
+OUTSIDE = {
+    "logistic": "the atom logistic in the objective",
+    "exponential": "the atom exp in the objective",
+    "robust": "the atom norm2 in the objective",
+    "norm_ball": "the atom sum_squares in the constraint 'ball'",
+    "crammer_singer": "the atom max in the objective",
+}
+
+
+def assert_same(model):
+    fitted, solved = model.fit(), model.solve()
+    assert fitted.certificate.ok
+    assert fitted.certificate.gap <= 1e-9
+    assert fitted.raw is None
+    assert fitted.objective == pytest.approx(solved.objective, rel=1e-6)
+    assert fitted.multipliers.keys() == solved.multipliers.keys()
+    f, g = (s.decision_function(model.data.X) - s.b for s in (fitted, solved))
+    assert f == pytest.approx(g, abs=2e-3 * (1 + np.abs(g).max()))
+    return fitted
+
+
+def in_form(kernel):
+    names = variants.ANY_KERNEL if kernel else variants.VARIANTS
+    return [pytest.param(n, kernel, id=f"{n}-{bool(kernel)}") for n in names if n not in OUTSIDE]
+
+
+@pytest.mark.parametrize(("name", "kernel"), in_form({}) + in_form({"kernel": GAUSSIAN}))
+@pytest.mark.parametrize("kind", ["weights", "sparse", "repeated"])
+def test_fit_agrees_with_solve(name, kernel, kind, monkeypatch):
+    rng = np.random.default_rng(len(name))
+    X, y = blobs(len(name), n=70, d=4)
+    X[rng.random(X.shape) < 0.3] = 0
+    if kind == "repeated":
+        rows = rng.integers(30, size=70) * 2
+        X, y = X[rows], np.where(rng.random(70) < 0.1, y[::-1], y[rows])
+    weights = rng.choice([0, 0.5, 1, 3], 70) if kind == "weights" else None
+    targets = variants.targets(name, X, y)
+    monkeypatch.setattr(variants, "WEIGHTS", weights)
+    X = sparse.csr_array(X) if kind == "sparse" else X
+    assert_same(variants.VARIANTS[name](X, targets, C=2.0, **kernel))
+
+
+def other_statements(data, f):
+    """Statements that the fitter was not written around."""
+    m, n, norm = cp.multiply(data.y, f(data.X)), data.n_rows, f.squared_norm / 2
+    hinge, scores = data.C @ cp.pos(1 - m), f(data.X)
+    xi, rho, t = cp.Variable(n, name="xi"), cp.Variable(name="rho"), cp.Variable(name="t")
+    a, b = np.arange(n) % 3 == 0, data.X[:, 0] > 0
+    probe = np.array([[0.0, 0, 0], [1, 1, 1], [-2, 0, 1]])
+    u = cp.Variable(3, name="u")
+    return {
+        "double hinge": (norm + cp.sum(cp.maximum(0, 1 - m, 1 - 3 * m)), {}),
+        "penalised intercept": (norm + cp.square(f.b) + hinge, {}),
+        "scaled": (7 * norm + cp.mean(cp.pos(1 - m)), {}),
+        "two parities": (
+            norm + hinge,
+            {k: cp.mean(scores[g]) == cp.mean(scores[~g]) for k, g in {"a": a, "b": b}.items()},
+        ),
+        "mean score": (norm + hinge, {"mean": cp.mean(scores[a]) >= 0.7}),
+        "known values": (norm + hinge, {"at": f(probe) == [0.5, 1, -1]}),
+        "bounded scores": (norm + hinge, {"at": cp.abs(f(probe)) <= 0.05}),
+        "bounded intercept": (norm + hinge, {"b": f.b >= 1.5}),
+        "capped slack": (
+            norm + cp.sum(xi),
+            {"margin": m >= 1 - xi, "lo": xi >= 0, "hi": xi <= 1.2},
+        ),
+        "nu": (norm - 0.7 * rho + cp.mean(cp.pos(rho - m)), {}),
+        "squared slack": (norm + cp.sum_squares(xi), {"margin": m >= 1 - xi}),
+        "equality slack": (norm + cp.sum_squares(xi), {"margin": m == 1 - xi}),
+        "absolute": (norm + cp.norm1(data.y - scores), {}),
+        "squared tube": (norm + cp.sum_squares(cp.pos(cp.abs(data.y - scores) - 0.2)), {}),
+        "free tube": (norm + 0.4 * n * t + cp.sum(cp.pos(cp.abs(data.y - scores) - t)), {}),
+        "huber": (norm + cp.sum(cp.huber(data.y - scores, 0.3)), {}),
+        "fairness as a cost": (norm + hinge + 30 * cp.abs(cp.mean(scores[b])), {}),
+        "squared parity": (norm + hinge + 30 * cp.square(cp.mean(scores[b])), {}),
+        "semiparametric": (norm + cp.sum(cp.pos(1 - m - np.sin(3 * data.X) @ u)), {}),
+    }
+
+
+def stated(name, kernel, seed=0, n=60):
+    data = svm.training_set(*blobs(seed, n=n, d=3), C=1.5, kernel=kernel)
+    objective, constraints = other_statements(data, data.function())[name]
+    return svm.Formulation(data, cp.Minimize(objective), constraints)
+
+
+_DATA = svm.training_set(*blobs(0, n=60, d=3))
+OTHERS = list(other_statements(_DATA, _DATA.function()))
+
+
+@pytest.mark.parametrize("kernel", [svm.Linear(), GAUSSIAN], ids=["linear", "gaussian"])
+@pytest.mark.parametrize("name", OTHERS)
+def test_other_statements(name, kernel):
+    assert_same(stated(name, kernel, n=90))
+
+
+@pytest.mark.parametrize(
+    "kernel", [svm.Polynomial(2, coef0=1), svm.Laplacian(1.0), lambda X, Z: (1 + X @ Z.T) ** 2]
+)
+def test_other_kernels(kernel):
+    assert_same(variants.fair(*blobs(1, n=50, d=3), kernel=kernel))
+
+
+def test_random_statements():
+    fitted = 0
+    for seed in range(150):
+        with contextlib.suppress(NoEngineFormError):
+            assert_same(random_statement(seed))
+            fitted += 1
+    assert fitted >= 8
+
+
+def test_a_dual_is_fitted_as_it_stands():
+    X, y = blobs(2, n=80, d=3)
+    assert_same(variants.fair(X, y, kernel=GAUSSIAN).dual())
+    assert_same(variants.elastic_net(X, y).dual())
+    for kernel in svm.Linear(), GAUSSIAN:
+        dual = svm.kernel_dual(X, y, kernel=kernel)
+        assert_same(dual.subject_to(budget=cp.sum(dual.variables["alpha"]) <= 9))
+
+
+def test_coordinates_that_a_constraint_fixes_are_exact():
+    X, y = blobs(3, n=80, d=6)
+    X[:, ::2] *= -1
+    w = variants.signs(X, y).fit().w
+    assert w.min() == 0 < w.max()
+    primal = svm.soft_margin_primal(X, y)
+    w = primal.variables["w"]
+    assert 0 < np.count_nonzero(primal.plus(lasso=20 * cp.norm1(w)).fit().w) < 6
+    assert np.abs(primal.subject_to(box=cp.abs(w) <= 0.1).fit().w).max() == pytest.approx(0.1)
+
+
+def test_the_answer_is_left_in_the_callers_objects():
+    model = variants.fair(*blobs(4, n=60, d=3), kernel=GAUSSIAN, bound=0.01)
+    solution = model.fit()
+    price = float(model.constraints["fair"].dual_value)
+    assert price == solution.multipliers["fair"] > 0
+    assert price == pytest.approx(model.solve().multipliers["fair"], rel=1e-4)
+    assert pickle.loads(pickle.dumps(solution)).objective == solution.objective
+
+
+@pytest.mark.parametrize("name", sorted(set(formulations.__all__) - {"l1_primal", "l1_dual"}))
+def test_our_own_formulations(name):
+    X, y = blobs(5, n=40, d=3)
+    X = X + 4 * np.where(y == y.max(), 1, -1)[:, None] * ("hard" in name or "hull" in name)
+    model = getattr(formulations, name)(*([X + 5] if "one_class" in name else [X, y]))
+    fitted = model.fit()
+    values = {key: np.array(variable.value) for key, variable in model.variables.items()}
+    solved = model.solve()
+    assert fitted.objective == pytest.approx(solved.objective, rel=1e-9)
+    assert fitted.multipliers.keys() == solved.multipliers.keys()
+    for key, variable in model.variables.items():
+        assert values[key] == pytest.approx(variable.value, abs=1e-6)
+
+
+@pytest.mark.parametrize("name", OUTSIDE)
+def test_what_is_in_the_way_is_named(name):
+    X, y = blobs(6, n=90, d=3)
+    with pytest.raises(svm.InputError, match=rf"{OUTSIDE[name]} .*Use solve\(\)") as caught:
+        variants.VARIANTS[name](X, variants.targets(name, X, y)).fit()
+    assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
+
+
+def test_a_term_and_a_missing_norm_are_named():
+    X, y = blobs(6, n=90, d=3)
+    primal = svm.soft_margin_primal(X, y)
+    with pytest.raises(svm.InputError, match="norm2 in the term 'group'"):
+        primal.plus(group=cp.norm(primal.variables["w"][:2])).fit()
+    with pytest.raises(svm.InputError, match=r"'xi', in .*'budget', ties .* 91 constraints"):
+        primal.subject_to(budget=cp.sum(primal.variables["xi"]) <= 40).fit()
+    with pytest.raises(svm.InputError, match="no squared norm"):
+        formulations.l1_primal(X, y).fit()
+
+
+def test_only_a_statement_that_fit_takes_is_sent_there():
+    X, y = blobs(7, n=5200, d=2)
+    for model in variants.fair(X, y, kernel=GAUSSIAN), svm.kernel_dual(X, y, kernel=GAUSSIAN):
+        with pytest.raises(svm.TooLargeError, match=r"formulation's fit\(\)"):
+            model.solve()
+        assert model.fit().certificate.ok
+    with pytest.raises(svm.TooLargeError, match="logistic") as caught:
+        variants.logistic(X, y, kernel=GAUSSIAN).solve()
+    assert "fit(" not in str(caught.value)
+
+
+@pytest.mark.parametrize("kernel", [svm.Linear(), GAUSSIAN], ids=["linear", "gaussian"])
+def test_constraints_in_conflict_are_named(kernel):
+    X, y = blobs(8, n=3000, d=3)
+    data = svm.training_set(X, y, kernel=kernel)
+    f = data.function()
+    m, mean = cp.multiply(data.y, f(data.X)), cp.mean(f(data.X))
+    objective = cp.Minimize(f.squared_norm + cp.sum(cp.pos(1 - m)))
+    constraints = {"idle": f(X[:2]) <= 9, "high": mean >= 1, "low": cp.abs(mean) <= 0.5}
+    with pytest.raises(svm.SolveError, match="infeasible: 'high' and 'low' cannot hold together"):
+        svm.Formulation(data, objective, constraints).fit()
+    with pytest.raises(svm.SolveError, match="infeasible: 'twice' cannot hold"):
+        svm.Formulation(data, objective, {"twice": f(X[[0, 0]]) == [1, 2]}).fit()
+
+
+def test_signs_that_forbid_a_hard_margin_are_named():
+    primal = svm.soft_margin_primal([[0, 1], [1, 1], [2, 0]], [1, 0, 0], C=math.inf)
+    with pytest.raises(svm.SolveError, match="'margin' and 'sign' cannot"):
+        primal.subject_to(sign=primal.variables["w"] == 0).fit()
+
+
+def test_an_unbounded_statement_says_so():
+    data = svm.training_set(*blobs(9, n=40, d=2))
+    f, rho = data.function(), cp.Variable(name="rho")
+    loss = cp.mean(cp.pos(rho - cp.multiply(data.y, f(data.X))))
+    with pytest.raises(svm.SolveError, match="unbounded"):
+        svm.Formulation(data, cp.Minimize(f.squared_norm - 1.5 * rho + loss), {}).fit()
+
+
+@pytest.mark.parametrize("kernel", [svm.Linear(), GAUSSIAN], ids=["linear", "gaussian"])
+def test_the_time_limit_keeps_the_best_answer(kernel):
+    with pytest.raises(svm.SolveError, match="time limit") as caught:
+        variants.fair(*blobs(10, n=600, d=3), kernel=kernel).fit(time_limit=0)
+    assert not caught.value.solution.certificate.ok
+
+
+@pytest.mark.parametrize("field", ["level", "high"])
+def test_a_wrong_translation_is_not_certified(field, monkeypatch):
+    made = translation.Signed
+
+    def spoilt(*, box, **others):
+        return made(box=box._replace(**{field: 0.99 * getattr(box, field)}), **others)
+
+    monkeypatch.setattr(translation, "Signed", spoilt)
+    with pytest.raises(svm.SolveError, match="short of a certificate"):
+        variants.fair(*blobs(11, n=60, d=3), kernel=GAUSSIAN).fit()
