@@ -1,30 +1,44 @@
-"""What the four estimators share: validation, the kernel, and scikit-learn's fitted attributes."""
+"""What the kernel estimators share: validation, solving, and scikit-learn's fitted attributes."""
 
 from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from svm_cvx._util.arrays import Array, ArrayLike, Indices, Matrix, as_matrix, as_number
+from svm_cvx._util.arrays import Array, ArrayLike, Indices, Matrix, as_matrix, as_number, dense
 from svm_cvx.certificate import Certificate
 from svm_cvx.engine.driver import as_tol
 from svm_cvx.errors import InputError
+from svm_cvx.estimators.answers import Answers, Rows, Summary
+from svm_cvx.estimators.apart import solve_pairs, summarised
+from svm_cvx.estimators.keywords import FormulationKeywords, as_side_data
+from svm_cvx.estimators.pairs import Layout
+from svm_cvx.estimators.shared import Shared
 from svm_cvx.estimators.solving import Fitted, Recipe
-from svm_cvx.kernels import KernelLike, Precomputed
+from svm_cvx.estimators.together import solve_together
+from svm_cvx.kernels import KernelLike, Linear, Precomputed
 from svm_cvx.kernels.by_name import kernel_by_name
-from svm_cvx.solution import Solution
+from svm_cvx.solution.solution import Solution, training_of
 
 
-class BaseSVM(BaseEstimator):  # type: ignore[misc]
-    """A subclass stores its parameters, solves by a `Recipe`, and hands the results to `_keep`."""
+def validated(estimator: Any, *data: ArrayLike, **options: Any) -> Any:
+    """Return what scikit-learn's `validate_data` does, or raise our own error."""
+    try:
+        return validate_data(estimator, *data, accept_sparse="csr", dtype=np.float64, **options)
+    except ValueError as error:
+        raise InputError(str(error)) from None
+
+
+class BaseSVM(FormulationKeywords, BaseEstimator):  # type: ignore[misc]
+    """A subclass stores its parameters, makes a `Recipe`, and hands it to `_solve`."""
 
     kernel: str | KernelLike
     degree: int
@@ -33,20 +47,24 @@ class BaseSVM(BaseEstimator):  # type: ignore[misc]
     tol: float
     verbose: bool
     max_iter: int
-    formulation: Any
-    solutions_: tuple[Solution, ...]
+    _answers: Answers
+
+    @property
+    def solutions_(self) -> tuple[Solution, ...]:
+        """A `Solution` for each pair of classes, or else just one."""
+        return self._answers.solutions
 
     @property
     def certificates_(self) -> tuple[Certificate, ...]:
         """The `Certificate` of each of `solutions_`."""
-        return tuple(solution.certificate for solution in self.solutions_)
+        return tuple(pair.certificate for pair in self._answers.pairs)
 
     @property
     def coef_(self) -> Matrix:
         """w, one row per solution. Only the linear kernel has it."""
-        if any(solution.w is None for solution in self.solutions_):
+        if (w := self._answers.w) is None:
             raise AttributeError("coef_ is only available when using a linear kernel")
-        return self._like_X(self._gathered("w"))
+        return self._like_X(self._per_class(w[0]) if self._is_joint else self._sign * w)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -55,7 +73,18 @@ class BaseSVM(BaseEstimator):  # type: ignore[misc]
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "solutions_")
+        return hasattr(self, "_answers")
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Version 0.1.0 stored every solution whole."""
+        if solutions := state.pop("solutions_", None):
+            index, training = state.pop("_class_of_row", None), training_of(solutions[0])
+            index = np.zeros(0, np.intp) if index is None else index
+            rows = Rows(
+                training.task, training.n_features, index, state.get("classes_"), *[None] * 3
+            )
+            state["_answers"] = Answers(solutions[0].kernel, rows, list(solutions))
+        super().__setstate__(state)
 
     @property
     def _precomputed(self) -> bool:
@@ -64,46 +93,38 @@ class BaseSVM(BaseEstimator):  # type: ignore[misc]
     @property
     def _sign(self) -> float:
         """With many classes, LIBSVM's f is positive for the first of a pair. Ours is negative."""
-        return 1.0 if len(self.solutions_) == 1 else -1.0
+        return 1.0 if len(self._answers.pairs) == 1 else -1.0
 
     @property
     def _is_joint(self) -> bool:
         """Whether one solution holds a function for each class."""
-        return np.ndim(self.solutions_[0].b) > 0
-
-    def _gathered(self, field: str) -> Array:
-        """Return w or b, with one row for each solution or, from a joint one, each class."""
-        values = [getattr(solution, field) for solution in self.solutions_]
-        return self._per_class(values[0]) if self._is_joint else self._sign * np.array(values)
+        return self._answers.rows.task == "multiclass"
 
     @staticmethod
     def _per_class(columns: Array) -> Array:
         """Turn a column for each class into a row. Two classes have one, their difference."""
         return np.diff(columns.T, axis=0) if columns.shape[-1] == 2 else columns.T.copy()
 
-    def _validated(self, *data: ArrayLike, **options: Any) -> Any:
-        try:
-            return validate_data(self, *data, accept_sparse="csr", dtype=np.float64, **options)
-        except ValueError as error:
-            raise InputError(str(error)) from None
-
     def _training_data(self, *data: ArrayLike, **options: Any) -> Any:
         """Validate, and forget the last fit, which must not outlive a failure of this one."""
-        if hasattr(self, "solutions_"):
-            del self.solutions_
-        return self._validated(*data, **options)
+        vars(self).pop("_answers", None)
+        return validated(self, *data, **options)
 
     def _new_rows(self, X: ArrayLike) -> Matrix:
-        check_is_fitted(self)
-        return self._validated(X, reset=False)
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        X = validated(self, X, reset=False)
+        return as_matrix(X) if sparse.issparse(X) else X
 
-    def _recipe(self, X: Matrix, weights: Array, model: Any, **parameters: float) -> Recipe:
+    def _recipe(
+        self, X: Matrix, weights: Array, model: Any, side: dict[str, Any], **parameters: float
+    ) -> Recipe:
         if self._precomputed and X.shape[0] != X.shape[1]:
             raise InputError(
                 f"A precomputed kernel must be a square matrix; X has shape {X.shape}."
             )
         steps = as_number(self.max_iter, "max_iter", "−1 for no limit, or more", lambda k: k >= -1)
-        rows = as_matrix(X)
+        rows = as_matrix(X) if sparse.issparse(X) else X
         return Recipe(
             model,
             parameters,
@@ -113,32 +134,98 @@ class BaseSVM(BaseEstimator):  # type: ignore[misc]
             max_steps=math.inf if steps < 0 else steps,
             progress=bool(self.verbose),
             formulation=self.formulation,
+            side=as_side_data(side, self.formulation, X.shape[0]),
         )
 
-    def _keep(self, X: Matrix, fits: Sequence[Fitted], support: Indices, coef: Array) -> None:
-        """Set the fitted attributes. `coef` has one column for each row in `support`."""
-        self.solutions_ = tuple(fit.solution for fit in fits)
+    def _solve(
+        self,
+        recipe: Recipe,
+        X: Matrix,
+        weights: Array,
+        *,
+        targets: Array | None = None,
+        index: Indices | None = None,
+        classes: NDArray[Any] | None = None,
+    ) -> None:
+        """Solve every pair of `classes`, or else one problem, and set the fitted attributes."""
+        index = np.zeros(X.shape[0], np.intp) if index is None else index
+        layout = Layout.of(index, 1 if classes is None else len(classes))
+        points = as_matrix(X) if sparse.issparse(X) else X
+        summaries, steps, coef, f, centre = solve_together(recipe, points, layout, targets, weights)
+        left = [p for p, summary in enumerate(summaries) if summary is None]
+        fits: list[Fitted] = []
+        if left and classes is None:
+            fits = [recipe.solve(X, targets, weights)]
+        elif left and classes is not None:
+            fits = solve_pairs(
+                recipe, X, layout, weights, classes, left, getattr(self, "n_jobs", 1)
+            )
+
+        pairs: list[Any] = list(summaries)
+        for p, (solution, n_steps, _) in zip(left, fits, strict=True):
+            j = layout.entries(p)
+            coef[j], f[j], steps[p] = solution.dual_coef, training_of(solution).f, n_steps
+            is_ours = recipe.formulation is None
+            pairs[p] = (
+                summarised(solution, weights[layout.rows[j]], centre) if is_ours else solution
+            )
+
+        support, table = layout.support(coef)
+        sign = 1.0 if len(pairs) == 1 else -1.0
+        table = sign * table + 0.0
+        intercepts = sign * np.array([pair.b for pair in pairs])
+        self._keep(X, support, table, intercepts, index, layout.n_classes, steps)
+        if classes is None:
+            self.n_iter_ = int(steps[0])
+
+        kernel = fits[0].solution.kernel if fits else recipe.kernel
+        drawn = dense(X).copy() if X.shape[1] <= 2 else None
+        small = index.astype(np.min_scalar_type(-layout.n_classes))
+        kept = targets, None if (weights == 1).all() else weights, drawn
+        rows = Rows(recipe.model.task, X.shape[1], small, classes, *kept)
+        if any(isinstance(pair, Summary) for pair in pairs):
+            ends = np.append(0, self.n_support_.cumsum())
+            shared = Shared(kernel, self.support_vectors_, table, sign, ends, centre)
+            if isinstance(kernel, Linear) and fits:
+                shared = shared.with_weights(
+                    {p: fit.solution.w for p, fit in zip(left, fits, strict=True)}
+                )
+            self._answers = Answers(kernel, rows, pairs, shared, self.support_, f)
+        else:
+            self._answers = Answers(
+                kernel, rows._replace(targets=None, weights=None, X=None), pairs
+            )
+        self._note_status(fits)
+
+    def _keep(
+        self,
+        X: Matrix,
+        support: Indices,
+        coef: Array,
+        intercepts: Array,
+        index: Indices,
+        n_classes: int,
+        steps: Indices,
+    ) -> None:
+        """Set scikit-learn's attributes. `coef` has one column for each row in `support`."""
         self.shape_fit_ = X.shape
         self.support_ = support.astype(np.int32)
         self.support_vectors_ = np.empty((0, 0)) if self._precomputed else X[support]
-        self.dual_coef_ = self._like_X(self._sign * coef + 0.0)
-        self.intercept_ = self._gathered("b")
+        self.n_support_ = np.bincount(index[support], minlength=n_classes).astype(np.int32)
+        self.dual_coef_, self.intercept_ = self._like_X(coef), intercepts
+        self.n_iter_: Any = steps.astype(np.int32)
+
+    def _note_status(self, fits: list[Fitted]) -> None:
         self.fit_status_ = int(any(fit.cut_short for fit in fits))
         if self.fit_status_:
             warnings.warn(
                 f"The solver stopped at max_iter={self.max_iter}, so the fit is not certified. "
                 "See certificates_ for its gap.",
                 ConvergenceWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
 
-    def _keep_one(self, X: Matrix, fit: Fitted) -> None:
-        support = fit.solution.support
-        self.n_support_ = np.array([len(support)], dtype=np.int32)
-        self.n_iter_: Any = fit.steps
-        self._keep(X, [fit], support, fit.solution.dual_coef[None, support])
-
-    def _like_X(self, values: Array) -> Matrix:
+    def _like_X(self, values: Matrix) -> Matrix:
         """scikit-learn's coefficients are sparse after a fit on sparse rows."""
         vectors: Matrix = self.support_vectors_
         return type(vectors)(values) if sparse.issparse(vectors) else values

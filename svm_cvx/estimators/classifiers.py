@@ -2,56 +2,53 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
-from itertools import combinations
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
-from sklearn.utils.class_weight import compute_class_weight
-from sklearn.utils.multiclass import check_classification_targets
 
-from svm_cvx._util.arrays import Array, ArrayLike, Indices, as_vector
+from svm_cvx._util.arrays import Array, ArrayLike, Indices, Matrix
 from svm_cvx.data.training import as_weights
 from svm_cvx.errors import InputError
+from svm_cvx.estimators.answers import Answers, Rows
 from svm_cvx.estimators.base import BaseSVM
-from svm_cvx.estimators.pairs import fit_pairs, libsvm_layout, pairs_of, tally
-from svm_cvx.estimators.solving import Fitted
+from svm_cvx.estimators.classes import classes_of
+from svm_cvx.estimators.pairs import one_per_class, pairs_of, tally
+from svm_cvx.estimators.solving import by_any_means
 from svm_cvx.kernels import KernelLike
 from svm_cvx.modelling import Formulation
 from svm_cvx.qp.models.base import Model
 from svm_cvx.qp.models.nu import NuClassification
+from svm_cvx.solution import Solution
+
+_VALUES_AT_ONCE = 2**24
 
 
 class _Classifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
     _model: type[Model]
     _parameter: str
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Solve and certify one problem for each pair of classes."""
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, **side: ArrayLike
+    ) -> Self:
+        """Solve and certify one problem for each pair of classes.
+
+        Any other argument has an entry for each row, and goes to the `formulation` function.
+        """
         self._check_options()
         X, y = self._training_data(X, y)
         weights = as_weights(sample_weight, X.shape[0])
-        recipe = self._recipe(
-            X, weights, self._model, **{self._parameter: getattr(self, self._parameter)}
-        )
-        index = self._set_classes(y, weights)
+        parameter = {self._parameter: getattr(self, self._parameter)}
+        recipe = self._recipe(X, weights, self._model, side, **parameter)
+        self.classes_, self.class_weight_, index = classes_of(y, weights, self.class_weight)
         weights = weights * self.class_weight_[index]
-        n_classes = len(self.classes_)
         if whole := recipe.multiclass(X, np.maximum(index, 0), weights * (index >= 0)):
-            fits = [Fitted(replace(whole.solve(), classes=self.classes_), 1)]
-            support = np.flatnonzero((np.abs(fits[0].solution.dual_coef) > 0).any(axis=1))
-            support = support[np.argsort(index[support], kind="stable")]
-            coef = self._per_class(fits[0].solution.dual_coef[support])
+            self._keep_joint(X, index, by_any_means(whole, recipe.tol, recipe.progress))
         else:
-            fits = fit_pairs(recipe, X, index, weights, self.classes_, self.n_jobs)
-            support, coef = libsvm_layout([fit.solution for fit in fits], index, n_classes)
-        self._class_of_row = index if self._precomputed else None
-        self.n_support_ = np.bincount(index[support], minlength=n_classes).astype(np.int32)
-        self.n_iter_ = np.array([fit.steps for fit in fits], dtype=np.int32)
-        self._keep(X, fits, support, coef)
+            self._solve(recipe, X, weights, index=index, classes=self.classes_)
         return self
 
     def decision_function(self, X: ArrayLike) -> Array:
@@ -59,51 +56,46 @@ class _Classifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
         X = self._new_rows(X)
         if self._is_joint and len(self.classes_) > 2 and self.decision_function_shape == "ovr":
             return self.solutions_[0].decision_function(X)
-        values = self._pair_values(X)
         if len(self.classes_) == 2:
-            return next(values)
+            return self._pair_values(X)[:, 0]
         if self.decision_function_shape == "ovo":
-            return -np.column_stack(list(values))
-        # scikit-learn's scale: the votes, plus less than a third of one to order the ties.
-        votes, favour = tally(values, len(self.classes_))
-        return np.asarray(votes + favour / (3 + 3 * np.abs(favour)))
+            return -self._pair_values(X)
+        return one_per_class(*self._tally(X))
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """Return the class with the most votes. Without `break_ties`, the first of equals."""
         self._check_options()
-        votes, favour = tally(self._pair_values(self._new_rows(X)), len(self.classes_))
+        votes, favour = self._tally(self._new_rows(X))
         if self.break_ties:
             votes = np.where(votes == votes.max(axis=1, keepdims=True), favour, -np.inf)
         return np.asarray(self.classes_[votes.argmax(axis=1)])
 
-    def _pair_values(self, X: Any) -> Iterator[Array]:
-        if self._is_joint:  # the class with the largest f then wins all of its pairs
-            f = self.solutions_[0].decision_function(X)
-            return (f[:, j] - f[:, i] for i, j in combinations(range(f.shape[1]), 2))
-        if self._class_of_row is None:
-            return (solution.decision_function(X) for solution in self.solutions_)
-        pairs = zip(pairs_of(self._class_of_row, len(self.classes_)), self.solutions_, strict=True)
-        return (solution.decision_function(X[:, pair.rows]) for pair, solution in pairs)
+    def _tally(self, X: Matrix) -> tuple[Array, Array]:
+        k = len(self.classes_)
+        if X.shape[0] <= (step := 1 + _VALUES_AT_ONCE // k**2):
+            return tally(self._pair_values(X), k)
+        parts = (tally(self._pair_values(X[i : i + step]), k) for i in range(0, X.shape[0], step))
+        votes, favour = map(np.vstack, zip(*parts, strict=True))
+        return votes, favour
 
-    def _set_classes(self, y: NDArray[Any], weights: Array) -> Indices:
-        """Return each row's class number, or −1 if its class has no weight and so is left out."""
-        try:
-            check_classification_targets(y)
-            labels, index = np.unique(y, return_inverse=True)
-            factors = compute_class_weight(self.class_weight, classes=labels, y=y)
-        except ValueError as error:
-            raise InputError(str(error)) from None
-        if as_vector(factors, "class_weight", len(labels), "class").min() < 0:
-            raise InputError(f"class_weight is {self.class_weight}; weights must be 0 or more.")
-        totals = np.bincount(index, weights)
-        kept = totals * factors > 0
-        if kept.sum() < 2:
-            given = "one class" if kept.any() else "no class"
-            raise InputError(f"y has {given} of positive weight; two or more classes are needed.")
-        self.classes_, self.class_weight_ = labels[kept], factors[kept]
-        if self.class_weight == "balanced":  # by weight, so that weight 2 is a repeated row
-            self.class_weight_ = totals[kept].mean() / totals[kept]
-        return np.where(kept, np.cumsum(kept) - 1, -1)[index]
+    def _pair_values(self, X: Matrix) -> Array:
+        if not self._is_joint:
+            return self._answers.values(X)
+        f = self.solutions_[0].decision_function(X)  # the largest then wins all of its pairs
+        first, second = pairs_of(f.shape[1]).T
+        return np.asarray(f[:, second] - f[:, first])
+
+    def _keep_joint(self, X: Matrix, index: Indices, solution: Solution) -> None:
+        solution = replace(solution, classes=self.classes_)
+        support = np.flatnonzero((np.abs(solution.dual_coef) > 0).any(axis=1))
+        support = support[np.argsort(index[support], kind="stable")]
+        coef, b = (
+            self._per_class(solution.dual_coef[support]),
+            self._per_class(np.array(solution.b)),
+        )
+        self._keep(X, support, coef + 0.0, b, index, len(self.classes_), np.ones(1, np.intp))
+        rows = Rows("multiclass", X.shape[1], index, self.classes_, None, None, None)
+        self._answers, self.fit_status_ = Answers(solution.kernel, rows, [solution]), 0
 
     def _check_options(self) -> None:
         if self.probability not in (False, "deprecated"):
@@ -131,7 +123,7 @@ class SVC(_Classifier):
     max_iter
         A limit on the solver's rounds, each of which moves many α. −1 is no limit.
     n_jobs
-        How many pairs of classes joblib solves at once.
+        How many large pairs of classes joblib solves at once. Small ones share the threads.
     formulation
         A function `(X, y, ...) -> Formulation` to solve instead. It gets labels ±1, and those of
         `C`, `kernel` and `sample_weight` that it takes. If it states the task "multiclass", it

@@ -45,11 +45,17 @@ class OneClassSVM(OutlierMixin, BaseSVM):  # type: ignore[misc]
         self.shrinking, self.tol, self.cache_size = shrinking, tol, cache_size
         self.verbose, self.max_iter, self.formulation = verbose, max_iter, formulation
 
-    def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: object = None,
+        sample_weight: ArrayLike | None = None,
+        **side: ArrayLike,
+    ) -> Self:
         """Solve and certify the problem of `one_class_primal`. `y` is ignored."""
         X = self._training_data(X)
         weights = as_weights(sample_weight, X.shape[0])
-        self._keep_one(X, self._recipe(X, weights, OneClass, nu=self.nu).solve(X, None, weights))
+        self._solve(self._recipe(X, weights, OneClass, side, nu=self.nu), X, weights)
         self.offset_ = -self.intercept_
         return self
 

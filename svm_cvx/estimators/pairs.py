@@ -1,102 +1,83 @@
 """One against one: a two-class SVM for each pair of classes, and a vote among them.
 
 Pairs come in LIBSVM's order, (0, 1), (0, 2), …, (1, 2), …, and f ≥ 0 is a vote for the second.
+A regression or a one-class SVM counts as a single pair that has all the rows.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from itertools import combinations
-from typing import Any, NamedTuple
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
-from sklearn.utils.parallel import Parallel, delayed
 
-from svm_cvx._util.arrays import Array, Indices, Matrix
-from svm_cvx.errors import NotPSDError, NotSeparableError, SVMError
-from svm_cvx.estimators.solving import Fitted, Recipe
-from svm_cvx.kernels import Precomputed
-from svm_cvx.solution import Solution
+from svm_cvx._util.arrays import Array, Indices
 
 
-class Pair(NamedTuple):
-    """Two classes by number, and their rows."""
+class Layout(NamedTuple):
+    """Every pair's rows in one array: pair p has rows[starts[p]:starts[p + 1]], class by class."""
 
-    first: int
-    second: int
+    index: Indices  # each row's class number, or −1 if it is left out
+    n_classes: int
     rows: Indices
+    starts: Indices
+    sign: Array  # −1 in a pair's first class, and otherwise +1
+    against: Indices  # which of the other classes each entry stands against
+
+    @classmethod
+    def of(cls, index: Indices, n_classes: int) -> Layout:
+        n = len(index)
+        if n_classes == 1:
+            return cls(index, 1, np.arange(n), np.array([0, n]), np.ones(n), np.zeros(n, np.intp))
+        members = [np.flatnonzero(index == c) for c in range(n_classes)]
+        pairs = pairs_of(n_classes)
+        halves = [members[c] for c in pairs.ravel().tolist()]
+        sizes = np.array([len(half) for half in halves])
+        starts = np.append(0, sizes.cumsum()[1::2])
+        sign = np.tile([-1.0, 1.0], len(pairs)).repeat(sizes)
+        against = (pairs[:, ::-1] - [1, 0]).ravel().repeat(sizes)
+        return cls(index, n_classes, np.concatenate(halves), starts, sign, against)
+
+    @property
+    def n_pairs(self) -> int:
+        return len(self.starts) - 1
+
+    def entries(self, p: int) -> Indices:
+        """Return the places of one pair's rows, in the order of X."""
+        start, end = self.starts[p : p + 2]
+        return np.asarray(start + np.argsort(self.rows[start:end], kind="stable"))
+
+    def support(self, coef: Array) -> tuple[Indices, Array]:
+        """Return the support vectors sorted by class, and their coefficients as LIBSVM has them.
+
+        `coef` has one for each entry. A vector gets one against each other class, in their order.
+        """
+        table = np.zeros((max(self.n_classes - 1, 1), len(self.index)))
+        table[self.against, self.rows] = coef
+        support = np.flatnonzero((np.abs(table) > 0).any(axis=0))
+        support = support[np.argsort(self.index[support], kind="stable")]
+        return support, table[:, support]
 
 
-def pairs_of(index: Indices, n_classes: int) -> list[Pair]:
-    """Return every pair, given each row's class number."""
-    return [
-        Pair(i, j, np.flatnonzero((index == i) | (index == j)))
-        for i, j in combinations(range(n_classes), 2)
-    ]
+@cache
+def pairs_of(n_classes: int) -> Indices:
+    """Return a row with the two class numbers for each pair."""
+    return np.column_stack(np.triu_indices(n_classes, 1))
 
 
-def fit_pairs(
-    recipe: Recipe,
-    X: Matrix,
-    index: Indices,
-    weights: Array,
-    classes: NDArray[Any],
-    n_jobs: int | None,
-) -> list[Fitted]:
-    """Solve each pair's problem through joblib."""
-
-    def job(pair: Pair) -> Any:
-        rows = pair.rows
-        own = X if len(rows) == len(index) else X[rows]
-        if own is not X and isinstance(recipe.kernel, Precomputed):
-            own = own[:, rows]
-        y = np.where(index[rows] == pair.second, 1.0, -1.0)
-        labels = classes[[pair.first, pair.second]]
-        return delayed(_fit_pair)(recipe, own, y, weights[rows], labels, rows, len(index))
-
-    pairs = pairs_of(index, len(classes))
-    return list(Parallel(n_jobs=n_jobs if len(pairs) > 1 else 1)(map(job, pairs)))
-
-
-def _fit_pair(
-    recipe: Recipe, X: Matrix, y: Array, weights: Array, labels: NDArray[Any], rows: Indices, n: int
-) -> Fitted:
-    try:
-        fit = recipe.solve(X, y, weights)
-    except SVMError as error:
-        if len(rows) < n:  # name the pair, and give its proof one entry per row of the whole
-            first, second = labels.tolist()
-            error.args = (f"Classes {first!r} and {second!r}: {error}",)
-            if isinstance(error, NotSeparableError):
-                error.weights = np.bincount(rows, error.weights, n)
-            if isinstance(error, NotPSDError):
-                error.witness = np.bincount(rows, error.witness, n)
-        raise
-    return fit._replace(solution=replace(fit.solution, classes=labels))
-
-
-def libsvm_layout(
-    solutions: Sequence[Solution], index: Indices, n_classes: int
-) -> tuple[Indices, Array]:
-    """Return the support vectors, sorted by class, and their coefficients.
-
-    A vector has one coefficient against each other class, in the order of those classes.
-    """
-    coef = np.zeros((n_classes - 1, len(index)))
-    for (i, j, rows), solution in zip(pairs_of(index, n_classes), solutions, strict=True):
-        coef[np.where(index[rows] == i, j - 1, i), rows] = solution.dual_coef
-    support = np.flatnonzero((np.abs(coef) > 0).any(axis=0))
-    support = support[np.argsort(index[support], kind="stable")]
-    return support, coef[:, support]
-
-
-def tally(values: Iterable[Array], n_classes: int) -> tuple[Array, Array]:
+def tally(values: Array, n_classes: int) -> tuple[Array, Array]:
     """Return each class's votes, and the sum of the decision values in its favour."""
-    votes: Any = [0.0] * n_classes
-    favour: Any = [0.0] * n_classes
-    for (i, j), f in zip(combinations(range(n_classes), 2), values, strict=True):
-        votes[i], votes[j] = votes[i] + (f < 0), votes[j] + (f >= 0)
-        favour[i], favour[j] = favour[i] - f, favour[j] + f
-    return np.column_stack(votes), np.column_stack(favour)
+    sides = _sides(n_classes)
+    return (values >= 0) @ sides + np.arange(n_classes)[::-1], values @ sides
+
+
+@cache
+def _sides(n_classes: int) -> Array:
+    """Return, for each pair and class, −1 for the pair's first and +1 for its second."""
+    first, second = np.eye(n_classes)[pairs_of(n_classes).T]
+    return np.asarray(second - first)
+
+
+def one_per_class(votes: Array, favour: Array) -> Array:
+    """Return scikit-learn's scale: the votes, plus less than a third of one to order the ties."""
+    return np.asarray(votes + favour / (3 + 3 * np.abs(favour)))

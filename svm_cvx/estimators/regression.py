@@ -7,7 +7,7 @@ from typing import Self
 
 from sklearn.base import RegressorMixin
 
-from svm_cvx._util.arrays import Array, ArrayLike
+from svm_cvx._util.arrays import Array, ArrayLike, as_vector
 from svm_cvx.data.training import as_weights
 from svm_cvx.estimators.base import BaseSVM
 from svm_cvx.kernels import KernelLike
@@ -45,15 +45,17 @@ class SVR(RegressorMixin, BaseSVM):  # type: ignore[misc]
         self.shrinking, self.tol, self.cache_size = shrinking, tol, cache_size
         self.verbose, self.max_iter, self.formulation = verbose, max_iter, formulation
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, **side: ArrayLike
+    ) -> Self:
         """Solve and certify the problem of `svr_primal`."""
         X, y = self._training_data(X, y, y_numeric=True)
         weights = as_weights(sample_weight, X.shape[0])
-        recipe = self._recipe(X, weights, Regression, C=self.C, epsilon=self.epsilon)
-        self._keep_one(X, recipe.solve(X, y, weights))
+        recipe = self._recipe(X, weights, Regression, side, C=self.C, epsilon=self.epsilon)
+        self._solve(recipe, X, weights, targets=as_vector(y, "y", len(y)))
         return self
 
     def predict(self, X: ArrayLike) -> Array:
         """Return f(x) for each row."""
         X = self._new_rows(X)
-        return self.solutions_[0].decision_function(X)
+        return self._answers.values(X)[:, 0]

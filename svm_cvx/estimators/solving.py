@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from svm_cvx._util.arrays import Array, Indices, Matrix
+from svm_cvx.certificate import DEFAULT_RTOL, worst_error
 from svm_cvx.data.training import labelled_set, regression_set, unlabelled_set
 from svm_cvx.engine.driver import solve_watched
 from svm_cvx.engine.watch import Watch
-from svm_cvx.errors import InputError, SolveError
+from svm_cvx.errors import InputError, NoEngineFormError, SolveError
 from svm_cvx.kernels import Kernel, Linear
 from svm_cvx.modelling import Formulation
 from svm_cvx.qp.models.base import Model
@@ -19,6 +20,25 @@ from svm_cvx.solution import Solution
 
 # The estimators' defaults. A formulation may lack an argument that was left at its default.
 _DEFAULTS = {"C": 1.0, "nu": 0.5, "epsilon": 0.1}
+
+
+# A formulation is fitted at least to this gap, so that it matters little which way it is solved.
+_AS_GOOD_AS_SOLVE = 1e-9
+
+
+def by_any_means(formulation: Formulation, tol: float, progress: bool) -> Solution:
+    """Solve with the engine where it can, and otherwise with CVXPY."""
+    try:
+        return formulation.fit(min(tol, _AS_GOOD_AS_SOLVE), progress=progress)
+    except NoEngineFormError:
+        return formulation.solve()
+    except SolveError as error:
+        if error.solution is None:
+            raise
+        if worst_error(certificate := error.solution.certificate) <= min(tol, DEFAULT_RTOL):
+            loosened = replace(certificate, rtol=min(tol, DEFAULT_RTOL))
+            return replace(error.solution, certificate=loosened)
+        return formulation.solve()
 
 
 class Fitted(NamedTuple):
@@ -41,6 +61,11 @@ class Recipe:
     max_steps: float
     progress: bool
     formulation: Callable[..., Formulation] | None
+    side: dict[str, Any]  # more of the formulation's arguments, with an entry for each row
+
+    def on_rows(self, rows: Indices) -> Recipe:
+        """Return the recipe for some of the rows."""
+        return replace(self, side={name: values[rows] for name, values in self.side.items()})
 
     def solve(self, X: Matrix, y: Array | None, weights: Array) -> Fitted:
         """Solve for labels ±1, for real targets, or without `y`."""
@@ -51,7 +76,7 @@ class Recipe:
                     f"formulation states a {stated.data.task} problem; this estimator needs a "
                     f"{self.model.task} one."
                 )
-            return Fitted(stated.solve(), 1)
+            return Fitted(by_any_means(stated, self.tol, self.progress), 1)
         model = self._model(X, y, weights)
         with Watch(self.tol, None, self.progress, self.max_steps) as watch:
             try:
@@ -90,7 +115,9 @@ class Recipe:
                 f"formulation is {state!r}; it must be a function of (X, y, ...) that returns a "
                 "Formulation, such as svm_cvx.kernel_dual."
             )
-        stated = state(*([X] if y is None else [X, y]), **self._keywords(state, weights))
+        stated = state(
+            *([X] if y is None else [X, y]), **self._keywords(state, weights), **self.side
+        )
         if not isinstance(stated, Formulation):
             raise InputError(
                 f"formulation returned a {type(stated).__name__}; it must return a Formulation, "

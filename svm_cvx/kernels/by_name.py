@@ -44,6 +44,8 @@ def kernel_by_name(
 
 
 def _variance(X: Matrix, weights: Array | None) -> float:
+    if not sparse.issparse(X) and (weights is None or not np.ptp(weights)):
+        return float(X.var())
     mean = np.average(X.mean(axis=1), weights=weights)
     if sparse.issparse(X):
         return float(np.average(X.power(2).mean(axis=1), weights=weights) - mean**2)

@@ -68,6 +68,22 @@ def gram_product(kernel: Kernel, X: Matrix, coef: Array) -> Array:
     return finite(out, kernel)
 
 
+def gram_matrix(kernel: Kernel, X: Matrix) -> Array:
+    """Return K(X, X) for a kernel that is known to be valid, computing one triangle of it."""
+    n = X.shape[0]
+    K, spans = np.empty((n, n)), [slice(j, j + _TILE_ROWS) for j in range(0, n, _TILE_ROWS)]
+
+    def fill(band: int) -> None:
+        rows = spans[band]
+        for span, tile in zip(spans[band:], tiles(X[rows], band), strict=True):
+            K[span, rows], K[rows, span] = tile.T, tile
+
+    with np.errstate(over="ignore", invalid="ignore"):
+        tiles = _tiles(kernel, X, spans)
+        for_each(fill, range(len(spans)), _NANOSECONDS_PER_ENTRY * n * n)
+    return K
+
+
 def _tiles(
     kernel: Kernel, Z: Matrix, spans: list[slice]
 ) -> Callable[[Matrix, int], Iterator[Array]]:

@@ -26,6 +26,8 @@ from svm_cvx.kernels.distances import GaussianExponents, by_differences, inner_p
 # When every exponent is below this, exp keeps too few digits of K − 1, and we use expm1.
 _NEARLY_CONSTANT = 0.05
 
+_MOST_MULTIPLIED = 5  # up to this degree, multiplying is as exact as pow and many times faster
+
 
 @dataclass(frozen=True)
 class Linear(Kernel):
@@ -76,7 +78,19 @@ class Polynomial(Kernel):
 
     def _against(self, Z: Matrix) -> Block:
         inner = inner_products(Z)
-        return lambda X: (self.gamma * inner(X) + self.coef0) ** self.degree
+
+        def block(X: Matrix) -> Array:
+            base = inner(X)
+            base *= self.gamma
+            base += self.coef0
+            if not 2 < self.degree <= _MOST_MULTIPLIED:
+                return base**self.degree
+            power = base * base
+            for _ in range(self.degree - 2):
+                power *= base
+            return power
+
+        return block
 
     def _width(self, n_features: int) -> int | None:
         return int((n_features + (self.coef0 > 0)) ** self.degree) if self._psd else None
@@ -158,7 +172,7 @@ class Laplacian(Kernel):
 
     def _against(self, Z: Matrix) -> Block:
         exponents = self._exponents(Z)
-        return lambda X: np.exp(exponents(X))
+        return lambda X: np.exp(block := exponents(X), out=block)
 
     def _centred(self, X: Matrix) -> Kernel:
         reach = self.gamma * abs(subtract(X, centre_of(X))).sum(axis=1).max()

@@ -21,6 +21,15 @@ from svm_cvx.qp.spaces import ROUNDING, Values
 
 STATIONARITY = "stationarity"
 
+STATEMENTS = {
+    "margin": "yᵢf(xᵢ) ≥ 1 − ξᵢ",
+    "box": "0 ≤ αᵢ ≤ Cᵢ",
+    "balance": "Σ αᵢyᵢ = 0",
+    STATIONARITY: "w = Σ αᵢyᵢφ(xᵢ)",
+    "margin complementarity": "αᵢ = 0 beyond the margin",
+    "slack complementarity": "αᵢ = Cᵢ where ξᵢ > 0",
+}
+
 # A margin is surely positive if it is this many times its rounding error.
 _CLEAR = 16
 
@@ -68,7 +77,7 @@ def judge(program: Program, point: Point, rtol: float, labels: Indices) -> Verdi
     size = abs(primal) if math.isfinite(primal) else abs(dual)
     conditions = (
         *feasibility(program, point.alpha, excess, labels),
-        Condition(STATIONARITY, "w = Σ αᵢyᵢφ(xᵢ)", float(ratio(distance2 / 2, size))),
+        Condition(*_worded(STATIONARITY), float(ratio(distance2 / 2, size))),
         *complementarity(program, alpha, margins.excess, size, labels),
     )
     notes: tuple[str, ...] = ()
@@ -136,14 +145,10 @@ def feasibility(program: Program, alpha: Array, excess: Array, labels: Indices) 
     imbalance = ratio(np.abs(program.imbalance(alpha)).max(), np.abs(alpha).sum())
     return [
         by_row(
-            "margin",
-            "yᵢf(xᵢ) ≥ 1 − ξᵢ",
-            ratio(shortfall, np.abs(program.target).max()),
-            labels,
-            add=False,
+            *_worded("margin"), ratio(shortfall, np.abs(program.target).max()), labels, add=False
         ),
-        by_row("box", "0 ≤ αᵢ ≤ Cᵢ", outside, labels, add=False),
-        Condition("balance", "Σ αᵢyᵢ = 0", float(imbalance)),
+        by_row(*_worded("box"), outside, labels, add=False),
+        Condition(*_worded("balance"), float(imbalance)),
     ]
 
 
@@ -155,6 +160,10 @@ def complementarity(
     beyond = ratio(alpha * np.maximum(excess, 0), size)
     within = ratio(room * np.maximum(-excess, 0), size)
     return [
-        by_row("margin complementarity", "αᵢ = 0 beyond the margin", beyond, labels, add=True),
-        by_row("slack complementarity", "αᵢ = Cᵢ where ξᵢ > 0", within, labels, add=True),
+        by_row(*_worded("margin complementarity"), beyond, labels, add=True),
+        by_row(*_worded("slack complementarity"), within, labels, add=True),
     ]
+
+
+def _worded(name: str) -> tuple[str, str]:
+    return name, STATEMENTS[name]

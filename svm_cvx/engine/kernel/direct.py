@@ -37,12 +37,14 @@ def open_directly(
     n, source = len(cache.rows), cache.source
     if not (isinstance(source, CompiledSource) and len(beta) == n == len(cache.store)):
         return False
-    if n > _MAX_ROWS or n * len(source.data.centre) > _MAX_ENTRIES or cache.filled:
+    if not isinstance(data := source.data[0], Packed) or n != len(data.norms):
+        return False
+    if n > _MAX_ROWS or n * len(data.centre) > _MAX_ENTRIES or cache.filled:
         return False
     pull = box.level - scores
     near = _CUT * float(np.ptp(pull))
     arrays = pull, beta, box.low, box.high, box.group
-    _smo(source.data, cache.rows, cache.store, cache.slot, *arrays, n_groups, near, goal)
+    _smo(data, cache.rows, cache.store, cache.slot, *arrays, n_groups, near, goal)
     cache.adopt()
     scores[:] = box.level - pull
     return True

@@ -22,11 +22,13 @@ _RIDGE = 8 * EPS
 _MIN_BOUNDS, _BOUNDS_PER_VARIABLE = 50, 0.1
 
 
+@inner
 def newton_cost(n_free: int) -> float:
     """Return a guess at the nanoseconds that a step takes."""
     return n_free**3 / 60 + 15 * n_free**2
 
 
+@inner
 def most_bounds(n_free: int) -> int:
     """Return how many bounds a step meets before it ends."""
     return min(n_free, _MIN_BOUNDS + int(_BOUNDS_PER_VARIABLE * n_free))
@@ -45,6 +47,24 @@ def newton(K: Array, pull: Array, beta: Array, box: Box, n_groups: int) -> Array
         normals = np.empty((n_groups + most_bounds(n), n))
         _follow(upper.T, pull, beta, box.low, box.high, box.group, n_groups, normals)
     return beta
+
+
+@inner
+def small_newton(
+    K: Array, size: float, pull: Array, beta: Array, low: Array, high: Array, normals: Array
+) -> None:
+    """Do the same from compiled code, for one group and the lower triangle of a valid K."""
+    n, first = len(beta), pull[0]
+    for i in range(n):
+        pull[i] -= first  # the balance makes a common pull idle, and it would cost digits
+        for j in range(i + 1):
+            rest = K[i, j] + size - _dot(K[i], K[j], j)
+            if i > j:
+                K[i, j] = rest / K[j, j]
+            else:
+                K[i, i] = np.sqrt(max(rest, 0.0) + _RIDGE * n * size)
+    if size > 0:
+        _follow(K, pull, beta, low, high, np.zeros(n, np.intp), 1, normals)
 
 
 @compiled
@@ -71,11 +91,11 @@ def _follow(
         _forward(L, normal)
         for _ in range(2):  # the second pass mends the first one's rounding
             for earlier in range(c):
-                _add(normal, -_dot(normal, normals[earlier], n), normals[earlier], n)
+                add_times(normal, -_dot(normal, normals[earlier], n), normals[earlier], n)
         norm = np.sqrt(_dot(normal, normal, n))
         for k in range(n):
             normal[k] = normal[k] / norm if norm > 0 else 0.0
-        _add(residual, -_dot(residual, normal, n), normal, n)
+        add_times(residual, -_dot(residual, normal, n), normal, n)
         if c < n_groups - 1:
             continue
 
@@ -83,7 +103,7 @@ def _follow(
             step[k] = residual[k]
         for k in range(n - 1, -1, -1):
             step[k] /= L[k, k]
-            _add(step, -step[k], L[k], k)
+            add_times(step, -step[k], L[k], k)
         for g in range(n_groups):  # L magnifies rounding, and the balance must hold exactly
             total, count = 0.0, 0
             for k in range(n):
@@ -123,6 +143,6 @@ def _dot(x: Array, y: Array, n: int) -> float:
 
 
 @inner
-def _add(x: Array, factor: float, y: Array, n: int) -> None:
+def add_times(x: Array, factor: float, y: Array, n: int) -> None:
     for k in range(n):
         x[k] += factor * y[k]

@@ -1,16 +1,17 @@
-"""Where kernel rows come from: compiled code or BLAS for the Gaussian, else the kernel itself."""
+"""Where kernel rows come from: compiled code, BLAS, or the kernel itself."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from scipy import sparse
 
-from svm_cvx._util.arrays import Array, Indices, centre_of
+from svm_cvx._util.arrays import Array, Indices, centre_of, dense
 from svm_cvx._util.threads import for_each
-from svm_cvx.engine.kernel.gaussian import Packed, gaussian_rows, pack
+from svm_cvx.engine.kernel.dense import HELD, POLYNOMIAL, dense_rows, formula_of
+from svm_cvx.engine.kernel.gaussian import gaussian_rows, pack
 from svm_cvx.engine.kernel.lanes import LANES
 from svm_cvx.kernels import Gaussian, finite
 from svm_cvx.kernels.base import is_psd, kernel_against
@@ -21,6 +22,10 @@ from svm_cvx.qp.spaces import KernelSpace
 _PIECE = 1e6
 
 _EXP = 100  # what NumPy's passes over an entry cost, in BLAS products
+
+# Inner products go to BLAS past the first number of features. Up to the second, sparse rows are
+# made dense.
+_NARROW, _FILLED_IN = 40, 300
 
 _BLOCK_ROWS, _BLOCK_COLUMNS = 256, 512
 
@@ -43,11 +48,10 @@ class Source(Protocol):
 
 
 class CompiledSource:
-    """Gaussian rows."""
+    """Rows from a compiled `loop`, which takes the arguments of `gaussian_rows` after `data`."""
 
-    def __init__(self, data: Packed) -> None:
-        self.data = data
-        self.cost = 1.5 + 0.1 * len(data.values) / len(data.norms)
+    def __init__(self, loop: Callable[..., None], data: tuple[Any, ...], width: float) -> None:
+        self.loop, self.data, self.cost = loop, data, 1.5 + 0.1 * width
 
     def add(
         self,
@@ -63,7 +67,7 @@ class CompiledSource:
 
         def piece(begin: int) -> None:
             end = min(begin + step, n)
-            gaussian_rows(self.data, rows, coef, slots, columns, begin, end, scores, store)
+            self.loop(*self.data, rows, coef, slots, columns, begin, end, scores, store)
 
         for_each(piece, range(0, n, step), per_column * n)
 
@@ -135,10 +139,15 @@ def source_of(space: KernelSpace) -> Source:
     """Return the fastest source for the space's kernel."""
     X, kernel = space.X, space.kernel
     if not isinstance(kernel, Gaussian):
-        return BlockSource(space)
+        formula = formula_of(kernel)
+        by_blas = formula.kind == POLYNOMIAL and X.shape[1] > _NARROW
+        if formula.kind == HELD or by_blas or (sparse.issparse(X) and X.shape[1] > _FILLED_IN):
+            return BlockSource(space)
+        return CompiledSource(dense_rows, (formula, np.require(dense(X), None, "CW")), X.shape[1])
     if not sparse.issparse(X) and X.shape[1] > _EXP:
         # Per product, BLAS is about twice as fast. On wide, dense rows that outweighs its exp.
         sample = X[:: 1 + space.n // 50]
         if 2 * np.count_nonzero(sample != centre_of(sample)) / len(sample) > X.shape[1] + _EXP:
             return WideSource(space, kernel.gamma)
-    return CompiledSource(pack(X, kernel.gamma))
+    packed = pack(X, kernel.gamma)
+    return CompiledSource(gaussian_rows, (packed,), len(packed.values) / space.n)

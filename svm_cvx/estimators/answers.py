@@ -1,0 +1,135 @@
+"""What a fitted estimator keeps: enough to predict, and to make each `Solution` when it is read."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from svm_cvx._util.arrays import Array, Indices, Matrix
+from svm_cvx.certificate import Certificate
+from svm_cvx.data.training import Task
+from svm_cvx.estimators.pairs import Layout, pairs_of
+from svm_cvx.estimators.shared import Shared
+from svm_cvx.kernels import Kernel, Linear, Precomputed
+from svm_cvx.qp.assembling import slack_of
+from svm_cvx.solution.predictors import Hyperplane
+from svm_cvx.solution.solution import Solution, Training, predictor_of
+
+
+class Summary(NamedTuple):
+    """The numbers of one pair's `Solution` that are not per row."""
+
+    certificate: Certificate
+    objective: float
+    margin: float
+    b: float
+    b_interval: tuple[float, float]
+    offset: float  # what the pair adds to its column of `Shared`
+    price: float  # the bound on the α of a row of weight 1
+    noise: float  # a slack up to this is rounding
+    epsilon: float = 0.0
+
+
+class Rows(NamedTuple):
+    """What the solutions remember of the training rows."""
+
+    task: Task
+    n_features: int
+    index: NDArray[Any]  # as in `Layout`
+    classes: NDArray[Any] | None
+    targets: Array | None
+    weights: Array | None  # None if all are 1
+    X: Array | None  # only where it can be drawn
+
+
+@dataclass(frozen=True, eq=False)
+class Answers:
+    """A pair has a `Summary`, with its part of `shared` and of `f`, or else a whole `Solution`."""
+
+    kernel: Kernel
+    rows: Rows
+    pairs: list[Summary | Solution]
+    shared: Shared | None = None
+    support: NDArray[Any] = field(default_factory=lambda: np.zeros(0, np.int32))
+    f: Array = field(default_factory=lambda: np.zeros(0))  # for each entry of the `Layout`
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+    @cached_property
+    def solutions(self) -> tuple[Solution, ...]:
+        pairs = enumerate(self.pairs)
+        return tuple(self._solution(p, s) if isinstance(s, Summary) else s for p, s in pairs)
+
+    @property
+    def w(self) -> Matrix | None:
+        """A row for each pair, or None without the linear kernel."""
+        if self.shared and not self._whole:
+            return self.shared.w if isinstance(self.kernel, Linear) else None
+        ws = [solution.w for solution in self.solutions]
+        return None if any(w is None for w in ws) else np.array(ws)
+
+    def values(self, X: Matrix) -> Array:
+        """Return f(x) for valid rows, with a column for each pair."""
+        if self.shared:
+            f = self.shared(X) + self._offsets
+        else:
+            f = np.empty((X.shape[0], len(self.pairs)))
+        by_columns = isinstance(self.kernel, Precomputed) and self.rows.classes is not None
+        for p, solution in self._whole.items():
+            own = X[:, self._layout.rows[self._layout.entries(p)]] if by_columns else X
+            f[:, p] = predictor_of(solution)(own)
+        return f
+
+    @cached_property
+    def _whole(self) -> dict[int, Solution]:
+        return {p: pair for p, pair in enumerate(self.pairs) if isinstance(pair, Solution)}
+
+    @cached_property
+    def _offsets(self) -> Array:
+        return np.array([pair.offset if isinstance(pair, Summary) else 0 for pair in self.pairs])
+
+    @cached_property
+    def _layout(self) -> Layout:
+        classes = self.rows.classes
+        return Layout.of(self.rows.index.astype(np.intp), 1 if classes is None else len(classes))
+
+    def _solution(self, p: int, summary: Summary) -> Solution:
+        assert self.shared
+        task, n_features, index, classes, targets, weights, X = self.rows
+        entries = self._layout.entries(p)
+        rows: Indices = self._layout.rows[entries]
+        y, f = self._layout.sign[entries] if targets is None else targets.copy(), self.f[entries]
+        coef = np.zeros(len(index))
+        coef[self.support] = self.shared.of_pair(p)
+        slack = slack_of(task, y, f, summary.epsilon)
+        upper = bounds_of(summary.price, np.ones(len(rows)) if weights is None else weights[rows])
+        if classes is not None:
+            classes = classes[pairs_of(len(classes))[p]]
+        predictor = self.shared.predictor(p, summary.offset)
+        drawn = None if X is None else X[rows]
+        return Solution(
+            objective=summary.objective,
+            w=predictor.w + 0.0 if isinstance(predictor, Hyperplane) else None,
+            b=summary.b,
+            b_interval=summary.b_interval,
+            alpha=np.abs(coef[rows]),
+            dual_coef=coef[rows],
+            slack=np.where(slack > summary.noise, slack, 0.0),
+            margin=summary.margin,
+            classes=np.array([-1, 1]) if task == "one-class" else classes,
+            kernel=self.kernel,
+            certificate=summary.certificate,
+            _predictor=predictor,
+            _training=Training(task, y, f, upper, drawn, n_features, None, summary.epsilon),
+        )
+
+
+def bounds_of(price: float, weights: Array) -> Array:
+    """Return the bound on each α."""
+    return np.where(weights > 0, price, 0.0) if price == math.inf else price * weights

@@ -1,0 +1,41 @@
+"""A classifier's labels and their weights."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+
+from svm_cvx._util.arrays import Array, Indices, as_vector
+from svm_cvx.errors import InputError
+
+
+def classes_of(
+    y: NDArray[Any], weights: Array, class_weight: Any
+) -> tuple[NDArray[Any], Array, Indices]:
+    """Return the classes, their weights, and each row's class number.
+
+    A class that has no weight is left out, and its rows get the number −1.
+    """
+    try:
+        if y.dtype.kind not in "biuU":  # which are labels whatever their values
+            check_classification_targets(y)
+        labels, index = np.unique(y, return_inverse=True)
+        factors = np.ones(len(labels))
+        if class_weight is not None:
+            factors = compute_class_weight(class_weight, classes=labels, y=y)
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    if as_vector(factors, "class_weight", len(labels), "class").min() < 0:
+        raise InputError(f"class_weight is {class_weight}; weights must be 0 or more.")
+    totals = np.bincount(index, weights)
+    kept = totals * factors > 0
+    if kept.sum() < 2:
+        given = "one class" if kept.any() else "no class"
+        raise InputError(f"y has {given} of positive weight; two or more classes are needed.")
+    # "balanced" goes by weight, so that weight 2 is a repeated row.
+    factors = totals[kept].mean() / totals[kept] if class_weight == "balanced" else factors[kept]
+    return labels[kept], factors, np.where(kept, np.cumsum(kept) - 1, -1)[index]

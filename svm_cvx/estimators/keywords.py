@@ -1,0 +1,90 @@
+"""What reaches a `formulation=` function besides X and y: its own keywords, and per-row data."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from svm_cvx._util.tables import listing
+from svm_cvx.errors import InputError
+
+_PREFIX = "formulation__"
+
+_THE_ESTIMATORS = {"X", "y", "C", "nu", "epsilon", "kernel", "sample_weight"}
+
+
+class FormulationKeywords:
+    """Makes the function's keyword `bound` the estimator's parameter `formulation__bound`."""
+
+    formulation: Any
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the parameters. With `deep`, also the formulation's keywords that have values."""
+        parameters: dict[str, Any] = super().get_params(deep)  # type: ignore[misc]
+        own = _own_keywords(self.formulation).values() if deep else ()
+        return parameters | {_PREFIX + p.name: p.default for p in own if p.default is not p.empty}
+
+    def set_params(self, **parameters: Any) -> Self:
+        """Set parameters. One that starts with `formulation__` is bound to the function."""
+        names = [name for name in parameters if name.startswith(_PREFIX)]
+        keywords = {name.removeprefix(_PREFIX): parameters.pop(name) for name in names}
+        super().set_params(**parameters)  # type: ignore[misc]
+        if keywords:
+            _require_taken(keywords, self.formulation)
+            self.formulation = partial(self.formulation, **keywords)
+        return self
+
+    def get_metadata_routing(self) -> Any:
+        """Ask scikit-learn's routing for every argument that the function names."""
+        request = super().get_metadata_routing()  # type: ignore[misc]
+        for name in _own_keywords(self.formulation):
+            request.fit.add_request(param=name, alias=True)
+        return request
+
+
+def as_side_data(side: Mapping[str, Any], function: Any, n_rows: int) -> dict[str, Any]:
+    """Return the extra arguments of `fit` as arrays with a first axis over the rows."""
+    if not side:
+        return {}
+    _require_taken(side, function)
+    arrays = {
+        k: sparse.csr_array(v) if sparse.issparse(v) else np.asarray(v) for k, v in side.items()
+    }
+    for name, array in arrays.items():
+        if array.shape[:1] != (n_rows,):
+            raise InputError(
+                f"{name} has shape {array.shape}; an argument of fit needs one entry for each of "
+                f"the {n_rows} rows. For a setting, use set_params({_PREFIX}{name}=...)."
+            )
+    return arrays
+
+
+def _require_taken(given: Mapping[str, Any], function: Any) -> None:
+    if not callable(function):
+        raise InputError(
+            f"{listing(given)} can only go to a formulation function, and the estimator has none."
+        )
+    own, kinds = _own_keywords(function), [p.kind for p in _parameters(function)]
+    for name in given:
+        takes_any = inspect.Parameter.VAR_KEYWORD in kinds and name not in _THE_ESTIMATORS
+        if name not in own and not takes_any:
+            raise InputError(
+                f"The formulation function has no argument of its own named {name}. "
+                f"It has: {listing(own) or 'none'}."
+            )
+
+
+def _own_keywords(function: Any) -> dict[str, inspect.Parameter]:
+    named = [
+        p for p in _parameters(function) if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)
+    ]
+    return {p.name: p for p in named[1:] if p.name not in _THE_ESTIMATORS}
+
+
+def _parameters(function: Any) -> list[inspect.Parameter]:
+    return list(inspect.signature(function).parameters.values()) if callable(function) else []

@@ -1,0 +1,92 @@
+"""Judge many small problems at once: the bounds of `bounds`, with one NumPy call for them all.
+
+Each problem has finite bounds, Σβ = 0 and w = Σβⱼφ(xⱼ). The words are those of `engine.signed`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from svm_cvx._util.arrays import Array, Indices, Mask
+from svm_cvx.certificate import Certificate, Condition, ratio
+from svm_cvx.qp.bounds import STATEMENTS
+from svm_cvx.qp.spaces import ROUNDING
+
+# A β this near a bound, relative to the largest, may be a support vector only by rounding.
+_DUST = 1e-9
+
+
+class Batch(NamedTuple):
+    """The variables of problem p are those from starts[p] up to starts[p + 1]."""
+
+    starts: Indices
+    level: Array
+    low: Array
+    high: Array
+
+
+class Verdicts(NamedTuple):
+    """One entry for each problem."""
+
+    certificates: list[Certificate]
+    objective: Array
+    squared_norm: Array
+    offset: Array
+    play: Array  # how far the offset can move either way, and stay optimal
+    noise: Array  # the largest rounding error of a margin
+    has_dust: Mask
+
+
+def judge_all(
+    batch: Batch, beta: Array, scores: Array, sizes: Array, rtol: float, words: Mapping[str, str]
+) -> Verdicts:
+    """Choose each offset, and certify. Per variable, `scores` is wᵀφ(x) and `sizes` is ‖φ(x)‖."""
+    starts, level, low, high = batch
+    first, counts = starts[:-1], np.diff(starts)
+
+    def total(values: Array) -> Array:
+        return np.add.reduceat(values, first)
+
+    def most(values: Array) -> Array:
+        return np.maximum.reduceat(values, first)
+
+    pull, rise, fall, alpha = level - scores, high - beta, beta - low, np.abs(beta)
+    room = np.minimum(rise, fall)
+    n_free = total(free := (room > 0) * 1.0)
+    top, bottom = most(np.where(rise > 0, pull, -np.inf)), -most(np.where(fall > 0, -pull, -np.inf))
+    offset = np.where(n_free > 0, total(pull * free) / np.maximum(n_free, 1), (top + bottom) / 2)
+    play = np.where(n_free > 0, 0, np.maximum(bottom - top, 0) / 2)
+
+    # As in `KernelSpace.noise`, the rounding errors of the entries of K add in quadrature.
+    offsets = offset.repeat(counts)
+    score_noise = ROUNDING * sizes * np.sqrt(total((sizes * beta) ** 2)).repeat(counts)
+    noise = score_noise + ROUNDING * (np.abs(offsets) + np.abs(level))
+    pull -= offsets
+    pull[np.abs(pull) <= noise] = 0
+    price = np.where(pull > 0, high, low)  # the bound towards which each variable is pulled
+    squared_norm, norm_noise = np.maximum(total(beta * scores), 0), total(alpha * score_noise)
+    primal = squared_norm / 2 + total(price * pull)
+    dual = total(level * beta) - squared_norm / 2
+
+    imbalance, mass = np.abs(total(beta)), total(alpha)
+    at_risk = total(np.where(pull == 0, high - low, np.abs(price)) * noise)
+    upper = primal + at_risk + norm_noise / 2 + ROUNDING * primal
+    lower = dual - norm_noise / 2 - ROUNDING * total(np.abs(level) * alpha)
+    lower -= np.abs(offset) * (imbalance + ROUNDING * mass)
+
+    shares = (price - beta) * pull  # of the gap
+    beyond = total(shares * (price == 0))
+    residuals = np.zeros((len(first), len(STATEMENTS)))
+    residuals[:, 1] = np.where(most(-room) > 0, np.inf, 0)
+    residuals[:, 2] = ratio(imbalance, mass)
+    residuals[:, 4:] = ratio(np.array([beyond, total(shares) - beyond]), primal).T
+    worded = [(name, words.get(name, statement)) for name, statement in STATEMENTS.items()]
+    certificates = [
+        Certificate(*ends, rtol, tuple(Condition(*c, r) for c, r in zip(worded, own, strict=True)))
+        for *ends, own in zip(upper.tolist(), lower.tolist(), residuals.tolist(), strict=True)
+    ]
+    has_dust = -most(np.where(room > 0, -room, -np.inf)) < _DUST * most(alpha)
+    return Verdicts(certificates, primal, squared_norm, offset, play, most(noise), has_dust)
