@@ -21,13 +21,15 @@ import numpy as np
 import pandas as pd
 from peers import HAS_INTELEX
 from racing import compared, header, race, row
+from scipy import sparse
 from sklearn import datasets
 from sklearn import svm as sklearn_svm
-from sklearn.feature_extraction.text import HashingVectorizer
+from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
+from sklearn.metrics.pairwise import laplacian_kernel
 from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import scale
 
-from svm_cvx import estimators
+from svm_cvx import Laplacian, estimators, fit
 
 SMALL = ["iris", "wine", "breast_cancer", "heart_scale", "digits", "diabetes"]
 MANY = {
@@ -62,6 +64,9 @@ def load(name, folder):
         table = pd.read_csv(_path(folder, f"{file}.csv"), header=header)
         y = table.pop(table.columns[label]).to_numpy(str)
         return np.ascontiguousarray(scale(table.to_numpy(float))), y
+    if name == "cpu_act":
+        table = pd.read_csv(_path(folder, "cpu_act.csv")).to_numpy(float)
+        return np.ascontiguousarray(scale(table[:, :-1])), table[:, -1]
     path = _path(folder, name)
     with (lzma.open if path.suffix == ".xz" else open)(path, "rb") as file:
         X, y = datasets.load_svmlight_file(file)
@@ -120,6 +125,56 @@ def many(sets):
         row(name, f"{len(X):,}", len(ours.n_iter_), *compared(times), f"{same:.2%}")
 
 
+def kernels(sets):
+    """scikit-learn has no Laplacian, so the peers get a Gram matrix, whose making is timed."""
+    header("Other kernels", "set", "rows × features", "kernel", "ours", *peer_names())
+
+    def on_gram(library, X, y, gamma):
+        return library.SVC(kernel="precomputed").fit(laplacian_kernel(X, gamma=gamma), y)
+
+    for name, X, y in sets(["magic5000", "magic", "phishing", "a9a5000"], "poly"):
+        times, _ = fits("SVC", X, y, kernel="poly")
+        row(name, f"{len(X):,} × {X.shape[1]}", "cubic", *compared(times))
+    for name, X, y in sets(["magic5000", "magic", "phishing", "a9a5000"], "laplacian"):
+        ours = estimators.SVC(kernel=Laplacian(gamma := 1 / X.shape[1])).fit(X[::9], y[::9])
+        peers = (partial(on_gram, library, X, y, gamma) for library in libraries()[1:])
+        times, _ = race(partial(ours.fit, X, y), *peers)
+        row(name, f"{len(X):,} × {X.shape[1]}", "Laplacian", *compared(times))
+
+
+def documents(n, n_features=300_000, words=250):
+    """Return TF-IDF rows of words drawn from Zipf's law, on two topics, with 5% wrong labels."""
+    rng = np.random.default_rng(n)
+    y, law = rng.random(n) < 0.5, 1 / np.arange(1, n_features + 1) ** 1.1
+    leaning = np.exp(0.4 * rng.normal(size=n_features))
+    drawn = np.empty((n, words), np.int32)
+    for topic, p in (y, law * leaning), (~y, law / leaning):
+        drawn[topic] = rng.choice(n_features, (topic.sum(), words), p=p / p.sum())
+    ends = np.arange(0, drawn.size + 1, words, dtype=np.int32)
+    counts = sparse.csr_array((np.ones(drawn.size), drawn.ravel(), ends), (n, n_features))
+    counts.sum_duplicates()
+    return TfidfTransformer().fit_transform(counts), y ^ (rng.random(n) < 0.05)
+
+
+def text(_):
+    header("Sparse text, with 300,000 features", "rows", "fit (gap)", "LinearSVC, hinge loss")
+    fit(*documents(3000))
+    for n in 2000, 10_000, 50_000:
+        X, y = documents(n)
+        peer = sklearn_svm.LinearSVC(loss="hinge")
+        times, (ours, _) = race(partial(fit, X, y), partial(peer.fit, X, y), seconds=4)
+        own, theirs = compared(times)
+        row(f"{n:,}", f"{own} ({ours.certificate.gap:.0e})", theirs)
+
+
+def large(sets):
+    header("Large Gaussian fits", "set", "estimator", "ours", *peer_names())
+    for name, X, y in sets(["mnist"]):
+        row(name, "SVC, even against odd", *compared(fits("SVC", X, y % 2, C=10)[0]))
+    for name, X, y in sets(["cpu_act"]):
+        row(name, "SVR", *compared(fits("SVR", X, y, C=10)[0]))
+
+
 def search(sets):
     columns = "set", "rows", "SVCCV", *peer_names(), "largest difference in a score"
     header("A search over 11 C × 10 γ, with five folds", *columns)
@@ -149,15 +204,21 @@ def pickles(sets):
     words = np.random.default_rng(0).zipf(1.3, size=(556, 60))
     topics = np.arange(len(words)) % 4
     words[:, :10] += 1000 * topics[:, None]
-    text = HashingVectorizer().transform(" ".join(f"w{word}" for word in line) for line in words)
+    hashed = HashingVectorizer().transform(" ".join(f"w{word}" for word in line) for line in words)
     for kernel in "rbf", "linear":
-        for name, X, y in [*sets(["iris", "digits"], kernel), ("hashed text", text, topics)]:
+        for name, X, y in [
+            *sets(["iris", "digits", "pendigits"], kernel),
+            ("hashed text", hashed, topics),
+        ]:
             models = (library.SVC(kernel=kernel).fit(X, y) for library in libraries()[:2])
             sizes = [len(pickle.dumps(model)) / 1e3 for model in models]
             row(name, kernel, *(f"{size:,.1f} kB" for size in sizes), f"{sizes[0] / sizes[1]:.2f}")
 
 
-SECTIONS = {section.__name__: section for section in (small, many, search, predict, pickles)}
+SECTIONS = {
+    section.__name__: section
+    for section in (small, many, kernels, text, large, search, predict, pickles)
+}
 
 
 def main():

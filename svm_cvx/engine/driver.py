@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from scipy import sparse
 
-from svm_cvx._util.arrays import Array, as_number
+from svm_cvx._util.arrays import Array, Matrix, as_number
 from svm_cvx._util.threads import own_threads
 from svm_cvx.engine.definiteness import is_proved, withdraw_bound
 from svm_cvx.engine.linear.lagrangian import Lagrangian
@@ -23,6 +24,9 @@ from svm_cvx.solution import Solution
 # Up to this many rows the exact optimum costs next to nothing, so we return it whatever the
 # tolerance. The method goes to this gap, and refinement does the rest.
 _SMALL, _NEARLY_EXACT = 500, 1e-10
+
+# With more sparse features than this, a Newton step costs many passes over the rows.
+_WIDE = 1000
 
 # A method that has been wrong about its gap this often is at the limit of its arithmetic.
 _MAX_CANDIDATES = 4
@@ -83,11 +87,20 @@ def as_tol(tol: float) -> float:
 def method_for(space: Space) -> Method:
     """Return the method that suits `space`."""
     if isinstance(space, LinearSpace):
-        return Lagrangian(space.X)
+        return linear_method(space.X)
     from svm_cvx.engine.kernel.decomposition import Decomposition  # loads Numba
     from svm_cvx.engine.kernel.sources import source_of
 
     return Decomposition(source_of(space), np.arange(space.n))
+
+
+def linear_method(X: Matrix) -> Method:
+    """Return the method for vectors that are the rows of `X`."""
+    if not sparse.issparse(X) or X.shape[0] <= _SMALL or X.shape[1] <= _WIDE:
+        return Lagrangian(X)
+    from svm_cvx.engine.linear.coordinates import Coordinates  # loads Numba
+
+    return Coordinates(X)
 
 
 def attempts(

@@ -6,10 +6,12 @@ import math
 import sys
 import time
 import warnings
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
 from svm_cvx._util.arrays import as_number
+
+T = TypeVar("T")
 
 _QUIET_SECONDS = 1.5  # a fit shorter than this shows no bar unless asked
 _REFRESH_SECONDS = 0.2
@@ -58,13 +60,25 @@ class Watch:
 
     def _show(self, gap: float, elapsed: float) -> None:
         if self._bar is None:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # without ipywidgets it warns, then draws in text
-                from tqdm.auto import tqdm
-            self._bar = tqdm(total=self._digits, leave=False, bar_format="{desc} |{bar}|")
+            self._bar = _bar(total=self._digits, bar_format="{desc} |{bar}|")
         digits = -math.log10(gap) if 0 < gap < 1 else math.inf if gap <= 0 else 0.0
         self._bar.n = min(digits, self._digits)
         self._bar.set_description_str(f"{self.label}: gap about {gap:.1e} after {elapsed:.0f} s")
+
+
+def counted(items: Iterable[T], total: int, unit: str, progress: bool | None) -> Iterable[T]:
+    """Return the items, with a bar that counts them if `progress` asks for one as a fit's does."""
+    if not (progress or (progress is None and _interactive())):
+        return items
+    bar: Iterable[T] = _bar(items, total=total, unit=unit, delay=0 if progress else _QUIET_SECONDS)
+    return bar
+
+
+def _bar(*arguments: Any, **options: Any) -> Any:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # without ipywidgets it warns, then draws in text
+        from tqdm.auto import tqdm
+    return tqdm(*arguments, leave=False, **options)
 
 
 def _interactive() -> bool:

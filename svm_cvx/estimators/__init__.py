@@ -9,5 +9,6 @@
 from svm_cvx.estimators.classifiers import SVC, NuSVC
 from svm_cvx.estimators.one_class import OneClassSVM
 from svm_cvx.estimators.regression import SVR
+from svm_cvx.estimators.search import SVCCV
 
-__all__ = ["SVC", "SVR", "NuSVC", "OneClassSVM"]
+__all__ = ["SVC", "SVCCV", "SVR", "NuSVC", "OneClassSVM"]

@@ -20,7 +20,7 @@ from svm_cvx.qp.spaces import CANCELLED
 from svm_cvx.solution.predictors import Expansion, Hyperplane, Predictor
 
 # Rows are taken so many kernel values at a time, but no fewer than BLAS needs on wide data.
-_ENTRIES_AT_ONCE, _WIDE_ROWS = 2**16, 256
+_ENTRIES_AT_ONCE, _WIDE_ROWS = 2**18, 256
 
 _NANOSECONDS_PER_ENTRY = 4
 

@@ -8,13 +8,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from svm_cvx._util.arrays import Array, Indices, Matrix, as_number, centre_of
+from svm_cvx._util.arrays import Array, Indices, Matrix, as_number, centre_of, dense
+from svm_cvx._util.threads import for_each
 from svm_cvx.estimators.answers import Summary
-from svm_cvx.estimators.pairs import Layout
+from svm_cvx.estimators.pairs import Layout, pairs_of
 from svm_cvx.estimators.shared import Shared
 from svm_cvx.estimators.solving import Recipe
 from svm_cvx.kernels import Linear
 from svm_cvx.kernels.base import is_psd
+from svm_cvx.kernels.products import expansion_at_own, kernel_product
 from svm_cvx.qp.batch import Batch, judge_all
 from svm_cvx.qp.models.base import Model
 from svm_cvx.qp.models.regression import Regression
@@ -27,7 +29,7 @@ _SMALL, _EXACT_GAP = 500, 1e-11
 
 LIBSVM_VIOLATION = 1e-3
 
-_VALUES_AT_ONCE = 2**23
+_FEW_VALUES = 2**18
 
 
 class Found(NamedTuple):
@@ -133,18 +135,33 @@ def _suits(recipe: Recipe, layout: Layout, weights: Array) -> bool:
 def _own_scores(
     shared: Shared, layout: Layout, X: Matrix, gram: Array | None, support: Indices
 ) -> Array:
-    """Return wᵀφ(x) for each entry of the layout, from the model as it will predict."""
-    n, k = len(layout.index), layout.n_classes
-    step = max(_VALUES_AT_ONCE // max(layout.n_pairs, 1 if gram is None else len(support)), 1)
-    own, others = np.maximum(layout.index, 0)[:, None], np.arange(max(k - 1, 1))
-    first, second = np.minimum(own, others), np.where(others < own, own, others + 1)
-    pair = first * (2 * k - first - 3) // 2 + second - 1  # of each row against each other class
-    table = np.empty(pair.shape)
-    for i in range(0, n, step):
-        span = slice(i, i + step)
-        if gram is None:
-            values = shared(X if n <= step else X[span])
+    """Return wᵀφ(x) for each entry of the layout, in NumPy and from the coefficients alone."""
+    kernel, k, n = shared.kernel, layout.n_classes, len(layout.index)
+    if gram is None and (k <= 2 or n * max(len(support), layout.n_pairs) <= _FEW_VALUES):
+        pair = np.arange(layout.n_pairs).repeat(np.diff(layout.starts))
+        if k <= 2 and not isinstance(kernel, Linear) and n * len(support) > _FEW_VALUES:
+            return expansion_at_own(kernel, X, np.bincount(support, shared.coef[0], n))[layout.rows]
+        return np.asarray(shared(X)[layout.rows, pair])
+
+    # A row meets only the support vectors of its own class, and those that stand against it.
+    table, owner = np.zeros((n, len(shared.coef))), layout.index[support]
+
+    def fill(c: int) -> None:
+        rows, coef = np.flatnonzero(layout.index == c), shared.coef.T * (owner == c)[:, None]
+        others = np.flatnonzero(owner != c)
+        own = owner[others]
+        coef[others, own - (own > c)] = shared.coef[c - (c > own), others]
+        used = np.flatnonzero(coef.any(axis=1))
+        if gram is not None:
+            for some in np.array_split(rows, 1 + len(rows) // 64):
+                table[some] = gram[some].take(support[used], axis=1) @ coef[used]
+        elif isinstance(kernel, Linear):
+            w = shared.w[(pairs_of(k) == c).any(axis=1)]
+            table[rows] = dense(
+                (X[rows] if shared.centre is None else X[rows] - shared.centre) @ w.T
+            )
         else:
-            values = shared.combined(gram[span].take(support, axis=1))
-        table[span] = values[np.arange(len(values))[:, None], pair[span]]
+            table[rows] = kernel_product(kernel, X[rows], shared.vectors[used], coef[used])
+
+    for_each(fill, range(k), 0 if isinstance(kernel, Linear) else 2 * n * len(support))
     return np.asarray(table[layout.rows, layout.against])

@@ -45,11 +45,20 @@ def kernel_product(kernel: Kernel, X: Matrix, Z: Matrix, coef: Array) -> Array:
     return finite(out, kernel)
 
 
-def gram_product(kernel: Kernel, X: Matrix, coef: Array) -> Array:
+def expansion_at_own(kernel: Kernel, X: Matrix, coef: Array) -> Array:
+    """Return K(X, X) @ coef, for a vector that may be mostly 0."""
+    used = coef != 0
+    support, out = X[used], np.empty(len(coef))
+    if support.shape[0] < _FEWEST_TO_MIRROR or not is_psd(kernel):
+        return kernel_product(kernel, X, support, coef[used])
+    out[used] = _mirrored_product(kernel, support, coef[used])
+    out[~used] = kernel_product(kernel, X[~used], support, coef[used])
+    return out
+
+
+def _mirrored_product(kernel: Kernel, X: Matrix, coef: Array) -> Array:
     """Return K(X, X) @ coef. Each tile above the diagonal serves as its mirror image too."""
     n, out = X.shape[0], np.zeros(coef.shape)
-    if n < _FEWEST_TO_MIRROR or coef.ndim > 1 or not is_psd(kernel):
-        return kernel_product(kernel, X, X, coef)
     spans = [slice(j, j + _TILE_COLUMNS) for j in range(0, n, _TILE_COLUMNS)]
 
     def add_rows(i: int) -> None:

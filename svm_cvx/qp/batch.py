@@ -40,6 +40,17 @@ class Verdicts(NamedTuple):
     has_dust: Mask
 
 
+def best_offsets(batch: Batch, beta: Array, pull: Array) -> tuple[Array, Array]:
+    """Return each offset and its play: the free variables' pull, or the middle of what is left."""
+    first, rises, falls = batch.starts[:-1], beta < batch.high, beta > batch.low
+    n_free = np.add.reduceat(free := (rises & falls) * 1.0, first)
+    top = np.maximum.reduceat(np.where(rises, pull, -np.inf), first)
+    bottom = np.minimum.reduceat(np.where(falls, pull, np.inf), first)
+    mean = np.add.reduceat(pull * free, first) / np.maximum(n_free, 1)
+    play = np.where(n_free > 0, 0, np.maximum(bottom - top, 0) / 2)
+    return np.where(n_free > 0, mean, (top + bottom) / 2), play
+
+
 def judge_all(
     batch: Batch, beta: Array, scores: Array, sizes: Array, rtol: float, words: Mapping[str, str]
 ) -> Verdicts:
@@ -53,12 +64,8 @@ def judge_all(
     def most(values: Array) -> Array:
         return np.maximum.reduceat(values, first)
 
-    pull, rise, fall, alpha = level - scores, high - beta, beta - low, np.abs(beta)
-    room = np.minimum(rise, fall)
-    n_free = total(free := (room > 0) * 1.0)
-    top, bottom = most(np.where(rise > 0, pull, -np.inf)), -most(np.where(fall > 0, -pull, -np.inf))
-    offset = np.where(n_free > 0, total(pull * free) / np.maximum(n_free, 1), (top + bottom) / 2)
-    play = np.where(n_free > 0, 0, np.maximum(bottom - top, 0) / 2)
+    pull, alpha, room = level - scores, np.abs(beta), np.minimum(high - beta, beta - low)
+    offset, play = best_offsets(batch, beta, pull)
 
     # As in `KernelSpace.noise`, the rounding errors of the entries of K add in quadrature.
     offsets = offset.repeat(counts)

@@ -30,7 +30,7 @@ from svm_cvx.kernels import Gaussian, Laplacian, Linear, Polynomial, Precomputed
 from svm_cvx.kernels.base import centred_kernel, centring_term, is_psd, is_universal, kernel_against
 from svm_cvx.kernels.distances import distinct_rows
 from svm_cvx.kernels.mercer import MAX_GRAM_ROWS
-from svm_cvx.kernels.products import gram_product, kernel_product
+from svm_cvx.kernels.products import expansion_at_own, kernel_product
 from svm_cvx.kernels.standard import monomials
 from svm_cvx.solution.predictors import Columns, Expansion, Hyperplane, Predictor
 
@@ -170,14 +170,10 @@ class KernelSpace:
     def scores(self, w: Array, rows: Indices | slice = slice(None)) -> Array:
         if self.gram is not None:
             return np.asarray((self.gram @ w)[rows])
-        used = w.reshape(self.n, -1).any(axis=1)
-        support = self.X[used]
-        if not isinstance(rows, slice):
-            return kernel_product(self.kernel, self.X[rows], support, w[used])
-        scores = np.empty(w.shape)
-        scores[used] = gram_product(self.kernel, support, w[used])
-        scores[~used] = kernel_product(self.kernel, self.X[~used], support, w[used])
-        return scores[rows]
+        if isinstance(rows, slice) and w.ndim == 1:
+            return expansion_at_own(self.kernel, self.X, w)[rows]
+        used = np.flatnonzero(w.reshape(self.n, -1).any(axis=1))
+        return kernel_product(self.kernel, self.X[rows], self.X[used], w[used])
 
     def evaluate_ahead(self, ws: list[Array]) -> None:
         """Prepare `evaluate` for several w in one pass over the kernel, which is what costs."""

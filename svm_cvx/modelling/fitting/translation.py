@@ -7,8 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from svm_cvx._util.arrays import EPS, Array, Indices, Mask, Matrix, dense, diagonal, squared_norms
-from svm_cvx.engine.driver import Method, first_few
-from svm_cvx.engine.linear.lagrangian import Lagrangian
+from svm_cvx.engine.driver import Method, first_few, linear_method
 from svm_cvx.engine.linear.stacked import Stacked
 from svm_cvx.engine.signed import Box, Iterate, Signed
 from svm_cvx.engine.watch import Watch
@@ -62,7 +61,7 @@ class Translation:
             self.method, self.program = with_kernels(vectors, self.program)
         else:
             matrix, rows = _as_rows(vectors)
-            self.method, self.program = Lagrangian(matrix), self.program._replace(rows=rows)
+            self.method, self.program = linear_method(matrix), self.program._replace(rows=rows)
 
     def answers(self, tol: float, watch: Watch) -> Iterator[tuple[Array, Array]]:
         """Yield the engine's ever better answers, as z and x = (w, offsets)."""

@@ -1,0 +1,93 @@
+"""Decision values on held-out rows for every C, from one Gram matrix for each γ.
+
+A fold is the whole problem with the held-out rows' bounds at 0, so all folds share each pair's
+Gram matrix. Each C starts from the answer for the one before.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from svm_cvx._util.arrays import Array, Indices, Matrix
+from svm_cvx._util.threads import for_each, own_threads
+from svm_cvx.engine.batch import PATIENCE, Points
+from svm_cvx.estimators.pairs import Layout
+from svm_cvx.estimators.together import LIBSVM_VIOLATION
+from svm_cvx.kernels import Kernel, finite
+from svm_cvx.kernels.products import gram_matrix
+from svm_cvx.qp.batch import Batch, best_offsets
+
+# A problem gets this many times the solver's patience, before it counts as not converged.
+_MOST_RESUMED = 100
+
+# If more than this share of the support vectors are on their bounds, all α grow as C does.
+_MOSTLY_BOUNDED = 0.5
+
+
+class Fold(NamedTuple):
+    """Each row's weight in training, which is 0 outside it, and the held-out rows."""
+
+    weights: Array
+    test: Indices
+
+
+class HeldOut(NamedTuple):
+    """`values` has an entry for each C, held-out row and pair. `converged` has one for each C."""
+
+    values: Array
+    converged: Array
+
+
+def held_out_values(
+    kernel: Kernel, X: Matrix, layout: Layout, folds: Sequence[Fold], Cs: Array, tol: float
+) -> list[HeldOut]:
+    """Return the result for each fold. `Cs` is in rising order, and `tol` is as LIBSVM's."""
+    K = finite(gram_matrix(kernel, X), kernel)
+    points, found = Points.from_gram(K), {}
+    rows = np.arange(len(K)) if layout.n_pairs == 1 else layout.rows
+    sign = np.where(layout.index > 0, 1.0, -1.0) if layout.n_pairs == 1 else layout.sign
+    starts = np.array([0, len(K)]) if layout.n_pairs == 1 else layout.starts
+    pair = np.arange(layout.n_pairs).repeat(np.diff(starts))
+
+    def run(number: int) -> None:
+        weights, test = folds[number]
+        values, converged = np.empty((len(Cs), len(test), layout.n_pairs)), np.empty(len(Cs))
+        end = sign * weights[rows]
+        unit = Batch(starts, sign, np.minimum(end, 0), np.maximum(end, 0))
+        K_test = K[test] if layout.n_pairs > 1 else None
+        for k, (beta, scores, b, converged[k]) in enumerate(_path(points, rows, unit, Cs, tol)):
+            if K_test is None:
+                values[k] = scores[test, None] + b
+            else:
+                coef = np.zeros((len(K), layout.n_pairs))
+                coef[rows, pair] = beta
+                values[k] = K_test @ coef + b
+        found[number] = HeldOut(values, converged)
+
+    with own_threads():
+        for_each(run, range(len(folds)), 1e3 * len(rows) * len(Cs) * len(folds))
+    return [found[number] for number in range(len(folds))]
+
+
+def _path(
+    points: Points, rows: Indices, unit: Batch, Cs: Array, tol: float
+) -> Iterator[tuple[Array, Array, Array, bool]]:
+    """Yield β, the scores, each pair's b and whether all converged, for each C in turn."""
+    first, counts = unit.starts[:-1], np.diff(unit.starts)
+    beta, scores, batch = np.zeros(len(rows)), np.zeros(len(rows)), unit
+    aims = np.tile([min(LIBSVM_VIOLATION, tol), np.inf, PATIENCE], (len(first), 1))
+    for k, C in enumerate(Cs):
+        bounded = (beta != 0) & ((beta == batch.low) | (beta == batch.high))
+        n_bounded, n_support = (np.add.reduceat(1.0 * x, first) for x in (bounded, beta != 0))
+        grows = (n_bounded > _MOSTLY_BOUNDED * n_support).repeat(counts)
+        factor = np.where(grows, C / Cs[k - 1], 1)
+        batch = unit._replace(low=C * unit.low, high=C * unit.high)
+        beta = np.where(grows & bounded, batch.low + batch.high, factor * beta)
+        beta, scores = beta.clip(batch.low, batch.high), factor * scores
+        converged = any(
+            points.solve(rows, batch, beta, scores, aims).min() >= 0 for _ in range(_MOST_RESUMED)
+        )
+        yield beta, scores, best_offsets(batch, beta, batch.level - scores)[0], converged

@@ -1,0 +1,255 @@
+"""`SVCCV`: choose C and γ by cross-validation."""
+
+from __future__ import annotations
+
+import warnings
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.stats import rankdata
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import check_cv
+from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.validation import check_is_fitted
+
+from svm_cvx._util.arrays import Array, ArrayLike, Indices, Matrix, as_matrix, as_positive
+from svm_cvx.data.training import as_weights
+from svm_cvx.engine.driver import as_tol
+from svm_cvx.engine.watch import counted
+from svm_cvx.errors import InputError
+from svm_cvx.estimators.base import validated
+from svm_cvx.estimators.classes import classes_of
+from svm_cvx.estimators.classifiers import SVC
+from svm_cvx.estimators.pairs import Layout, one_per_class, tally
+from svm_cvx.kernels import KernelLike
+from svm_cvx.kernels.base import is_psd
+from svm_cvx.kernels.by_name import kernel_by_name
+
+# The ends of the grid in Hsu, Chang and Lin, "A Practical Guide to Support Vector Classification".
+_GUIDE = {"Cs": (-5, 15), "gammas": (-15, 3)}
+
+_MOST_VARIABLES = 8192  # in a pair of classes, for the compiled solver
+
+_WITH_GAMMA = ("rbf", "poly", "sigmoid")
+
+
+class SVCCV(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """`SVC` with C and γ chosen by cross-validation, as `GridSearchCV` would, and sooner.
+
+    Parameters
+    ----------
+    Cs, gammas
+        The values to try, or how many to space evenly in the logarithm from 2⁻⁵ to 2¹⁵ and from
+        2⁻¹⁵ to 2³. The defaults are the LIBSVM guide's grid. Only "rbf", "poly" and "sigmoid"
+        have a γ.
+    kernel, degree, coef0, tol, class_weight
+        As for `SVC`.
+    cv, scoring
+        As for `GridSearchCV`, with one score.
+    n_jobs
+        How many values of γ joblib tries at once.
+    verbose
+        Whether to show a bar. By default, a long search shows one on a terminal or in Jupyter.
+
+    Attributes
+    ----------
+    best_params_, best_score_, best_index_, best_estimator_, cv_results_, n_splits_
+        As in `GridSearchCV`. The best estimator is an `SVC`, fitted on all rows and certified.
+    Cs_, gammas_, C_, gamma_
+        The grid, and the values chosen. Without a γ, `gammas_` is [None].
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> search = SVCCV(Cs=[0.01, 10], gammas=[0.1, 100]).fit(*load_iris(return_X_y=True))
+    >>> search.best_params_, round(search.best_score_, 2)
+    ({'C': 10.0, 'gamma': 0.1}, 0.98)
+    """
+
+    def __init__(
+        self,
+        Cs: int | ArrayLike = 11,
+        gammas: int | ArrayLike = 10,
+        kernel: str | KernelLike = "rbf",
+        cv: Any = 5,
+        scoring: Any = None,
+        n_jobs: int | None = None,
+        *,
+        degree: int = 3,
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        class_weight: dict[Any, float] | str | None = None,
+        verbose: bool | None = None,
+    ) -> None:
+        self.Cs, self.gammas, self.kernel, self.cv = Cs, gammas, kernel, cv
+        self.scoring, self.n_jobs, self.degree, self.coef0 = scoring, n_jobs, degree, coef0
+        self.tol, self.class_weight, self.verbose = tol, class_weight, verbose
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Score every pair of values, and refit with the best. Weights count in the score too."""
+        vars(self).pop("best_estimator_", None)
+        given, (X, y) = X, validated(self, X, y)
+        weights = None if sample_weight is None else as_weights(sample_weight, len(y))
+        classes_of(y, as_weights(weights, len(y)), self.class_weight)  # for its errors
+        self.Cs_ = np.array(_grid(self.Cs, "Cs"))
+        has_gamma = isinstance(self.kernel, str) and self.kernel in _WITH_GAMMA
+        gammas: list[Any] = _grid(self.gammas, "gammas") if has_gamma else [None]
+        self.gammas_ = np.array(gammas, dtype=None if all(np.isreal(gammas)) else object)
+        if not (self.scoring is None or isinstance(self.scoring, str) or callable(self.scoring)):
+            raise InputError(f"scoring is {self.scoring!r}; it must be one name or one callable.")
+        splits = list(check_cv(self.cv, y, classifier=True).split(X, y, groups))
+        self.n_splits_ = len(splits)
+
+        jobs = (delayed(_scores)(self._svc(g), X, y, weights, splits, self) for g in gammas)
+        results = Parallel(self.n_jobs, return_as="generator")(jobs)
+        scores = np.stack(list(counted(results, len(gammas), "γ", self.verbose)), axis=1)
+        self._keep(scores.reshape(-1, len(splits)), gammas)
+        best = self._svc(None).set_params(**self.best_params_)
+        self.best_estimator_ = best.fit(given, y, weights)
+        self.classes_ = best.classes_
+        return self
+
+    def decision_function(self, X: ArrayLike) -> Array:
+        """Return the best estimator's decision values."""
+        check_is_fitted(self)
+        return self.best_estimator_.decision_function(X)
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        """Return the best estimator's labels."""
+        check_is_fitted(self)
+        return self.best_estimator_.predict(X)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "best_estimator_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags = self._svc(None).__sklearn_tags__().input_tags
+        return tags
+
+    def _svc(self, gamma: Any) -> SVC:
+        shared = ("kernel", "degree", "coef0", "tol", "class_weight")
+        return SVC(gamma=gamma or "scale", **{name: getattr(self, name) for name in shared})
+
+    def _keep(self, scores: Array, gammas: list[Any]) -> None:
+        """Set the attributes of `GridSearchCV`, in whose order the `scores` are."""
+        grid = [{"C": C} | ({"gamma": g} if g else {}) for C in self.Cs_.tolist() for g in gammas]
+        means = scores.mean(axis=1)
+        if np.isnan(means).all():
+            raise InputError("Every score is NaN. Each fold may need rows of every class.")
+        ranks = rankdata(-np.nan_to_num(means, nan=-np.inf), method="min").astype(np.int32)
+        self.cv_results_: dict[str, Any] = {
+            **{f"param_{name}": np.array([point[name] for point in grid]) for name in grid[0]},
+            "params": grid,
+            **{f"split{k}_test_score": column for k, column in enumerate(scores.T)},
+            "mean_test_score": means,
+            "std_test_score": scores.std(axis=1),
+            "rank_test_score": ranks,
+        }
+        self.best_index_ = best = int(ranks.argmin())
+        self.best_params_, self.best_score_ = grid[best], float(means[best])
+        self.C_, self.gamma_ = grid[best]["C"], grid[best].get("gamma")
+
+
+class _Scored(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """Stands for a fold's `SVC` before a named scorer, with its answers for the held-out rows."""
+
+    def __init__(self, classes_: NDArray[Any], values: Array) -> None:
+        self.classes_, self.values = classes_, values
+
+    def decision_function(self, X: ArrayLike) -> Array:
+        k = len(self.classes_)
+        return self.values[:, 0] if k == 2 else one_per_class(*tally(self.values, k))
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        return np.asarray(self.classes_[tally(self.values, len(self.classes_))[0].argmax(axis=1)])
+
+
+def _scores(
+    svc: SVC,
+    X: Matrix,
+    y: NDArray[Any],
+    weights: Array | None,
+    splits: list[tuple[Indices, Indices]],
+    search: SVCCV,
+) -> Array:
+    """Return the score for each C and each fold, at one γ."""
+    scorer, Cs = check_scoring(svc, search.scoring), search.Cs_
+    scores = np.empty((len(Cs), len(splits)))
+    # A scorer of the caller's own may look at anything in the estimator, so it gets a real one.
+    shared = None if callable(search.scoring) else _shared_fits(svc, X, y, weights, splits, Cs)
+    for number, (train, test) in enumerate(splits):
+        own = None if weights is None else weights[test]
+        rows = [
+            X[j][:, train] if svc.__sklearn_tags__().input_tags.pairwise else X[j]
+            for j in (train, test)
+        ]
+        for k, C in enumerate(Cs):
+            if shared:
+                model = shared[number][k]
+            else:
+                model = clone(svc).set_params(C=C)
+                model.fit(rows[0], y[train], None if weights is None else weights[train])
+            if search.scoring in (None, "accuracy"):  # scikit-learn's checks cost more than a fit
+                scores[k, number] = np.average(model.predict(rows[1]) == y[test], weights=own)
+            else:
+                weighted = {} if own is None else {"sample_weight": own}
+                scores[k, number] = scorer(model, rows[1], y[test], **weighted)
+    return scores
+
+
+def _shared_fits(
+    svc: SVC,
+    X: Matrix,
+    y: NDArray[Any],
+    weights: Array | None,
+    splits: list[tuple[Indices, Indices]],
+    Cs: Array,
+) -> list[list[_Scored]] | None:
+    """Return a stand-in for each fold and C, or None if the folds cannot share a Gram matrix."""
+    from svm_cvx.engine.batch import GRAM_BUDGET  # loads Numba
+    from svm_cvx.estimators.folds import Fold, held_out_values
+
+    n, X = len(y), as_matrix(X) if sparse.issparse(X) else X
+    kernel = kernel_by_name(svc.kernel, svc.gamma, svc.degree, svc.coef0, X)
+    depends_on_fold = svc.gamma == "scale" and svc.kernel in _WITH_GAMMA
+    if depends_on_fold or not is_psd(kernel) or n * n > GRAM_BUDGET:
+        return None
+    weights = as_weights(weights, n)
+    classes, _, index = classes_of(y, weights, svc.class_weight)
+    layout, folds = Layout.of(index, len(classes)), []
+    if (n if layout.n_pairs == 1 else np.diff(layout.starts).max()) > _MOST_VARIABLES:
+        return None
+    for train, test in splits:
+        own = np.bincount(train, weights[train], n).astype(np.float64)
+        present, factors, _ = classes_of(y[train], weights[train], svc.class_weight)
+        if len(present) < len(classes):
+            return None
+        folds.append(Fold(own * np.append(factors, 0)[index], test))
+    order = np.argsort(Cs)
+    found = held_out_values(kernel, X, layout, folds, Cs[order], as_tol(svc.tol))
+    if unsettled := Cs[order][~np.all([fold.converged for fold in found], axis=0)].tolist():
+        message = f"With {kernel!r}, the folds did not converge for C in {unsettled}. Scale X."
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    return [[_Scored(classes, fold.values[k]) for k in np.argsort(order)] for fold in found]
+
+
+def _grid(values: Any, name: str) -> list[Any]:
+    if isinstance(values, Integral) and values > 0:
+        return list(np.logspace(*_GUIDE[name], int(values), base=2).tolist())
+    if isinstance(values, str) or not np.iterable(values) or not (values := list(values)):
+        raise InputError(f"{name} is {values!r}; it must be a list of values, or how many to try.")
+    by_name = ("scale", "auto") if name == "gammas" else ()
+    return [v if v in by_name else as_positive(v, f"A value in {name}") for v in values]
