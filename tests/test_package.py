@@ -90,7 +90,8 @@ def test_importing_loads_nothing_heavy():
             NotSeparableError Polynomial Precomputed SVMError Sigmoid Solution SolveError
             TooLargeError certify certify_estimator compare cross_check fit fit_path
             functional_margins geometric_margins hard_margin_primal kernel_dual mercer_check
-            recover representer_primal soft_margin_primal training_set""",
+            read_libsvm_model recover representer_primal soft_margin_primal training_set
+            write_libsvm_model""",
         ),
         (
             svm.formulations,
@@ -100,7 +101,7 @@ def test_importing_loads_nothing_heavy():
         ),
         (svm.recover, "alpha_from_margin b_from_balance beta_from_alpha w_from_beta xi_from_f"),
         (svm.testing, "assert_agree assert_optimal cases check_dual"),
-        (svm.estimators, "NuSVC OneClassSVM SVC SVR"),
+        (svm.estimators, "LinearSVC LinearSVR NuSVC NuSVR OneClassSVM SVC SVCCV SVR"),
         (svm.datasets, "circles exercise moons overlapping read_file separable wave xor"),
         (
             svm.plot,
@@ -119,7 +120,7 @@ def test_the_public_names(module, names):
 def test_the_public_attributes():
     dual = svm.kernel_dual(*LINE)
     expected = {
-        dual: """constraints data derivation dual kkt lagrangian latex name plus problem solve
+        dual: """certify constraints data derivation dual fit kkt lagrangian latex name plus problem solve
             subject_to variables""",
         dual.solve(): """alpha b b_interval certificate classes decision_function dual_coef kernel
             margin multipliers objective points predict raw slack support w""",

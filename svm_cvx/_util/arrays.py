@@ -112,6 +112,8 @@ def centre_of(X: Matrix) -> Array:
         return np.array(np.partition(sample, middle, axis=0)[middle])
     centre = np.zeros(X.shape[1])
     full = np.flatnonzero(np.bincount(sample.indices) > middle)
+    if not full.size:
+        return centre
     centre[full] = np.partition(dense(sample[:, full]), middle, axis=0)[middle]
     return centre
 
@@ -127,7 +129,9 @@ def subtract(X: Matrix, centre: Array) -> Matrix:
 
 def squared_norms(X: Matrix) -> Array:
     """Return ‖x‖² for each row."""
-    return np.asarray(X.power(2).sum(axis=1) if sparse.issparse(X) else np.einsum("ij,ij->i", X, X))
+    if not sparse.issparse(X):
+        return np.asarray(np.einsum("ij,ij->i", X, X))
+    return np.asarray(type(X)((X.data**2, X.indices, X.indptr), X.shape).sum(axis=1))
 
 
 def _as_floats(values: ArrayLike, name: str, copy: bool) -> Array:

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy import sparse
 
 from svm_cvx._util.arrays import Array, Matrix, as_number
 from svm_cvx._util.threads import own_threads
@@ -18,15 +17,12 @@ from svm_cvx.errors import SolveError
 from svm_cvx.kernels.mercer import MAX_GRAM_ROWS
 from svm_cvx.qp.models.base import Model
 from svm_cvx.qp.program import Point, Program
-from svm_cvx.qp.spaces import KernelSpace, LinearSpace, Space
+from svm_cvx.qp.spaces import KernelSpace, LinearSpace, Space, is_wide
 from svm_cvx.solution import Solution
 
 # Up to this many rows the exact optimum costs next to nothing, so we return it whatever the
 # tolerance. The method goes to this gap, and refinement does the rest.
 _SMALL, _NEARLY_EXACT = 500, 1e-10
-
-# With more sparse features than this, a Newton step costs many passes over the rows.
-_WIDE = 1000
 
 # A method that has been wrong about its gap this often is at the limit of its arithmetic.
 _MAX_CANDIDATES = 4
@@ -96,7 +92,7 @@ def method_for(space: Space) -> Method:
 
 def linear_method(X: Matrix) -> Method:
     """Return the method for vectors that are the rows of `X`."""
-    if not sparse.issparse(X) or X.shape[0] <= _SMALL or X.shape[1] <= _WIDE:
+    if not is_wide(X) or X.shape[0] <= _SMALL:
         return Lagrangian(X)
     from svm_cvx.engine.linear.coordinates import Coordinates  # loads Numba
 

@@ -40,7 +40,7 @@ class Rows(NamedTuple):
 
     task: Task
     n_features: int
-    index: NDArray[Any]  # as in `Layout`
+    class_of: NDArray[Any]  # as in `Layout`
     classes: NDArray[Any] | None
     targets: Array | None
     weights: Array | None  # None if all are 1
@@ -97,7 +97,7 @@ class Answers:
     @cached_property
     def _layout(self) -> Layout:
         classes = self.rows.classes
-        return Layout.of(self.rows.index.astype(np.intp), 1 if classes is None else len(classes))
+        return Layout.of(self.rows.class_of.astype(np.intp), 1 if classes is None else len(classes))
 
     def _solution(self, p: int, summary: Summary) -> Solution:
         assert self.shared

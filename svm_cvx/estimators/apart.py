@@ -31,7 +31,7 @@ def solve_pairs(
     n_jobs: int | None,
 ) -> list[Fitted]:
     """Solve some of the pairs through joblib."""
-    n = len(layout.index)
+    n = len(layout.class_of)
 
     def job(p: int) -> Any:
         entries = layout.entries(p)

@@ -47,6 +47,7 @@ class BaseSVM(FormulationKeywords, BaseEstimator):  # type: ignore[misc]
     tol: float
     verbose: bool
     max_iter: int
+    n_iter_: Any
     _answers: Answers
 
     @property
@@ -107,7 +108,7 @@ class BaseSVM(FormulationKeywords, BaseEstimator):  # type: ignore[misc]
 
     def _training_data(self, *data: ArrayLike, **options: Any) -> Any:
         """Validate, and forget the last fit, which must not outlive a failure of this one."""
-        vars(self).pop("_answers", None)
+        self.__dict__.pop("_answers", None)
         return validated(self, *data, **options)
 
     def _new_rows(self, X: ArrayLike) -> Matrix:
@@ -213,7 +214,7 @@ class BaseSVM(FormulationKeywords, BaseEstimator):  # type: ignore[misc]
         self.support_vectors_ = np.empty((0, 0)) if self._precomputed else X[support]
         self.n_support_ = np.bincount(index[support], minlength=n_classes).astype(np.int32)
         self.dual_coef_, self.intercept_ = self._like_X(coef), intercepts
-        self.n_iter_: Any = steps.astype(np.int32)
+        self.n_iter_ = steps.astype(np.int32)
 
     def _note_status(self, fits: list[Fitted]) -> None:
         self.fit_status_ = int(any(fit.cut_short for fit in fits))

@@ -48,7 +48,7 @@ def held_out_values(
     K = finite(gram_matrix(kernel, X), kernel)
     points, found = Points.from_gram(K), {}
     rows = np.arange(len(K)) if layout.n_pairs == 1 else layout.rows
-    sign = np.where(layout.index > 0, 1.0, -1.0) if layout.n_pairs == 1 else layout.sign
+    sign = np.where(layout.class_of > 0, 1.0, -1.0) if layout.n_pairs == 1 else layout.sign
     starts = np.array([0, len(K)]) if layout.n_pairs == 1 else layout.starts
     pair = np.arange(layout.n_pairs).repeat(np.diff(starts))
 

@@ -17,7 +17,7 @@ from svm_cvx._util.arrays import Array, Indices
 class Layout(NamedTuple):
     """Every pair's rows in one array: pair p has rows[starts[p]:starts[p + 1]], class by class."""
 
-    index: Indices  # each row's class number, or −1 if it is left out
+    class_of: Indices  # each row's class number, or −1 if it is left out
     n_classes: int
     rows: Indices
     starts: Indices
@@ -35,7 +35,7 @@ class Layout(NamedTuple):
         sizes = np.array([len(half) for half in halves])
         starts = np.append(0, sizes.cumsum()[1::2])
         sign = np.tile([-1.0, 1.0], len(pairs)).repeat(sizes)
-        against = (pairs[:, ::-1] - [1, 0]).ravel().repeat(sizes)
+        against = (pairs[:, ::-1] - [1, 0]).ravel().repeat(sizes).astype(np.intp)
         return cls(index, n_classes, np.concatenate(halves), starts, sign, against)
 
     @property
@@ -52,10 +52,10 @@ class Layout(NamedTuple):
 
         `coef` has one for each entry. A vector gets one against each other class, in their order.
         """
-        table = np.zeros((max(self.n_classes - 1, 1), len(self.index)))
+        table = np.zeros((max(self.n_classes - 1, 1), len(self.class_of)))
         table[self.against, self.rows] = coef
         support = np.flatnonzero((np.abs(table) > 0).any(axis=0))
-        support = support[np.argsort(self.index[support], kind="stable")]
+        support = support[np.argsort(self.class_of[support], kind="stable")]
         return support, table[:, support]
 
 

@@ -99,7 +99,7 @@ class SVCCV(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         groups: ArrayLike | None = None,
     ) -> Self:
         """Score every pair of values, and refit with the best. Weights count in the score too."""
-        vars(self).pop("best_estimator_", None)
+        self.__dict__.pop("best_estimator_", None)
         given, (X, y) = X, validated(self, X, y)
         weights = None if sample_weight is None else as_weights(sample_weight, len(y))
         classes_of(y, as_weights(weights, len(y)), self.class_weight)  # for its errors
@@ -247,7 +247,7 @@ def _shared_fits(
 
 
 def _grid(values: Any, name: str) -> list[Any]:
-    if isinstance(values, Integral) and values > 0:
+    if isinstance(values, Integral) and int(values) > 0:
         return list(np.logspace(*_GUIDE[name], int(values), base=2).tolist())
     if isinstance(values, str) or not np.iterable(values) or not (values := list(values)):
         raise InputError(f"{name} is {values!r}; it must be a list of values, or how many to try.")

@@ -33,11 +33,11 @@ def by_any_means(formulation: Formulation, tol: float, progress: bool) -> Soluti
     except NoEngineFormError:
         return formulation.solve()
     except SolveError as error:
-        if error.solution is None:
+        best: Solution | None = error.solution
+        if best is None:
             raise
-        if worst_error(certificate := error.solution.certificate) <= min(tol, DEFAULT_RTOL):
-            loosened = replace(certificate, rtol=min(tol, DEFAULT_RTOL))
-            return replace(error.solution, certificate=loosened)
+        if worst_error(best.certificate) <= (enough := min(tol, DEFAULT_RTOL)):
+            return replace(best, certificate=replace(best.certificate, rtol=enough))
         return formulation.solve()
 
 

@@ -22,7 +22,7 @@ from svm_cvx.qp.models.base import Model
 from svm_cvx.qp.models.regression import Regression
 
 # With more variables in a pair than this, the general methods are the faster.
-_MOST_VARIABLES, _MOST_LINEAR = 4000, 2000
+_MOST_VARIABLES, _MOST_LINEAR = 6000, 2000
 
 # Up to so many rows the answer must be exact. Its gap is then only rounding, and at most this.
 _SMALL, _EXACT_GAP = 500, 1e-11
@@ -67,8 +67,8 @@ def solve_together(
             batch = classifiers(layout, upper)
         else:
             y, zero = targets - baseline, np.zeros(len(rows))
-            ends = np.append(zero, -upper), np.append(upper, zero)
-            batch = Batch(2 * layout.starts, np.append(y - epsilon, y + epsilon), *ends)
+            box = np.append(zero, -upper), np.append(upper, zero)
+            batch = Batch(2 * layout.starts, np.append(y - epsilon, y + epsilon), *box)
         copies = len(batch.level) // len(rows)
 
         exact = np.add.reduceat(upper > 0, layout.starts[:-1], dtype=np.intp) <= _SMALL
@@ -82,7 +82,7 @@ def solve_together(
             return Found.nothing(layout, centre)
 
         support, table = layout.support(coef)
-        ends = np.searchsorted(layout.index[support], np.arange(layout.n_classes + 1))
+        ends = np.searchsorted(layout.class_of[support], np.arange(layout.n_classes + 1))
         shared = Shared(recipe.kernel, X[support], table, 1.0, ends, centre)
         gram = points.matrix if points.held and not linear else None
         scores = _own_scores(shared, layout, X, gram, support)
@@ -136,18 +136,19 @@ def _own_scores(
     shared: Shared, layout: Layout, X: Matrix, gram: Array | None, support: Indices
 ) -> Array:
     """Return wᵀφ(x) for each entry of the layout, in NumPy and from the coefficients alone."""
-    kernel, k, n = shared.kernel, layout.n_classes, len(layout.index)
+    kernel, k, n = shared.kernel, layout.n_classes, len(layout.class_of)
     if gram is None and (k <= 2 or n * max(len(support), layout.n_pairs) <= _FEW_VALUES):
         pair = np.arange(layout.n_pairs).repeat(np.diff(layout.starts))
         if k <= 2 and not isinstance(kernel, Linear) and n * len(support) > _FEW_VALUES:
-            return expansion_at_own(kernel, X, np.bincount(support, shared.coef[0], n))[layout.rows]
+            coef = np.bincount(support, shared.coef[0], n).astype(np.float64)
+            return expansion_at_own(kernel, X, coef)[layout.rows]
         return np.asarray(shared(X)[layout.rows, pair])
 
     # A row meets only the support vectors of its own class, and those that stand against it.
-    table, owner = np.zeros((n, len(shared.coef))), layout.index[support]
+    table, owner = np.zeros((n, len(shared.coef))), layout.class_of[support]
 
     def fill(c: int) -> None:
-        rows, coef = np.flatnonzero(layout.index == c), shared.coef.T * (owner == c)[:, None]
+        rows, coef = np.flatnonzero(layout.class_of == c), shared.coef.T * (owner == c)[:, None]
         others = np.flatnonzero(owner != c)
         own = owner[others]
         coef[others, own - (own > c)] = shared.coef[c - (c > own), others]

@@ -36,7 +36,7 @@ class Verdicts(NamedTuple):
     squared_norm: Array
     offset: Array
     play: Array  # how far the offset can move either way, and stay optimal
-    noise: Array  # the largest rounding error of a margin
+    noise: Array  # what rounding, in solving and in judging, can take from a margin
     has_dust: Mask
 
 
@@ -92,8 +92,8 @@ def judge_all(
     residuals[:, 4:] = ratio(np.array([beyond, total(shares) - beyond]), primal).T
     worded = [(name, words.get(name, statement)) for name, statement in STATEMENTS.items()]
     certificates = [
-        Certificate(*ends, rtol, tuple(Condition(*c, r) for c, r in zip(worded, own, strict=True)))
-        for *ends, own in zip(upper.tolist(), lower.tolist(), residuals.tolist(), strict=True)
+        Certificate(a, b, rtol, tuple(Condition(*c, r) for c, r in zip(worded, own, strict=True)))
+        for a, b, own in zip(upper.tolist(), lower.tolist(), residuals.tolist(), strict=True)
     ]
     has_dust = -most(np.where(room > 0, -room, -np.inf)) < _DUST * most(alpha)
-    return Verdicts(certificates, primal, squared_norm, offset, play, most(noise), has_dust)
+    return Verdicts(certificates, primal, squared_norm, offset, play, 8 * most(noise), has_dust)

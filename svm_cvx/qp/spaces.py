@@ -47,6 +47,9 @@ _MAX_MONOMIALS, _MAX_MONOMIAL_ENTRIES = 300, 2 * 10**7
 # Sparse input with at most this many entries is treated exactly like dense input.
 _SMALL = 10**5
 
+# With more sparse features than this, as in text, a Newton step costs many passes over the rows.
+_WIDE = 1000
+
 _ROWS_AT_ONCE = 4096
 
 
@@ -70,6 +73,8 @@ class LinearSpace:
                 X = monomials(self.polynomial, dense(X))
             finite(squared_norms(X), data.kernel)
         self.centre = centre_of(X) if is_centrable(data) else np.zeros(X.shape[1])
+        if is_wide(X) and np.abs(self.centre).max() <= _spread(X):
+            self.centre[:] = 0  # a copy would cost much, and save no digits
         self.X: Matrix = subtract(X, self.centre)
         # A monomial is itself rounded, by this many ROUNDINGs of its size before centring.
         self._inexact = self.polynomial.degree / 2 if self.polynomial else 0.0
@@ -114,7 +119,8 @@ class LinearSpace:
 
     def shift(self, w: Array) -> float:
         """Return b − offset."""
-        return -math.fsum(w * self.centre)
+        moved = np.flatnonzero(self.centre)
+        return -math.fsum(w[moved] * self.centre[moved])
 
     def predictor(self, w: Array, offset: float) -> Predictor:
         """Return the decision function."""
@@ -230,6 +236,17 @@ class KernelSpace:
 
 
 Space = LinearSpace | KernelSpace
+
+
+def is_wide(X: Matrix) -> bool:
+    """Return whether the rows are sparse, with many features."""
+    return bool(sparse.issparse(X) and X.shape[1] > _WIDE)
+
+
+def _spread(X: Matrix) -> float:
+    """Return a typical distance between two rows."""
+    j = np.arange(1, X.shape[0], 1 + X.shape[0] // 50)
+    return math.sqrt(np.median(squared_norms(X[j] - X[j - 1]))) if j.size else 0.0
 
 
 def space_of(data: TrainingSet) -> Space:

@@ -244,3 +244,16 @@ def test_a_gram_matrix_of_low_rank(seed):
     X, y = blobs(seed, n=2000, d=1, apart=0.3)
     options = {"C": 10, "kernel": svm.Gaussian(gamma=2)}
     assert_optimal(X, y, alpha=svm.fit(X, y, **options).alpha, rtol=1e-9, **options)
+
+
+@pytest.mark.parametrize("C", [0.1, 1, 1000])
+def test_wide_sparse_rows_agree_with_the_general_method(C, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((700, 1500), density=0.01, rng=rng, format="csr")
+    X, y = X[np.arange(800) % 700], rng.random(800) < 0.4  # some rows repeat, with either label
+    weights = rng.choice([0, 1, 2.5], 800, p=[0.1, 0.8, 0.1])
+    found = svm.fit(X, y, C=C, sample_weight=weights)
+    monkeypatch.setattr("svm_cvx.qp.spaces._WIDE", 10**6)
+    general = svm.fit(X, y, C=C, sample_weight=weights)
+    assert found.objective == pytest.approx(general.objective, rel=2e-9)
+    assert found.w == pytest.approx(general.w, abs=1e-2)

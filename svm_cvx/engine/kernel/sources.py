@@ -94,8 +94,9 @@ class BlockSource:
 
         def piece(begin: int) -> None:
             span = slice(begin, begin + _BLOCK_COLUMNS)
+            taken = self._taken(columns[span])
             for part, block in zip(parts, blocks, strict=True):
-                K = block(columns[span])
+                K = block(taken)
                 scores[span] += K @ coef[part]
                 if (kept := slots[part] >= 0).any():
                     store[slots[part][kept], span] = K.T[kept]
@@ -104,13 +105,17 @@ class BlockSource:
         cost = self.cost * len(rows) * len(columns) if is_psd(self.space.kernel) else 0
         for_each(piece, range(0, len(columns), _BLOCK_COLUMNS), cost)
 
-    def _against(self, rows: Indices) -> Callable[[Indices], Array]:
+    def _taken(self, columns: Indices) -> Any:
+        """Return some columns in the form that `_against` takes them."""
+        return columns if self.space.gram is not None else self.space.X[columns]
+
+    def _against(self, rows: Indices) -> Callable[[Any], Array]:
         """Return the function from some columns to K[columns, rows]."""
         space = self.space
         if space.gram is not None:
             return lambda columns: space.block(rows, columns).T
         block = kernel_against(space.kernel, space.X[rows])
-        return lambda columns: finite(block(space.X[columns]), space.kernel)
+        return lambda X: finite(block(X), space.kernel)
 
 
 class WideSource(BlockSource):
@@ -123,16 +128,14 @@ class WideSource(BlockSource):
             self.left = self.exponents.left(space.X)
         self.cost = 3 + 0.05 * space.X.shape[1]
 
-    def _against(self, rows: Indices) -> Callable[[Indices], Array]:
+    def _taken(self, columns: Indices) -> Prepared:
+        run = slice(columns[0], columns[-1] + 1)  # which needs no copy
+        j = run if (np.diff(columns) == 1).all() else columns
+        return Prepared(*(part[j] for part in self.left))
+
+    def _against(self, rows: Indices) -> Callable[[Any], Array]:
         right = self.exponents.right(rows)
-
-        def block(columns: Indices) -> Array:
-            run = slice(columns[0], columns[-1] + 1)  # which needs no copy
-            j = run if (np.diff(columns) == 1).all() else columns
-            K = self.exponents.between(Prepared(*(part[j] for part in self.left)), right)
-            return np.exp(K, out=K)
-
-        return block
+        return lambda left: np.exp(K := self.exponents.between(left, right), out=K)
 
 
 def source_of(space: KernelSpace) -> Source:
@@ -143,7 +146,7 @@ def source_of(space: KernelSpace) -> Source:
         by_blas = formula.kind == POLYNOMIAL and X.shape[1] > _NARROW
         if formula.kind == HELD or by_blas or (sparse.issparse(X) and X.shape[1] > _FILLED_IN):
             return BlockSource(space)
-        return CompiledSource(dense_rows, (formula, np.require(dense(X), None, "CW")), X.shape[1])
+        return CompiledSource(dense_rows, (formula, np.require(dense(X), None, ["C", "W"])), X.shape[1])
     if not sparse.issparse(X) and X.shape[1] > _EXP:
         # Per product, BLAS is about twice as fast. On wide, dense rows that outweighs its exp.
         sample = X[:: 1 + space.n // 50]

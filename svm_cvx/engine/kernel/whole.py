@@ -13,7 +13,7 @@ import numpy as np
 
 from svm_cvx._util.arrays import EPS, Array, Indices
 from svm_cvx.engine.kernel.compiled import compiled, inner
-from svm_cvx.engine.kernel.dense import HELD, Formula, by_feature, fill_row, padded
+from svm_cvx.engine.kernel.dense import HELD, Formula, by_feature, fill_row
 from svm_cvx.engine.kernel.newton import add_times, most_bounds, newton_cost, small_newton
 from svm_cvx.engine.kernel.smo import begin, hardest, move, partner
 
@@ -68,16 +68,15 @@ def solve_each(
     scores: Array,
     aims: Array,
     steps: Indices,
+    store: Array,
 ) -> None:
     """Solve problem p on points[starts[p]:starts[p + 1]], from the β and `scores` given.
 
-    `steps` gets the number of stages, or −1 for a problem that was given up.
+    `steps` gets the number of stages, or −1 for a problem that was given up. `store` has room
+    for a problem's kernel rows, or is empty if the points are those of the Gram matrix X, in order.
     """
-    copies, most = len(variables.beta) // len(points), 0
-    for p in range(len(steps)):
-        most = max(most, starts[p + 1] - starts[p])
-    whole = formula.kind == HELD and most == len(X) and _in_order(points)
-    store = X if whole else np.empty((most, padded(most)))
+    copies, whole = len(variables.beta) // len(points), len(store) == 0
+    store = X if whole else store
     for p in range(len(steps)):
         own, a, b = points[starts[p] : starts[p + 1]], copies * starts[p], copies * starts[p + 1]
         slot = np.zeros(len(own) + 1, np.intp)
@@ -249,11 +248,3 @@ def _taken(variables: Variables, j: Indices) -> Variables:
 @inner
 def _point(j: int, n_points: int) -> int:
     return j - n_points if j >= n_points else j
-
-
-@inner
-def _in_order(points: Indices) -> bool:
-    count = 0
-    for k in range(len(points)):
-        count += points[k] == k
-    return count == len(points)

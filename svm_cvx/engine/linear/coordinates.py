@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -130,7 +131,7 @@ def _sweep(
 
 
 @inner_sum
-def _score(features: Indices, values: Array, w: Array, first: int, last: int) -> float:
+def _score(features: Indices, values: Array, w: Array, first: Any, last: Any) -> float:
     total = 0.0
     for p in range(first, last):
         total += values[p] * w[np.uintp(features[p])]

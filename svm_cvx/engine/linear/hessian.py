@@ -24,10 +24,10 @@ _NARROW = 100  # this many features factorise in no time, however few rows are f
 _CG_RESIDUAL, _CG_STEPS = 1e-3, 500
 
 _ENTRIES_AT_ONCE = 2**18
-_SPARSE_STEPS = 16  # times as many rows at once, if they are likely to stay sparse
 
-# SciPy's AᵀA costs this many BLAS products for a call, and for each pair of entries in a row.
-_PER_CALL, _PER_PAIR = 1e7, 150
+# Rows are taken as sparse if at most this share of their entries is set, and if the dense AᵀA of
+# them all would take this many products, which pays for loading the compiled loop.
+_SPARSE_SHARE, _WORTH_COMPILING = 0.5, 3e7
 
 
 class Hessian:
@@ -40,7 +40,9 @@ class Hessian:
         self.width = X.shape[1]
         self.counted = np.zeros(len(rows), dtype=bool)  # the variables in `gram`
         self.gram: Array | None = None
-        self.updates = 0
+        self.updates, entries = 0, X.shape[0] * X.shape[1]
+        is_sparse = sparse.issparse(X) and X.nnz <= _SPARSE_SHARE * entries
+        self.is_sparse = is_sparse and entries * self.width >= _WORTH_COMPILING
 
     def damp(self, damping: Array) -> None:
         """Multiply each variable's σ by its `damping` from now on."""
@@ -73,22 +75,22 @@ class Hessian:
     def _gram(self, j: Indices, n_added: int) -> Array:
         """Return AᵀA for the first `n_added` of the variables `j`, less that for the others."""
         d, gram = self.width, np.zeros((self.width + self.n_offsets,) * 2)
+        signs = np.where(np.arange(len(j)) < n_added, 1.0, -1.0)
+        if self.is_sparse:
+            from svm_cvx.engine.linear.sparse_gram import add_rows  # loads Numba
+
+            weights = signs if self.row_scales is None else signs * self.row_scales[j] ** 2
+            X, E = self.X, self.equalities.take(j).dense()
+            add_rows(X.indptr, X.indices, X.data, self.rows[j], weights, E, gram)
+            return gram + gram.T
         step = max(_ENTRIES_AT_ONCE // d, 4 * d)
-        if sparse.issparse(self.X) and 2 * _PER_PAIR * (self.X.nnz / self.X.shape[0]) ** 2 < d * d:
-            step *= _SPARSE_STEPS
         for first in range(0, len(j), step):
-            part, cut = j[first : first + step], max(n_added - first, 0)
-            A, E = self._rows(part)
-            sign = np.where(np.arange(len(part)) < cut, 1.0, -1.0)
-            if sparse.issparse(A) and _sparse_cost(A) < len(part) * d * d:
-                signed = A.copy()
-                signed.data[A.indptr[min(cut, len(part))] :] *= -1
-                gram[:d, :d] += (A.T @ signed).toarray()
-            else:
-                A = dense(A)
-                for rows, update in (A[:cut], np.add), (A[cut:], np.subtract):
-                    if len(rows):
-                        update(gram[:d, :d], rows.T @ rows, out=gram[:d, :d])
+            cut, sign = max(n_added - first, 0), signs[first : first + step]
+            A, E = self._rows(j[first : first + step])
+            A = dense(A)
+            for rows, update in (A[:cut], np.add), (A[cut:], np.subtract):
+                if len(rows):
+                    update(gram[:d, :d], rows.T @ rows, out=gram[:d, :d])
             gram[:d, d:] += A.T @ (sign[:, None] * E)
             gram[d:, d:] += E.T @ (sign[:, None] * E)
         gram[d:, :d] = gram[:d, d:].T
@@ -101,11 +103,6 @@ class Hessian:
             return X, E
         scales = sparse.diags_array(self.row_scales[j], format="csr")
         return scales @ X, scales @ E
-
-
-def _sparse_cost(A: Matrix) -> float:
-    """Return what SciPy's AᵀA costs, in BLAS products."""
-    return _PER_CALL + _PER_PAIR * float(A.nnz) ** 2 / int(A.shape[0])
 
 
 def _by_rows(A: Matrix, E: Array, sigma: float, offsets: Array, rhs: Array) -> Array:

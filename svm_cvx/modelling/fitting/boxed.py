@@ -9,6 +9,8 @@ Any other is *shared*: it becomes a row of E, with a slack variable if it is an 
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
@@ -122,7 +124,8 @@ class Boxed:
     def _set_bounds(self, G: Matrix, h: Array, single: Indices) -> None:
         """Set `low` and `high`, and note the row that gives each bound."""
         variables, coefficients = G.indices[G.indptr[single]], G.data[G.indptr[single]]
-        ends, self._bounding = [], []
+        ends = []
+        self._bounding: list[tuple[Any, Indices, Array]] = []
         for side in 1, -1:
             k = np.flatnonzero(side * coefficients > 0)
             bounds, tightest = h[single[k]] / np.abs(coefficients[k]), np.full(self.size, np.inf)

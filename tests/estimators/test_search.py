@@ -1,0 +1,81 @@
+"""`SVCCV` scores as `GridSearchCV` does."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn import datasets
+from sklearn.metrics import f1_score, make_scorer
+from sklearn.model_selection import GridSearchCV, GroupKFold, ShuffleSplit
+from sklearn.preprocessing import scale
+
+import svm_cvx as svm
+from svm_cvx.engine import batch
+from svm_cvx.estimators import SVC, SVCCV, folds
+
+X, Y = datasets.load_wine(return_X_y=True)
+X, Y = scale(X[:, :4]), np.array(["a", "b", "c"])[Y]
+CS, GAMMAS = [30.0, 0.3, 3.0], [0.05, 2.0]
+
+
+def assert_as_a_grid_search(X, y, gammas=GAMMAS, cv=3, scoring=None, fitting=None, **shared):
+    grid = {"C": CS} | ({"gamma": gammas} if shared.get("kernel", "rbf") in ("rbf", "poly") else {})
+    ours = SVCCV(CS, gammas, cv=cv, scoring=scoring, tol=1e-8, **shared).fit(X, y, **fitting or {})
+    theirs = GridSearchCV(SVC(**shared), grid, cv=cv, scoring=scoring).fit(X, y, **fitting or {})
+    assert ours.cv_results_["params"] == theirs.cv_results_["params"]
+    for key in "split0_test_score", "mean_test_score", "std_test_score", "rank_test_score":
+        assert ours.cv_results_[key] == pytest.approx(theirs.cv_results_[key])
+    assert (ours.best_params_, ours.best_index_) == (theirs.best_params_, theirs.best_index_)
+    assert ours.best_score_ == pytest.approx(theirs.best_score_)
+    assert np.array_equal(ours.predict(X), theirs.predict(X))
+    assert all(ours.best_estimator_.certificates_)
+
+
+@pytest.mark.parametrize("y", [Y, Y == "b"], ids=["three", "two"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"kernel": "linear", "scoring": "balanced_accuracy"},
+        {"kernel": "poly", "degree": 2, "coef0": 1, "class_weight": "balanced"},
+        {"kernel": svm.Laplacian(0.4), "cv": ShuffleSplit(2, random_state=0, train_size=0.4)},
+        {"gammas": ["scale", 0.5], "scoring": make_scorer(f1_score, average="macro")},
+        {"fitting": {"sample_weight": np.arange(len(Y)) % 3}},
+        {"cv": GroupKFold(3), "fitting": {"groups": np.arange(len(Y)) % 7}},
+    ],
+    ids=lambda options: "-".join(options),
+)
+def test_the_scores_are_those_of_a_grid_search(y, options):
+    assert_as_a_grid_search(X, y, **options)
+
+
+def test_decision_values_sparse_rows_and_a_gram_matrix():
+    assert_as_a_grid_search(sparse.csr_array(X), Y == "b", scoring="roc_auc")
+    assert_as_a_grid_search(svm.Gaussian(gamma=0.3)(X), Y, kernel="precomputed")
+
+
+def test_past_the_budget_no_gram_matrix_is_shared(monkeypatch):
+    monkeypatch.setattr(batch, "GRAM_BUDGET", 100)
+    monkeypatch.setattr(folds, "gram_matrix", None)
+    assert_as_a_grid_search(X, Y)
+
+
+def test_a_fold_that_lacks_a_class():
+    assert_as_a_grid_search(X, Y, cv=[(np.arange(120), np.arange(100, 178))])
+
+
+def test_the_default_grid_is_the_guides_and_workers_agree(capsys):
+    search = SVCCV(verbose=True).fit(X, Y)
+    assert np.log2(search.Cs_).tolist() == list(range(-5, 16, 2))
+    assert np.log2(search.gammas_).tolist() == list(range(-15, 4, 2))
+    assert "/10" in capsys.readouterr().err
+    means = SVCCV(n_jobs=2).fit(X, Y).cv_results_["mean_test_score"]
+    assert np.array_equal(means, search.cv_results_["mean_test_score"])
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [({"Cs": []}, "Cs is"), ({"gammas": [1, -1]}, "in gammas"), ({"scoring": ["f1"]}, "one name")],
+)
+def test_bad_settings_are_named(options, cause):
+    with pytest.raises(svm.InputError, match=cause):
+        SVCCV(**options).fit(X, Y)
