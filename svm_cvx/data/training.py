@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
+from scipy import linalg, sparse
 
 from svm_cvx._util.arrays import (
     Array,
@@ -32,6 +32,7 @@ from svm_cvx.kernels.mercer import (
     eigenvalue_rounding,
     negative_direction,
     require_gram_fits,
+    stored_rounding,
     symmetric,
 )
 
@@ -115,13 +116,14 @@ class TrainingSet:
         """The Gram matrix, tested to be positive semidefinite.
 
         The dual needs that only where Σαᵢyᵢ = 0. A kernel that passes only there, such as
-        −‖x − z‖, comes back centred, which changes neither the optimum nor α.
+        −‖x − z‖, comes back centred, which changes neither the optimum nor α. One that fails only
+        by the rounding of its own digits comes back with its diagonal raised.
         """
         require_gram_fits(self.n_rows, "Use svm_cvx.fit, if the plain soft margin will do.")
         if not (is_psd(self.kernel) or isinstance(self.kernel, Precomputed)):
             # A function written for one pair of rows shows its fault only on unequal numbers.
             self.kernel(self.X[:1], self.X)
-        K = symmetric(self.kernel(self.X, self.X))
+        K = symmetric(given := self.kernel(self.X, self.X))
         rounding = eigenvalue_rounding(K)
         if is_psd(self.kernel) or (witness := negative_direction(K, rounding)) is None:
             return K
@@ -129,6 +131,16 @@ class TrainingSet:
             centred = double_centred(K)
             if (witness := negative_direction(centred, rounding)) is None:
                 return centred
+        error, stored_as = stored_rounding(given)
+        if (
+            error
+            and (lift := -float(linalg.eigvalsh(K, subset_by_index=(0, 0))[0])) <= len(K) * error
+        ):
+            self.__dict__["_allowance"] = (
+                f"The Gram matrix is valid only up to its rounding to {stored_as}. The bounds are "
+                f"for it with {lift:.1e} added to its diagonal."
+            )
+            return K + lift * np.eye(len(K))
         raise NotPSDError(
             f"The kernel {self.kernel!r} is not positive semidefinite on this data, so the dual is "
             f"not concave: the unit vector z in .witness has zᵀKz = {witness @ K @ witness:.3g}, "
@@ -303,7 +315,11 @@ def uncentred(data: TrainingSet, beta: Array) -> tuple[Array, Any]:
 
     They differ from β and 0 only for a kernel that `gram` had to centre.
     """
-    if is_psd(data.kernel) or np.allclose(data.gram, K := data.kernel(data.X, data.X)):
+    if (
+        is_psd(data.kernel)
+        or allowance(data)
+        or np.allclose(data.gram, K := data.kernel(data.X, data.X))
+    ):
         return beta, 0.0
     beta = beta - beta.mean(axis=0)
     return beta, -(K @ beta).mean(axis=0)
@@ -367,3 +383,9 @@ def _as_C(C: Any, weights: Array) -> float:
     if value < math.inf and not (extremes[0] > 0 and extremes[1] < math.inf):
         raise InputError(f"C = {value:g} times a sample_weight is outside the range of float64.")
     return value
+
+
+def allowance(data: TrainingSet) -> tuple[str, ...]:
+    """Return a note, if the Gram matrix has been formed and had to be mended."""
+    note = vars(data).get("_allowance")
+    return (note,) if note else ()

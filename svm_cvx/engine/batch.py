@@ -70,7 +70,9 @@ class Points:
             problems = rows[i], own - own[0], variables, scores[i], aims[p : p + step]
             most = 0 if is_whole else int(np.diff(own).max())
             store = np.empty((most, padded(most)))  # NumPy asks for large pages, and Numba does not
-            solve_each(self.formula, self.matrix, self.diagonal, *problems, steps[p : p + step], store)
+            solve_each(
+                self.formula, self.matrix, self.diagonal, *problems, steps[p : p + step], store
+            )
 
         for_each(piece, range(0, n, step), cost)
         return steps

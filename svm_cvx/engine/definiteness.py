@@ -9,19 +9,21 @@ from __future__ import annotations
 
 import math
 import warnings
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import linalg
 from scipy.linalg import lapack
 
-from svm_cvx._util.arrays import MAX_ENTRIES, Indices
+from svm_cvx._util.arrays import MAX_ENTRIES, Indices, Matrix
 from svm_cvx.data.training import input_rows, is_centrable, per_input_row
 from svm_cvx.errors import NotPSDError
-from svm_cvx.kernels.base import is_psd
+from svm_cvx.kernels.base import Block, Kernel, is_psd, kernel_against
 from svm_cvx.kernels.mercer import MAX_GRAM_ROWS, eigenvalue_rounding, symmetric
 from svm_cvx.qp.models.base import Model
 from svm_cvx.solution import Solution
+from svm_cvx.solution.solution import predictor_of
 
 MAX_TESTED_ROWS = math.isqrt(MAX_ENTRIES)
 _SAMPLE = 2000
@@ -50,6 +52,29 @@ def withdraw_bound(model: Model, solution: Solution) -> Solution:
     warnings.warn(note, stacklevel=2)
     notes = (*solution.certificate.notes, note)
     return replace(solution, certificate=replace(solution.certificate, dual=-math.inf, notes=notes))
+
+
+@dataclass(frozen=True)
+class Untested(Kernel):
+    """Lets the engine work on an indefinite kernel. Its gap then shows only stationarity."""
+
+    kernel: Kernel
+    _psd = True
+
+    def _against(self, Z: Matrix) -> Block:
+        return kernel_against(self.kernel, Z)
+
+
+def as_stationary(solution: Solution, kernel: Kernel) -> Solution:
+    """Return the answer for `Untested(kernel)` as one for `kernel`, which has no lower bound."""
+    note = (
+        f"The kernel {kernel!r} is not positive semidefinite on this data. The answer is a "
+        "stationary point, and nothing shows that it is the optimum."
+    )
+    certificate = replace(solution.certificate, dual=-math.inf, notes=(note,))
+    predictor: Any = predictor_of(solution)
+    predictor = replace(predictor, kernel=kernel)
+    return replace(solution, kernel=kernel, certificate=certificate, _predictor=predictor)
 
 
 def _test(model: Model, rows: Indices) -> None:

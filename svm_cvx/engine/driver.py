@@ -147,16 +147,18 @@ def certified(
         if solution.certificate.ok:
             return solution, point
         failures.append(solution)
-    raise shortfall_error(failures, tol, watch)
+    raise shortfall_error(failures, tol, watch, model.remedy)
 
 
-def shortfall_error(failures: list[Solution], tol: float, watch: Watch) -> SolveError:
+def shortfall_error(
+    failures: list[Solution], tol: float, watch: Watch, remedy: str = "lower C"
+) -> SolveError:
     """Return the error for a fit none of whose answers was certified."""
     best = min(failures, key=lambda solution: abs(solution.certificate.gap))
     if watch.expired:
         cause, advice = f"reached its time limit of {watch.limit:g} s", "Allow more time"
     else:
-        cause, advice = "stalled", "Scale the features, lower C"
+        cause, advice = "stalled", f"Scale the features, {remedy}"
     return SolveError(
         f"The solver {cause} at a gap of {best.certificate.gap:.1e}, short of a certificate at "
         f"tol = {tol:g}. {advice} or raise tol. The best answer is in .solution.",

@@ -10,10 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import BaseEstimator
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from svm_cvx._util.arrays import Array, ArrayLike, Indices, Matrix, as_matrix, as_number, dense
+from svm_cvx._util.arrays import Array, ArrayLike, Indices, Matrix, as_matrix, dense
 from svm_cvx.certificate import Certificate
 from svm_cvx.engine.driver import as_tol
 from svm_cvx.errors import InputError
@@ -22,9 +21,9 @@ from svm_cvx.estimators.apart import solve_pairs, summarised
 from svm_cvx.estimators.keywords import FormulationKeywords, as_side_data
 from svm_cvx.estimators.pairs import Layout
 from svm_cvx.estimators.shared import Shared
-from svm_cvx.estimators.solving import Fitted, Recipe
+from svm_cvx.estimators.solving import Fitted, Recipe, most_steps, warn_if_cut_short
 from svm_cvx.estimators.together import solve_together
-from svm_cvx.kernels import KernelLike, Linear, Precomputed
+from svm_cvx.kernels import Kernel, KernelLike, Linear, Polynomial, Precomputed, Sigmoid
 from svm_cvx.kernels.by_name import kernel_by_name
 from svm_cvx.solution.solution import Solution, training_of
 
@@ -49,6 +48,7 @@ class BaseSVM(FormulationKeywords, BaseEstimator):  # type: ignore[misc]
     max_iter: int
     n_iter_: Any
     _answers: Answers
+    _objects: Any = None  # the training rows, if they are not numbers, for a callable kernel
 
     @property
     def solutions_(self) -> tuple[Solution, ...]:
@@ -69,8 +69,8 @@ class BaseSVM(FormulationKeywords, BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = self._precomputed
-        tags.input_tags.sparse = not self._precomputed
+        tags.input_tags.pairwise = self._precomputed and self._objects is None
+        tags.input_tags.sparse = not tags.input_tags.pairwise
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -89,7 +89,7 @@ class BaseSVM(FormulationKeywords, BaseEstimator):  # type: ignore[misc]
 
     @property
     def _precomputed(self) -> bool:
-        return self.kernel in ("precomputed", Precomputed())
+        return self.kernel in ("precomputed", Precomputed()) or self._objects is not None
 
     @property
     def _sign(self) -> float:
@@ -109,11 +109,25 @@ class BaseSVM(FormulationKeywords, BaseEstimator):  # type: ignore[misc]
     def _training_data(self, *data: ArrayLike, **options: Any) -> Any:
         """Validate, and forget the last fit, which must not outlive a failure of this one."""
         self.__dict__.pop("_answers", None)
-        return validated(self, *data, **options)
+        self.__dict__.pop("_objects", None)
+        X, *y = data
+        if not callable(self.kernel) or isinstance(self.kernel, Kernel) or _are_rows(X):
+            return validated(self, *data, **options)
+        found = validated(self, self.kernel(X, X), *y, **options)
+        self._objects = X
+        del self.n_features_in_
+        return found
 
     def _new_rows(self, X: ArrayLike) -> Matrix:
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
+        if self._objects is not None:
+            K = as_matrix(self.kernel(X, self._objects), "The kernel's result")  # type: ignore[operator]
+            if K.shape != (len(X), len(self._objects)):
+                raise InputError(
+                    f"The kernel returned shape {K.shape}, not one value for each pair."
+                )
+            return K
         X = validated(self, X, reset=False)
         return as_matrix(X) if sparse.issparse(X) else X
 
@@ -124,15 +138,15 @@ class BaseSVM(FormulationKeywords, BaseEstimator):  # type: ignore[misc]
             raise InputError(
                 f"A precomputed kernel must be a square matrix; X has shape {X.shape}."
             )
-        steps = as_number(self.max_iter, "max_iter", "−1 for no limit, or more", lambda k: k >= -1)
+        kernel = "precomputed" if self._precomputed else self.kernel
         rows = as_matrix(X) if sparse.issparse(X) else X
         return Recipe(
             model,
             parameters,
-            kernel_by_name(self.kernel, self.gamma, self.degree, self.coef0, rows, weights),
+            kernel_by_name(kernel, self.gamma, self.degree, self.coef0, rows, weights),
             kernel_chosen=(self.kernel, self.gamma) != ("rbf", "scale"),
             tol=as_tol(self.tol),
-            max_steps=math.inf if steps < 0 else steps,
+            max_steps=most_steps(self.max_iter),
             progress=bool(self.verbose),
             formulation=self.formulation,
             side=as_side_data(side, self.formulation, X.shape[0]),
@@ -217,16 +231,29 @@ class BaseSVM(FormulationKeywords, BaseEstimator):  # type: ignore[misc]
         self.n_iter_ = steps.astype(np.int32)
 
     def _note_status(self, fits: list[Fitted]) -> None:
-        self.fit_status_ = int(any(fit.cut_short for fit in fits))
-        if self.fit_status_:
-            warnings.warn(
-                f"The solver stopped at max_iter={self.max_iter}, so the fit is not certified. "
-                "See certificates_ for its gap.",
-                ConvergenceWarning,
-                stacklevel=4,
-            )
+        self.fit_status_ = int(warn_if_cut_short(fits, self.max_iter))
+        is_named = (
+            self.formulation is None
+            and fits
+            and isinstance(fits[0].solution.kernel, Sigmoid | Polynomial)
+        )
+        proofs = (fit.solution.certificate for fit in fits if is_named)
+        if notes := [proof.notes[0] for proof in proofs if proof.dual == -math.inf and proof.notes]:
+            warnings.warn(notes[0], stacklevel=4)
 
     def _like_X(self, values: Matrix) -> Matrix:
         """scikit-learn's coefficients are sparse after a fit on sparse rows."""
         vectors: Matrix = self.support_vectors_
         return type(vectors)(values) if sparse.issparse(vectors) else values
+
+
+def _are_rows(X: Any) -> bool:
+    """Whether X is a table of numbers, and not strings, graphs or sequences of unequal lengths."""
+    try:
+        array = X if sparse.issparse(X) else np.asarray(X)
+        is_text = array.dtype.kind in "US" or (
+            array.dtype == object and isinstance(array.flat[0], str)
+        )
+        return bool(not is_text and array.astype(np.float64, copy=False).ndim == 2)
+    except (TypeError, ValueError, IndexError):
+        return False

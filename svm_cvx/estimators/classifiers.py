@@ -9,6 +9,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.metaestimators import available_if
 
 from svm_cvx._util.arrays import Array, ArrayLike, Indices, Matrix
 from svm_cvx.data.training import as_weights
@@ -17,6 +19,7 @@ from svm_cvx.estimators.answers import Answers, Rows
 from svm_cvx.estimators.base import BaseSVM
 from svm_cvx.estimators.classes import classes_of
 from svm_cvx.estimators.pairs import one_per_class, pairs_of, tally
+from svm_cvx.estimators.probability import calibrator
 from svm_cvx.estimators.solving import by_any_means
 from svm_cvx.kernels import KernelLike
 from svm_cvx.modelling import Formulation
@@ -27,9 +30,14 @@ from svm_cvx.solution import Solution
 _VALUES_AT_ONCE = 2**24
 
 
+def _wants_probabilities(classifier: Any) -> bool:
+    return classifier.probability not in (False, "deprecated")
+
+
 class _Classifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
     _model: type[Model]
     _parameter: str
+    _order: Indices | None = None  # in which a LIBSVM model file lists the classes, for ties
 
     def fit(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, **side: ArrayLike
@@ -44,23 +52,39 @@ class _Classifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
         parameter = {self._parameter: getattr(self, self._parameter)}
         recipe = self._recipe(X, weights, self._model, side, **parameter)
         self.classes_, self.class_weight_, index = classes_of(y, weights, self.class_weight)
-        weights = weights * self.class_weight_[index]
+        own, weights = weights, weights * self.class_weight_[index]
+        for name in "_calibrator", "_order":
+            self.__dict__.pop(name, None)
         if whole := recipe.multiclass(X, np.maximum(index, 0), weights * (index >= 0)):
-            self._keep_joint(X, index, by_any_means(whole, recipe.tol, recipe.progress))
+            self._keep_joint(X, index, by_any_means(whole, recipe.tol, recipe.progress).solution)
         else:
             self._solve(recipe, X, weights, index=index, classes=self.classes_)
+        if _wants_probabilities(self):
+            self._calibrator = calibrator(self, X, index, own, recipe.side, self._class_values)
         return self
+
+    @available_if(_wants_probabilities)  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: ArrayLike) -> Array:
+        """Return each class's calibrated probability. It may disagree with `predict`."""
+        X = self._new_rows(X)
+        if not hasattr(self, "_calibrator"):
+            raise NotFittedError(
+                "predict_proba is not available when fitted with probability=False"
+            )
+        return np.asarray(
+            self._calibrator.predict_proba(self._class_values(X).reshape(X.shape[0], -1))
+        )
+
+    @available_if(_wants_probabilities)  # type: ignore[untyped-decorator]
+    def predict_log_proba(self, X: ArrayLike) -> Array:
+        """Return the logarithm of `predict_proba`."""
+        return np.log(self.predict_proba(X))
 
     def decision_function(self, X: ArrayLike) -> Array:
         """Return f(x) for two classes. For more, one column per class ("ovr") or pair ("ovo")."""
         X = self._new_rows(X)
-        if self._is_joint and len(self.classes_) > 2 and self.decision_function_shape == "ovr":
-            return self.solutions_[0].decision_function(X)
-        if len(self.classes_) == 2:
-            return self._pair_values(X)[:, 0]
-        if self.decision_function_shape == "ovo":
-            return -self._pair_values(X)
-        return one_per_class(*self._tally(X))
+        is_ovo = len(self.classes_) > 2 and self.decision_function_shape == "ovo"
+        return -self._pair_values(X) if is_ovo else self._class_values(X)
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """Return the class with the most votes. Without `break_ties`, the first of equals."""
@@ -68,7 +92,15 @@ class _Classifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
         votes, favour = self._tally(self._new_rows(X))
         if self.break_ties:
             votes = np.where(votes == votes.max(axis=1, keepdims=True), favour, -np.inf)
-        return np.asarray(self.classes_[votes.argmax(axis=1)])
+        order = np.arange(len(self.classes_)) if self._order is None else self._order
+        return np.asarray(self.classes_[order[votes[:, order].argmax(axis=1)]])
+
+    def _class_values(self, X: Matrix) -> Array:
+        if len(self.classes_) == 2:
+            return self._pair_values(X)[:, 0]
+        if self._is_joint:
+            return self.solutions_[0].decision_function(X)
+        return one_per_class(*self._tally(X))
 
     def _tally(self, X: Matrix) -> tuple[Array, Array]:
         k = len(self.classes_)
@@ -98,11 +130,6 @@ class _Classifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
         self._answers, self.fit_status_ = Answers(solution.kernel, rows, [solution]), 0
 
     def _check_options(self) -> None:
-        if self.probability not in (False, "deprecated"):
-            raise InputError(
-                "probability=True is not offered. For probabilities, use scikit-learn's "
-                f"CalibratedClassifierCV({type(self).__name__}(), ensemble=False)."
-            )
         if (shape := self.decision_function_shape) not in ("ovr", "ovo"):
             raise InputError(f"decision_function_shape is {shape!r}; it must be 'ovr' or 'ovo'.")
         if self.break_ties and shape == "ovo":
@@ -128,6 +155,8 @@ class SVC(_Classifier):
         A function `(X, y, ...) -> Formulation` to solve instead. It gets labels ±1, and those of
         `C`, `kernel` and `sample_weight` that it takes. If it states the task "multiclass", it
         gets class numbers, and one problem is solved for all the classes.
+    probability
+        Whether to calibrate `predict_proba` on five folds, which takes five more fits.
     shrinking, cache_size, random_state
         Accepted, and without effect: none of them changes the optimum.
 

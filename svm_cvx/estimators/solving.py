@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 import inspect
+import math
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from svm_cvx._util.arrays import Array, Indices, Matrix
+from sklearn.exceptions import ConvergenceWarning
+
+from svm_cvx._util.arrays import Array, Indices, Matrix, as_number
 from svm_cvx.certificate import DEFAULT_RTOL, worst_error
 from svm_cvx.data.training import labelled_set, regression_set, unlabelled_set
+from svm_cvx.engine.definiteness import Untested, as_stationary
 from svm_cvx.engine.driver import solve_watched
 from svm_cvx.engine.watch import Watch
-from svm_cvx.errors import InputError, NoEngineFormError, SolveError
-from svm_cvx.kernels import Kernel, Linear
+from svm_cvx.errors import InputError, NoEngineFormError, NotPSDError, SolveError
+from svm_cvx.kernels import Kernel, Linear, Polynomial, Sigmoid
 from svm_cvx.modelling import Formulation
+from svm_cvx.modelling.formulation import fitted
 from svm_cvx.qp.models.base import Model
 from svm_cvx.solution import Solution
 
@@ -26,27 +32,50 @@ _DEFAULTS = {"C": 1.0, "nu": 0.5, "epsilon": 0.1}
 _AS_GOOD_AS_SOLVE = 1e-9
 
 
-def by_any_means(formulation: Formulation, tol: float, progress: bool) -> Solution:
-    """Solve with the engine where it can, and otherwise with CVXPY."""
-    try:
-        return formulation.fit(min(tol, _AS_GOOD_AS_SOLVE), progress=progress)
-    except NoEngineFormError:
-        return formulation.solve()
-    except SolveError as error:
-        best: Solution | None = error.solution
-        if best is None:
-            raise
-        if worst_error(best.certificate) <= (enough := min(tol, DEFAULT_RTOL)):
-            return replace(best, certificate=replace(best.certificate, rtol=enough))
-        return formulation.solve()
-
-
 class Fitted(NamedTuple):
     """A solution, the solver's steps, and whether `max_iter` ended them."""
 
     solution: Solution
     steps: int
     cut_short: bool = False
+
+
+def by_any_means(
+    formulation: Formulation, tol: float, progress: bool, max_steps: float = math.inf
+) -> Fitted:
+    """Solve with the engine where it can, and otherwise with CVXPY."""
+    fine, enough = min(tol, _AS_GOOD_AS_SOLVE), min(tol, DEFAULT_RTOL)
+    with Watch(fine, None, progress, max_steps) as watch:
+        try:
+            return Fitted(fitted(formulation, fine, watch), max(watch.steps, 1))
+        except NoEngineFormError:
+            pass
+        except SolveError as error:
+            if (best := error.solution) is None:
+                raise
+            good = worst_error(best.certificate) <= (rtol := tol if watch.expired else enough)
+            if good or watch.expired:
+                best = replace(best, certificate=replace(best.certificate, rtol=rtol))
+                return Fitted(best, int(min(watch.steps, max_steps)), cut_short=not good)
+    return Fitted(formulation.solve(), 1)
+
+
+def most_steps(max_iter: Any) -> float:
+    """Return the limit on the engine's steps."""
+    steps = as_number(max_iter, "max_iter", "−1 for no limit, or more", lambda k: k >= -1)
+    return math.inf if steps < 0 else steps
+
+
+def warn_if_cut_short(fits: list[Fitted], max_iter: int) -> bool:
+    """Warn if `max_iter` ended a fit, and say whether it did."""
+    if cut_short := any(fit.cut_short for fit in fits):
+        warnings.warn(
+            f"The solver stopped at max_iter={max_iter}, so the fit is not certified. "
+            "See certificates_ for its gap.",
+            ConvergenceWarning,
+            stacklevel=4,
+        )
+    return cut_short
 
 
 @dataclass(frozen=True)
@@ -76,7 +105,16 @@ class Recipe:
                     f"formulation states a {stated.data.task} problem; this estimator needs a "
                     f"{self.model.task} one."
                 )
-            return Fitted(by_any_means(stated, self.tol, self.progress), 1)
+            return by_any_means(stated, self.tol, self.progress)
+        try:
+            return self._by_engine(X, y, weights)
+        except NotPSDError:
+            if not isinstance(self.kernel, Sigmoid | Polynomial):
+                raise
+        fit = replace(self, kernel=Untested(self.kernel))._by_engine(X, y, weights)
+        return fit._replace(solution=as_stationary(fit.solution, self.kernel))
+
+    def _by_engine(self, X: Matrix, y: Array | None, weights: Array) -> Fitted:
         model = self._model(X, y, weights)
         with Watch(self.tol, None, self.progress, self.max_steps) as watch:
             try:

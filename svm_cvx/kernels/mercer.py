@@ -19,6 +19,10 @@ MAX_GRAM_ROWS = 5000
 # callable that expands ‖x − z‖².
 _ENTRY_ROUNDING = 256 * EPS
 
+# The same for an entry that was computed in float32, and the decimals that a saved one may have.
+_SINGLE = 2 * float(np.finfo(np.float32).eps)
+_FEWEST_DECIMALS, _MOST_DECIMALS = 4, 12
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class MercerCheck(Reported):
@@ -82,7 +86,7 @@ def symmetric(K: Array) -> Array:
     if K.shape[0] != K.shape[1]:
         raise InputError(f"A precomputed Gram matrix must be square; this one has shape {K.shape}.")
     difference = np.abs(K - K.T)
-    if difference.max() > eigenvalue_rounding(K):
+    if difference.max() > eigenvalue_rounding(K) and difference.max() > 2 * stored_rounding(K)[0]:
         i, j = np.unravel_index(difference.argmax(), K.shape)
         raise InputError(
             f"The kernel is not symmetric: K[{i}, {j}] is {K[i, j]:.17g} but K[{j}, {i}] is "
@@ -94,6 +98,19 @@ def symmetric(K: Array) -> Array:
 def eigenvalue_rounding(K: Array) -> float:
     """Return how far rounding in the entries of `K` can move an eigenvalue."""
     return float(_ENTRY_ROUNDING * len(K) * max(K.max(), -K.min()))
+
+
+def stored_rounding(K: Array) -> tuple[float, str]:
+    """Return how far each entry may be off, if K shows that it was rounded, and how, in words."""
+    size = max(K.max(), -K.min())
+    for decimals in range(_MOST_DECIMALS + 1):
+        if all(np.array_equal(part.round(decimals), part) for part in (K[0], K)):
+            # A few decimals, or none, are more likely exact: counts, or an example made by hand.
+            is_rounded = decimals >= _FEWEST_DECIMALS and size >= 10.0 ** (3 - decimals)
+            error = 10.0**-decimals / 2 + _SINGLE * size
+            return (error, f"{decimals} decimals") if is_rounded else (0.0, "")
+    with np.errstate(over="ignore"):
+        return (_SINGLE * size, "float32") if np.array_equal(K.astype(np.float32), K) else (0.0, "")
 
 
 def negative_direction(K: Array, rounding: float) -> Array | None:

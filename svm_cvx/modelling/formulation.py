@@ -10,7 +10,8 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from svm_cvx.certificate import DEFAULT_RTOL
+from svm_cvx._util.arrays import ArrayLike, as_positive
+from svm_cvx.certificate import DEFAULT_RTOL, Certificate
 from svm_cvx.data.training import TrainingSet, some_rows, with_C, without_zero_weights
 from svm_cvx.duality import obstacles
 from svm_cvx.engine.driver import as_tol, solve_to_point
@@ -22,6 +23,9 @@ from svm_cvx.kernels.mercer import MAX_GRAM_ROWS, require_gram_fits
 from svm_cvx.modelling import pipeline
 from svm_cvx.modelling.answers import Context
 from svm_cvx.modelling.fitting import Fitter
+from svm_cvx.modelling.judging.known import judge_known
+from svm_cvx.modelling.judging.offered import Offered
+from svm_cvx.modelling.judging.stated import judge_stated, reference
 from svm_cvx.modelling.routes.derived import Derived
 from svm_cvx.modelling.routes.known import Known, KnownModel, Named
 from svm_cvx.modelling.routes.unproved import Unproved
@@ -30,6 +34,8 @@ from svm_cvx.modelling.stated import Recover, Stated, Statement
 from svm_cvx.modelling.validation import require_constraints, require_convex, require_sensible
 from svm_cvx.qp.models.base import Model
 from svm_cvx.qp.models.l1 import L1
+from svm_cvx.qp.models.nu import NuClassification, OneClass
+from svm_cvx.qp.models.regression import Regression
 from svm_cvx.solution import Solution
 from svm_cvx.typesetting import Blackboard, Typeset, lecture, written_out
 
@@ -131,6 +137,37 @@ class Formulation:
         tol = as_tol(tol)
         with Watch(tol, time_limit, progress) as watch:
             return fitted(self, tol, watch)
+
+    def certify(
+        self,
+        w: ArrayLike = None,
+        b: Any = None,
+        alpha: ArrayLike = None,
+        dual_coef: ArrayLike = None,
+        rtol: float = DEFAULT_RTOL,
+    ) -> Certificate:
+        """Judge anybody's answer to this problem, given in the terms of a `Solution`.
+
+        Give `w`, or `alpha` or `dual_coef`, or both. What is left out, such as `b` or ξ, gets its
+        best value. A variant is also solved, for the other bound, as `fit` or `solve` would.
+
+        Examples
+        --------
+        >>> import svm_cvx as svm
+        >>> primal = svm.soft_margin_primal([[0, 1], [1, 0]], [0, 1], C=10)
+        >>> signed = primal.subject_to(sign=primal.variables["w"] >= 0)
+        >>> signed.certify(w=[2, 0], b=-1).ok, signed.certify(w=[1, -1], b=0).broken
+        (True, ('sign',))
+        """
+        rtol, known = as_positive(rtol, "rtol"), self._known
+        offered = Offered.of(self._context.given, w, b, alpha, dual_coef)
+        if known and known.model in (Model, Regression, NuClassification, OneClass):
+            return judge_known(known.model(known.given, **known.parameters), offered, rtol)
+        stated = self._stated
+        while stated.primal and stated.primal[1].dual is stated.description:
+            stated = stated.primal[0]
+        ours = reference(self._context._replace(name=self.name), stated, rtol)
+        return judge_stated(stated, ours, offered, rtol)
 
     def subject_to(self, **constraints: cp.Constraint) -> Formulation:
         """Return a variant with more constraints. This formulation stays as it is.

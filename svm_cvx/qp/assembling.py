@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from svm_cvx import recover
 from svm_cvx._util.arrays import Array, dense
 from svm_cvx.certificate import Certificate
-from svm_cvx.data.training import Task, TrainingSet, feature_names, per_input_row
+from svm_cvx.data.training import Task, TrainingSet, allowance, feature_names, per_input_row
 from svm_cvx.kernels import Precomputed
 from svm_cvx.solution.predictors import Predictor, Unknown
 from svm_cvx.solution.solution import Solution, Training, class_margins
@@ -59,7 +60,7 @@ def assemble(
         margin=1 / math.sqrt(fields.squared_norm) if fields.squared_norm else math.inf,
         classes=np.array([-1, 1]) if given.task == "one-class" else given.classes,
         kernel=given.kernel,
-        certificate=proof,
+        certificate=replace(proof, notes=(*proof.notes, *allowance(data))),
         _predictor=fields.predictor,
         _training=Training(
             given.task,

@@ -25,7 +25,7 @@ from svm_cvx._util.arrays import (
     subtract,
 )
 from svm_cvx.data import TrainingSet
-from svm_cvx.data.training import input_rows, is_centrable
+from svm_cvx.data.training import allowance, input_rows, is_centrable
 from svm_cvx.kernels import Gaussian, Laplacian, Linear, Polynomial, Precomputed, finite
 from svm_cvx.kernels.base import centred_kernel, centring_term, is_psd, is_universal, kernel_against
 from svm_cvx.kernels.distances import distinct_rows
@@ -150,7 +150,9 @@ class KernelSpace:
         self.kernel = centred_kernel(data.kernel, data.X) if is_centrable(data) else data.kernel
         if not is_psd(data.kernel) and data.n_rows <= MAX_GRAM_ROWS:
             _ = data.gram  # raises NotPSDError: no bound holds without this test
-        if isinstance(self.kernel, Precomputed):
+        if allowance(data):
+            self.gram, self.kernel = data.gram, data.kernel
+        elif isinstance(self.kernel, Precomputed):
             self.gram = data.X
         else:
             first, self.rows = distinct_rows(data.X)

@@ -8,11 +8,14 @@ from svm_cvx._util.arrays import ArrayLike
 from svm_cvx.audit import certify
 from svm_cvx.certificate import DEFAULT_RTOL, Certificate
 from svm_cvx.comparison import CrossCheck, compare
+from svm_cvx.errors import InputError
 from svm_cvx.modelling import Formulation
 
 
-def assert_optimal(X: ArrayLike, y: ArrayLike, **answer: Any) -> Certificate:
+def assert_optimal(X: ArrayLike | Formulation, y: ArrayLike = None, **answer: Any) -> Certificate:
     """Raise `AssertionError` unless `certify(X, y, **answer)` passes. Return its certificate.
+
+    With a formulation in the place of `X` and `y`, it is that formulation's `certify`.
 
     Examples
     --------
@@ -20,7 +23,9 @@ def assert_optimal(X: ArrayLike, y: ArrayLike, **answer: Any) -> Certificate:
     True
     """
     __tracebackhide__ = True  # pytest then points at the caller's line
-    certificate = certify(X, y, **answer)
+    if isinstance(X, Formulation) == (y is not None):
+        raise InputError("assert_optimal takes X and y, or a formulation, and then keywords.")
+    certificate = X.certify(**answer) if isinstance(X, Formulation) else certify(X, y, **answer)
     if not certificate:
         raise AssertionError(str(certificate))
     return certificate

@@ -146,7 +146,9 @@ def source_of(space: KernelSpace) -> Source:
         by_blas = formula.kind == POLYNOMIAL and X.shape[1] > _NARROW
         if formula.kind == HELD or by_blas or (sparse.issparse(X) and X.shape[1] > _FILLED_IN):
             return BlockSource(space)
-        return CompiledSource(dense_rows, (formula, np.require(dense(X), None, ["C", "W"])), X.shape[1])
+        return CompiledSource(
+            dense_rows, (formula, np.require(dense(X), None, ["C", "W"])), X.shape[1]
+        )
     if not sparse.issparse(X) and X.shape[1] > _EXP:
         # Per product, BLAS is about twice as fast. On wide, dense rows that outweighs its exp.
         sample = X[:: 1 + space.n // 50]

@@ -55,7 +55,7 @@ class Fitter:
         raise NoEngineFormError(context.name, reasons[0])
 
     def fit(self, tol: float, watch: Watch) -> Solution:
-        """Return a certified answer, and leave it in the caller's variables."""
+        """Return a certified answer, and leave it in `answer` and the caller's variables."""
         stated, pair, failures = self.stated, Pair(self.derivation, self.numbers), []
         with own_threads(), np.errstate(all="ignore"):
             self._require_an_optimum(watch)
@@ -65,6 +65,7 @@ class Fitter:
                 result = self._judged(pair, z, x, tol)
                 solution = self._solution(pair, result)
                 if solution.certificate.ok:
+                    self.answer = result.answer
                     stated.load(result.answer)
                     return solution
                 failures.append(solution)

@@ -57,6 +57,9 @@ class Model:
     # Whether a finite C bounds α.
     boxed: ClassVar[bool] = True
 
+    # What makes a problem easier, for an error to advise.
+    remedy: ClassVar[str] = "lower C"
+
     # A constant that is taken out of a regression's targets, and added back to f.
     baseline = 0.0
 
@@ -118,6 +121,10 @@ class Model:
             multipliers["nonnegative" + suffix] = np.maximum(over, 0)
             multipliers["slack" + suffix] = spread(upper - alpha)
         return variables, multipliers
+
+    def tube(self, point: Point) -> float:
+        """Return a regression's ε."""
+        return 0.0
 
     def excess_at(self, y: Array, f: Array, point: Point) -> list[Array]:
         """Return how far the decision values `f` exceed each of a row's margins."""
@@ -185,7 +192,7 @@ class Model:
             slack=self._per_row(np.maximum(-verdict.excess, 0)) / divisor,
             squared_norm=values.norm2 / divisor / divisor,
             predictor=space.predictor(w, offset),
-            epsilon=self.parameters.get("epsilon", 0.0),
+            epsilon=self.tube(point),
         )
         return assemble(self.given, data, fields, self.worded(verdict.certificate), standard=True)
 

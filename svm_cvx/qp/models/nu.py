@@ -10,17 +10,23 @@ import numpy as np
 
 from svm_cvx._util.arrays import EPS, Array, as_number
 from svm_cvx.data import TrainingSet
-from svm_cvx.errors import InputError
+from svm_cvx.errors import InputError, SolveError
+from svm_cvx.kernels.base import is_universal
 from svm_cvx.qp.bounds import Verdict
 from svm_cvx.qp.models.base import Model
 from svm_cvx.qp.program import Point, Program
 from svm_cvx.qp.spaces import CANCELLED, KernelSpace
 
+_TOO_NARROW = (
+    "At nu = {nu:g} the margin is narrower than float64 can resolve, though this kernel separates "
+    "any distinct points. Raise nu, or use a larger gamma."
+)
+
 
 class _FixedTotal(Model):
     """α keeps its size in any units. The optimum is −½‖w‖², so w = 0 leaves nothing to predict."""
 
-    alpha_power = 0
+    alpha_power, remedy = 0, "raise nu"
     no_margin: ClassVar[str]
 
     def __init__(self, given: TrainingSet, nu: float) -> None:
@@ -40,6 +46,8 @@ class _FixedTotal(Model):
             alpha = self.program.feasible(point.alpha)
             coef = self.program.coef(alpha)  # where equal rows cancel, only rounding is left
             if np.abs(coef).sum() <= CANCELLED * alpha.sum() or self.space.cancels(coef):
+                if is_universal(self.data.kernel) and np.abs(coef).sum() > CANCELLED * alpha.sum():
+                    raise SolveError(_TOO_NARROW.format(nu=self.nu))
                 raise self.not_separable(alpha, self.no_margin.format(nu=self.nu))
         return verdict
 

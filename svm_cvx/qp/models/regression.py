@@ -12,9 +12,11 @@ import numpy as np
 from svm_cvx._util.arrays import Array, as_number, centre_of
 from svm_cvx.data import TrainingSet
 from svm_cvx.data.training import prices
-from svm_cvx.errors import NotSeparableError
+from svm_cvx.errors import InputError, NotSeparableError
 from svm_cvx.qp.models.base import Model
 from svm_cvx.qp.program import Point, Program
+
+_ROUNDED_TOTAL = 1e-12
 
 
 class Regression(Model):
@@ -53,6 +55,9 @@ class Regression(Model):
     def alpha_from(self, dual_coef: Array) -> Array:
         return np.maximum(np.append(dual_coef, -dual_coef), 0)
 
+    def tube(self, point: Point) -> float:
+        return self.epsilon
+
     def excess_at(self, y: Array, f: Array, point: Point) -> list[Array]:
         return [f - y + self.epsilon, y - f + self.epsilon]
 
@@ -62,3 +67,38 @@ class Regression(Model):
             f"No function of this kernel stays within epsilon = {self.epsilon:g} of every target; "
             "the rows in .weights conflict. Use a finite C, or a larger epsilon.",
         )
+
+
+class NuRegression(Regression):
+    """ε is a variable that costs ν·ΣCᵢ. α and α* are a group each, with the offsets b ± ε."""
+
+    statements: ClassVar = Regression.statements | {"balance": "Σ αᵢ = Σ αᵢ* = ν·ΣCᵢ/2"}
+
+    def __init__(self, given: TrainingSet, nu: float) -> None:
+        super().__init__(given, 0.0)
+        self.nu = as_number(nu, "nu", "above 0 and at most 1", lambda value: 0 < value <= 1)
+        self.parameters = {"nu": self.nu}
+        if self.data.hard:
+            raise InputError("C is inf; with nu it must be finite.")
+
+    @cached_property
+    def program(self) -> Program:
+        program = super().program
+        total = np.array([1, -1]) * self.nu * prices(self.data).sum() / 2
+        return replace(program, group=(program.sign < 0).astype(np.intp), total=total)
+
+    def alpha_from(self, dual_coef: Array) -> Array:
+        """Where the tube has no width, α and α* overlap, which their difference does not show."""
+        alpha, program = super().alpha_from(dual_coef), self.program
+        room = np.tile(np.maximum(prices(self.data) - np.abs(dual_coef), 0), 2)
+        lack = np.abs(program.total).sum() - alpha.sum()
+        is_rounding = lack <= _ROUNDED_TOTAL * alpha.sum() or not room.any()
+        return alpha if is_rounding else alpha + room * min(lack / room.sum(), 0.5)
+
+    def intercepts(self, offsets: Array, ranges: Array) -> tuple[float, Array, float]:
+        moves = ranges - offsets[:, None]  # b moves both offsets at once
+        b = float(offsets.mean())
+        return b, b + np.array([moves[:, 0].max(), moves[:, 1].min()]), 1.0
+
+    def tube(self, point: Point) -> float:
+        return float(point.offsets[0] - point.offsets[1]) / 2

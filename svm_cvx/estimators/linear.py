@@ -1,0 +1,155 @@
+"""`LinearSVC` and `LinearSVR`: LIBLINEAR's problems, stated as formulations and fitted."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.validation import check_is_fitted
+
+from svm_cvx._util.arrays import Array, ArrayLike, Matrix, dense
+from svm_cvx.audit.liblinear import classifier_problems, regression_problem
+from svm_cvx.data.training import as_weights
+from svm_cvx.engine.driver import as_tol
+from svm_cvx.estimators.base import validated
+from svm_cvx.estimators.classes import classes_of
+from svm_cvx.estimators.solving import Fitted, by_any_means, most_steps, warn_if_cut_short
+from svm_cvx.modelling import Formulation
+
+
+class _Linear(BaseEstimator):  # type: ignore[misc]
+    coef_: Matrix
+    intercept_: Any
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _solve(self, problems: Iterable[Formulation]) -> tuple[Array, Array]:
+        """Return a row of w and a b for each function."""
+        tol, steps = as_tol(self.tol), most_steps(self.max_iter)
+        fits: list[Fitted] = [by_any_means(p, tol, bool(self.verbose), steps) for p in problems]
+        self.certificates_ = tuple(fit.solution.certificate for fit in fits)
+        self.n_iter_ = max(fit.steps for fit in fits)
+        warn_if_cut_short(fits, self.max_iter)
+        w = np.vstack([np.transpose(fit.solution.w) for fit in fits])  # type: ignore[arg-type]
+        return w, np.hstack([fit.solution.b for fit in fits])
+
+    def _scores(self, X: ArrayLike) -> Array:
+        check_is_fitted(self, "coef_")
+        return np.asarray(dense(validated(self, X, reset=False) @ self.coef_.T) + self.intercept_)
+
+
+class LinearSVC(ClassifierMixin, _Linear):  # type: ignore[misc]
+    """scikit-learn's `LinearSVC`, which penalises the intercept, with `certificates_`.
+
+    `tol` is a certified gap. `dual` and `random_state` are accepted, and change nothing.
+    `penalty="l1"` and `multi_class="crammer_singer"` are solved by CVXPY, which is far slower.
+
+    Examples
+    --------
+    >>> model = LinearSVC(loss="hinge").fit([[-2], [2]], ["no", "yes"])
+    >>> model.coef_.round(6), model.certificates_[0].ok
+    (array([[0.5]]), True)
+    """
+
+    def __init__(
+        self,
+        penalty: str = "l2",
+        loss: str = "squared_hinge",
+        *,
+        dual: str | bool = "auto",
+        tol: float = 1e-4,
+        C: float = 1.0,
+        multi_class: str = "ovr",
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1,
+        class_weight: dict[Any, float] | str | None = None,
+        verbose: int = 0,
+        random_state: Any = None,
+        max_iter: int = 1000,
+    ) -> None:
+        self.penalty, self.loss, self.dual, self.tol, self.C = penalty, loss, dual, tol, C
+        self.multi_class, self.fit_intercept = multi_class, fit_intercept
+        self.intercept_scaling, self.class_weight = intercept_scaling, class_weight
+        self.verbose, self.random_state, self.max_iter = verbose, random_state, max_iter
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Solve and certify each class against the rest, or all classes at once."""
+        self.__dict__.pop("coef_", None)
+        X, y = validated(self, X, y)
+        weights = as_weights(sample_weight, X.shape[0])
+        self.classes_, factors, index = classes_of(y, weights, self.class_weight)
+        kept = slice(None) if index.min() >= 0 else index >= 0
+        w, b = self._solve(classifier_problems(self, X[kept], index[kept], weights[kept], factors))
+        if len(w) == 2:  # Crammer and Singer's two functions count only by their difference
+            w, b = np.diff(w, axis=0), np.diff(b)
+        self.coef_, self.intercept_ = w, b if self.fit_intercept else 0.0
+        return self
+
+    def decision_function(self, X: ArrayLike) -> Array:
+        """Return f(x) for two classes, and otherwise one column for each class."""
+        scores = self._scores(X)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        """Return the class with the largest decision value."""
+        f = self.decision_function(X)
+        return np.asarray(self.classes_[f.argmax(axis=1) if f.ndim > 1 else 1 * (f > 0)])
+
+    def sparsify(self) -> Self:
+        """Hold `coef_` as a sparse matrix."""
+        check_is_fitted(self, "coef_")
+        self.coef_ = sparse.csr_matrix(self.coef_)
+        return self
+
+    def densify(self) -> Self:
+        """Hold `coef_` as an array."""
+        check_is_fitted(self, "coef_")
+        self.coef_ = dense(self.coef_)
+        return self
+
+
+class LinearSVR(RegressorMixin, _Linear):  # type: ignore[misc]
+    """scikit-learn's `LinearSVR`. It differs from that as `LinearSVC` does.
+
+    Examples
+    --------
+    >>> LinearSVR(C=10).fit([[-1], [1]], [-2, 2]).predict([[3]]).round(6)
+    array([6.])
+    """
+
+    def __init__(
+        self,
+        *,
+        epsilon: float = 0.0,
+        tol: float = 1e-4,
+        C: float = 1.0,
+        loss: str = "epsilon_insensitive",
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1.0,
+        dual: str | bool = "auto",
+        verbose: int = 0,
+        random_state: Any = None,
+        max_iter: int = 1000,
+    ) -> None:
+        self.epsilon, self.tol, self.C, self.loss, self.dual = epsilon, tol, C, loss, dual
+        self.fit_intercept, self.intercept_scaling = fit_intercept, intercept_scaling
+        self.verbose, self.random_state, self.max_iter = verbose, random_state, max_iter
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Solve and certify."""
+        self.__dict__.pop("coef_", None)
+        X, y = validated(self, X, y, y_numeric=True)
+        w, b = self._solve([regression_problem(self, X, y, as_weights(sample_weight, X.shape[0]))])
+        self.coef_, self.intercept_ = w[0], b if self.fit_intercept else 0.0
+        return self
+
+    def predict(self, X: ArrayLike) -> Array:
+        """Return f(x) for each row."""
+        return self._scores(X)
