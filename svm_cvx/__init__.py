@@ -11,7 +11,7 @@ they are first used.
 
 import importlib
 import sys
-from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 from svm_cvx import recover
 from svm_cvx.audit import certify
@@ -39,6 +39,9 @@ from svm_cvx.kernels import Gaussian, Laplacian, Linear, Polynomial, Precomputed
 from svm_cvx.kernels.mercer import mercer_check
 from svm_cvx.modelling import Formulation
 from svm_cvx.solution import Solution
+
+if TYPE_CHECKING:
+    from svm_cvx.libsvm import read_libsvm_model, write_libsvm_model
 
 __all__ = [
     "Certificate",
@@ -68,10 +71,12 @@ __all__ = [
     "hard_margin_primal",
     "kernel_dual",
     "mercer_check",
+    "read_libsvm_model",
     "recover",
     "representer_primal",
     "soft_margin_primal",
     "training_set",
+    "write_libsvm_model",
 ]
 
 
@@ -84,7 +89,9 @@ for _old, _new in {
     sys.modules[f"svm_cvx.{_old}"] = sys.modules[f"svm_cvx.{_new}"]
 
 
-def __getattr__(name: str) -> ModuleType:
+def __getattr__(name: str) -> Any:
+    if name in ("read_libsvm_model", "write_libsvm_model"):  # the file readers load pandas
+        return getattr(importlib.import_module("svm_cvx.libsvm"), name)
     if name in ("datasets", "estimators", "plot", "testing", "widgets"):
         return importlib.import_module(f"svm_cvx.{name}")
     raise AttributeError(f"module 'svm_cvx' has no attribute {name!r}")

@@ -19,6 +19,7 @@ PACKAGE = Path(svm.__file__).parent
 LAYERS = [
     "__init__ __main__",
     "cli widgets",
+    "libsvm",
     "estimators testing plot",
     "comparison audit",
     "formulations",
@@ -120,8 +121,8 @@ def test_the_public_names(module, names):
 def test_the_public_attributes():
     dual = svm.kernel_dual(*LINE)
     expected = {
-        dual: """certify constraints data derivation dual fit kkt lagrangian latex name plus problem solve
-            subject_to variables""",
+        dual: """certify constraints data derivation dual fit kkt lagrangian latex name plus
+            problem solve subject_to variables""",
         dual.solve(): """alpha b b_interval certificate classes decision_function dual_coef kernel
             margin multipliers objective points predict raw slack support w""",
         dual.solve().certificate: "broken dual gap notes ok primal residuals rtol worst_rows",

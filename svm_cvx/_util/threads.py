@@ -24,6 +24,12 @@ T = TypeVar("T")
 _WORTH_STARTING, _WORTH_WAKING = 2e6, 4e5
 
 
+def _without_blas() -> int:
+    """Return the threads allowed where threadpoolctl sees no BLAS, as with Apple's."""
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return (int(asked) if asked.isdecimal() else 0) or os.cpu_count() or 1
+
+
 class _Hold:
     """The limit on BLAS is process-wide, so the first holder sets it and the last lifts it.
 
@@ -39,7 +45,7 @@ class _Hold:
 
     def set(self) -> None:
         self.counts = [library.num_threads or 1 for library in _blas().lib_controllers]
-        self.allowed = min(self.counts, default=os.cpu_count() or 1)
+        self.allowed = min(self.counts, default=_without_blas())
         self._give([1] * len(self.counts))
 
     def lift(self) -> None:

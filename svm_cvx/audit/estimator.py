@@ -59,7 +59,7 @@ def certify_estimator(
 
     X = as_matrix(X)
     y = None if name == "OneClassSVM" else _labels(estimator, y, X.shape[0])
-    shape = getattr(estimator, "shape_fit_", (X.shape[0], estimator.n_features_in_))
+    shape = getattr(estimator, "shape_fit_", None) or (X.shape[0], estimator.n_features_in_)
     if X.shape != tuple(shape):
         raise InputError(f"The estimator was fitted on shape {shape}; X has shape {X.shape}.")
     weights = as_weights(sample_weight, X.shape[0])
@@ -100,7 +100,7 @@ def _of_liblinear(estimator: Any, X: Matrix, y: Any, weights: Array, rtol: float
             w, b = np.array([-w[0], w[0]]) / 2, np.array([-b[0], b[0]]) / 2
         return next(problems).certify(w.T, b, rtol=rtol)
     named = zip(classes.tolist()[-len(w) :], problems, w, b, strict=True)
-    proofs = ((f"{c!r} against the rest", p.certify(*f, rtol=rtol)) for c, p, *f in named)
+    proofs = ((f"{c!r} against the rest", p.certify(v, a, rtol=rtol)) for c, p, v, a in named)
     return worst_of(proofs, "classes")
 
 

@@ -45,7 +45,7 @@ class Trained(NamedTuple):
     parameters: dict[str, float]
     kernel: Kernel
     X: Matrix
-    y: NDArray[Any] | None
+    y: Any
     weights: Array
     classes: NDArray[Any] | None
 

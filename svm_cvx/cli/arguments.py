@@ -54,11 +54,15 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     check.add_argument("--plot", type=Path, metavar="FILE", help="save a figure: .png, .svg, .pdf")
     _add_shared(check)
 
-    certify = command("certify", "Judge another solver's answer: alpha, or w and b, or both.")
+    certify = command("certify", "Judge another solver's answer: alpha, w and b, or a model file.")
     certify.add_argument("file", type=Path, metavar="FILE", help=_FILE)
     certify.add_argument("--alpha", type=Path, metavar="FILE", help="one number for each row")
     certify.add_argument("--w", type=Path, metavar="FILE", help="one number for each feature")
     certify.add_argument("--b", help="the intercept, or a file with it (default: the best one)")
+    add = certify.add_argument_group("a LIBSVM model").add_argument
+    add("--model", type=Path, metavar="FILE", help="what svm-train wrote; it gives the kernel")
+    add("--nu", type=_positive, help="svm-train's -n (default: 0.5)")
+    add("--epsilon", type=float, metavar="E", help="svm-train's -p (default: 0.1)")
     _add_shared(certify)
 
     command("cases", "Print small hard problems with their exact answers, as JSON.", None)

@@ -6,6 +6,7 @@ import os
 from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -13,16 +14,27 @@ from scipy import sparse
 from svm_cvx._util.arrays import Array, Matrix
 from svm_cvx._util.tables import listing, report_of
 from svm_cvx.audit import certify
+from svm_cvx.audit.libsvm import KINDS
+from svm_cvx.certificate import Certificate
 from svm_cvx.cli.output import print_json
 from svm_cvx.cli.problem import Problem, from_file, reading_options
 from svm_cvx.errors import InputError
+from svm_cvx.files.contents import Contents, naming, read_contents
 from svm_cvx.files.vectors import read_vector
+from svm_cvx.libsvm.format import load
+from svm_cvx.libsvm.judging import judge_stored
 
 
 def certify_command(args: Namespace) -> bool:
     """Judge the answer in the files, and return whether it is proved optimal."""
+    if args.model is not None:
+        return _certify_model(args)
+    if args.nu is not None or args.epsilon is not None:
+        raise InputError("--nu and --epsilon describe a LIBSVM model. Give it with --model.")
     if args.alpha is None and args.w is None:
-        raise InputError("Give the answer to certify: --alpha FILE, or --w FILE and --b, or both.")
+        raise InputError(
+            "Give the answer to certify: --alpha FILE, or --w FILE and --b, or both, or --model."
+        )
     problem = from_file(args)
     alpha = None if args.alpha is None else _alpha(args, problem)
     X, w = (problem.X, None) if args.w is None else _with_weights(args, problem)
@@ -36,8 +48,40 @@ def certify_command(args: Namespace) -> bool:
         kernel=problem.kernel,
         rtol=args.rtol,
     )
+    return _report(args, certificate, problem.data, problem.heading(), problem.facts())
+
+
+def _certify_model(args: Namespace) -> bool:
+    """The file gives the type and the kernel. C, ν and ε are not in it, and are svm-train's own."""
+    model = load(args.model)
+    defaults = {"C": 1.0, "nu": 0.5, "epsilon": 0.1}
+    taken = KINDS[model.svm_type].parameters
+    idle = ["alpha", "w", "b", "kernel", "gamma", "sigma", "degree", "coef0", *defaults]
+    given = [name for name in idle if name not in taken and getattr(args, name) is not None]
+    if given := given + ["standardize"] * args.standardize:
+        raise InputError(
+            f"--{given[0]} has no place beside a {model.svm_type} model. Leave it out."
+        )
+    parameters = {n: defaults[n] if getattr(args, n) is None else getattr(args, n) for n in taken}
+    data = read_contents(args.file, reading_options(args))
+    with naming(args.model):
+        certificate = judge_stored(model, data.X, data.y, parameters, args.rtol)
+    if not certificate.ok and (unset := [name for name in taken if getattr(args, name) is None]):
+        note = f"A model file does not hold {' or '.join(unset)}; give --{unset[0]} if it was set."
+        certificate = replace(certificate, notes=(*certificate.notes, note))
+    n, d = data.X.shape
+    settings = ", ".join(f"{name} = {value:g}" for name, value in parameters.items())
+    heading = [f"{args.file}: {n:,} rows, {d:,} features", *data.notes]
+    heading.append(f"{args.model}: {model.svm_type}, {settings}, kernel {model.kernel!r}")
+    facts = {"data": str(args.file), "n_rows": n, "n_features": d, "svm_type": model.svm_type}
+    return _report(args, certificate, data, "\n".join(heading), facts | parameters)
+
+
+def _report(
+    args: Namespace, certificate: Certificate, data: Contents, heading: str, facts: dict[str, Any]
+) -> bool:
     rows = {name: list(certificate.worst_rows[name]) for name in certificate.broken}
-    lines = {name: problem.data.lines[worst] for name, worst in rows.items() if worst}
+    lines = {name: data.lines[worst] for name, worst in rows.items() if worst}
     if args.json:
         verdict = {
             "primal": certificate.primal,
@@ -47,16 +91,16 @@ def certify_command(args: Namespace) -> bool:
             "broken": certificate.broken,
             "worst_rows": {name: rows[name] for name in lines},
             "worst_lines": lines,
-            "notes": [*problem.data.notes, *certificate.notes],
+            "notes": [*data.notes, *certificate.notes],
             "message": report_of(certificate).title + ".",
         }
-        print_json({"ok": certificate.ok} | problem.facts() | verdict)
+        print_json({"ok": certificate.ok} | facts | verdict)
     else:
         places = [
             f"Rows count from 0. The worst for {name}: line {listing(worst)} of {args.file}."
             for name, worst in lines.items()
         ]
-        print(problem.heading(), end="\n\n")
+        print(heading, end="\n\n")
         print(replace(certificate, notes=(*certificate.notes, *places)))
     return certificate.ok
 

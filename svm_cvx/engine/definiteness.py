@@ -56,7 +56,7 @@ def withdraw_bound(model: Model, solution: Solution) -> Solution:
 
 @dataclass(frozen=True)
 class Untested(Kernel):
-    """Lets the engine work on an indefinite kernel. Its gap then shows only stationarity."""
+    """Lets the engine work on an indefinite kernel. Its residuals then show only stationarity."""
 
     kernel: Kernel
     _psd = True

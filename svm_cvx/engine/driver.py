@@ -9,7 +9,7 @@ import numpy as np
 
 from svm_cvx._util.arrays import Array, Matrix, as_number
 from svm_cvx._util.threads import own_threads
-from svm_cvx.engine.definiteness import is_proved, withdraw_bound
+from svm_cvx.engine.definiteness import Untested, is_proved, withdraw_bound
 from svm_cvx.engine.linear.lagrangian import Lagrangian
 from svm_cvx.engine.signed import Iterate, Signed, signed_form
 from svm_cvx.engine.watch import Watch
@@ -22,7 +22,7 @@ from svm_cvx.solution import Solution
 
 # Up to this many rows the exact optimum costs next to nothing, so we return it whatever the
 # tolerance. The method goes to this gap, and refinement does the rest.
-_SMALL, _NEARLY_EXACT = 500, 1e-10
+SMALL, _NEARLY_EXACT = 500, 1e-10
 
 # A method that has been wrong about its gap this often is at the limit of its arithmetic.
 _MAX_CANDIDATES = 4
@@ -92,7 +92,7 @@ def method_for(space: Space) -> Method:
 
 def linear_method(X: Matrix) -> Method:
     """Return the method for vectors that are the rows of `X`."""
-    if not is_wide(X) or X.shape[0] <= _SMALL:
+    if not is_wide(X) or X.shape[0] <= SMALL:
         return Lagrangian(X)
     from svm_cvx.engine.linear.coordinates import Coordinates  # loads Numba
 
@@ -103,14 +103,14 @@ def attempts(
     method: Method, model: Model, tol: float, watch: Watch, start: Candidate | None
 ) -> Iterator[Candidate]:
     """Yield the method's candidates, with refinement where it is cheap or the last hope."""
-    program, small = model.program, model.data.n_rows <= _SMALL
+    program, small = model.program, model.data.n_rows <= SMALL
     if small and isinstance(program.space, KernelSpace):
         program.space.hold_gram()  # refinement reads it many times
     first = None
     if start is not None:
         (alpha, w, offsets), scores = start
         first = Iterate(program.sign * alpha, w, offsets, scores)
-    found = method.iterates(signed_form(program), goal_for(tol, model.data.n_rows), watch, first)
+    found = method.iterates(signed_form(program), _goal_for(tol, model.data.n_rows), watch, first)
     for number, iterate in enumerate(first_few(found)):
         best = _candidate(program, iterate)
         if small and number == 0 and not watch.expired:
@@ -122,9 +122,9 @@ def attempts(
         yield _refined(model, best)
 
 
-def goal_for(tol: float, n_rows: int) -> float:
+def _goal_for(tol: float, n_rows: int) -> float:
     """Return the gap that a method should aim for."""
-    return min(tol, _NEARLY_EXACT) if n_rows <= _SMALL else tol
+    return min(tol, _NEARLY_EXACT) if n_rows <= SMALL else tol
 
 
 def first_few(found: Iterator[Iterate]) -> Iterator[Iterate]:
@@ -144,7 +144,8 @@ def certified(
     failures = []
     for candidate in candidates:
         solution = model.solution(point := model.finished(candidate.point), tol)
-        if solution.certificate.ok:
+        is_stationary = isinstance(solution.kernel, Untested) and not solution.certificate.broken
+        if solution.certificate.ok or is_stationary:
             return solution, point
         failures.append(solution)
     raise shortfall_error(failures, tol, watch, model.remedy)

@@ -24,7 +24,7 @@ from svm_cvx._util.arrays import Array, Indices
 from svm_cvx.qp.program import Program
 
 # Where LIBSVM stops by default. However loose the gap asked for, we go at least this far.
-_LIBSVM_VIOLATION = 1e-3
+LIBSVM_VIOLATION = 1e-3
 
 
 class Box(NamedTuple):
@@ -65,9 +65,9 @@ class Signed(NamedTuple):
     def loosest_violation(self, scores: Array) -> float:
         """Return LIBSVM's default tolerance in the program's units, or less for small levels."""
         if size := float(np.abs(self.box.level).max()):
-            return _LIBSVM_VIOLATION * min(size, 1.0)
+            return LIBSVM_VIOLATION * min(size, 1.0)
         # Without levels β sets the scale, and LIBSVM scales each bound to 1.
-        return _LIBSVM_VIOLATION * min(self.width, float(np.abs(scores).max()))
+        return LIBSVM_VIOLATION * min(self.width, float(np.abs(scores).max()))
 
     @property
     def width(self) -> float:

@@ -67,6 +67,19 @@ class Answers:
         return tuple(self._solution(p, s) if isinstance(s, Summary) else s for p, s in pairs)
 
     @property
+    def certificates(self) -> tuple[Certificate, ...]:
+        return tuple(pair.certificate for pair in self.pairs)
+
+    @property
+    def n_pairs(self) -> int:
+        return len(self.pairs)
+
+    @property
+    def is_joint(self) -> bool:
+        """Whether one solution holds a function for each class."""
+        return self.rows.task == "multiclass"
+
+    @property
     def w(self) -> Matrix | None:
         """A row for each pair, or None without the linear kernel."""
         if self.shared and not self._whole:

@@ -18,6 +18,7 @@ from svm_cvx.engine.driver import as_tol
 from svm_cvx.errors import InputError
 from svm_cvx.estimators.answers import Answers, Rows, Summary
 from svm_cvx.estimators.apart import solve_pairs, summarised
+from svm_cvx.estimators.imported import Imported
 from svm_cvx.estimators.keywords import FormulationKeywords, as_side_data
 from svm_cvx.estimators.pairs import Layout
 from svm_cvx.estimators.shared import Shared
@@ -47,7 +48,7 @@ class BaseSVM(FormulationKeywords, BaseEstimator):  # type: ignore[misc]
     verbose: bool
     max_iter: int
     n_iter_: Any
-    _answers: Answers
+    _answers: Answers | Imported
     _objects: Any = None  # the training rows, if they are not numbers, for a callable kernel
 
     @property
@@ -58,14 +59,17 @@ class BaseSVM(FormulationKeywords, BaseEstimator):  # type: ignore[misc]
     @property
     def certificates_(self) -> tuple[Certificate, ...]:
         """The `Certificate` of each of `solutions_`."""
-        return tuple(pair.certificate for pair in self._answers.pairs)
+        return self._answers.certificates
 
     @property
     def coef_(self) -> Matrix:
         """w, one row per solution. Only the linear kernel has it."""
         if (w := self._answers.w) is None:
             raise AttributeError("coef_ is only available when using a linear kernel")
-        return self._like_X(self._per_class(w[0]) if self._is_joint else self._sign * w)
+        coef = self._like_X(self._per_class(w[0]) if self._answers.is_joint else self._sign * w)
+        # It is a copy, so writing to it would leave the model as it is, without a word.
+        (coef.data if sparse.issparse(coef) else coef).flags.writeable = False
+        return coef
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -94,12 +98,7 @@ class BaseSVM(FormulationKeywords, BaseEstimator):  # type: ignore[misc]
     @property
     def _sign(self) -> float:
         """With many classes, LIBSVM's f is positive for the first of a pair. Ours is negative."""
-        return 1.0 if len(self._answers.pairs) == 1 else -1.0
-
-    @property
-    def _is_joint(self) -> bool:
-        """Whether one solution holds a function for each class."""
-        return self._answers.rows.task == "multiclass"
+        return 1.0 if self._answers.n_pairs == 1 else -1.0
 
     @staticmethod
     def _per_class(columns: Array) -> Array:
@@ -245,6 +244,29 @@ class BaseSVM(FormulationKeywords, BaseEstimator):  # type: ignore[misc]
         """scikit-learn's coefficients are sparse after a fit on sparse rows."""
         vectors: Matrix = self.support_vectors_
         return type(vectors)(values) if sparse.issparse(vectors) else values
+
+
+def adopt(
+    estimator: BaseSVM,
+    kernel: Kernel,
+    classes: Indices | None,
+    counts: Indices,
+    vectors: Matrix,
+    coef: Array,
+    intercepts: Array,
+) -> None:
+    """Make an estimator fitted, with LIBSVM's coefficients for classes in sorted order."""
+    own = 1.0 if classes is None else -1.0  # takes LIBSVM's signs to ours
+    shown = -1.0 if classes is not None and len(classes) == 2 else 1.0
+    centre = None if sparse.issparse(vectors) else np.zeros(vectors.shape[1])
+    shared = Shared(kernel, vectors, coef, own, np.append(0, counts.cumsum()), centre)
+    estimator._answers = Imported(shared, own * intercepts)
+    estimator.support_vectors_, estimator.n_support_ = vectors, counts.astype(np.int32)
+    if isinstance(kernel, Precomputed):
+        estimator.support_, estimator.support_vectors_ = vectors[:, 0], np.empty((0, 0))
+    estimator.dual_coef_, estimator.intercept_ = estimator._like_X(shown * coef), shown * intercepts
+    if classes is not None:
+        estimator.classes_ = classes
 
 
 def _are_rows(X: Any) -> bool:

@@ -37,7 +37,6 @@ def _wants_probabilities(classifier: Any) -> bool:
 class _Classifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
     _model: type[Model]
     _parameter: str
-    _order: Indices | None = None  # in which a LIBSVM model file lists the classes, for ties
 
     def fit(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, **side: ArrayLike
@@ -53,7 +52,7 @@ class _Classifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
         recipe = self._recipe(X, weights, self._model, side, **parameter)
         self.classes_, self.class_weight_, index = classes_of(y, weights, self.class_weight)
         own, weights = weights, weights * self.class_weight_[index]
-        for name in "_calibrator", "_order":
+        for name in "_calibrator", "label_order_":
             self.__dict__.pop(name, None)
         if whole := recipe.multiclass(X, np.maximum(index, 0), weights * (index >= 0)):
             self._keep_joint(X, index, by_any_means(whole, recipe.tol, recipe.progress).solution)
@@ -78,7 +77,7 @@ class _Classifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
     @available_if(_wants_probabilities)  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: ArrayLike) -> Array:
         """Return the logarithm of `predict_proba`."""
-        return np.log(self.predict_proba(X))
+        return np.asarray(np.log(self.predict_proba(X)))
 
     def decision_function(self, X: ArrayLike) -> Array:
         """Return f(x) for two classes. For more, one column per class ("ovr") or pair ("ovo")."""
@@ -88,17 +87,20 @@ class _Classifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """Return the class with the most votes. Without `break_ties`, the first of equals."""
-        self._check_options()
+        if self.break_ties and self.decision_function_shape == "ovo":
+            raise InputError("break_ties must be False when decision_function_shape is 'ovo'.")
         votes, favour = self._tally(self._new_rows(X))
         if self.break_ties:
             votes = np.where(votes == votes.max(axis=1, keepdims=True), favour, -np.inf)
-        order = np.arange(len(self.classes_)) if self._order is None else self._order
+        order = getattr(
+            self, "label_order_", np.arange(len(self.classes_))
+        )  # a model file has its own
         return np.asarray(self.classes_[order[votes[:, order].argmax(axis=1)]])
 
     def _class_values(self, X: Matrix) -> Array:
         if len(self.classes_) == 2:
             return self._pair_values(X)[:, 0]
-        if self._is_joint:
+        if self._answers.is_joint:
             return self.solutions_[0].decision_function(X)
         return one_per_class(*self._tally(X))
 
@@ -111,7 +113,7 @@ class _Classifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
         return votes, favour
 
     def _pair_values(self, X: Matrix) -> Array:
-        if not self._is_joint:
+        if not self._answers.is_joint:
             return self._answers.values(X)
         f = self.solutions_[0].decision_function(X)  # the largest then wins all of its pairs
         first, second = pairs_of(f.shape[1]).T
@@ -132,8 +134,6 @@ class _Classifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
     def _check_options(self) -> None:
         if (shape := self.decision_function_shape) not in ("ovr", "ovo"):
             raise InputError(f"decision_function_shape is {shape!r}; it must be 'ovr' or 'ovo'.")
-        if self.break_ties and shape == "ovo":
-            raise InputError("break_ties must be False when decision_function_shape is 'ovo'.")
 
 
 class SVC(_Classifier):

@@ -15,10 +15,13 @@ from svm_cvx._util.arrays import Array, ArrayLike, Matrix, dense
 from svm_cvx.audit.liblinear import classifier_problems, regression_problem
 from svm_cvx.data.training import as_weights
 from svm_cvx.engine.driver import as_tol
+from svm_cvx.errors import InputError
 from svm_cvx.estimators.base import validated
 from svm_cvx.estimators.classes import classes_of
 from svm_cvx.estimators.solving import Fitted, by_any_means, most_steps, warn_if_cut_short
 from svm_cvx.modelling import Formulation
+
+_REFUSED = [("l2", "hinge", False), ("l1", "squared_hinge", True)]
 
 
 class _Linear(BaseEstimator):  # type: ignore[misc]
@@ -82,10 +85,17 @@ class LinearSVC(ClassifierMixin, _Linear):  # type: ignore[misc]
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Solve and certify each class against the rest, or all classes at once."""
         self.__dict__.pop("coef_", None)
+        settings = self.penalty, self.loss, self.dual
+        if self.multi_class == "ovr" and (settings in _REFUSED or settings[:2] == ("l1", "hinge")):
+            raise InputError(
+                "Unsupported set of arguments, as in scikit-learn: "
+                "penalty={!r}, loss={!r}, dual={!r}.".format(*settings)
+            )
         X, y = validated(self, X, y)
         weights = as_weights(sample_weight, X.shape[0])
         self.classes_, factors, index = classes_of(y, weights, self.class_weight)
-        kept = slice(None) if index.min() >= 0 else index >= 0
+        used = (index >= 0) & (weights > 0)
+        kept = slice(None) if used.all() else used
         w, b = self._solve(classifier_problems(self, X[kept], index[kept], weights[kept], factors))
         if len(w) == 2:  # Crammer and Singer's two functions count only by their difference
             w, b = np.diff(w, axis=0), np.diff(b)

@@ -14,6 +14,7 @@ from svm_cvx.estimators.base import BaseSVM
 from svm_cvx.kernels import KernelLike
 from svm_cvx.modelling import Formulation
 from svm_cvx.qp.models.nu import OneClass
+from svm_cvx.solution.solution import onto_boundary
 
 
 class OneClassSVM(OutlierMixin, BaseSVM):  # type: ignore[misc]
@@ -56,13 +57,17 @@ class OneClassSVM(OutlierMixin, BaseSVM):  # type: ignore[misc]
         X = self._training_data(X)
         weights = as_weights(sample_weight, X.shape[0])
         self._solve(self._recipe(X, weights, OneClass, side, nu=self.nu), X, weights)
-        self.offset_ = -self.intercept_
         return self
+
+    @property
+    def offset_(self) -> Array:
+        """ρ, so that the decision function is `score_samples` less it."""
+        return np.asarray(-self.intercept_)
 
     def decision_function(self, X: ArrayLike) -> Array:
         """Return f(x) = wᵀφ(x) − ρ, which is negative for an outlier."""
         X = self._new_rows(X)
-        return self.solutions_[0].decision_function(X)
+        return onto_boundary(self._answers.values(X)[:, 0], self.intercept_[0])
 
     def score_samples(self, X: ArrayLike) -> Array:
         """Return wᵀφ(x)."""

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
-from svm_cvx._util.arrays import Array, Indices, Matrix
+from svm_cvx._util.arrays import Array, Indices, Matrix, as_matrix
 
 _FOLDS = 5
 
@@ -39,15 +39,15 @@ def calibrator(
     rows = np.flatnonzero(weights * svc.class_weight_[index] * (index >= 0))
     y, fewest = index[rows], int(np.bincount(index[rows]).min())
     if fewest < 2:
-        values = own_values(X)[rows]
+        values = own_values(as_matrix(X))[rows]
     else:
         by_number = svc.class_weight
         if isinstance(by_number, dict):
             by_number = dict(enumerate(svc.class_weight_))
         settings = {"probability": False, "decision_function_shape": "ovr", "break_ties": False}
         plain = clone(svc).set_params(class_weight=by_number, **settings)
-        is_gram = X.shape[1] != getattr(svc, "n_features_in_", -1) or svc.kernel == "precomputed"
-        plain = plain.set_params(kernel="precomputed") if is_gram else plain
+        if not hasattr(svc, "n_features_in_"):  # its rows are objects, and X is their Gram matrix
+            plain.set_params(kernel="precomputed")
         pairwise = plain.__sklearn_tags__().input_tags.pairwise
         values = cross_val_predict(
             plain,

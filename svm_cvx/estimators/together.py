@@ -10,6 +10,8 @@ from scipy import sparse
 
 from svm_cvx._util.arrays import Array, Indices, Matrix, as_number, centre_of, dense
 from svm_cvx._util.threads import for_each
+from svm_cvx.engine.driver import SMALL
+from svm_cvx.engine.signed import LIBSVM_VIOLATION
 from svm_cvx.estimators.answers import Summary
 from svm_cvx.estimators.pairs import Layout, pairs_of
 from svm_cvx.estimators.shared import Shared
@@ -24,10 +26,8 @@ from svm_cvx.qp.models.regression import Regression
 # With more variables in a pair than this, the general methods are the faster.
 _MOST_VARIABLES, _MOST_LINEAR = 6000, 2000
 
-# Up to so many rows the answer must be exact. Its gap is then only rounding, and at most this.
-_SMALL, _EXACT_GAP = 500, 1e-11
-
-LIBSVM_VIOLATION = 1e-3
+# The gap of an exact answer is only rounding, and at most this.
+_EXACT_GAP = 1e-11
 
 _FEW_VALUES = 2**18
 
@@ -71,7 +71,7 @@ def solve_together(
             batch = Batch(2 * layout.starts, np.append(y - epsilon, y + epsilon), *box)
         copies = len(batch.level) // len(rows)
 
-        exact = np.add.reduceat(upper > 0, layout.starts[:-1], dtype=np.intp) <= _SMALL
+        exact = np.add.reduceat(upper > 0, layout.starts[:-1], dtype=np.intp) <= SMALL
         aims = np.empty((layout.n_pairs, 3))
         aims[:] = LIBSVM_VIOLATION * min(np.abs(batch.level).max(), 1), recipe.tol, PATIENCE
         aims[exact, 1] = 0

@@ -41,9 +41,7 @@ def find_columns(
             j for j, name in enumerate(names or []) if name.casefold() == item.casefold()
         ]
         span = re.fullmatch(r"([0-9]{1,18})(?:-([0-9]{1,18}))?", item)
-        low, high = (
-            (int(end) - first for end in (span[1], span[2] or span[1])) if span else (-1, -1)
-        )
+        low, high = (int(end) - first for end in span.groups(span[1])) if span else (-1, -1)
         if len(named) > 1:
             raise InputError(
                 f"columns {listing(j + 1 for j in named)} are all named {item!r}; give a number."
@@ -53,9 +51,7 @@ def find_columns(
         elif 0 <= low <= high < width:
             found += range(low, high + 1)
         elif "," in item:
-            found += find_columns(
-                [part for part in item.split(",") if part.strip()], names, width, first
-            )
+            found += find_columns(list(filter(str.strip, item.split(","))), names, width, first)
         else:
             known = f", or one of {listing(filter(None, names), 12)}" if names else ""
             raise InputError(

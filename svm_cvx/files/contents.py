@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from svm_cvx._util.arrays import Array, Indices, Matrix
+from svm_cvx._util.arrays import Array, Indices, Mask, Matrix
 from svm_cvx._util.tables import listing
 from svm_cvx.errors import InputError, TooLargeError
 from svm_cvx.files import choices
@@ -28,7 +28,7 @@ _DROP = "Fill it in, or leave such rows out with --drop-incomplete."
 
 @dataclass(frozen=True)
 class Options:
-    """How to read a file. `read_file` describes each field."""
+    """How to read a file: the keywords of `read_file`."""
 
     label: choices.Column | None = None
     columns: Sequence[choices.Column] | None = None
@@ -64,39 +64,10 @@ def read_file(
 ) -> tuple[Any, NDArray[Any]]:
     r"""Read LIBSVM text or a CSV or TSV table, plain or as .gz, .bz2, .xz or .zip.
 
-    Each keyword is also an option of `svm-cvx check`, and messages spell it as the option.
-
-    Parameters
-    ----------
-    path
-        The file. Its contents, not its name, tell the format and the separator.
-    label
-        The label's column, by name or by number from 1. The last by default.
-    columns
-        The features, by name, by number from 1, or as ranges such as "3-6". By default all the
-        others, except a saved row index and empty columns.
-    classes
-        Keep only the rows with these labels.
-    drop_incomplete
-        Leave out the rows with a missing value, instead of refusing them.
-    header, decimal
-        Whether the table has a header, and "." or ",". Needed only where the file is ambiguous.
-    encoding
-        The text encoding.
-
-    Returns
-    -------
-    X
-        For a table, a DataFrame indexed by line number. For LIBSVM text, a SciPy CSR array.
-    y
-        The labels: numbers if they all are, otherwise text.
-
-    Raises
-    ------
-    InputError
-        If the file is unreadable or ambiguous. The message names the line, the column and a remedy.
-    TooLargeError
-        Past 200 million characters, or a LIBSVM feature index of 10 million.
+    Return X and y. For a table, X is a DataFrame indexed by line number, and otherwise a CSR array.
+    Each keyword is an option of `svm-cvx check`, as docs/command-line.md describes it: the `label`
+    column, the feature `columns`, the `classes` to keep, and what an ambiguous file leaves open.
+    An `InputError` names the line, the column and a remedy, which it spells as that option.
 
     Examples
     --------
@@ -151,21 +122,18 @@ def _from_libsvm(lines: list[str], options: Options) -> Contents:
     if options.columns is not None:
         indices = choices.find_columns(options.columns, None, X.shape[1], first)
         X = X[:, indices]
-    rows = _rows_of_classes(y, np.isfinite(y), options, notes)
-    X, y, line_numbers = X[rows], y[rows], line_numbers[rows]
-
     entries = X.tocoo()
     bad = ~np.isfinite(entries.data)
-    complete = np.isfinite(y)
-    complete[entries.row[bad]] = False
-    if not (complete.all() or options.drop_incomplete):
-        row = complete.argmin()
+    complete = np.isfinite(y) & ~np.isin(np.arange(len(y)), entries.row[bad])
+
+    def fault(row: int) -> str:
         inside = entries.col[bad & (entries.row == row)]
         what = f"feature {indices[inside[0]] + first}" if len(inside) else "the label"
-        raise InputError(f"line {line_numbers[row]}: {what} is not a finite number. {_DROP}")
-    _note_dropped(complete, line_numbers, notes)
-    y = choices.whole_if_possible(y[complete])
-    return Contents(X[complete], y, line_numbers[complete], notes=notes)
+        return f"line {line_numbers[row]}: {what} is not a finite number"
+
+    rows = _rows_of_classes(y, np.isfinite(y), options, notes)
+    rows = _complete_rows(rows, complete, line_numbers, fault, options, notes)
+    return Contents(X[rows], choices.whole_if_possible(y[rows]), line_numbers[rows], notes=notes)
 
 
 def _from_table(table: Table, options: Options) -> Contents:
@@ -177,21 +145,18 @@ def _from_table(table: Table, options: Options) -> Contents:
     values = numbers(
         table.cells[:, used], options.decimal, table.separator, lambda i, j: table.where(i, used[j])
     )
-    if target in used:
-        y = values[:, -1]
+    y = values[:, -1] if target in used else y
     rows = _rows_of_classes(y, known, options, notes)
 
-    complete = known & np.isfinite(values).all(axis=1)
-    _refuse_text(table, values, rows, used, target, options)
-    if not (complete[rows].all() or options.drop_incomplete):
-        row = rows[complete[rows].argmin()]
+    def fault(row: int) -> str:
         column = used[np.isfinite(values[row]).argmin()] if known[row] else target
-        raise InputError(f"{table.where(row, column)} has a missing value. {_DROP}")
-    _note_dropped(complete[rows], table.lines[rows], notes)
-    rows = rows[complete[rows]]
+        return f"{table.where(row, column)} has a missing value"
+
+    _refuse_text(table, values, rows, used, target, options)
+    complete = known & np.isfinite(values).all(axis=1)
+    rows = _complete_rows(rows, complete, table.lines, fault, options, notes)
     y = choices.whole_if_possible(y[rows]) if target in used else y[rows].astype(str)
-    names = [table.title(j) for j in features]
-    X = values[rows, : len(features)]
+    X, names = values[rows, : len(features)], [table.title(j) for j in features]
     return Contents(X, y, table.lines[rows], names, table.title(target), notes)
 
 
@@ -220,9 +185,7 @@ def _refuse_text(
         )
 
 
-def _rows_of_classes(
-    y: NDArray[Any], known: NDArray[np.bool_], options: Options, notes: list[str]
-) -> Indices:
+def _rows_of_classes(y: NDArray[Any], known: Mask, options: Options, notes: list[str]) -> Indices:
     """Return the rows of the chosen classes, and those without a label, which might be."""
     if options.classes is None:
         return np.arange(len(y))
@@ -233,14 +196,18 @@ def _rows_of_classes(
     return np.flatnonzero(~other)
 
 
-def _note_dropped(complete: NDArray[np.bool_], lines: Indices, notes: list[str]) -> None:
-    if not complete.any():
-        raise InputError("every row has a missing value. Pick fuller columns with --columns.")
-    if not complete.all():
-        dropped = lines[~complete]
+def _complete_rows(
+    rows: Indices, complete: Mask, lines: Indices, fault: Any, options: Options, notes: list[str]
+) -> Indices:
+    if (bad := rows[~complete[rows]]).size:
+        if not options.drop_incomplete:
+            raise InputError(f"{fault(bad[0])}. {_DROP}")
+        if len(bad) == len(rows):
+            raise InputError("every row has a missing value. Pick fuller columns with --columns.")
         notes.append(
-            f"Left out {_rows(len(dropped))} with a missing value: line {listing(dropped)}."
+            f"Left out {_rows(len(bad))} with a missing value: line {listing(lines[bad])}."
         )
+    return rows[complete[rows]]
 
 
 def _rows(count: int) -> str:

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from svm_cvx._util.arrays import Indices
 from svm_cvx.errors import InputError
@@ -81,30 +79,17 @@ def read_table(lines: list[str], header: bool | None) -> Table:
     top, named = _top(sample, width, header, separator)
     names = _names(sample[top], width) if named else None
 
-    kept, starts = [], []
-    for record in chain(sample[top + named :], records):
-        if not record.fits(width):
-            raise _ragged(record, width)
-        kept += lines[record.line - 1 : record.last]
-        starts.append(record.line)
-    if not kept:
+    if not (rows := [*sample[top + named :], *records]):
         raise InputError("the file has a header but no rows.")
-    try:
-        frame = pd.read_csv(
-            io.BytesIO("\n".join(kept).encode()),
-            sep=separator,
-            header=None,
-            usecols=range(width),
-            dtype=object,
-            na_filter=False,
-            skipinitialspace=True,
-        )
-    except pd.errors.ParserError:
-        raise InputError(f"line {starts[-1]} opens a quotation that is never closed.") from None
+    if rows[-1].last > len(lines):
+        raise InputError(f"line {rows[-1].line} opens a quotation that is never closed.")
+    if ragged := next((record for record in rows if not record.fits(width)), None):
+        raise _ragged(ragged, width)
+    cells, starts = np.array([r.cells[:width] for r in rows], object), [r.line for r in rows]
     notes = [f"The table starts on line {sample[top].line}; the text above is skipped."] * (top > 0)
     if not named:
         notes.append(f"No header: line {starts[0]} is the first row.")
-    return Table(frame.to_numpy(), names, np.array(starts), separator, notes)
+    return Table(cells, names, np.array(starts), separator, notes)
 
 
 def counts_rows(column: Cells | list[str]) -> bool:
@@ -115,8 +100,9 @@ def counts_rows(column: Cells | list[str]) -> bool:
 
 
 def _records(lines: list[str], separator: str) -> Iterator[Record]:
-    """Yield the rows that hold anything. pandas keeps no line numbers, and pads short rows."""
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    """Yield the rows that hold anything. pandas would lose their line numbers and lengths."""
+    ended = (f"{line}\n" for line in [*lines, ""])  # an open quote takes in the last, empty line
+    reader = csv.reader(ended, delimiter=separator, skipinitialspace=True)
     line = 1
     try:
         for cells in reader:

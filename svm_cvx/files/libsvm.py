@@ -32,9 +32,7 @@ def is_libsvm(lines: list[str]) -> bool:
 def read_libsvm(lines: list[str]) -> tuple[Matrix, Array, Indices, int]:
     """Return the rows, their labels, their line numbers, and the index of the first feature."""
     lines = [_uncommented(line) for line in lines]
-    if (parsed := _parse(lines)) is None:
-        raise _first_fault(lines)
-    X, y = parsed
+    X, y = parse_rows(lines)
     if not len(X.indices):
         raise InputError("no line has a feature, written as index:value.")
     first = 0 if (X.indices == 0).any() else 1
@@ -44,6 +42,13 @@ def read_libsvm(lines: list[str]) -> tuple[Matrix, Array, Indices, int]:
             "Pass the matrix to svm_cvx.cross_check with kernel=Precomputed()."
         )
     return X[:, first:], y, np.flatnonzero([bool(line) for line in lines]) + 1, first
+
+
+def parse_rows(lines: list[str]) -> tuple[Matrix, Array]:
+    """Return the rows, with a column for the index 0, and their labels."""
+    if (parsed := _parse(lines)) is None:
+        raise _first_fault(lines)
+    return parsed
 
 
 def _is_kernel(X: Matrix) -> bool:
@@ -78,18 +83,14 @@ def _first_fault(lines: list[str]) -> InputError | TooLargeError:
     if not _parse([label]):
         return InputError(f"{where} starts with {quoted(label)}; a LIBSVM label is one number.")
     for k, pair in enumerate(pairs):
+        found = f"{where} has {quoted(pair)}"
         if re.match(r"\d{1,99}:", pair) and int(pair.partition(":")[0]) > MAX_FEATURE_INDEX:
             return TooLargeError(
-                f"{where} has {quoted(pair)}; the limit on a feature index is "
+                f"{found}; the limit on a feature index is "
                 f"{MAX_FEATURE_INDEX:,}. Number the features that occur from 1."
             )
         if not _parse([f"0 {pair}"]):
-            return InputError(
-                f"{where} has {quoted(pair)} where LIBSVM text needs index:value, as in 3:0.5."
-            )
+            return InputError(f"{found} where LIBSVM text needs index:value, as in 3:0.5.")
         if k and not _parse([f"0 {pairs[k - 1]} {pair}"]):
-            return InputError(
-                f"{where} has {quoted(pair)} after {quoted(pairs[k - 1])}; "
-                "feature indices must increase along a line."
-            )
+            return InputError(f"{found} after {quoted(pairs[k - 1])}; indices must increase.")
     return InputError(f"{where} is not LIBSVM text; separate its items by plain spaces.")

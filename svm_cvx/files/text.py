@@ -7,7 +7,6 @@ import gzip
 import lzma
 import zipfile
 import zlib
-from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any
 
@@ -52,15 +51,8 @@ def _not_text(encoding: str, detail: str = "") -> InputError:
 def _open_zip(path: Path, mode: str, encoding: str) -> IO[str]:
     members = [member for member in zipfile.Path(path).iterdir() if member.is_file()]
     if len(members) != 1:
-        raise InputError(
-            f"the archive holds {len(members)} files at its top; unpack the one to read."
-        )
+        raise InputError(f"the archive holds {len(members)} files at its top; unpack one.")
     return members[0].open("r", encoding=encoding)
 
 
-_OPENERS: dict[str, Callable[..., Any]] = {
-    ".bz2": bz2.open,
-    ".gz": gzip.open,
-    ".xz": lzma.open,
-    ".zip": _open_zip,
-}
+_OPENERS: Any = {".bz2": bz2.open, ".gz": gzip.open, ".xz": lzma.open, ".zip": _open_zip}

@@ -32,7 +32,7 @@ def liblinear_primal(
 
     loss: Any
     if data.task == "multiclass":  # Crammer and Singer's
-        own = np.eye(scores.shape[1])[data.y]
+        own = 1.0 * (data.y[:, None] == np.arange(scores.shape[1]))
         loss = cp.max(scores + 1 - own, axis=1) - scores[np.arange(data.n_rows), data.y]
     elif data.task == "regression":
         loss = cp.pos(cp.abs(data.y - scores) - epsilon)

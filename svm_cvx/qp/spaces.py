@@ -208,7 +208,7 @@ class KernelSpace:
         noise = CANCELLED * float(np.abs(coef) @ self.noise(coef)) / ROUNDING / len(coef) ** 0.5
         if self._universal:  # distinct points never cancel exactly; too little to compute will do
             noise = CANCELLED * float(np.abs(coef) @ self._sizes) ** 2
-        return not used.size or float(coef[used] @ self.scores(coef, used)) <= noise
+        return not used.size or abs(float(coef[used] @ self.scores(coef, used))) <= noise
 
     def shift(self, w: Array) -> float:
         return -math.fsum(w * centring_term(self.kernel, self.X))

@@ -50,6 +50,7 @@ class Training(Frozen):
     columns: tuple[Any, ...] | None
     epsilon: float = 0.0
     standard: bool = True  # whether it is one of our own models, whose KKT conditions are known
+    vectors: Any = None  # the support vectors, if the predictor has only a polynomial's weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,9 +143,7 @@ class Solution(Frozen, Reported):
                 )
             raise InputError(f"X has {X.shape[1]} features; the model was trained on {needed}.")
         f = self._predictor(X)
-        if self._training.task == "one-class":
-            f[np.abs(f) <= _ON_BOUNDARY * abs(self.b)] = 0
-        return f
+        return onto_boundary(f, self.b) if self._training.task == "one-class" else f
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """Return the larger label where f(x) ≥ 0, else the smaller. For regression, f(x).
@@ -203,6 +202,11 @@ class Solution(Frozen, Reported):
         if self.classes is not None and self._training.task == "multiclass":
             rows.append(("classes", listing(self.classes)))
         return Report(f"Solution: {verdict_of(self.certificate)}", [rows], self.certificate.notes)
+
+
+def onto_boundary(f: Array, b: float) -> Array:
+    """Return a one-class SVM's decision values, with 0 for those that are only rounding."""
+    return np.where(np.abs(f) <= _ON_BOUNDARY * abs(b), 0.0, f)
 
 
 def training_of(solution: Solution) -> Training:

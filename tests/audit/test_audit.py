@@ -9,7 +9,7 @@ from problems import LINE, TRIANGLE, blobs, bundled, extreme
 from scipy import sparse
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVC, LinearSVC, NuSVC
+from sklearn.svm import SVC
 
 import svm_cvx as svm
 from svm_cvx.datasets.exact import exact_optimum
@@ -159,10 +159,9 @@ def test_svc_on_unscaled_data_is_not_optimal():
 def test_other_estimators_are_explained():
     X, y = blobs()
     for model, rows, message in [
-        (LinearSVC().fit(X, y), X, "penalises the intercept.*squared hinge"),
-        (NuSVC().fit(X, y), X, "takes an SVC"),
+        (StandardScaler().fit(X), X, "must be one of SVC"),
         (SVC(), X, "not fitted"),
-        (SVC().fit(X, np.arange(40) % 3), X, "3 classes"),
+        (SVC().fit(X, np.arange(40) % 3), X, "fitted with the labels 0, 1, 2"),
         (SVC().fit(X, y), X + 1, "not rows of this X"),
     ]:
         with pytest.raises(svm.InputError, match=message):

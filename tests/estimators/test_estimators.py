@@ -21,7 +21,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import svm_cvx as svm
 from svm_cvx import estimators, formulations
 from svm_cvx._util.arrays import dense
-from svm_cvx.estimators import SVC, SVR, NuSVC, OneClassSVM
+from svm_cvx.estimators import SVC, SVCCV, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM
 
 X, FOUR = make_blobs(90, 3, centers=4, cluster_std=4, random_state=0)
 X = X / 5 + 1
@@ -35,6 +35,7 @@ PROBLEMS = [
     ("NuSVC", TWO),
     ("NuSVC", FOUR),
     ("SVR", TARGETS),
+    ("NuSVR", TARGETS),
     ("OneClassSVM", None),
 ]
 
@@ -50,13 +51,23 @@ def impossible(estimator):
 
 # The data of the weight-equivalence checks allows no ν above 6/17, so NuSVC's 0.5 has no optimum.
 @parametrize_with_checks(
-    [SVC(), NuSVC(nu=0.35), SVR(), OneClassSVM()], expected_failed_checks=impossible
+    [
+        SVC(),
+        NuSVC(nu=0.35),
+        SVR(),
+        OneClassSVM(),
+        NuSVR(),
+        LinearSVC(),
+        LinearSVR(),
+        SVCCV(2, 2, cv=2),
+    ],
+    expected_failed_checks=impossible,
 )
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("name", estimators.__all__)
+@pytest.mark.parametrize("name", sorted(set(estimators.__all__) - {"SVCCV"}))
 def test_names_and_defaults_are_scikit_learns(name):
     theirs, ours = (getattr(module, name)().get_params() for module in (peers, estimators))
     getattr(estimators, name)(**theirs).fit(X, TWO)
@@ -248,7 +259,6 @@ def test_the_engine_is_held_to_the_formulations(make, state, y):
         (SVC(formulation=signed(X, TWO)), "must be a function"),
         (SVC(formulation=svm.fit), "returned a Solution"),
         (SVC(formulation=formulations.svr_dual), "states a regression problem"),
-        (SVC(probability=True), "CalibratedClassifierCV"),
         (SVC(kernel="gaussian"), "must be 'linear'"),
         (SVC(kernel="precomputed"), "square"),
         (SVC(C=0), "C is 0"),
@@ -262,13 +272,13 @@ def test_the_engine_is_held_to_the_formulations(make, state, y):
 )
 def test_bad_settings_are_named(model, message):
     with pytest.raises(svm.InputError, match=message):
-        model.fit(X, TWO)
+        model.fit(X, TWO).predict(X)
 
 
 def test_a_failed_fit_leaves_no_half_of_the_last_one():
     model = SVC().fit(X, FOUR)
     with pytest.raises(svm.NotPSDError):
-        model.set_params(kernel="sigmoid", coef0=-1).fit(X, TWO)
+        model.set_params(kernel=lambda a, b: -a @ b.T).fit(X, TWO)
     with pytest.raises(NotFittedError):
         model.predict(X)
 

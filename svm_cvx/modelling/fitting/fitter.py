@@ -10,7 +10,7 @@ from svm_cvx._util.arrays import Array, Indices
 from svm_cvx._util.threads import own_threads
 from svm_cvx.algebra.description import Assignment
 from svm_cvx.duality import obstacles
-from svm_cvx.engine.driver import goal_for, shortfall_error
+from svm_cvx.engine.driver import SMALL, shortfall_error
 from svm_cvx.engine.watch import Watch
 from svm_cvx.errors import NoEngineFormError, SolveError
 from svm_cvx.modelling.answers import Context, solution_of
@@ -30,6 +30,9 @@ from svm_cvx.solution import Solution
 
 # CVXPY evaluates a statement with a kernel at this many of the answer's coefficients.
 _COMPARED = 20
+
+# The gap to aim for on a small problem. A squared loss has a gap of about its error squared.
+_AS_FAR_AS_IT_GOES = 1e-18
 
 
 class Fitter:
@@ -57,9 +60,10 @@ class Fitter:
     def fit(self, tol: float, watch: Watch) -> Solution:
         """Return a certified answer, and leave it in `answer` and the caller's variables."""
         stated, pair, failures = self.stated, Pair(self.derivation, self.numbers), []
+        goal = tol if stated.data.n_rows > SMALL else min(tol, _AS_FAR_AS_IT_GOES)
         with own_threads(), np.errstate(all="ignore"):
             self._require_an_optimum(watch)
-            for z, x in Translation(self.boxed).answers(goal_for(tol, stated.data.n_rows), watch):
+            for z, x in Translation(self.boxed).answers(goal, watch):
                 if not (np.isfinite(z).all() and np.isfinite(x).all()):
                     break
                 result = self._judged(pair, z, x, tol)

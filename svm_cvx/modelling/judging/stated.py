@@ -35,6 +35,7 @@ from svm_cvx.modelling.judging.offered import Offered
 from svm_cvx.modelling.recovery import Recovered, recovered
 from svm_cvx.modelling.roles import weights_of
 from svm_cvx.modelling.routes.derived import Derived
+from svm_cvx.modelling.routes.self_checks import padded_values
 from svm_cvx.modelling.routes.unproved import Unproved
 from svm_cvx.modelling.running import TIGHTER, has_answer, run
 from svm_cvx.modelling.stated import Stated
@@ -140,7 +141,7 @@ class _Judge:
         ours = found.beta if found.w is None else found.w
         own = weights_of(self.stated)
         for x in sorted(best, key=lambda x: x is not own):
-            is_own = x is own and best[x].shape == np.shape(ours)
+            is_own = x is own and ours is not None and best[x].shape == ours.shape
             if function is not None and (factor := 1.0 if is_own else _factor(best[x], ours)):
                 fixed[x] = factor * function
                 break
@@ -155,14 +156,15 @@ class _Judge:
         """Return the values of the variables that stand for α, or for one side of it."""
         if self.coef is None or self.found.dual_coef is None:
             return {}
-        forms = [lambda c: c, lambda c: np.maximum(c, 0), lambda c: np.minimum(c, 0)]
+        both = np.array([self.found.dual_coef, self.coef])
+        forms = [both, np.maximum(both, 0), np.minimum(both, 0)]
         if self.stated.data.task == "classification":
-            forms = [lambda c: c * self.stated.data.y, forms[0]]
+            forms = [both * self.stated.data.y, both]
         fixed = {}
         for x, value in best.items():
-            for form in () if x.space else forms:
-                if factor := _factor(value, form(self.found.dual_coef)):
-                    fixed[x] = factor * form(self.coef)
+            for ours, theirs in () if x.space else forms:
+                if factor := _factor(value, ours):
+                    fixed[x] = factor * theirs
                     break
         return fixed
 
@@ -195,11 +197,11 @@ class _Judge:
                 values |= part.solvers_answer().values
 
         value, conditions = float(numbers.value(description.objective, values)), []
+        padded = padded_values(values)
         for row in description.rows:
             g = numbers.value(row.expr, values).ravel()
             g = np.abs(g) if row.relation == "==" else np.maximum(g, 0)
-            size = max(numbers.size(row.expr, v, nested=True).max() for v in (values, best.values))
-            errors = ratio(g, size or max(np.abs(v).max() for v in fixed.values()))
+            errors = ratio(g, numbers.size(row.expr, padded, nested=True).max())
             places = np.arange(len(g))
             conditions.append(by_row(prefix + row.name, "is met", errors, places, add=False))
             value += sign * float((np.abs(best.multipliers.get(row.name, 0.0)).ravel() * g).sum())

@@ -26,7 +26,7 @@ def read_faithfully(stated: Stated, numbers: Numbers, answer: Assignment) -> Con
             parts.append(
                 (row.stated.expr, -row.expr if isinstance(row.stated, cp.NonNeg) else row.expr)
             )
-    errors, padded = [0.0], _padded(x)
+    errors, padded = [0.0], padded_values(x)
     with stated.loaded(answer):
         for theirs, ours in parts:
             error = np.nan_to_num(np.abs(theirs.value - numbers.value(ours, x))).max()
@@ -43,7 +43,7 @@ def leads_back(
     primal = derivation.lagrangian.description
     numbers = kind(primal)
     x = derivation.primal_answer(numbers, answer).values
-    padded = _padded(x)
+    padded = padded_values(x)
     size = max(float(numbers.size(primal.objective, x, nested=True)), _least(x) * ROUNDING)
     errors = [ratio(abs(numbers.value(primal.objective, x) - value), size)]
     for row in primal.rows:
@@ -57,8 +57,8 @@ def _least(x: Values) -> float:
     return _LEAST_SHARE * max((float(np.abs(v).max()) for v in x.values()), default=0.0)
 
 
-def _padded(x: Values) -> Values:
-    """A β that is mostly 0 stays so, since each of its other entries costs a kernel row."""
+def padded_values(x: Values) -> Values:
+    """Return the sizes to measure errors by. A β keeps its zeros, which cost no kernel row."""
     least = _least(x)
     return {
         unknown: np.abs(v) + least * (v != 0 if unknown.space and v.any() else 1)

@@ -1,0 +1,91 @@
+"""What a program written for scikit-learn's SVMs expects, beyond fitting and predicting."""
+
+import pickle
+
+import numpy as np
+import pytest
+from sklearn import svm as peers
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.datasets import load_iris
+from sklearn.metrics.pairwise import cosine_similarity
+from sklearn.preprocessing import scale
+
+import svm_cvx as svm
+from svm_cvx import estimators
+from svm_cvx.estimators import SVC, NuSVC
+
+X, Y = load_iris(return_X_y=True)
+X = scale(X)
+
+
+@pytest.mark.parametrize("y", [Y, np.where(Y == 1, "yes", "no")], ids=["three", "two"])
+def test_probabilities_are_scikit_learns_calibration(y):
+    model = pickle.loads(pickle.dumps(SVC(probability=True).fit(X, y)))
+    expected = CalibratedClassifierCV(SVC(), ensemble=False).fit(X, y).predict_proba(X)
+    assert model.predict_proba(X) == pytest.approx(expected, abs=1e-6)
+    assert np.exp(model.predict_log_proba(X)) == pytest.approx(expected, abs=1e-6)
+    assert not hasattr(SVC(), "predict_proba")
+
+
+@pytest.mark.parametrize("name", ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"])
+@pytest.mark.parametrize("n", [150, 900])
+def test_an_indefinite_sigmoid_gives_a_stationary_point(name, n):
+    rows, y = X[np.arange(n) % 150] + np.sin(np.arange(n))[:, None] / 9, Y[np.arange(n) % 150] == 1
+    with pytest.warns(UserWarning, match="stationary point"):
+        model = getattr(estimators, name)(kernel="sigmoid", gamma=0.5, coef0=-1).fit(rows, y)
+    (proof,), (solution,) = model.certificates_, model.solutions_
+    assert (proof.dual, proof.ok, proof.broken) == (-np.inf, False, ())
+    if name == "SVC":
+        margins, alpha = solution.points().functional_margin.to_numpy(), solution.alpha
+        assert margins == pytest.approx((2 * y - 1) * model.decision_function(rows))
+        assert margins[alpha < 1].min() > 0.99
+        assert margins[alpha > 0].max() < 1.01
+        with pytest.raises(svm.NotPSDError):
+            svm.fit(rows, y, kernel=solution.kernel)
+
+
+@pytest.mark.parametrize(
+    ("stored", "words"),
+    [(np.asarray, "float32"), (lambda K: K.astype(float).round(6), "6 decimals")],
+)
+def test_a_gram_matrix_is_allowed_its_own_rounding(stored, words):
+    K, y = stored(cosine_similarity(X.astype(np.float32))), Y == 1
+    exact = svm.fit(cosine_similarity(X), y, kernel=svm.Precomputed())
+    dual = svm.kernel_dual(K, y, kernel=svm.Precomputed())
+    for solution in SVC(kernel="precomputed").fit(K, y).solutions_[0], dual.solve():
+        assert solution.certificate.ok
+        assert words in solution.certificate.notes[-1]
+        assert solution.objective == pytest.approx(exact.objective, rel=1e-4)
+    K = K.copy()
+    K[0, 1] = K[1, 0] = 1.5
+    with pytest.raises(svm.NotPSDError):
+        SVC(kernel="precomputed").fit(K, y)
+
+
+def test_a_callable_kernel_takes_any_objects():
+    def shared(first, second):
+        return [[len(set(a) & set(b)) for b in second] for a in first]
+
+    for rows in ["ab", "abc", "xy", "xyz"], [{1, 2}, {1}, {3, 4}, {4}], [[1, 2], [1], [3, 4], [4]]:
+        model = SVC(kernel=shared, probability=True).fit(rows, list("ppqq"))
+        assert model.predict(rows[1:3]).tolist() == ["p", "q"]
+        assert model.predict_proba(rows[:1]).shape == (1, 2)
+
+
+def test_a_gaussian_nu_svc_does_not_call_distinct_points_inseparable():
+    rng = np.random.default_rng(0)
+    with pytest.raises(svm.SolveError, match=r"[Rr]aise nu") as caught:
+        NuSVC(nu=0.01, gamma=0.1).fit(rng.normal(size=(300, 1)), rng.random(300) < 0.5)
+    assert "lower C" not in str(caught.value)
+
+
+@pytest.mark.parametrize("name", ["LinearSVC", "LinearSVR"])
+@pytest.mark.parametrize(
+    "options", [{}, {"fit_intercept": False}, {"intercept_scaling": 5, "C": 0.1}]
+)
+def test_the_linear_estimators_solve_liblinears_problems(name, options):
+    ours = getattr(estimators, name)(**options).fit(X, Y)
+    theirs = getattr(peers, name)(tol=1e-10, max_iter=10**7, **options).fit(X, Y)
+    assert ours.coef_ == pytest.approx(theirs.coef_, abs=1e-4)
+    assert ours.intercept_ == pytest.approx(theirs.intercept_, abs=1e-4)
+    assert all(ours.certificates_)
