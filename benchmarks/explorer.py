@@ -1,10 +1,9 @@
-"""Time the explorer at 60 points: `python -m benchmarks.explorer [PIXEL_RATIO]`.
+"""Time the explorer at 60 points: `python -m benchmarks.explorer`.
 
 Run it from the checkout's root. An update runs from the mouse or key event in Chromium to the new
-frame on its canvas.
+boundary in the page.
 """
 
-import sys
 import tempfile
 from pathlib import Path
 
@@ -16,13 +15,11 @@ from tests import lab
 UPDATES = 20
 CELL = "import svm_cvx as svm\nsvm.widgets.explore(*svm.datasets.overlapping(59))"
 STOPWATCH = """() => {
-    for (const kind of ["mousemove", "keydown"])
+    for (const kind of ["pointermove", "keydown"])
         addEventListener(kind, event => { window.started = event.timeStamp }, true);
-    const paint = CanvasRenderingContext2D.prototype.drawImage;
-    CanvasRenderingContext2D.prototype.drawImage = function (...args) {
-        paint.apply(this, args);
-        window.took ||= performance.now() - window.started;
-    };
+    const boundary = document.querySelector(".svm-answer > g");
+    new MutationObserver(() => { window.took ||= performance.now() - window.started })
+        .observe(boundary, { childList: true });
 }"""
 
 
@@ -42,7 +39,8 @@ def measure(page):
     expect(page.get_by_text("59 points: certified")).to_be_visible()
     page.evaluate(STOPWATCH)
     page.wait_for_timeout(1000)
-    box = page.locator(lab.CANVAS).first.bounding_box()
+    page.locator(".svm-controls").first.evaluate("bar => bar.scrollIntoView()")
+    box = page.locator(".svm-plane").first.bounding_box()
     x, y = box["x"] + 0.2 * box["width"], box["y"] + 0.15 * box["height"]
     page.mouse.click(x, y)  # the 60th point, on the wrong side, so that moving it moves the SVM
     expect(page.get_by_text("60 points: certified")).to_be_visible()
@@ -51,7 +49,7 @@ def measure(page):
     print(f"{'kernel':12}{'action':8}{'median':>10}{'90th percentile':>18}")
     for kernel in ("linear", "polynomial", "Gaussian", "Laplacian"):
         page.locator(".widget-dropdown select").select_option(kernel)
-        page.wait_for_timeout(500)
+        page.wait_for_timeout(3000)
         page.mouse.move(x, y)
         page.mouse.down()
         drag = timed(page, lambda k: page.mouse.move(x + 20 * (1 - k % 2), y))
@@ -63,6 +61,5 @@ def measure(page):
 
 
 if __name__ == "__main__":
-    ratio = float(sys.argv[1]) if sys.argv[1:] else 1
-    with tempfile.TemporaryDirectory() as folder, lab.opened(Path(folder), [CELL], ratio) as page:
+    with tempfile.TemporaryDirectory() as folder, lab.opened(Path(folder), [CELL]) as page:
         measure(page)

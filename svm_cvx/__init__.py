@@ -38,6 +38,7 @@ from svm_cvx.formulations import (
 from svm_cvx.kernels import Gaussian, Laplacian, Linear, Polynomial, Precomputed, Sigmoid
 from svm_cvx.kernels.mercer import mercer_check
 from svm_cvx.modelling import Formulation
+from svm_cvx.paths import exact_path
 from svm_cvx.solution import Solution
 
 if TYPE_CHECKING:
@@ -64,6 +65,7 @@ __all__ = [
     "certify_estimator",
     "compare",
     "cross_check",
+    "exact_path",
     "fit",
     "fit_path",
     "functional_margins",

@@ -13,11 +13,10 @@ import nbformat
 from playwright.sync_api import expect, sync_playwright
 
 PATIENCE = 60  # seconds, for any one thing to happen
-CANVAS = ".jupyter-matplotlib-canvas-div canvas"
 
 
 @contextmanager
-def opened(folder, sources, pixel_ratio=1):
+def opened(folder, sources):
     """Yield the page of a notebook with these code cells, once its kernel is ready."""
     found = filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"]))
     if (chromium := next(found, None)) is None:
@@ -28,9 +27,7 @@ def opened(folder, sources, pixel_ratio=1):
     expect.set_options(timeout=PATIENCE * 1000)
     with _served(folder) as address, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium)
-        page = browser.new_page(
-            viewport={"width": 1200, "height": 1000}, device_scale_factor=pixel_ratio
-        )
+        page = browser.new_page(viewport={"width": 1024, "height": 768})
         page.set_default_timeout(PATIENCE * 1000)
         page.goto(address)
         expect(page.get_by_text("| Idle")).to_be_visible()  # the status bar

@@ -21,7 +21,7 @@ LAYERS = [
     "cli widgets",
     "libsvm",
     "estimators testing plot",
-    "comparison audit",
+    "comparison audit paths",
     "formulations",
     "modelling",
     "duality typesetting",
@@ -89,7 +89,7 @@ def test_importing_loads_nothing_heavy():
             svm,
             """Certificate CrossCheck Formulation Gaussian InputError Laplacian Linear NotPSDError
             NotSeparableError Polynomial Precomputed SVMError Sigmoid Solution SolveError
-            TooLargeError certify certify_estimator compare cross_check fit fit_path
+            TooLargeError certify certify_estimator compare cross_check exact_path fit fit_path
             functional_margins geometric_margins hard_margin_primal kernel_dual mercer_check
             read_libsvm_model recover representer_primal soft_margin_primal training_set
             write_libsvm_model""",
@@ -106,8 +106,8 @@ def test_importing_loads_nothing_heavy():
         (svm.datasets, "circles exercise moons overlapping read_file separable wave xor"),
         (
             svm.plot,
-            """boundary bounds hulls intercept lift losses path primal_dual spectrum staircase tube
-            weights""",
+            """boundary bounds breakpoints hulls intercept lift losses path primal_dual search
+            spectrum staircase tube weights""",
         ),
         (svm.widgets, "explore"),
     ],

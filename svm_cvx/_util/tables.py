@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from html import escape
+from typing import Any
 
 Table = Sequence[Sequence[str]]  # the first row is the header
 
@@ -44,6 +45,16 @@ class Reported:
 
     def _repr_html_(self) -> str:
         return self._report().html()
+
+
+class Typeset(str):
+    """LaTeX source that Jupyter shows as mathematics."""
+
+    def _repr_latex_(self) -> str:
+        return f"$${self}$$"
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
 
 
 def report_of(thing: Reported) -> Report:

@@ -66,6 +66,19 @@ def exact_optimum(X: Sequence[Sequence[Number]], y: Sequence[int], C: Number) ->
     return None
 
 
+def on_margins(
+    K: Sequence[Sequence[Fraction]], y: Sequence[int], n_free: int, C: Number
+) -> tuple[Vector, Fraction]:
+    """Return each αᵢyᵢ and b, if the first points are on their margins and the rest have α = C."""
+    fixed = [label * Fraction(C) for label in y[n_free:]]
+    system: list[list[Number]] = [
+        [*K[i][:n_free], 1, y[i] - _dot(K[i][n_free:], fixed)] for i in range(n_free)
+    ]
+    unknowns = _solve([*system, [*[1] * n_free, 0, -sum(fixed)]])
+    assert unknowns is not None
+    return (*unknowns[:-1], *fixed), unknowns[-1]
+
+
 def _partitions(n: int, most_free: int, *, hard: bool) -> Iterator[tuple[Sequence[int], set[int]]]:
     """Some optimum has affinely independent free rows, so `most_free` is d + 1."""
     for size in range(min(n, most_free) + 1):

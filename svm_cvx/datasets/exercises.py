@@ -7,14 +7,16 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
-from svm_cvx._util.arrays import as_number
-from svm_cvx._util.tables import Report, Reported
-from svm_cvx.datasets.exact import exact_optimum
-from svm_cvx.datasets.toy import generator
-from svm_cvx.errors import InputError
+import numpy as np
 
-_LARGEST_DENOMINATOR = 6  # of w and b, for arithmetic on paper
-_DRAWS = 300
+from svm_cvx._util.arrays import as_number
+from svm_cvx._util.tables import Report, Reported, Typeset
+from svm_cvx.datasets.drawing import LEVELS, draw_any, draw_at_level, exact_gram
+from svm_cvx.datasets.grading import Feedback, grade
+from svm_cvx.datasets.toy import generator
+from svm_cvx.datasets.worked import worked_answer
+from svm_cvx.errors import InputError
+from svm_cvx.kernels import Kernel, KernelLike, Linear, as_kernel
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,19 +25,40 @@ class Exercise(Reported):
 
     Attributes
     ----------
-    X, y, C
-        Integer points in the plane, labels ±1, and the price of slack.
+    X, y, C, kernel
+        Integer points in the plane, labels ±1, the price of slack, and the kernel.
     w, b, alpha, objective
-        The answer, in fractions.
+        The answer, in fractions. `w` is None unless the kernel is linear.
     """
 
     X: tuple[tuple[int, ...], ...]
     y: tuple[int, ...]
     C: float
-    w: tuple[Fraction, ...]
+    w: tuple[Fraction, ...] | None
     b: Fraction
     alpha: tuple[Fraction, ...]
     objective: Fraction
+    kernel: Kernel = Linear()
+
+    def check(self, w: Any = None, b: Any = None, alpha: Any = None) -> Feedback:
+        """Grade any of w, b and α, with a hint for each that is wrong.
+
+        A number may be a fraction, such as `2/3` or `"2/3"`, or have three decimals. The result is
+        true if all that was submitted is right. No hint names a point or a number of the answer.
+
+        Examples
+        --------
+        >>> task = exercise(1)
+        >>> task.check(w=[-0.667, 0], b="1/3").ok
+        True
+        >>> task.check(w=[-2, 0], b=1).right
+        {'w': False, 'b': False}
+        """
+        return grade(self, w, b, alpha)
+
+    def solution(self) -> Typeset:
+        """Return the worked answer in exact fractions, as LaTeX source that Jupyter typesets."""
+        return worked_answer(self)
 
     def _report(self) -> Report:
         rows = [
@@ -43,51 +66,54 @@ class Exercise(Reported):
             for i, (x, label) in enumerate(zip(self.X, self.y, strict=True))
         ]
         margin = "the hard margin" if math.isinf(self.C) else f"the soft margin with C = {self.C:g}"
-        return Report(
-            f"Exercise: find w, b and α for {margin}", [[("row", "x₁", "x₂", "y"), *rows]]
-        )
+        title = f"Exercise: find w, b and α for {margin}"
+        if self.w is None:
+            title = f"Exercise: find α and b for {margin}, with the kernel {self.kernel!r}"
+        return Report(title, [[("point", "x₁", "x₂", "y"), *rows]])
 
 
-def exercise(seed: int = 0, *, C: float = math.inf) -> Exercise:
-    """Return a problem of 4 to 6 integer points whose w, b and α are unique, simple fractions.
+def exercise(
+    seed: int = 0, *, C: float = math.inf, kernel: KernelLike = Linear(), level: int | None = None
+) -> Exercise:
+    """Return a problem on a few integer points, whose w, b and α are unique, simple fractions.
 
-    With a finite `C`, such as 1 or 0.5, at least one row has slack. `certify` grades an answer.
+    Parameters
+    ----------
+    seed
+        Picks the problem.
+    C
+        With a finite one, such as 1 or 0.5, at least one point has slack.
+    kernel
+        Any whose values at integer points are simple fractions: a `Polynomial`, or a `Gaussian` or
+        `Laplacian` with `gamma=math.log(2)`.
+    level
+        1, 2 or 3. It fixes the numbers of points, of support vectors on their margins and of points
+        with slack, and the size of the denominators. Without it, a linear problem has 4 to 6 points
+        and may be easy or hard, and any other is of level 2.
 
     Examples
     --------
-    >>> import svm_cvx as svm
-    >>> task = exercise(3)
-    >>> svm.certify(task.X, task.y, C=task.C, alpha=task.alpha, w=task.w, b=task.b).ok
-    True
+    >>> task = exercise(3, level=1)
+    >>> len(task.X), task.check(w=task.w, b=task.b, alpha=task.alpha).ok
+    (4, True)
     """
     C = as_number(C, "C", "positive, or math.inf for the hard margin", lambda c: c > 0)
     bound = C if math.isinf(C) else Fraction(str(C))  # 0.1 means a tenth
-    rng = generator(seed)
-    for _ in range(_DRAWS):
-        n = int(rng.integers(4, 7))
-        cells = rng.choice(49, n, replace=False).tolist()
-        X = tuple((cell // 7 - 3, cell % 7 - 3) for cell in cells)
-        # Labels that follow a line are usually separable, and so are worth an exact solve.
-        scores = X @ rng.normal(size=2) + rng.normal(size=n) * (0 if math.isinf(C) else 2)
-        y = tuple(1 if score > 0 else -1 for score in scores)
-        if min(y.count(1), y.count(-1)) >= 2 and (found := _if_suitable(X, y, bound)):
-            return found
-    raise InputError(
-        f"No exercise with simple fractions was found for C = {C:g}. Try C=1 or C=0.5."
-    )
+    kernel, rng = as_kernel(kernel), generator(seed)
+    linear = isinstance(kernel, Linear)
+    if level is None and linear:
+        drawn = draw_any(rng, bound)
+    else:
+        number = 2 if level is None else as_number(level, "level", "1, 2 or 3", LEVELS.__contains__)
+        drawn = draw_at_level(rng, bound, kernel, LEVELS[int(number)])
+    if drawn is None:
+        other = "" if level is None and linear else ", or another level"
+        raise InputError(
+            f"No exercise with simple fractions was found for C = {C:g}. Try C=1 or C=0.5{other}."
+        )
 
-
-def _if_suitable(X: tuple[tuple[int, ...], ...], y: tuple[int, ...], C: Any) -> Exercise | None:
-    exact = exact_optimum(X, y, C)
-    if exact is None or not any(exact.w):
-        return None
-    w, b = exact.w, exact.b_interval[0]
-    margins = [s * (w[0] * x[0] + w[1] * x[1] + b) for x, s in zip(X, y, strict=True)]
-    # The solver's free rows are affinely independent. If no other row is on a margin, they fix
-    # α and b.
-    on_margin = [a for a, m in zip(exact.alpha, margins, strict=True) if m == 1]
-    unique = on_margin and all(0 < a < C for a in on_margin)
-    simple = math.lcm(*(value.denominator for value in (*w, b))) <= _LARGEST_DENOMINATOR
-    if unique and simple and (math.isinf(C) or min(margins) < 1):
-        return Exercise(X, y, float(C), w, b, exact.alpha, exact.objective)
-    return None
+    X, y, alpha, b = drawn
+    coef = np.array(alpha) * y
+    objective = sum(alpha) - coef @ np.array(exact_gram(kernel, X)) @ coef / 2
+    w = tuple(coef @ np.array(X, dtype=object)) if linear else None
+    return Exercise(X, y, C, w, b, alpha, objective, kernel)

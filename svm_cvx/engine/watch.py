@@ -43,6 +43,7 @@ class Watch:
 
     def __exit__(self, *_: object) -> None:
         if self._bar is not None:
+            self._bar.n = self._bar.total  # Jupyter leaves an unfinished bar standing, in red
             self._bar.close()
 
     @property

@@ -9,16 +9,19 @@ from svm_cvx.plot.decision import boundary, primal_dual, tube
 from svm_cvx.plot.geometry import hulls
 from svm_cvx.plot.optimality import intercept, staircase, weights
 from svm_cvx.plot.sequences import bounds, path
+from svm_cvx.plot.tuning import breakpoints, search
 
 __all__ = [
     "boundary",
     "bounds",
+    "breakpoints",
     "hulls",
     "intercept",
     "lift",
     "losses",
     "path",
     "primal_dual",
+    "search",
     "spectrum",
     "staircase",
     "tube",

@@ -136,7 +136,9 @@ def losses(*, ax: Axes | None = None) -> Axes:
     ax.plot([-2, 0, 0, 3], [1, 1, 0, 0], color=INK, linewidth=1.2, label="0–1")
     ax.plot(m, hinge, color=BLUE, linewidth=2.5, label="hinge")
     ax.plot(m, hinge**2, "--", color=ORANGE, linewidth=2, label="squared hinge")
-    ax.plot(m, np.log2(1 + np.exp(-m)), "-.", color=PURPLE, linewidth=2, label="logistic")
+    ax.plot(
+        m, np.log2(1 + np.exp(-m)), "-.", color=PURPLE, linewidth=2, label="logistic, log₂(1 + e⁻ᵐ)"
+    )
     ax.set(xlim=(-2, 3), ylim=(-0.1, 4), xlabel="functional margin y·f(x)", ylabel="loss")
     ax.set_title("What a row costs")
     canvas.legend(ax, columns=4)

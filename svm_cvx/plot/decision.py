@@ -183,7 +183,7 @@ def draw_plane(ax: Axes, solution: Solution, X: Array, resolution: int = 200) ->
         )
     short &= np.isfinite(ends[:, 0])
     draw_rows(ax, solution, X)
-    return [*keys.values(), *_draw_slack(ax, X[short], ends[short])]
+    return [*keys.values(), *_draw_slack(ax, X[short], ends[short], "short of its margin")]
 
 
 def _draw_line(ax: Axes, solution: Solution, X: Array) -> list[Artist]:
@@ -222,14 +222,14 @@ def _positions(solution: Solution, X: Array) -> Array:
     return np.column_stack([X, training.y * (training.task != "one-class")])
 
 
-def _draw_slack(ax: Axes, starts: Array, ends: Array) -> list[Artist]:
+def _draw_slack(ax: Axes, starts: Array, ends: Array, label: str = "slack ξ") -> list[Artist]:
     if not len(starts):
         return []
     segments = list(np.stack([starts, ends], axis=1))
     width = 1.5 if len(starts) < 60 else 0.5
     lines = LineCollection(segments, colors=GREEN, linewidths=width, gid="slack")
     ax.add_collection(lines, autolim=False)
-    return [slack_key()]
+    return [slack_key(label)]
 
 
 def _is_regression(solution: Solution) -> bool:

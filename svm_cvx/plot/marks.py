@@ -96,9 +96,9 @@ def role_key(role: str, colour: str = GREY, *, boxed: bool = True) -> Artist:
     return _mark(name, "o", *_look(role, colour))
 
 
-def slack_key() -> Artist:
+def slack_key(label: str = "slack ξ") -> Artist:
     """Return the legend entry for slack."""
-    return Line2D([], [], color=GREEN, label="slack ξ")
+    return Line2D([], [], color=GREEN, label=label)
 
 
 def row_keys(solution: Solution) -> list[Artist]:

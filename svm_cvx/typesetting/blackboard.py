@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from svm_cvx._util.tables import Typeset
 from svm_cvx.algebra.describing import kinds_of
 from svm_cvx.algebra.description import Cone, Description, Row
 from svm_cvx.algebra.expressions import Expr, Term, Unknown
@@ -27,16 +28,6 @@ RELATIONS = {"<=": r"\le", ">=": r"\ge", "==": "="}
 _LINE = 64
 
 _NOTHING: frozenset[str] = frozenset()
-
-
-class Typeset(str):
-    """LaTeX source that Jupyter shows as mathematics."""
-
-    def _repr_latex_(self) -> str:
-        return f"$${self}$$"
-
-    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        printer.text(str(self))
 
 
 class Blackboard:

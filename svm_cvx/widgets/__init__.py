@@ -1,9 +1,9 @@
-"""The live explorer for JupyterLab. It needs the `notebook` extra."""
+"""The live explorer for Jupyter. It needs the `notebook` extra."""
 
 try:
     from svm_cvx.widgets.explorer import explore
 except ModuleNotFoundError as error:
-    if (error.name or "").partition(".")[0] not in ("ipympl", "ipywidgets", "IPython"):
+    if (error.name or "").partition(".")[0] not in ("anywidget", "ipywidgets", "IPython"):
         raise
     raise ModuleNotFoundError(
         f"The explorer needs {error.name}. Install svm-cvx with its extra: "

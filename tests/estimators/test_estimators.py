@@ -59,7 +59,7 @@ def impossible(estimator):
         NuSVR(),
         LinearSVC(),
         LinearSVR(),
-        SVCCV(2, 2, cv=2),
+        SVCCV([0.1, 1], [0.1], cv=2),
     ],
     expected_failed_checks=impossible,
 )

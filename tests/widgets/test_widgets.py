@@ -1,102 +1,71 @@
-"""The explorer without a browser: the mouse is Matplotlib's own events."""
+"""The explorer without a browser: the tests edit the points as the picture would."""
 
 import base64
-import io
 
-import matplotlib
 import numpy as np
 import pytest
-from matplotlib.backend_bases import MouseButton, MouseEvent
-from matplotlib.image import imread
 
 import svm_cvx as svm
 from svm_cvx.widgets import explore
+from svm_cvx.widgets import explorer as module
 
 X, y = [[0, 0], [0, 2], [3, 0], [3, 2]], ["no", "no", "yes", "yes"]
 
 
 @pytest.fixture
 def explorer():
-    made = explore(X, y)
-    made._canvas.draw()
-    return made
+    return explore(X, y)
 
 
-def mouse(explorer, kind, point, button=MouseButton.LEFT):
-    pixel = explorer._scene.plane.transData.transform(point)
-    event = MouseEvent(f"{kind}_event", explorer._canvas, *pixel, button)
-    explorer._canvas.callbacks.process(event.name, event)
+def said(explorer):
+    frame = explorer._picture.frame
+    return " ".join([frame["title"], *frame["notes"]])
 
 
-def click(explorer, point, button=MouseButton.LEFT):
-    mouse(explorer, "button_press", point, button)
-    mouse(explorer, "button_release", point, button)
-
-
-def frame(explorer):
-    explorer._canvas.handle_event({"type": "draw"})  # as the browser asks for one
-    return np.array(explorer._canvas.buffer_rgba())
-
-
-def test_other_figures_keep_their_backend(explorer):
-    assert "ipympl" not in matplotlib.get_backend()
-
-
-def test_a_click_adds_a_point_of_the_chosen_class(explorer):
+def test_the_attributes_follow_the_points(explorer):
     explorer.controls["hard"].value = True
-    click(explorer, (2, 1))
-    assert explorer.X[-1] == pytest.approx([2, 1])
-    assert explorer.solution.margin == pytest.approx(1)
-    explorer.controls["click"].label = "add no"
-    click(explorer, (1, 1))
+    explorer._picture.points = [*explorer._picture.points, [2, 1, 1], [1, 1, -1]]
+    assert explorer.X[-2:].tolist() == [[2, 1], [1, 1]]
     assert list(explorer.y[-2:]) == ["yes", "no"]
     assert explorer.solution.margin == pytest.approx(0.5)
 
 
-def test_a_click_outside_the_plane_does_nothing(explorer):
-    click(explorer, (5.5, 1))
-    assert len(explorer.X) == 4
+def test_the_boundary_is_drawn_where_f_is_zero(explorer):
+    ends = [end.split(",") for end in explorer._picture.frame["curves"][1][1:].split()]
+    places = explorer._view.places(np.array(ends, dtype=float))
+    assert places[:, 0] == pytest.approx([1.5, 1.5], abs=1e-3)
 
 
-def test_a_drag_solves_once_a_frame_and_ends_where_the_mouse_does(explorer):
-    mouse(explorer, "button_press", (3, 0))
-    mouse(explorer, "motion_notify", (2.5, 0))
-    first = explorer.solution
-    mouse(explorer, "motion_notify", (2.2, 0))
-    assert explorer.solution is first
-    frame(explorer)
-    assert explorer.solution is not first
-    mouse(explorer, "motion_notify", (2, 0))
-    mouse(explorer, "button_release", (2, 0))
-    mouse(explorer, "motion_notify", (1, 1))
-    moved = np.array([[0, 0], [0, 2], [2, 0], [3, 2]])
-    assert pytest.approx(moved, abs=1e-9) == explorer.X
-    assert explorer.solution.w == pytest.approx(svm.kernel_dual(moved, y).solve().w, abs=1e-6)
-
-
-def test_deleting_down_to_nothing_is_explained_and_can_be_undone(explorer):
-    click(explorer, X[0], MouseButton.RIGHT)
-    explorer.controls["click"].label = "delete"
-    for point in X[1:]:
-        click(explorer, point)
+def test_too_few_points_are_explained(explorer):
+    for points in [[0, 0, 1]], []:
+        explorer._picture.points = points
         assert explorer.solution is None
-        assert "add a point of each class" in explorer._status.value
-    click(explorer, (1, 1))
+        assert "add a point of each class" in said(explorer)
     assert explorer.X.shape == (0, 2)
-    for label, point in (("add no", (0, 0)), ("add yes", (2, 0))):
-        explorer.controls["click"].label = label
-        click(explorer, point)
-    assert explorer.solution.margin == pytest.approx(1)
 
 
 def test_an_inseparable_state_is_explained_and_a_kernel_mends_it():
     explorer = explore([[0, 0], [2, 2], [0, 2], [2, 0]], [0, 0, 1, 1])
     explorer.controls["hard"].value = True
     assert explorer.solution is None
-    assert "hulls meet at the star" in explorer._status.value
-    assert explorer._scene.plane.lines[-1].get_xydata() == pytest.approx(np.array([[1, 1]]))
+    assert "hulls meet at the star" in said(explorer)
+    assert explorer._view.places(np.array(explorer._picture.frame["star"])) == pytest.approx([1, 1])
     explorer.controls["kernel"].value = "Gaussian"
     assert explorer.solution.certificate.ok
+
+
+def test_advice_names_only_controls_that_there_are():
+    explorer = explore(*svm.datasets.overlapping(60))
+    for name, value in {"sigma": 12, "kernel": "Gaussian", "hard": True}.items():
+        explorer.controls[name].value = value
+    assert "lower σ, or untick the hard margin" in said(explorer)
+    assert "solver" not in said(explorer)
+
+
+def test_a_boundary_out_of_view_is_explained():
+    explorer = explore([*X, [3, 1]], [*y, "yes"])
+    explorer.controls["C"].value = 0.001
+    assert "No boundary in view: all of it is predicted to be class yes" in said(explorer)
 
 
 @pytest.mark.parametrize(
@@ -111,48 +80,21 @@ def test_an_inseparable_state_is_explained_and_a_kernel_mends_it():
 def test_the_controls_state_the_problem(explorer, name, kernel):
     for control, value in {"sigma": 2, "degree": 3, "C": 0.1, "kernel": name}.items():
         explorer.controls[control].value = value
-    expected = svm.kernel_dual(X, y, C=0.1, kernel=kernel).solve()
+    expected, numbers = (
+        svm.kernel_dual(X, y, C=0.1, kernel=kernel).solve(),
+        explorer._picture.frame["numbers"],
+    )
     assert explorer.solution.kernel == kernel
-    assert explorer._status.value.count(f">{expected.objective:.8g}<") == 2
+    assert explorer.solution.multipliers.keys() == expected.multipliers.keys()
+    assert dict(numbers)["primal"] == dict(numbers)["dual"] == f"{expected.objective:.8g}"
 
 
-def test_a_frame_shows_the_present_state_and_no_trace_of_the_last(explorer):
-    first = frame(explorer)
-    explorer.controls["C"].value = 0.01
-    assert not np.array_equal(frame(explorer), first)
-    explorer.controls["C"].value = 1
-    assert np.array_equal(frame(explorer), first)
-
-
-def test_each_frame_is_sent_whole_since_the_browser_may_skip_one(explorer, monkeypatch):
-    sent = []
-    monkeypatch.setattr(explorer._canvas, "send_binary", sent.append)
-    explorer.controls["C"].value = 0.01
-    drawn = frame(explorer)
-    assert np.array_equal((imread(io.BytesIO(sent[-1])) * 255).round(), drawn)
-
-
-def test_a_denser_screen_gets_a_whole_new_frame(explorer):
-    height = len(frame(explorer))
-    explorer._canvas.figure.set_dpi(200)
-    first = frame(explorer)
-    assert len(first) == pytest.approx(2 * height, abs=1)
-    assert np.array_equal(frame(explorer), first)
-
-
-def test_it_shows_as_a_widget_and_as_a_still(explorer):
-    bundle = explorer._repr_mimebundle_()
-    assert "application/vnd.jupyter.widget-view+json" in bundle
-    assert base64.b64decode(bundle["image/png"]).startswith(b"\x89PNG")
-
-
-def test_the_callers_rows_are_not_moved():
-    rows = np.array(X, float)
-    explorer = explore(rows, y)
-    mouse(explorer, "button_press", (3, 0))
-    mouse(explorer, "motion_notify", (2, 1))
-    assert explorer.X[2] == pytest.approx([2, 1])
-    assert rows.tolist() == X
+def test_it_shows_as_a_widget_and_as_a_still(explorer, monkeypatch):
+    shown = []
+    monkeypatch.setattr(module, "display", lambda bundle, raw: shown.append(bundle))
+    explorer._ipython_display_()
+    assert "application/vnd.jupyter.widget-view+json" in shown[0]
+    assert base64.b64decode(shown[1]["image/png"]).startswith(b"\x89PNG")
 
 
 def test_bad_input_names_its_cause():

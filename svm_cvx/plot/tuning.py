@@ -1,0 +1,160 @@
+"""Figures for choosing C and γ: the exact path, and a search's scores."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from svm_cvx._util.arrays import as_number
+from svm_cvx.errors import InputError
+from svm_cvx.paths import ExactPath
+from svm_cvx.plot import canvas
+from svm_cvx.plot.canvas import CLASS_STYLE, GREY, INK, PURPLE
+from svm_cvx.plot.decision import boundary
+from svm_cvx.solution.solution import roles_of, training_of
+
+_MOST_NAMED = 40  # rows, or ticks, that get a label each
+
+_WIDTHS = {"bounded": 1.0, "free": 0.3}  # of a role's bar
+
+
+def breakpoints(
+    path: ExactPath, C: float | None = None, *, ax: Sequence[Axes] | None = None
+) -> tuple[Axes, ...]:
+    """Draw each point's role along C, beside the boundary at one breakpoint.
+
+    Parameters
+    ----------
+    path
+        What `exact_path` returned. With more than two features, only the roles are drawn.
+    C
+        The boundary is that of the breakpoint nearest to it, by default the middle one. The
+        points that change their role there are ringed.
+    ax
+        Two axes, or one without a boundary. By default, a new figure.
+
+    Examples
+    --------
+    >>> import svm_cvx as svm
+    >>> path = svm.exact_path([[0], [1], [3], [5]], [0, 0, 1, 1])
+    >>> breakpoints(path, 0.5)[1].get_title()
+    'C = 0.5: rows 1, 2 go from bounded to free'
+    """
+    if not isinstance(path, ExactPath) or not len(Cs := path.breakpoints):
+        raise InputError(
+            "plot.breakpoints takes what exact_path returned, with a breakpoint in it."
+        )
+    near = Cs[len(Cs) // 2] if C is None else as_number(C, "C", "positive", lambda c: c > 0)
+    C = float(Cs[np.abs(np.log(Cs / min(near, Cs[-1]))).argmin()])
+    solution, changes = path.at(C), path.changes()
+    X, y = training_of(solution).X, training_of(solution).y
+    axes = canvas.panels(ax, 1 + (X is not None), (5.8 if X is None else 11.0, 5.2))
+    _draw_roles(axes[0], path, C, y, solution.classes)
+    if X is None:
+        return axes
+
+    here = changes[changes.C == C]
+    boundary(solution, ax=axes[1])
+    places = X if X.shape[1] == 2 else np.column_stack([X, training_of(solution).f])
+    axes[1].scatter(*places[here.row].T, s=420, facecolors="none", edgecolors=PURPLE, lw=2.5)
+    lines = []
+    for (before, after), same in here.groupby(["before", "after"]):
+        rows = ", ".join(map(str, same.row[:4])) + ", …" * (len(same) > 4)
+        subject = f"rows {rows} go" if len(same) > 1 else f"row {rows} goes"
+        lines.append(f"{subject} from {before} to {after}")
+    for row in here.row[:8]:
+        axes[1].annotate(str(row), places[row], (12, 10), textcoords="offset points")
+    axes[1].set_title(f"C = {C:.4g}: " + ",\n".join(lines))
+    return axes
+
+
+def _draw_roles(ax: Axes, path: ExactPath, C: float, y: Any, classes: Any) -> None:
+    """Give each row a line, in the order in which they leave the support vectors for good."""
+    changes, ends = path.changes(), (path.breakpoints[0] / 3, path.breakpoints[-1] * 3)
+    first, by_row = roles_of(path.at(ends[0])), dict(list(changes.groupby("row")))
+    spans = {}
+    for row in np.flatnonzero(first != "ignored"):
+        own = by_row.get(row, changes[:0])
+        roles = zip([first[row], *own.after], pairwise([ends[0], *own.C, ends[1]]), strict=True)
+        if found := [(role, *span) for role, span in roles if role in _WIDTHS]:
+            spans[row] = found
+    order = sorted(spans, key=lambda row: (spans[row][-1][2], spans[row][0][2]))
+    thickest = min(200 / len(order), 8)
+    for role, width in _WIDTHS.items():
+        bars = [(k, *span) for k, row in enumerate(order) for r, *span in spans[row] if r == role]
+        colours = [CLASS_STYLE[int(y[order[k]])][0] for k, _, _ in bars]
+        if bars:
+            ax.hlines(*np.transpose(bars), colors=colours, linewidth=width * thickest)
+    heights = changes.row.map({row: k for k, row in enumerate(order)})
+    ax.plot(changes.C, heights, "|", color=INK, markersize=1.2 * thickest, markeredgewidth=0.8)
+    ax.axvline(C, color=PURPLE, linewidth=1.5)
+    ax.set(
+        xscale="log",
+        xlim=ends,
+        xlabel="C",
+        ylabel="row",
+        title=f"{len(path.breakpoints):,} breakpoints",
+    )
+    named = len(order) <= _MOST_NAMED
+    marks = [f"{row} {'■' if y[row] < 0 else '●'}" for row in order] if named else []
+    ax.set_yticks(range(len(marks)), marks, fontsize=8)
+    names = canvas.class_names(classes)
+    keys = [
+        Line2D([], [], color=c, marker=m, ls="", label=names[s])
+        for s, (c, m) in CLASS_STYLE.items()
+    ]
+    keys.append(Line2D([], [], color=GREY, lw=6, label="bounded, α = C"))
+    keys.append(Line2D([], [], color=GREY, lw=1.8, label="free, 0 < α < C"))
+    keys.append(Line2D([], [], color=INK, marker="|", ls="", label="change of role"))
+    canvas.legend(ax, keys)
+
+
+def search(fitted: Any, *, ax: Axes | None = None) -> Axes:
+    """Draw a fitted `SVCCV`'s mean score over C and γ, or over C alone, and mark the best.
+
+    Examples
+    --------
+    >>> import svm_cvx as svm
+    >>> found = svm.estimators.SVCCV(Cs=3, gammas=3).fit(*svm.datasets.moons())
+    >>> search(found).get_ylabel()
+    'γ'
+    """
+    if not all(hasattr(fitted, name) for name in ("Cs_", "gammas_", "cv_results_")):
+        raise InputError("plot.search takes a fitted estimators.SVCCV.")
+    ax, Cs, gammas = canvas.axes(ax), fitted.Cs_, fitted.gammas_
+    scores = fitted.cv_results_["mean_test_score"].reshape(len(Cs), len(gammas))
+    name = "score" if callable(fitted.scoring) else canvas.literal(fitted.scoring or "accuracy")
+    across, best = np.argsort(Cs), divmod(fitted.best_index_, len(gammas))
+    star: dict[str, Any] = {"marker": "*", "ls": "", "ms": 16, "mfc": "white", "mec": INK}
+    star["label"] = "best: " + ", ".join(
+        f"{key.replace('gamma', 'γ')} = {_short(value)}"
+        for key, value in fitted.best_params_.items()
+    )
+    if len(gammas) == 1:
+        ax.semilogx(Cs[across], scores[across, 0], ".-", color=INK, label="mean over the folds")
+        ax.plot(fitted.C_, fitted.best_score_, **star)
+        ax.set_ylabel(name)
+    else:
+        up = np.arange(len(gammas)) if gammas.dtype == object else np.argsort(gammas)
+        # The colours go to the better half of the grid, where the choice is made.
+        low = np.nanmedian(scores) if np.nanmedian(scores) < fitted.best_score_ else None
+        image = ax.imshow(scores[across][:, up].T, origin="lower", aspect="auto", vmin=low)
+        ax.figure.colorbar(image, ax=ax, label=f"mean {name}", extend="min" if low else "neither")
+        ax.plot(np.argsort(across)[best[0]], np.argsort(up)[best[1]], **star)
+        for axis, values in (ax.xaxis, Cs[across]), (ax.yaxis, gammas[up]):
+            step = 1 + len(values) // 13
+            axis.set_ticks(range(0, len(values), step), map(_short, values[::step]))
+        ax.tick_params(axis="x", rotation=45)
+        ax.set_ylabel("γ")
+    ax.set(xlabel="C", title=f"Best mean {name}: {fitted.best_score_:.4g}")
+    canvas.legend(ax)
+    return ax
+
+
+def _short(value: Any) -> str:
+    return value if isinstance(value, str) else f"{value:.{3 if value < 100 else 5}g}"
