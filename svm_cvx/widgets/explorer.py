@@ -25,7 +25,7 @@ from svm_cvx.widgets.frames import Frame, frame_of
 from svm_cvx.widgets.still import still
 from svm_cvx.widgets.view import View
 
-MAX_ROWS = 500  # past this a kernel solve takes most of a second, and nothing feels live
+MAX_ROWS = 500  # past this the points crowd the picture, and a solve no longer feels live
 
 
 def explore(X: ArrayLike | None = None, y: ArrayLike | None = None) -> Explorer:

@@ -12,6 +12,7 @@ from scipy.spatial import KDTree
 
 from svm_cvx._util.arrays import Array
 from svm_cvx._util.tables import Report
+from svm_cvx.certificate import DEFAULT_RTOL
 from svm_cvx.errors import NotSeparableError, SVMError
 from svm_cvx.formulations import kernel_dual
 from svm_cvx.kernels import Kernel, Linear, Polynomial
@@ -57,7 +58,9 @@ def frame_of(view: View, points: list[list[float]], C: float, kernel: Kernel) ->
         report = Report(f"{count}: add a point of each class to get a boundary.")
         return Frame(X, signs, report, drawing={"instead": ["Two classes", "are needed"]})
     try:
-        solution = kernel_dual(X, view.labels(signs), C=C, kernel=kernel).solve()
+        solution = kernel_dual(X, view.labels(signs), C=C, kernel=kernel).fit(
+            DEFAULT_RTOL, progress=False
+        )
     except SVMError as error:
         title, advice, drawing = _failure(error, view, X, signs, C, kernel)
         return Frame(X, signs, Report(f"{count}: {title}.", notes=[advice]), drawing=drawing)

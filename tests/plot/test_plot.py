@@ -246,7 +246,7 @@ def test_lift_keeps_the_kernels_inner_products():
 
 def test_every_loss_bounds_the_error(ax):
     plot.losses(ax=ax)
-    for name in ("hinge", "squared hinge", "logistic"):
+    for name in ("hinge", "squared hinge", "logistic, log₂(1 + e⁻ᵐ)"):
         margin, loss = line(ax, name).T
         assert (loss >= (margin < 0)).all()
         assert np.interp(0, margin, loss) == pytest.approx(1)

@@ -129,7 +129,7 @@ def test_without_its_kernel_it_shows_a_still_picture(page):
     page.keyboard.press("Control+s")
     expect(page.locator(".lm-TabBar-tab.jp-mod-dirty")).to_have_count(0)
     page.get_by_role("menuitem", name="Kernel").click()
-    page.get_by_role("menuitem", name="Shut Down Kernel").click()
+    page.locator(".lm-Menu").get_by_text("Shut Down Kernel", exact=True).click()
     expect(page.get_by_text("No Kernel").first).to_be_visible()
     page.reload()
     expect(page.locator(".svm-still img")).to_be_visible()

@@ -55,7 +55,7 @@ def test_an_inseparable_state_is_explained_and_a_kernel_mends_it():
 
 
 def test_advice_names_only_controls_that_there_are():
-    explorer = explore(*svm.datasets.overlapping(60))
+    explorer = explore(*svm.datasets.overlapping(200))
     for name, value in {"sigma": 12, "kernel": "Gaussian", "hard": True}.items():
         explorer.controls[name].value = value
     assert "lower σ, or untick the hard margin" in said(explorer)
