@@ -1,10 +1,10 @@
 """The notebooks as committed, and as they run today."""
 
 import re
-import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from pathlib import Path
 
 import nbformat
@@ -21,13 +21,36 @@ LOCAL_PATH = re.compile(
 )
 
 
+def is_check(cell):
+    return cell.cell_type == "code" and cell.source.startswith("answer = ")
+
+
+def answered(path):
+    """Return the notebook with each check run a second time, on its folded solution's answer."""
+    notebook = nbformat.read(path, as_version=4)
+    cells = notebook.cells[:1]
+    for before, cell in pairwise(notebook.cells):
+        if is_check(before):
+            (answer,) = re.findall(r"(?s)^<details>.*```python\n(.*?)```", cell.source)
+            check = before.source.partition("\n")[2]
+            cells.append(nbformat.v4.new_code_cell(answer + check, metadata={"tags": ["solved"]}))
+        cells.append(cell)
+    notebook.cells = cells
+    return notebook
+
+
+def verdict(cell):
+    (output,) = cell.outputs
+    return (output.get("text") or output.data["text/plain"]).lower()
+
+
 @pytest.fixture(scope="module")
 def runs(request, tmp_path_factory):
-    """Start copies of the selected notebooks, two at a time."""
+    """Start answered copies of the selected notebooks, two at a time."""
     folder = tmp_path_factory.mktemp("notebooks")
 
     def executed(path):
-        copy = shutil.copy(path, folder)
+        nbformat.write(answered(path), copy := folder / path.name)
         subprocess.run([sys.executable, FOLDER / "execute.py", copy], check=True)
         return nbformat.read(copy, as_version=4)
 
@@ -76,3 +99,17 @@ def test_it_runs(path, runs):
     fresh = runs[path].result()
     assert_clean(fresh)
     assert figures(fresh) == figures(nbformat.read(path, as_version=4))
+
+
+@every_notebook
+def test_each_exercise_fails_a_wrong_answer_and_passes_its_solution(path, runs):
+    cells = runs[path].result().cells
+    solved = [cell for cell in cells if cell.metadata.get("tags") == ["solved"]]
+    unsolved = [cell for cell in cells if is_check(cell) and cell not in solved]
+    exercises = sum(len(re.findall(r"(?m)^\*\*\d\.\*\*", cell.source)) for cell in cells)
+    assert len(solved) == len(unsolved) == exercises >= 3
+    for cell in unsolved:
+        assert "not right yet" in verdict(cell), cell.source
+    for cell in solved:
+        assert "right" in verdict(cell), cell.source
+        assert "not right" not in verdict(cell), cell.source

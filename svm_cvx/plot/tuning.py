@@ -149,7 +149,7 @@ def search(fitted: Any, *, ax: Axes | None = None) -> Axes:
         for axis, values in (ax.xaxis, Cs[across]), (ax.yaxis, gammas[up]):
             step = 1 + len(values) // 13
             axis.set_ticks(range(0, len(values), step), map(_short, values[::step]))
-        ax.tick_params(axis="x", rotation=45)
+        ax.tick_params(axis="x", labelsize=7.5)
         ax.set_ylabel("γ")
     ax.set(xlabel="C", title=f"Best mean {name}: {fitted.best_score_:.4g}")
     canvas.legend(ax)
