@@ -15,12 +15,11 @@ import lzma
 import pickle
 from functools import cache, partial
 from pathlib import Path
-from statistics import geometric_mean
 
 import numpy as np
 import pandas as pd
 from peers import HAS_INTELEX
-from racing import compared, header, race, row
+from racing import compared, header, race, row, speed_ups
 from scipy import sparse
 from sklearn import datasets
 from sklearn import svm as sklearn_svm
@@ -90,12 +89,6 @@ def peer_names():
     return ["scikit-learn", "intelex"][: 1 + HAS_INTELEX]
 
 
-def summary(ratios):
-    if ratios:
-        print(f"\nAgainst scikit-learn: mean {geometric_mean(ratios):.1f}×, ", end="")
-        print(f"least {min(ratios):.1f}×.")
-
-
 def fits(name, X, y, **options):
     """Race one estimator of each library. Return the times and the fitted models."""
     models = [getattr(library, name)(**options) for library in libraries()]
@@ -114,7 +107,7 @@ def small(sets):
             times, _ = fits("SVR" if name == "diabetes" else "SVC", X, y, kernel=kernel)
             row(name, f"{len(X):,} × {X.shape[1]}", kernel, *compared(times))
             ratios.append(times[1] / times[0])
-    summary(ratios)
+    speed_ups("scikit-learn", ratios)
 
 
 def many(sets):
@@ -187,7 +180,7 @@ def search(sets):
         ours, theirs = (each.cv_results_["mean_test_score"] for each in searches[:2])
         row(name, f"{len(X):,}", *compared(times), f"{np.abs(ours - theirs).max():.4f}")
         ratios.append(times[1] / times[0])
-    summary(ratios)
+    speed_ups("scikit-learn", ratios)
 
 
 def predict(sets):

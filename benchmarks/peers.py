@@ -7,7 +7,6 @@ import time
 import warnings
 from contextlib import suppress
 from importlib.util import find_spec
-from itertools import combinations
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -95,18 +94,6 @@ def svc_gap(svc, X, y, C, kernel):
     alpha, coef = np.zeros(len(y)), svc.dual_coef_
     alpha[svc.support_] = np.abs(coef.toarray() if sparse.issparse(coef) else coef).ravel()
     return svm.certify(X, y, alpha=alpha, C=C, kernel=kernel).gap
-
-
-def worst_pair_gap(svc, X, y):
-    """Return the largest gap among the pairs of classes of a fitted Gaussian SVC."""
-    alpha, gaps = np.zeros((len(y), len(svc.classes_) - 1)), []
-    alpha[svc.support_] = np.abs(svc.dual_coef_.T)
-    for (i, first), (j, second) in combinations(enumerate(svc.classes_), 2):
-        rows = np.flatnonzero((y == first) | (y == second))
-        pair = np.where(y[rows] == first, alpha[rows, j - 1], alpha[rows, i])
-        kernel = svm.Gaussian(gamma=svc.gamma)
-        gaps.append(svm.certify(X[rows], y[rows], alpha=pair, C=svc.C, kernel=kernel).gap)
-    return max(gaps)
 
 
 def liblinear(X, y):

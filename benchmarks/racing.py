@@ -1,6 +1,7 @@
 """Time contenders in turn, and print Markdown tables."""
 
 import time
+from statistics import geometric_mean
 
 import numpy as np
 
@@ -22,7 +23,7 @@ def race(*works, seconds=_SECONDS):
 
 
 def header(title, *columns):
-    print(f"\n#### {title}\n")
+    print(f"\n### {title}\n")
     row(*columns)
     row(*["---"] * len(columns))
 
@@ -38,3 +39,8 @@ def duration(seconds):
 def compared(times):
     """Return our time, and each peer's with our speed-up over it."""
     return duration(times[0]), *(f"{duration(t)} ({t / times[0]:.1f}×)" for t in times[1:])
+
+
+def speed_ups(peer, ratios):
+    if ratios:
+        print(f"\nAgainst {peer}: mean {geometric_mean(ratios):.1f}×, least {min(ratios):.1f}×.")

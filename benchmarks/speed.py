@@ -1,4 +1,4 @@
-"""Time svm_cvx against its peers, and print the tables of docs/performance.md.
+"""Time svm_cvx against its peers, and print its tables in docs/performance.md.
 
     python benchmarks/speed.py --data FOLDER            the public data sets
     python benchmarks/speed.py                          generated stand-ins, a quarter of the size
@@ -16,57 +16,25 @@ import platform
 from functools import cache, partial
 from importlib import metadata
 from pathlib import Path
-from statistics import geometric_mean
 
 import numpy as np
 import peers
 import processes
 from peers import on_faster_form, timed
+from racing import header, row, speed_ups
 from sklearn.svm import SVC
 from suite import GAUSSIAN, LINEAR, SETTINGS, Suite
 
 import svm_cvx as svm
-from svm_cvx import estimators
 
 PREDICTED_ROWS = 10_000
 PATH = np.logspace(-1, 2, 20)
-MANY_CLASS_C = 10
 
 fit = partial(svm.fit, progress=False)
 
 
-def header(title, *columns):
-    print(f"\n### {title}\n")
-    row(*columns)
-    row(*["---"] * len(columns))
-
-
-def row(*cells):
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
 def cell(seconds, gap):
     return f"{seconds:.3g} s ({gap:.0e})"
-
-
-def at_least(work, ratios, mean, each=None):
-    """Return a line of the summary, for speed-ups over several sets."""
-    found, least = geometric_mean(ratios), min(ratios)
-    target = f"mean ≥ {mean}×" + (f", each ≥ {each}×" if each else "")
-    return (
-        work,
-        target,
-        f"mean {found:.2f}×, least {least:.2f}×",
-        found >= mean and least >= (each or 0),
-    )
-
-
-def each_at_least(work, ratios, each):
-    return work, f"≥ {each}×", f"least {min(ratios):.2f}×", min(ratios) >= each
-
-
-def at_most(work, found, limit, unit):
-    return work, f"≤ {limit}{unit}", f"{found:.2f}{unit}", found <= limit
 
 
 @cache
@@ -94,9 +62,8 @@ def gaussian(suite):
         cells += [] if peers.HAS_INTELEX else ["not installed", ""]
         shape = f"{X.shape[0]:,} × {X.shape[1]}"
         row(name, shape, cell(ours.seconds, ours.result.certificate.gap), *cells)
-    for (peer, found), targets in zip(ratios.items(), [(6, 2), (2, 0.8)], strict=True):
-        if found:
-            yield at_least(f"Gaussian fit against {peer}", found, *targets)
+    for peer, found in ratios.items():
+        speed_ups(peer, found)
 
 
 def linear(suite):
@@ -112,8 +79,8 @@ def linear(suite):
             found.append(run.seconds / ours.seconds)
             cells += [cell(run.seconds, gap), f"{found[-1]:.1f}×"]
         row(name, cell(ours.seconds, ours.result.certificate.gap), *cells)
-    yield at_least("Linear fit against CVXPY with Clarabel", ratios[peers.textbook_primal], 10)
-    yield at_least("Linear fit against LinearSVC", ratios[peers.liblinear], 1)
+    speed_ups("CVXPY with Clarabel", ratios[peers.textbook_primal])
+    speed_ups("LinearSVC", ratios[peers.liblinear])
 
 
 def prediction(suite):
@@ -128,7 +95,6 @@ def prediction(suite):
         times = (f"{run.seconds:.3g} s" for run in (ours, theirs))
         same = np.mean(ours.result == theirs.result)
         row(name, f"{len(rows):,}", *times, f"{ratios[-1]:.1f}×", f"{same:.2%}")
-    yield each_at_least("Gaussian prediction against SVC", ratios, 10)
 
 
 def path(suite):
@@ -139,31 +105,6 @@ def path(suite):
     cold = timed(lambda: [fit(X, y, C=C, kernel=kernel) for C in PATH])
     cells = (cell(r.seconds, max(s.certificate.gap for s in r.result)) for r in (warm, cold))
     row("magic", *cells, f"{cold.seconds / warm.seconds:.1f}×")
-    yield each_at_least("fit_path against cold fits", [cold.seconds / warm.seconds], 2)
-
-
-def classes(suite):
-    columns = "estimators.SVC (worst gap)", "SVC (worst gap)", "speed-up", "same label"
-    columns += "with n_jobs=-1", "speed-up"
-    header("Many classes", "set", "pairs", *columns)
-    ratios = []
-    for name in "pendigits", "letter26":
-        X, y = suite.load(name)
-        settings = {"C": MANY_CLASS_C, "gamma": 1 / X.shape[1]}
-        ours = timed(partial(estimators.SVC(**settings).fit, X, y))
-        theirs = timed(partial(SVC(cache_size=peers.CACHE_MB, **settings).fit, X, y))
-        gaps = [solution.certificate.gap for solution in ours.result.solutions_]
-        ratios.append(theirs.seconds / ours.seconds)
-        same = np.mean(ours.result.predict(X[::10]) == theirs.result.predict(X[::10]))
-        their_gap = peers.worst_pair_gap(theirs.result, X, y)
-        cells = cell(ours.seconds, max(gaps)), cell(theirs.seconds, their_gap)
-        cells += f"{ratios[-1]:.1f}×", f"{same:.2%}"
-        in_parallel = partial(estimators.SVC(n_jobs=-1, **settings).fit, X, y)
-        in_parallel()  # starts joblib's workers
-        shared = timed(in_parallel).seconds
-        cells += f"{shared:.3g} s", f"{theirs.seconds / shared:.1f}×"
-        row(name.removesuffix("26"), len(gaps), *cells)
-    yield each_at_least("Many classes against SVC", ratios, 2)
 
 
 def cross_check(suite):
@@ -181,7 +122,6 @@ def cross_check(suite):
             apart = np.ptp(hand.result) / max(hand.result)
             cells = cell(ours.seconds, ours.result.gap), cell(hand.seconds, apart)
             row(f"{len(rows):,}", type(kernel).__name__, *cells, f"{ratios[-1]:.2f}×")
-    yield at_most("cross_check's time over hand-written CVXPY's", max(ratios), 1.5, "×")
 
 
 def memory(suite):
@@ -191,23 +131,19 @@ def memory(suite):
     names = "skin, Gaussian", "50 generated features, linear", "the same"
     for name, (rows, seconds, gap, peak) in zip(names, runs, strict=True):
         row(name, f"{rows:,}", cell(seconds, gap), f"{peak / 1e9:.2f} GB")
-    yield at_most("Memory on skin", runs[0][3] / 1e9, 3, " GB")
-    yield at_most("Memory on 1,000,000 × 50, over the data's size", runs[2][3] / 4e8, 4, "×")
-    yield at_most("Linear time for ten times the rows", runs[2][1] / runs[1][1], 15, "×")
 
 
 def start_up(_):
     first, later = processes.first_fits()
-    header("Start-up", "two kernel fits in a new process", "time")
-    row("the first time ever", f"{first:.3g} s")
-    row("afterwards", f"{later:.3g} s")
-    yield at_most("Compiling, once", first - later, 15, " s")
-    yield at_most("import svm_cvx after import cvxpy", processes.extra_import_seconds(), 0.3, " s")
+    header("Start-up", "in a new process", "time")
+    row("two kernel fits, the first time ever", f"{first:.3g} s")
+    row("the same, afterwards", f"{later:.3g} s")
+    row("import svm_cvx, after import cvxpy", f"{processes.extra_import_seconds():.2g} s")
 
 
 SECTIONS = {
     section.__name__.replace("_", "-"): section
-    for section in (gaussian, linear, prediction, path, classes, cross_check, memory, start_up)
+    for section in (gaussian, linear, prediction, path, cross_check, memory, start_up)
 }
 
 
@@ -239,13 +175,11 @@ def main():
     suite = Suite(options.data, options.fraction)
     print(machine())
     if options.data is None:
-        print("The data is generated. The targets were set for the public data sets.")
+        print("The data is generated.")
     X, y = Suite(None).load("magic")
     fit(X, y, C=10, kernel=svm.Gaussian(gamma=0.1))  # compiling has a section of its own
-    summary = [line for name in options.sections or SECTIONS for line in SECTIONS[name](suite)]
-    header("Targets", "work", "target", "measured", "met")
-    for *cells, met in summary:
-        row(*cells, "yes" if met else "**no**")
+    for name in options.sections or SECTIONS:
+        SECTIONS[name](suite)
 
 
 if __name__ == "__main__":

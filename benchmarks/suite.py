@@ -24,18 +24,16 @@ SETTINGS = {
 GAUSSIAN = list(SETTINGS)
 LINEAR = GAUSSIAN[:-1]
 
-# Rows, features, classes and whether the features are sparse, for the generated stand-ins.
+# Rows, features and whether the features are sparse, for the generated stand-ins.
 _SHAPES = {
-    "magic": (19_020, 10, 2, False),
-    "letter": (20_000, 16, 2, False),
-    "shuttle": (58_000, 9, 2, False),
-    "phishing": (11_055, 68, 2, True),
-    "a9a": (32_561, 123, 2, True),
-    "w8a": (49_749, 300, 2, True),
-    "mnist": (10_000, 784, 2, False),
-    "skin": (245_057, 3, 2, False),
-    "pendigits": (7_494, 16, 10, False),
-    "letter26": (20_000, 16, 26, False),
+    "magic": (19_020, 10, False),
+    "letter": (20_000, 16, False),
+    "shuttle": (58_000, 9, False),
+    "phishing": (11_055, 68, True),
+    "a9a": (32_561, 123, True),
+    "w8a": (49_749, 300, True),
+    "mnist": (10_000, 784, False),
+    "skin": (245_057, 3, False),
 }
 
 
@@ -56,8 +54,6 @@ class Suite:
                 return self._table("magic04.csv", -1, lambda y: y == "g", header=None)
             case "letter":
                 return self._table("letter.csv", 0, lambda y: y <= "M")
-            case "letter26":
-                return self._table("letter.csv", 0, lambda y: y)
             case "shuttle":
                 return self._table("shuttle.csv", -1, lambda y: y == "Rad.Flow")
             case "skin":
@@ -68,8 +64,6 @@ class Suite:
         path = self._path(name)
         with (lzma.open if path.suffix == ".xz" else open)(path, "rb") as file:
             X, y = load_svmlight_file(file, n_features=_SHAPES[name][1])
-        if name == "pendigits":
-            return _standardised(X.toarray()), y
         parts = X.data, X.indices.astype(np.int32), X.indptr.astype(np.int32)  # as SVC needs
         return sparse.csr_array(parts, shape=X.shape), y == 1
 
@@ -83,13 +77,12 @@ class Suite:
         return plain if plain.exists() else self.folder / f"{file}.xz"
 
     def _generate(self, name):
-        rows, features, classes, is_sparse = _SHAPES[name]
+        rows, features, is_sparse = _SHAPES[name]
         X, y = make_classification(
             int(rows * self.fraction),
             features,
             n_informative=min(features, 12),
             n_redundant=0,
-            n_classes=classes,
             random_state=list(_SHAPES).index(name),
         )
         X = _standardised(X)

@@ -1,7 +1,7 @@
 """Solve an SVM by its structure, without CVXPY. The certificate judges the answer all the same.
 
-Kernel problems go to `decomposition` and explicit features to `lagrangian`. Only the first loads
-Numba, and only when a fit needs it.
+Kernel problems go to `kernel`, and explicit features to `linear`. Numba is loaded only when a fit
+needs it, which a dense linear one does not.
 """
 
 from svm_cvx.engine.driver import solve

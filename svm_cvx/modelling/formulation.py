@@ -124,7 +124,7 @@ class Formulation:
         """Solve with the engine of `svm_cvx.fit`, which needs no CVXPY solver and no Gram matrix.
 
         The arguments are those of `svm_cvx.fit`. The answer is certified from this statement.
-        Raises `NoEngineFormError`, naming the term or constraint in the way, unless the losses
+        Raises `InputError`, naming the term or constraint in the way, unless the losses
         and constraints are piecewise linear and the rest of the objective is squares.
 
         Examples
