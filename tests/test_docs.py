@@ -5,8 +5,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import cvxpy as cp
 import matplotlib.pyplot as plt
+import numpy as np
 import pytest
+from sklearn.datasets import dump_svmlight_file
 
 import svm_cvx as svm
 
@@ -56,6 +59,21 @@ def test_the_api_page_lists_every_public_name():
 def test_the_readme_shows_the_dual_that_its_example_prints(capsys):
     exec(examples(PAGES[0])[0], {})
     assert capsys.readouterr().out in PAGES[0].read_text("utf-8")
+
+
+def test_the_census_example_runs_on_a_small_stand_in(tmp_path, monkeypatch, capsys):
+    page = (ROOT / "docs" / "add-a-formulation.md").read_text("utf-8")
+    (example,) = re.findall(r"^```py\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
+    rng = np.random.default_rng(0)
+    X = 1.0 * (rng.random((600, 123)) < 0.1)
+    X[:, 71] = rng.random(600) < 0.5
+    y = np.sign(X[:, 71] + X[:, :10].sum(axis=1) - 1.5)
+    monkeypatch.chdir(tmp_path)
+    dump_svmlight_file(X, y, "a9a", zero_based=False)
+    exec(example, {"svm": svm, "cp": cp, "np": np})
+    accuracies = list(map(float, re.findall(r"([\d.]+)% True", capsys.readouterr().out)))
+    assert len(accuracies) == 4
+    assert accuracies[0] > accuracies[-1] + 5
 
 
 def test_ci_runs_the_readmes_test_command():

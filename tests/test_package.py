@@ -58,7 +58,7 @@ def test_no_module_reads_a_private_name_of_another():
     for path in PACKAGE.rglob("*.py"):
         nodes = list(ast.walk(ast.parse(path.read_text("utf-8"))))
         own = {getattr(node, key, None) for node in nodes for key in ("name", "id")}
-        own |= {"_replace", "_asdict"}  # the public methods of a NamedTuple
+        own |= {"_replace", "_asdict", "_repr_mimebundle_"}  # public in NamedTuple and IPython
         for node in nodes:
             if isinstance(node, ast.ImportFrom):
                 crossing += [(path.name, a.name) for a in node.names if a.name.startswith("_")]

@@ -74,7 +74,7 @@ def _test(task: Exercise, margins: Sequence[Fraction]) -> list[str]:
     rows = [[r"\alpha_i", *map(_number, task.alpha)], ["y_i f(x_i)", *map(_number, margins)]]
     rule = r"\alpha_i \ge 0 \text{ and } y_i f(x_i) \ge 1 \text{ for every point.}"
     if math.isfinite(task.C):
-        rows.append([r"\xi_i", *(_number(max(1 - m, 0)) for m in margins)])
+        rows.append([r"\xi_i", *(_number(max(1 - m, Fraction(0))) for m in margins)])
         rule = r"0 \le \alpha_i \le C \text{, and only the points with } \alpha_i = C"
         rule += r" \text{ have slack.}"
     return [_table(["i", *map(str, range(len(margins)))], rows), rule]
@@ -85,7 +85,7 @@ def _objectives(task: Exercise, squared_norm: Fraction, margins: Sequence[Fracti
     regulariser = r"\tfrac12 \lVert w \rVert^2"
     primal = f"P = {regulariser} = {half}"
     if math.isfinite(task.C):
-        slack = sum(max(1 - m, 0) for m in margins)
+        slack = sum(max(1 - m, Fraction(0)) for m in margins)
         C = max(task.alpha)
         primal = rf"P = {regulariser} + C \textstyle\sum_i \xi_i = {half} + {_number(C)} \cdot "
         primal += f"{_number(slack)} = {_number(squared_norm / 2 + C * slack)}"
@@ -116,7 +116,7 @@ def _sum(terms: Iterable[tuple[Fraction | int, str]]) -> str:
     text = ""
     for factor, symbol in terms:
         if factor:
-            size = "" if abs(factor) == 1 and symbol else _number(abs(factor))
+            size = "" if abs(factor) == 1 and symbol else _number(abs(Fraction(factor)))
             text += f" {'-' if factor < 0 else '+'} {size}{symbol}"
     return text.removeprefix(" +").strip()
 

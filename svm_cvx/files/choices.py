@@ -51,7 +51,9 @@ def find_columns(
         elif 0 <= low <= high < width:
             found += range(low, high + 1)
         elif "," in item:
-            found += find_columns(list(filter(str.strip, item.split(","))), names, width, first)
+            found += find_columns(
+                [part for part in item.split(",") if part.strip()], names, width, first
+            )
         else:
             known = f", or one of {listing(filter(None, names), 12)}" if names else ""
             raise InputError(

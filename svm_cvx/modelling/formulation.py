@@ -11,6 +11,7 @@ import cvxpy as cp
 import numpy as np
 
 from svm_cvx._util.arrays import ArrayLike, as_positive
+from svm_cvx._util.tables import Typeset
 from svm_cvx.certificate import DEFAULT_RTOL, Certificate
 from svm_cvx.data.training import TrainingSet, some_rows, with_C, without_zero_weights
 from svm_cvx.duality import obstacles
@@ -37,7 +38,7 @@ from svm_cvx.qp.models.l1 import L1
 from svm_cvx.qp.models.nu import NuClassification, OneClass
 from svm_cvx.qp.models.regression import Regression
 from svm_cvx.solution import Solution
-from svm_cvx.typesetting import Blackboard, Typeset, lecture, written_out
+from svm_cvx.typesetting import Blackboard, lecture, written_out
 
 
 class Formulation:

@@ -115,7 +115,8 @@ def exact_path(
     with own_threads():
         pieces, share, sets = _pieces(data)
     used = Model(data).data
-    lines, roles, ends = [], [], []
+    lines, ends = [], []
+    roles: list[Indices] = []
     for piece in pieces:
         line = np.array([piece.constant, piece.slope])[:, sets] * share * used.y
         C = (piece.start + piece.end) / 2 if piece.end < math.inf else 2 * piece.start

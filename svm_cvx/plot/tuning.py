@@ -61,7 +61,8 @@ def breakpoints(
     here = changes[changes.C == C]
     boundary(solution, ax=axes[1])
     places = X if X.shape[1] == 2 else np.column_stack([X, training_of(solution).f])
-    axes[1].scatter(*places[here.row].T, s=420, facecolors="none", edgecolors=PURPLE, lw=2.5)
+    across, up = places[here.row].T
+    axes[1].scatter(across, up, s=420, facecolors="none", edgecolors=PURPLE, lw=2.5)
     lines = []
     for (before, after), same in here.groupby(["before", "after"]):
         rows = ", ".join(map(str, same.row[:4])) + ", …" * (len(same) > 4)
@@ -89,7 +90,8 @@ def _draw_roles(ax: Axes, path: ExactPath, C: float, y: Any, classes: Any) -> No
         bars = [(k, *span) for k, row in enumerate(order) for r, *span in spans[row] if r == role]
         colours = [CLASS_STYLE[int(y[order[k]])][0] for k, _, _ in bars]
         if bars:
-            ax.hlines(*np.transpose(bars), colors=colours, linewidth=width * thickest)
+            height, start, end = np.transpose(bars)
+            ax.hlines(height, start, end, colors=colours, linewidth=width * thickest)
     heights = changes.row.map({row: k for k, row in enumerate(order)})
     ax.plot(changes.C, heights, "|", color=INK, markersize=1.2 * thickest, markeredgewidth=0.8)
     ax.axvline(C, color=PURPLE, linewidth=1.5)

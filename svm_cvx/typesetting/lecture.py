@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from svm_cvx._util.tables import Typeset
 from svm_cvx.algebra.description import Row
 from svm_cvx.algebra.expressions import Call, Expr, Unknown
 from svm_cvx.duality import Derivation
 from svm_cvx.duality.lagrangian import Step
 from svm_cvx.typesetting import monomials as m
-from svm_cvx.typesetting.blackboard import Blackboard, Typeset, aligned, wrapped
+from svm_cvx.typesetting.blackboard import Blackboard, aligned, wrapped
 from svm_cvx.typesetting.monomials import Sum
 from svm_cvx.typesetting.symbols import symbol, text
 

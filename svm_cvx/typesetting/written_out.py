@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from svm_cvx._util.arrays import EPS, dense
+from svm_cvx._util.tables import Typeset
 from svm_cvx.algebra.description import Cone, Description, Row
 from svm_cvx.algebra.expressions import Call, Expr, Unknown
 from svm_cvx.algebra.maps import positions
@@ -15,7 +16,7 @@ from svm_cvx.algebra.numbers import Numbers
 from svm_cvx.errors import TooLargeError
 from svm_cvx.typesetting import monomials as m
 from svm_cvx.typesetting.atoms import elementwise, operator, squared
-from svm_cvx.typesetting.blackboard import RELATIONS, Blackboard, Typeset, aligned, wrapped
+from svm_cvx.typesetting.blackboard import RELATIONS, Blackboard, aligned, wrapped
 from svm_cvx.typesetting.monomials import Monomial, Rank, Sum
 from svm_cvx.typesetting.symbols import symbol, text
 
