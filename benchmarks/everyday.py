@@ -155,7 +155,7 @@ def text(_):
     for n in 2000, 10_000, 50_000:
         X, y = documents(n)
         peer = sklearn_svm.LinearSVC(loss="hinge")
-        times, (ours, _) = race(partial(fit, X, y), partial(peer.fit, X, y), seconds=4)
+        times, (ours, _) = race(partial(fit, X, y), partial(peer.fit, X, y))
         own, theirs = compared(times)
         row(f"{n:,}", f"{own} ({ours.certificate.gap:.0e})", theirs)
 

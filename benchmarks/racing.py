@@ -6,7 +6,10 @@ from statistics import geometric_mean
 import numpy as np
 
 # The contenders take turns, for this many rounds or as many as start within this many seconds.
-_ROUNDS, _SECONDS = 30, 1.5
+_ROUNDS, _SECONDS = 30, 6.0
+
+# A library's threads spin for a while after its work, which would slow the next contender.
+_PAUSE = 0.02
 
 
 def race(*works, seconds=_SECONDS):
@@ -14,6 +17,7 @@ def race(*works, seconds=_SECONDS):
     best, results, began = [np.inf] * len(works), [None] * len(works), time.perf_counter()
     for _ in range(_ROUNDS):
         for k, work in enumerate(works):
+            time.sleep(min(_PAUSE, best[k]))
             start = time.perf_counter()
             results[k] = work()
             best[k] = min(best[k], time.perf_counter() - start)

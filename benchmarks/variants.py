@@ -91,7 +91,7 @@ def gaussian(suite):
         fitted(fair, X[::10], y[::10], C, kernel)  # so that compiling is not timed
         for state in fair, no_intercept, universum:
             plain = partial(svm.fit, X, y, C=C, kernel=kernel)
-            times, found = race(partial(fitted, state, X, y, C, kernel), plain, seconds=6)
+            times, found = race(partial(fitted, state, X, y, C, kernel), plain, seconds=12)
             cells = with_gap(times[0], found[0]), duration(times[1]), f"{times[0] / times[1]:.1f}×"
             row(name, state.__name__.replace("_", " "), *cells)
 

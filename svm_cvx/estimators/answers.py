@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from svm_cvx._util.arrays import Array, Indices, Matrix
+from svm_cvx._util.arrays import Array, Indices, Mask, Matrix
 from svm_cvx.certificate import Certificate
 from svm_cvx.data.training import Task
 from svm_cvx.estimators.pairs import Layout, pairs_of
@@ -19,6 +19,9 @@ from svm_cvx.kernels import Kernel, Linear, Precomputed
 from svm_cvx.qp.assembling import slack_of
 from svm_cvx.solution.predictors import Hyperplane
 from svm_cvx.solution.solution import Solution, Training, predictor_of
+
+# Past this many values of f, they would be most of a stored classifier.
+_MANY_VALUES = 20_000
 
 
 class Summary(NamedTuple):
@@ -47,6 +50,30 @@ class Rows(NamedTuple):
     X: Array | None  # only where it can be drawn
 
 
+class Values(NamedTuple):
+    """f for each entry of the `Layout`. Where `rough` is NaN, it is the next entry of `exact`."""
+
+    rough: NDArray[np.float32]
+    exact: Array
+
+    @classmethod
+    def of(cls, f: Array, is_idle: Mask) -> Values:
+        """Keep seven digits at a row with neither α nor slack, if there are many such rows."""
+        with np.errstate(over="ignore"):
+            rough = f.astype(np.float32)
+        rough[~(is_idle & np.isfinite(rough))] = np.nan
+        if np.isfinite(rough).sum() <= max(_MANY_VALUES, len(f) / 2):
+            return cls(rough[:0], f)
+        return cls(rough, f[np.isnan(rough)])
+
+    def whole(self) -> Array:
+        if not len(self.rough):
+            return self.exact
+        f = self.rough.astype(np.float64)
+        f[np.isnan(f)] = self.exact
+        return f
+
+
 @dataclass(frozen=True, eq=False)
 class Answers:
     """A pair has a `Summary`, with its part of `shared` and of `f`, or else a whole `Solution`."""
@@ -56,7 +83,7 @@ class Answers:
     pairs: list[Summary | Solution]
     shared: Shared | None = None
     support: NDArray[Any] = field(default_factory=lambda: np.zeros(0, np.int32))
-    f: Array = field(default_factory=lambda: np.zeros(0))  # for each entry of the `Layout`
+    f: Values | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(self)}
@@ -108,6 +135,11 @@ class Answers:
         return np.array([pair.offset if isinstance(pair, Summary) else 0 for pair in self.pairs])
 
     @cached_property
+    def _f(self) -> Array:
+        assert self.f
+        return self.f.whole()
+
+    @cached_property
     def _layout(self) -> Layout:
         classes = self.rows.classes
         return Layout.of(self.rows.class_of.astype(np.intp), 1 if classes is None else len(classes))
@@ -117,7 +149,7 @@ class Answers:
         task, n_features, index, classes, targets, weights, X = self.rows
         entries = self._layout.entries(p)
         rows: Indices = self._layout.rows[entries]
-        y, f = self._layout.sign[entries] if targets is None else targets.copy(), self.f[entries]
+        y, f = self._layout.sign[entries] if targets is None else targets.copy(), self._f[entries]
         coef = np.zeros(len(index))
         coef[self.support] = self.shared.of_pair(p)
         slack = slack_of(task, y, f, summary.epsilon)

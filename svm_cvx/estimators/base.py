@@ -16,7 +16,7 @@ from svm_cvx._util.arrays import Array, ArrayLike, Indices, Matrix, as_matrix, d
 from svm_cvx.certificate import Certificate
 from svm_cvx.engine.driver import as_tol
 from svm_cvx.errors import InputError
-from svm_cvx.estimators.answers import Answers, Rows, Summary
+from svm_cvx.estimators.answers import Answers, Rows, Summary, Values
 from svm_cvx.estimators.apart import solve_pairs, summarised
 from svm_cvx.estimators.imported import Imported
 from svm_cvx.estimators.keywords import FormulationKeywords, as_side_data
@@ -204,7 +204,9 @@ class BaseSVM(FormulationKeywords, BaseEstimator):  # type: ignore[misc]
                 shared = shared.with_weights(
                     {p: fit.solution.w for p, fit in zip(left, fits, strict=True)}
                 )
-            self._answers = Answers(kernel, rows, pairs, shared, self.support_, f)
+            is_idle = (coef == 0) & (layout.sign * f > 1) & (classes is not None)
+            values = Values.of(f, is_idle)
+            self._answers = Answers(kernel, rows, pairs, shared, self.support_, values)
         else:
             self._answers = Answers(
                 kernel, rows._replace(targets=None, weights=None, X=None), pairs

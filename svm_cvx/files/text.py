@@ -32,7 +32,7 @@ def read_lines(path: Path, encoding: str) -> list[str]:
             f"the file holds more than {MAX_CHARACTERS:,} characters, the reader's limit. "
             "Load it with pandas or scikit-learn, and call svm_cvx.fit."
         )
-    if "\0" in text:  # pandas would end the cell there without a word
+    if "\0" in text:  # as in UTF-16, or a binary file
         line = text.count("\n", 0, text.index("\0")) + 1
         raise _not_text(encoding, f" (line {line} holds a NUL character)")
     text = text.removeprefix("\N{BYTE ORDER MARK}")

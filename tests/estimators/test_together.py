@@ -121,3 +121,16 @@ def test_a_pickle_of_hashed_text_is_small(name):
     assert np.array_equal(ours.predict(X), theirs.predict(X))
     assert ours.solutions_[0].w.shape == (X.shape[1],)
     assert len(pickle.dumps(ours)) < 2.5 * len(pickle.dumps(theirs))
+
+
+def test_a_large_model_keeps_seven_digits_of_f_only_beyond_the_margins():
+    X, y = datasets.make_blobs(4000, 12, centers=10, cluster_std=5, random_state=0)
+    stored = pickle.dumps(SVC().fit(X, y))
+    assert len(stored) < 2.5 * len(pickle.dumps(peer.SVC().fit(X, y)))
+    solution = pickle.loads(stored).solutions_[-1]
+    margins = np.where(y[y >= 8] == 9, 1, -1) * solution.decision_function(X[y >= 8])
+    kept = solution.points()["functional_margin"].to_numpy()
+    assert kept == pytest.approx(margins, rel=1e-7)
+    assert kept != pytest.approx(margins, rel=1e-11)
+    assert kept[solution.support] == pytest.approx(margins[solution.support], abs=1e-12)
+    assert solution.slack == pytest.approx(np.maximum(1 - margins, 0), abs=1e-12)
