@@ -87,5 +87,5 @@ def worst_of(named: Iterable[tuple[str, Certificate]], what: str) -> Certificate
     if len(found) == 1:
         return found[name]
     failed = sum(not proof.ok for proof in found.values())
-    note = f"This is the worst of {len(found)} {what}, of which {failed} fail: {name}."
+    note = f"This is the worst of {len(found)} {what}, with {failed} not certified: {name}."
     return replace(found[name], notes=(note, *found[name].notes))

@@ -205,9 +205,20 @@ def _scores(
             if search.scoring in (None, "accuracy"):  # scikit-learn's checks cost more than a fit
                 scores[k, number] = np.average(model.predict(rows[1]) == y[test], weights=own)
             else:
-                weighted = {} if own is None else {"sample_weight": own}
-                scores[k, number] = scorer(model, rows[1], y[test], **weighted)
+                scores[k, number] = _score(scorer, model, rows[1], y[test], own)
     return scores
+
+
+def _score(scorer: Any, model: Any, X: Matrix, y: NDArray[Any], weights: Array | None) -> float:
+    try:
+        return float(scorer(model, X, y, **{} if weights is None else {"sample_weight": weights}))
+    except AttributeError as error:
+        if "predict_proba" not in str(error):
+            raise
+        raise InputError(
+            "This scoring needs probabilities, which SVCCV does not fit. Score by the labels or "
+            "the decision values, or use GridSearchCV with SVC(probability=True)."
+        ) from None
 
 
 def _shared_fits(

@@ -13,6 +13,7 @@ import svm_cvx as svm
 from svm_cvx.datasets.exact import exact_optimum
 from svm_cvx.engine import definiteness, driver
 from svm_cvx.engine.kernel import cache
+from svm_cvx.engine.linear import hessian
 from svm_cvx.testing import assert_optimal, cases
 
 GAUSSIAN = svm.Gaussian(gamma=0.5)
@@ -257,3 +258,13 @@ def test_wide_sparse_rows_agree_with_the_general_method(C, monkeypatch):
     general = svm.fit(X, y, C=C, sample_weight=weights)
     assert found.objective == pytest.approx(general.objective, rel=2e-9)
     assert found.w == pytest.approx(general.w, abs=1e-2)
+
+
+def test_conjugate_gradients_reach_the_optimum_of_a_factorisation(monkeypatch):
+    X, y = blobs(5, n=600, d=80)
+    X += np.random.default_rng(0).normal(scale=3, size=X.shape)
+    expected = svm.fit(X, y)
+    monkeypatch.setattr(hessian, "_MAX_FACTORISED", 10)
+    found = svm.fit(X, y)
+    assert found.certificate.ok
+    assert found.objective == pytest.approx(expected.objective, rel=1e-8)

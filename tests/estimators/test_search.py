@@ -74,7 +74,12 @@ def test_the_default_grid_is_the_guides_and_workers_agree(capsys):
 
 @pytest.mark.parametrize(
     ("options", "cause"),
-    [({"Cs": []}, "Cs is"), ({"gammas": [1, -1]}, "in gammas"), ({"scoring": ["f1"]}, "one name")],
+    [
+        ({"Cs": []}, "Cs is"),
+        ({"gammas": [1, -1]}, "in gammas"),
+        ({"scoring": ["f1"]}, "one name"),
+        ({"scoring": "neg_log_loss"}, "needs probabilities"),
+    ],
 )
 def test_bad_settings_are_named(options, cause):
     with pytest.raises(svm.InputError, match=cause):

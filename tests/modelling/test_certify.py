@@ -106,5 +106,5 @@ def test_the_worst_pair_is_named():
     model = peers.SVC(tol=1e-9).fit(X, THREE)
     model.intercept_[4] += 0.5
     proof = svm.certify_estimator(model, X, THREE)
-    assert "worst of 6 pairs of classes, of which 1 fail: 1 against 3" in proof.notes[0]
+    assert "worst of 6 pairs of classes, with 1 not certified: 1 against 3" in proof.notes[0]
     assert set(THREE[list(proof.worst_rows[proof.broken[0]])]) <= {1, 3}

@@ -216,6 +216,17 @@ def test_constraints_in_conflict_are_named(kernel):
         svm.Formulation(data, objective, {"twice": f(X[[0, 0]]) == [1, 2]}).fit()
 
 
+@pytest.mark.parametrize("m", range(2, 8))
+def test_a_mean_in_conflict_with_its_few_terms_is_named(m):
+    X, y = blobs(m, n=40, d=8)
+    data = svm.training_set(X, y, kernel=svm.Gaussian(gamma=0.3))
+    f = data.function()
+    objective = cp.Minimize(f.squared_norm + cp.sum(cp.pos(1 - cp.multiply(data.y, f(data.X)))))
+    constraints = {"each": f(X[:m]) >= 2, "mean": cp.mean(f(X[:m])) <= 1}
+    with pytest.raises(svm.SolveError, match="'each' and 'mean' cannot hold"):
+        svm.Formulation(data, objective, constraints).fit()
+
+
 def test_signs_that_forbid_a_hard_margin_are_named():
     primal = svm.soft_margin_primal([[0, 1], [1, 1], [2, 0]], [1, 0, 0], C=math.inf)
     with pytest.raises(svm.SolveError, match="'margin' and 'sign' cannot"):

@@ -13,8 +13,9 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.optimize import nnls
 
-from svm_cvx._util.arrays import EPS, Array, Indices, dense, diagonal
+from svm_cvx._util.arrays import Array, Indices, dense, diagonal
 from svm_cvx.engine.watch import Watch
+from svm_cvx.kernels.mercer import eigenvalue_rounding
 from svm_cvx.modelling.fitting.boxed import Boxed
 from svm_cvx.modelling.fitting.vectors import Vectors
 from svm_cvx.qp.spaces import CANCELLED
@@ -91,8 +92,8 @@ def _least_distance(normals: Vectors, h: Array) -> tuple[Array, Array | None]:
     units = np.abs(A).max(axis=0)
     A, unit = A / units, 1.0
     if normals.in_kernels:
-        values, axes = linalg.eigh(normals.kernel_gram())
-        seen, unit = values > len(values) * EPS * values[-1], float(values[-1]) or 1.0
+        values, axes = linalg.eigh(gram := normals.kernel_gram())
+        seen, unit = values > eigenvalue_rounding(gram), float(values[-1]) or 1.0
         A = np.hstack([A, axes[:, seen] * np.sqrt(values[seen] / unit)])
     lengths = np.linalg.norm(np.column_stack([A, h / np.abs(h).max()]), axis=1)
     system = np.column_stack([A, h / np.abs(h).max()]).T / lengths
