@@ -146,13 +146,21 @@ def test_a_solution_is_immutable_and_free_of_cvxpy(solve):
 
 @pytest.mark.parametrize("path", sorted((Path(__file__).parent / "stored").glob("*.pickle")))
 def test_what_every_release_stored_opens_whole(path):
+    assert b"sklearn." not in path.read_bytes()  # which promises nothing across its versions
     stored = pickle.loads(path.read_bytes())
     for thing, X, predictions, text in stored["models"]:
         assert_close(thing.predict(X), predictions, 1e-12)
-        for solution in getattr(thing, "solutions_", [thing]):
+        assert all(getattr(thing, "certificates_", ()))
+        if hasattr(thing, "predict_proba"):
+            assert_close(thing.predict_proba(X).sum(axis=1), np.ones(len(X)), 1e-12)
+        own = [thing] if isinstance(thing, svm.Solution) else []
+        for solution in getattr(thing, "solutions_", own):
             assert len(solution.points()) == len(solution.alpha)
             assert f"{solution.objective:.10g}" in text
             assert str(solution)
     check = stored["cross_check"]
     assert check
     assert all(np.isfinite(s.certificate.gap) for s in check.solutions.values())
+    if path.stem != "0.1.0":
+        assert stored["exact_path"].at(1).w == pytest.approx([1])
+        assert stored["exercise"].check(alpha=stored["exercise"].alpha)

@@ -70,9 +70,7 @@ class _Classifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
             raise NotFittedError(
                 "predict_proba is not available when fitted with probability=False"
             )
-        return np.asarray(
-            self._calibrator.predict_proba(self._class_values(X).reshape(X.shape[0], -1))
-        )
+        return self._calibrator.probabilities(self._class_values(X))
 
     @available_if(_wants_probabilities)  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: ArrayLike) -> Array:

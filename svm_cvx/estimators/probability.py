@@ -2,36 +2,54 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from scipy.special import expit, log_expit, logit, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
-from svm_cvx._util.arrays import Array, Indices, Matrix, as_matrix
+from svm_cvx._util.arrays import Array, Indices, Mask, Matrix, as_matrix
 
 _FOLDS = 5
 
+_STEP = 1e-3  # of the spread of f
 
-class Values(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """A classifier whose input is its decision values, so that a calibrator holds no second SVM."""
 
-    def fit(self, X: Array, y: Indices, sample_weight: Array | None = None) -> Self:
+class Sigmoids(NamedTuple):
+    """The log-odds of each class against the rest are slope·f + offset. Two classes have one f.
+
+    We keep these numbers, and not scikit-learn's objects, whose pickles last only for one version.
+    """
+
+    slope: Array
+    offset: Array
+
+    def probabilities(self, values: Array) -> Array:
+        odds = self.slope * values.reshape(len(values), -1) + self.offset
+        if odds.shape[1] == 1:
+            return np.asarray(expit(np.hstack([-odds, odds])))
+        return np.asarray(softmax(log_expit(odds), axis=1))
+
+
+class _Given(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """A two-class classifier whose one feature is its decision value."""
+
+    def fit(self, X: Array, y: Mask, sample_weight: Array | None = None) -> Self:
         self.classes_ = np.unique(y)
         return self
 
     def decision_function(self, X: Array) -> Array:
-        return X[:, 0] if X.shape[1] == 1 else X
+        return X[:, 0]
 
-    def predict(self, X: Array) -> NDArray[Any]:
-        return np.asarray(X.argmax(axis=1) if X.shape[1] > 1 else 1 * (X[:, 0] > 0))
+    def predict(self, X: Array) -> Mask:
+        return X[:, 0] > 0
 
 
 def calibrator(
     svc: Any, X: Matrix, index: Indices, weights: Array, side: dict[str, Any], own_values: Any
-) -> CalibratedClassifierCV:
+) -> Sigmoids:
     """Return what turns a fitted classifier's values, one for each class, into probabilities.
 
     `own_values` computes them for the training rows. They serve if a class has only one row.
@@ -57,7 +75,19 @@ def calibrator(
             method="decision_function",
             params={"sample_weight": weights[rows]} | {k: v[rows] for k, v in side.items()},
         )
-    everything = np.arange(len(rows))
-    sigmoids = CalibratedClassifierCV(Values(), cv=[(everything, everything)], ensemble=False)
-    sigmoids.fit(values.reshape(len(rows), -1), y, sample_weight=weights[rows])
-    return sigmoids.set_params(cv=None)
+    columns = values.reshape(len(rows), -1).T
+    classes = [1] if len(columns) == 1 else range(len(columns))
+    lines = [_line(f, y == c, weights[rows]) for c, f in zip(classes, columns, strict=True)]
+    return Sigmoids(*np.transpose(lines))
+
+
+def _line(f: Array, y: Mask, weights: Array) -> tuple[float, float]:
+    """Return the slope and the offset of scikit-learn's sigmoid, read off at two points."""
+    everything = np.arange(len(f))
+    sigmoid = CalibratedClassifierCV(_Given(), cv=[(everything, everything)], ensemble=False)
+    sigmoid.fit(f[:, None], y, sample_weight=weights)
+    # Between the classes, neither probability is rounded to 0 or 1.
+    middle, step = (np.median(f[y]) + np.median(f[~y])) / 2, _STEP * (f.std() or 1)
+    low, high = logit(sigmoid.predict_proba([[middle], [middle + step]])[:, 1])
+    slope = (high - low) / step
+    return slope, low - slope * middle

@@ -1,9 +1,11 @@
 """Store one of each thing that users may pickle, under the name of this release."""
 
 import pickle
+import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
+import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
@@ -28,8 +30,18 @@ def models():
     yield formulations.l1_dual(X, y).solve(), X
     primal = svm.soft_margin_primal(X, y)
     yield primal.subject_to(sign=primal.variables["w"] >= 0).solve(), X
-    for name in estimators.__all__:
+    yield primal.subject_to(sign=primal.variables["w"] >= 0).fit(), X
+    data = svm.training_set(X, three, kernel=gaussian, task="multiclass")
+    f = data.function()
+    loss = cp.sum_squares(f(data.X) - np.eye(3)[three])
+    yield svm.Formulation(data, cp.Minimize(f.squared_norm + loss), {}).solve(), X
+    for name in sorted(set(estimators.__all__) - {"SVCCV"}):
         yield getattr(estimators, name)().fit(X, three), X
+    yield estimators.SVCCV(2, 2, cv=2).fit(X, three), X
+    yield estimators.SVC(kernel="linear", probability=True).fit(X, three), X
+    with tempfile.TemporaryDirectory() as folder:
+        svm.write_libsvm_model(estimators.SVC().fit(X, three), Path(folder, "model"))
+        yield svm.read_libsvm_model(Path(folder, "model")), X
     yield estimators.SVC().fit(sparse.csr_array(X), three), X
     yield estimators.SVC(kernel="precomputed").fit(gaussian(X), three), gaussian(X)
 
@@ -41,6 +53,8 @@ if __name__ == "__main__":
             for model, X in models()
         ],
         "cross_check": svm.cross_check([[0], [1], [3]], [0, 0, 1]),
+        "exact_path": svm.exact_path([[0], [1], [3], [5]], [0, 0, 1, 1]),
+        "exercise": svm.datasets.exercise(level=2),
     }
     with Path(__file__).with_name(f"{version('svm-cvx')}.pickle").open("xb") as file:
         pickle.dump(stored, file, protocol=5)
