@@ -37,7 +37,7 @@ MANY = {
     "mnist5000": {"C": 10},
     "mnist": {"C": 10},
 }
-SEARCHED = ["heart_scale", "breast_cancer", "svmguide3", "digits", "svmguide1", "magic5000"]
+SEARCHED = ["heart_scale", "breast_cancer", "svmguide3", "digits", "svmguide1", "pendigits5000"]
 
 # The grid of Hsu, Chang and Lin, "A Practical Guide to Support Vector Classification".
 CS, GAMMAS = 2.0 ** np.arange(-5, 16, 2), 2.0 ** np.arange(-15, 4, 2)

@@ -88,6 +88,6 @@ def _line(f: Array, y: Mask, weights: Array) -> tuple[float, float]:
     sigmoid.fit(f[:, None], y, sample_weight=weights)
     # Between the classes, neither probability is rounded to 0 or 1.
     middle, step = (np.median(f[y]) + np.median(f[~y])) / 2, _STEP * (f.std() or 1)
-    low, high = logit(sigmoid.predict_proba([[middle], [middle + step]])[:, 1])
+    low, high = logit(sigmoid.predict_proba(np.array([[middle], [middle + step]]))[:, 1])
     slope = (high - low) / step
     return slope, low - slope * middle
