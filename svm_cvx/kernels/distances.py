@@ -37,18 +37,43 @@ _SCRAMBLER = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio
 # one, and on the right as well.
 _SPARSE_LEFT, _SPARSE_RIGHT = 0.2, 0.02
 
+# A column with this few values, as a one-hot code has, goes through BLAS, given this many rows.
+_FEW_VALUES, _MANY_ROWS = 4, 64
 
-def by_differences(X: Matrix, Z: Matrix, metric: str) -> Array:
-    """Return SciPy's `cdist(X, Z, metric)` for dense or sparse rows."""
+
+def squared_distances(X: Array, Z: Array) -> Array:
+    """Return ‖x − z‖² for every pair of rows."""
+    return np.asarray(cdist(X, Z, "sqeuclidean"))
+
+
+def city_block_distances(X: Array, Z: Array) -> Array:
+    """Return ‖x − z‖₁ for every pair of rows.
+
+    Where z takes few values v, |x − z| = Σᵥ |x − v|·[z = v]. That is a matrix product, in which
+    no term is negative and so nothing cancels.
+    """
+    if min(len(X), len(Z)) >= _MANY_ROWS:
+        ordered = np.sort(Z, axis=0)
+        is_new = np.vstack([np.ones(Z.shape[1], dtype=bool), ordered[1:] != ordered[:-1]])
+        if (few := is_new.sum(axis=0) <= _FEW_VALUES).mean() >= 0.5:
+            rows, columns = np.nonzero(is_new & few)
+            values = ordered[rows, columns]
+            out: Array = np.abs(X[:, columns] - values) @ (Z[:, columns] == values).T
+            return out if few.all() else out + cdist(X[:, ~few], Z[:, ~few], "cityblock")
+    return np.asarray(cdist(X, Z, "cityblock"))
+
+
+def by_differences(X: Matrix, Z: Matrix, distances: Callable[[Array, Array], Array]) -> Array:
+    """Return `distances(X, Z)` for dense or sparse rows."""
     if not (sparse.issparse(X) or sparse.issparse(Z)):
-        return np.asarray(cdist(X, Z, metric))
+        return distances(X, Z)
     step = _SPARSE_ROWS_AT_ONCE
     out = np.empty((X.shape[0], Z.shape[0]))
     for i in range(0, X.shape[0], step):
         for j in range(0, Z.shape[0], step):
             x, z = X[i : i + step], Z[j : j + step]
             used = used_columns(x, z)
-            out[i : i + step, j : j + step] = cdist(dense(x[:, used]), dense(z[:, used]), metric)
+            out[i : i + step, j : j + step] = distances(dense(x[:, used]), dense(z[:, used]))
     return out
 
 
@@ -149,7 +174,7 @@ class GaussianExponents:
             harmless |= right.norms <= FAR
             i, j = far[~harmless.all(axis=1)], np.flatnonzero(~harmless.all(axis=0))
             if i.size:
-                distances = by_differences(left.rows[i], right.rows[j], "sqeuclidean")
+                distances = by_differences(left.rows[i], right.rows[j], squared_distances)
                 out[np.ix_(i, j)] = -self.gamma * distances
         return out
 

@@ -21,7 +21,12 @@ from svm_cvx._util.arrays import (
 )
 from svm_cvx.errors import InputError
 from svm_cvx.kernels.base import Block, Kernel, all_products
-from svm_cvx.kernels.distances import GaussianExponents, by_differences, inner_products
+from svm_cvx.kernels.distances import (
+    GaussianExponents,
+    by_differences,
+    city_block_distances,
+    inner_products,
+)
 
 # When every exponent is below this, exp keeps too few digits of K − 1, and we use expm1.
 _NEARLY_CONSTANT = 0.05
@@ -168,7 +173,7 @@ class Laplacian(Kernel):
         object.__setattr__(self, "gamma", as_positive(self.gamma, "gamma"))
 
     def _exponents(self, Z: Matrix) -> Block:
-        return lambda X: -self.gamma * by_differences(X, Z, "cityblock")
+        return lambda X: -self.gamma * by_differences(X, Z, city_block_distances)
 
     def _against(self, Z: Matrix) -> Block:
         exponents = self._exponents(Z)

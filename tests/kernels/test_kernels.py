@@ -90,3 +90,15 @@ def test_margins():
     assert svm.functional_margins([1, 2], -2, X[:1], [-1]).tolist() == [2]
     with pytest.raises(svm.InputError, match="w is zero"):
         svm.geometric_margins([0, 0], 1, X, y)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("n_continuous", [0, 2, 9])
+def test_the_laplacian_of_columns_with_few_values(n_continuous, form):
+    rng = np.random.default_rng(0)
+    codes = rng.integers([1, 2, 2, 3, 4, 5], size=(300, 6)) * [1, 1, -2.5, 0.1, 1, 1]
+    Z = np.hstack([codes + np.array([3, 0, 0, 0, 1e9, 0]), rng.normal(size=(300, n_continuous))])
+    X = np.vstack([Z[:40], Z[40:80] + rng.normal(size=Z[40:80].shape)])  # other values too
+    K = svm.Laplacian(0.3)(form(X), form(Z))
+    np.testing.assert_allclose(K, np.exp(-0.3 * np.abs(X[:, None] - Z).sum(axis=2)), rtol=1e-14)
+    assert (K.diagonal()[:40] == 1).all()
