@@ -61,6 +61,7 @@ class Signed(NamedTuple):
     side: Array
     side_total: Array
     ridge: Array | None = None
+    long: Indices = np.zeros(0, np.intp)  # the variables whose vⱼ is far longer than a point's
 
     def loosest_violation(self, scores: Array) -> float:
         """Return LIBSVM's default tolerance in the program's units, or less for small levels."""

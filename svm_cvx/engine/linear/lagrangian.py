@@ -14,7 +14,7 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from svm_cvx._util.arrays import Array, Matrix, squared_norms
+from svm_cvx._util.arrays import Array, Indices, Matrix, squared_norms
 from svm_cvx.engine.linear.equalities import Equalities
 from svm_cvx.engine.linear.hessian import Hessian
 from svm_cvx.engine.linear.smoothed import Smoothed, State
@@ -32,6 +32,10 @@ _GROWTH, _EASY = 4.0, 2
 _MAX_STAGES, _MAX_UNFINISHED, _PATIENCE, _CONVERGING = 60, 3, 6, 1e-6
 
 _FEWEST_TO_SCREEN = 2000
+
+# The rows near a corner may have no minimum by themselves. Their stage is abandoned once most pulls
+# have changed this many times more than was guessed.
+_ASTRAY = 10.0
 
 
 class Lagrangian:
@@ -66,8 +70,10 @@ class Lagrangian:
             before, proceed = state, partial(watch.proceed, partial(float, gap))
             if ridge is not None:
                 hessian.damp(whole.damped(np.ones(len(rows)), sigma))
-            state, steps = _stage(whole, before, sigma, reach, hessian, proceed)
-            gap, reach = _gap(whole, state), float(np.abs(state.pull - before.pull).max())
+            state, steps = _stage(whole, before, sigma, reach, program.long, hessian, proceed)
+            moved = np.abs(state.pull - before.pull)
+            moved[program.long] = 0
+            gap, reach = _gap(whole, state), float(moved.max())
             idle = 0 if gap < lowest / 2 or lowest > _CONVERGING else idle + 1
             unfinished += steps is None
             if gap <= lowest or (steps is not None and lowest > _CONVERGING):
@@ -93,16 +99,19 @@ def _stage(
     start: State,
     sigma: float,
     reach: float,
+    long: Indices,
     hessian: Hessian,
     proceed: Callable[[], bool],
 ) -> tuple[State, int | None]:
-    """Minimise, first on the guess that no pull changes by more than `reach`."""
+    """Minimise, first on the guess that only `long` vectors' pulls change by more than `reach`."""
     z = whole.damped(start.beta + sigma * start.pull, sigma)
     beta = whole.clip(z)
-    near = np.flatnonzero(np.abs(z - beta) <= sigma * reach)
+    is_near = np.abs(z - beta) <= sigma * reach
+    is_near[long] = True
+    near = np.flatnonzero(is_near)
     if len(z) >= _FEWEST_TO_SCREEN and 0 < len(near) <= len(z) / 2:
         own = State(start.x, start.pull[near], start.beta[near])
-        own, steps = whole.part(near, beta).minimise(own, sigma, hessian, proceed)
+        own, steps = whole.part(near, beta).minimise(own, sigma, hessian, proceed, _ASTRAY * reach)
         pull = start.pull - whole.times(own.x - start.x)
         pull[near], beta[near] = own.pull, own.beta
         z = whole.damped(start.beta + sigma * pull, sigma)

@@ -90,9 +90,17 @@ class Smoothed:
         return np.minimum(np.maximum(z, self.box.low), self.box.high)
 
     def minimise(
-        self, start: State, sigma: float, hessian: Hessian, proceed: Callable[[], bool]
+        self,
+        start: State,
+        sigma: float,
+        hessian: Hessian,
+        proceed: Callable[[], bool],
+        reach: float = np.inf,
     ) -> tuple[State, int | None]:
-        """With `start.beta` as the centre, return the minimum and the steps taken, if reached."""
+        """With `start.beta` as the centre, return the minimum and the steps taken, if reached.
+
+        Give up once most pulls have changed by more than `reach`.
+        """
         # The pulls are updated, not recomputed, since σ would magnify fresh rounding at each step.
         (x, pull, centre), box = start, self.box
         z = self.damped(centre + sigma * pull, sigma)
@@ -121,6 +129,8 @@ class Smoothed:
             exact = not j.size and curvature >= -slope / 2  # else an offset has further to go
             if exact or (length > 0.5 and -slope * sigma <= _INEXACT**2 * (change @ change)):
                 return State(x, pull, beta), steps
+            if reach < np.inf and np.mean(np.abs(pull - start.pull) > reach) > 0.5:
+                break
         return State(x, pull, beta), None
 
     def _flat(self, pull: Array, beta: Array, sigma: float) -> Callable[[], float]:

@@ -36,7 +36,7 @@ class Translation:
         is_kept[boxed.one] = has_vector[boxed.one]
         self.kept: Indices = np.flatnonzero(is_kept)
         vectors = boxed.vectors.take(self.kept)
-        self.scale, is_point = _scales(vectors)
+        self.scale, is_point, rescaled = _scales(vectors)
 
         E, totals = boxed.E[:, self.kept], -boxed.E[:, boxed.one]
         E[:, self.kept == boxed.one] = 0
@@ -61,7 +61,8 @@ class Translation:
             self.method, self.program = with_kernels(vectors, self.program)
         else:
             matrix, rows = _as_rows(vectors)
-            self.method, self.program = linear_method(matrix), self.program._replace(rows=rows)
+            self.method = linear_method(matrix)
+            self.program = self.program._replace(rows=rows, long=rescaled)
 
     def answers(self, tol: float, watch: Watch) -> Iterator[tuple[Array, Array]]:
         """Yield the engine's ever better answers, as z and x = (w, offsets)."""
@@ -124,8 +125,8 @@ def _as_rows(vectors: Vectors) -> tuple[Matrix, Indices]:
     return vectors.explicit(), np.arange(len(vectors))
 
 
-def _scales(vectors: Vectors) -> tuple[Array, Mask]:
-    """Return the scales, and which vectors are one point each.
+def _scales(vectors: Vectors) -> tuple[Array, Mask, Indices]:
+    """Return the scales, which vectors are one point each, and those given a length of our own.
 
     A point is scaled to be φ(x) itself. With a kernel, a wide vector becomes as long as a point.
     Without one, it or an axis becomes √n times that: its multiplier must balance n points, and
@@ -141,13 +142,14 @@ def _scales(vectors: Vectors) -> tuple[Array, Mask]:
     others, short = np.flatnonzero(~is_short), np.flatnonzero(is_short)
     if vectors.in_kernels:
         others = others[counts[others] > 0]
-    if others.size and short.size:
-        sample = short[:: 1 + len(short) // _SAMPLE]
-        typical = float((_squared_lengths(vectors.take(sample)) / scale[sample] ** 2).mean())
-        typical *= 1 if vectors.in_kernels else len(short)
-        ratios = _squared_lengths(vectors.take(others)) / (typical or 1.0)
-        scale[others] = np.where(ratios > 0, np.sqrt(np.abs(ratios)), 1)
-    return scale, counts == 1
+    if not (others.size and short.size):
+        return scale, counts == 1, others[:0]
+    sample = short[:: 1 + len(short) // _SAMPLE]
+    typical = float((_squared_lengths(vectors.take(sample)) / scale[sample] ** 2).mean())
+    typical *= 1 if vectors.in_kernels else len(short)
+    ratios = _squared_lengths(vectors.take(others)) / (typical or 1.0)
+    scale[others] = np.where(ratios > 0, np.sqrt(np.abs(ratios)), 1)
+    return scale, counts == 1, others[ratios > 0]
 
 
 def _squared_lengths(vectors: Vectors) -> Array:
