@@ -3,6 +3,7 @@
 import contextlib
 import math
 import pickle
+import tracemalloc
 
 import cvxpy as cp
 import numpy as np
@@ -258,3 +259,18 @@ def test_a_wrong_translation_is_not_certified(field, monkeypatch):
     monkeypatch.setattr(translation, "Signed", spoilt)
     with pytest.raises(svm.SolveError, match="short of a certificate"):
         variants.fair(*blobs(11, n=60, d=3), kernel=GAUSSIAN).fit()
+
+
+def test_constraints_on_all_the_rows_leave_sparse_data_sparse():
+    rng, (n, d) = np.random.default_rng(0), (12_000, 700)
+    X = sparse.random_array((n, d), density=0.02, format="csr", rng=rng)
+    primal = svm.soft_margin_primal(X, X @ rng.normal(size=d) > 0, C=0.1)
+    groups = rng.normal(size=(6, n))
+    covariances = [s @ (X @ primal.variables["w"]) / n for s in groups]
+    model = primal.subject_to(**{f"fair_{k}": cp.abs(c) <= 1e-3 for k, c in enumerate(covariances)})
+    tracemalloc.start()
+    solution = model.fit()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert solution.certificate.ok
+    assert peak < 8 * n * d

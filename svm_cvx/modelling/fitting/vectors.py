@@ -161,5 +161,5 @@ def _n_entries(part: Part) -> float:
     weights, basis, place = part
     if basis is None or isinstance(basis, FeatureSpace):
         return float(weights.nnz)
-    most = np.count_nonzero(part.counts) * (place.stop - place.start)
-    return float(min(weights.nnz * basis.size / basis.shape[0], most))
+    per_point = basis.size / basis.shape[0]  # the size of a sparse basis counts what is stored
+    return float(np.minimum(part.counts * per_point, place.stop - place.start).sum())
