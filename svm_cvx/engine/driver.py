@@ -69,7 +69,7 @@ def solve_to_point(model: Model, tol: float, watch: Watch) -> tuple[Solution, Po
     """As `solve_watched`, and also return the answer in the model's own terms."""
     proved = is_proved(model)
     with own_threads():
-        model.diagnose()
+        model.diagnose(lambda: watch.expired)
         candidates = attempts(method_for(model.space), model, tol, watch, None)
         solution, point = certified(model, candidates, tol, watch)
     return solution if proved else withdraw_bound(model, solution), point

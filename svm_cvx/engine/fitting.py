@@ -113,7 +113,7 @@ def _along(models: list[Model], tol: float, watch: Watch) -> list[Solution]:
     space = models[0].space
     for model in models:
         model.space = space
-        model.diagnose()
+        model.diagnose(lambda: watch.expired)
     method = method_for(space)
     found: dict[Model, tuple[Candidate, Iterator[Candidate]]] = {}
     previous = None

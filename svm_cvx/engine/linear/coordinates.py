@@ -1,8 +1,9 @@
 """The method for wide, sparse rows such as text: dual coordinate descent.
 
-Such rows are nearly orthogonal, so each β can be set on its own, at the cost of its row. The
-balance Σβ = total is met by the method of multipliers: a pass charges ½ρ(Σβ − total)², and then
-the offset moves by ρ(Σβ − total). Where that crawls, the augmented Lagrangian takes over.
+Such rows are nearly orthogonal, so each β can be set on its own, at the cost of its row. Each
+equality eᵀβ = total is met by the method of multipliers: a pass charges ½ρ(eᵀβ − total)², and then
+its offset moves by ρ(eᵀβ − total). A variant's constraints couple the rows, so late passes get
+momentum. Where even that crawls, the augmented Lagrangian takes over.
 """
 
 from __future__ import annotations
@@ -15,21 +16,26 @@ import numpy as np
 
 from svm_cvx._util.arrays import Array, Indices, Matrix, squared_norms
 from svm_cvx.engine.kernel.compiled import compiled, inner_sum
+from svm_cvx.engine.linear.equalities import Equalities
 from svm_cvx.engine.linear.lagrangian import Lagrangian
 from svm_cvx.engine.signed import Iterate, Signed, relative
 from svm_cvx.engine.watch import Watch
 
-_CHARGE = 0.05  # ρ, as a share of the mean ‖x‖²
+_CHARGE = 0.05  # ρ, as a share of the mean ‖x‖², for an equality whose coefficients are ±1
 
-# The method has crawled after this much work, in passes over all the rows.
-_MOST_PASSES = 150
+# Work is counted in passes over all the variables. Momentum starts after this many, and repeats
+# at most this share of the last move.
+_PLAIN_PASSES, _MOST_MOMENTUM = 30, 0.9
+
+# The method has crawled if this many passes do not cut the violation to this share.
+_PATIENCE, _PROGRESS = 150, 0.01
 
 # Between two looks at all variables, the others are worked until their gap falls to this share.
 _CUT = 1e-3
 
 
 class Coordinates:
-    """Solves programs with at most one equality, whose vectors are the rows of a sparse `X`."""
+    """Solves programs whose vectors are the rows of a sparse `X`."""
 
     def __init__(self, X: Matrix) -> None:
         self.X, self.norms = X, squared_norms(X)
@@ -38,60 +44,92 @@ class Coordinates:
         self, program: Signed, tol: float, watch: Watch, start: Iterate | None
     ) -> Iterator[Iterate]:
         """Yield ever better answers, from the first that seems to meet `tol` to the last."""
-        one_group = len(program.total) == 1 and not program.box.group.any()
-        if not program.side.size and (one_group or not len(program.total)):
-            start, converged = self._descend(program, tol, watch, start)
-            if converged or watch.expired:
-                yield start
-            if watch.expired:
-                return
-        yield from Lagrangian(self.X).iterates(program, tol, watch, start)
+        descent = _Descent(self.X, self.norms[program.rows], program, start)
+        converged = descent.run(tol, watch)
+        start = Iterate(descent.beta, descent.w, descent.offsets)
+        if converged or watch.expired:
+            yield start
+        if not watch.expired:
+            yield from Lagrangian(self.X).iterates(program, tol, watch, start)
 
-    def _descend(
-        self, program: Signed, tol: float, watch: Watch, start: Iterate | None
-    ) -> tuple[Iterate, bool]:
-        X, box, n = self.X, program.box, len(program.rows)
-        beta = np.clip(np.zeros(n) if start is None else start.beta, box.low, box.high)
-        w = np.bincount(program.rows, beta, X.shape[0]) @ X if beta.any() else np.zeros(X.shape[1])
-        ridge = np.zeros(n) if program.ridge is None else program.ridge
-        charge = _CHARGE * float(self.norms.mean()) * len(program.total)
-        # The offset, and the imbalance.
-        state = np.array(
-            [0 if start is None else start.offsets.sum(), beta.sum() - program.total.sum()]
-        )
-        arrays = (
-            X.indptr,
-            X.indices,
-            X.data,
-            self.norms,
-            program.rows,
-            *box[:3],
-            ridge,
-            beta,
-            w,
-            state,
-        )
-        pull, rng = np.zeros(n), np.random.default_rng(0)
+
+class _Descent:
+    """β, with the w and the imbalance of each equality that follow from it, changed in place."""
+
+    def __init__(self, X: Matrix, norms: Array, program: Signed, start: Iterate | None) -> None:
+        self.X, self.program, box, n = X, program, program.box, len(norms)
+        self.E = Equalities.of(box.group, len(program.total), program.side).dense()
+        self.beta = np.clip(np.zeros(n) if start is None else start.beta, box.low, box.high)
+        self.offsets = np.zeros(self.E.shape[1]) if start is None else start.offsets.copy()
+        coef = np.bincount(program.rows, self.beta, X.shape[0])
+        self.w = coef @ X if coef.any() else np.zeros(X.shape[1])
+        self.imbalance = self.beta @ self.E - np.append(program.total, program.side_total)
+        self.pull = np.zeros(n)
+
+        self.is_point = np.ones(n, dtype=bool)
+        self.is_point[program.long] = False
+        largest = np.abs(self.E[self.is_point]).max(axis=0)
+        self.charges = _CHARGE * norms[self.is_point].mean() / np.where(largest, largest, 1) ** 2
+        self.ridge = np.zeros(n) if program.ridge is None else program.ridge
+        self.curvature = norms + self.ridge + self.E**2 @ self.charges + 1e-300
+
+        self.rng = np.random.default_rng(0)
+        self.streak = 0  # the passes since momentum last started from rest
+        self.before: list[Array] = []
+
+    def run(self, tol: float, watch: Watch) -> bool:
+        """Return whether the answer seems to meet `tol`."""
+        program, box, beta, pull = self.program, self.program.box, self.beta, self.pull
+        n = len(beta)
         active, work, gap, aim = np.arange(n), 0.0, 1.0, 0.0
-        while work < _MOST_PASSES and watch.proceed(partial(float, gap)):
-            violation = _sweep(*arrays, charge, rng.permutation(active), pull)
+        deadline, mark = float(_PATIENCE), np.inf
+        while work < deadline and watch.proceed(partial(float, gap)):
+            violation = self._pass(active) if work < _PLAIN_PASSES else self._pushed_pass(active)
             work += len(active) / n
-            if len(active) < n and violation > aim:
-                continue
             if len(active) < n:
-                active = np.arange(n)
+                if violation <= aim:
+                    active, self.streak = np.arange(n), 0
                 continue
-            # The pulls are those that the pass met, before each step, so this is an overestimate.
-            dual = float(box.level @ beta - w @ w / 2 - ridge @ beta**2 / 2)
-            error = box.shortfall(beta, pull, program.ridge) + abs(state[0] * state[1])
-            gap = relative(error, dual + error)
+            gap = self._gap()
             if gap <= tol / 2 and violation <= program.loosest_violation(box.level - pull):
-                return Iterate(beta, w, state[: len(program.total)]), True
+                return True
+            if violation < _PROGRESS * mark:
+                deadline, mark = work + _PATIENCE, violation
             inward = np.where(beta == box.low, pull, np.where(beta == box.high, -pull, 0))
             aim = violation * max(_CUT, tol / gap / 8)
             if np.count_nonzero(doubtful := inward > -violation) < 0.9 * n:
-                active = np.flatnonzero(doubtful)
-        return Iterate(beta, w, state[: len(program.total)]), False
+                active, self.streak = np.flatnonzero(doubtful), 0
+        return False
+
+    def _pass(self, active: Indices) -> float:
+        """Set each active variable once: the points at random, and then the others in order."""
+        X, program, is_point = self.X, self.program, self.is_point[active]
+        order = np.append(self.rng.permutation(active[is_point]), active[~is_point])
+        rows = X.indptr, X.indices, X.data, program.rows
+        variables = *program.box[:3], self.ridge, self.curvature, self.beta, self.w
+        equalities = self.E, self.charges, self.offsets, self.imbalance
+        return _sweep(*rows, *variables, *equalities, order, self.pull)
+
+    def _pushed_pass(self, active: Indices) -> float:
+        """Repeat part of the last move first. The pass brings β back into its box."""
+        state = self.beta, self.w, self.imbalance
+        now = [values.copy() for values in state]
+        if self.streak:
+            momentum = min(self.streak / (self.streak + 3), _MOST_MOMENTUM)
+            for values, before in zip(state, self.before, strict=True):
+                values += momentum * (values - before)
+        pushed, violation = self.beta.copy(), self._pass(active)
+        overshot = ((self.beta - pushed) * self.curvature) @ (self.beta - now[0]) < 0
+        self.before, self.streak = now, 0 if overshot else self.streak + 1
+        return violation
+
+    def _gap(self) -> float:
+        """The pulls are those that the pass met, before each step, so this is an overestimate."""
+        box, beta = self.program.box, self.beta
+        dual = float(box.level @ beta - self.w @ self.w / 2 - self.ridge @ beta**2 / 2)
+        error = box.shortfall(beta, self.pull, self.program.ridge)
+        error += float(np.abs(self.offsets) @ np.abs(self.imbalance))
+        return relative(error, dual + error)
 
 
 @compiled
@@ -99,34 +137,38 @@ def _sweep(
     starts: Indices,
     features: Indices,
     values: Array,
-    norms: Array,
     rows: Indices,
     level: Array,
     low: Array,
     high: Array,
     ridge: Array,
+    curvature: Array,
     beta: Array,
     w: Array,
-    state: Array,
-    charge: float,
+    E: Array,
+    charges: Array,
+    offsets: Array,
+    imbalance: Array,
     order: Indices,
     pulls: Array,
 ) -> float:
     """Set each variable of `order` to its best value. Return the largest pull that moved one."""
-    offset, imbalance, violation = state[0], state[1], 0.0
+    violation = 0.0
     for j in order:
         first, last = np.uintp(starts[rows[j]]), np.uintp(starts[rows[j] + 1])
-        score = _score(features, values, w, first, last)
-        pulls[j] = pull = level[j] - score - ridge[j] * beta[j] - offset - charge * imbalance
-        new = min(
-            max(beta[j] + pull / (norms[rows[j]] + ridge[j] + charge + 1e-300), low[j]), high[j]
-        )
+        pull = level[j] - _score(features, values, w, first, last) - ridge[j] * beta[j]
+        for k in range(len(offsets)):
+            pull -= E[j, k] * (offsets[k] + charges[k] * imbalance[k])
+        pulls[j], new = pull, min(max(beta[j] + pull / curvature[j], low[j]), high[j])
         change = new - beta[j]
         if change != 0:
-            beta[j], imbalance, violation = new, imbalance + change, max(violation, abs(pull))
+            beta[j], violation = new, max(violation, abs(pull))
+            for k in range(len(offsets)):
+                imbalance[k] += change * E[j, k]
             for p in range(first, last):
                 w[np.uintp(features[p])] += change * values[p]
-    state[0], state[1] = offset + charge * imbalance, imbalance
+    for k in range(len(offsets)):
+        offsets[k] += charges[k] * imbalance[k]
     return violation
 
 
