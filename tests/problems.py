@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy import sparse
 from sklearn import datasets
 
 import svm_cvx as svm
@@ -64,3 +65,12 @@ def assert_as_expected(solution, case):
     for field, expected in case.expect.items():
         size = np.where(np.equal(expected, 0), np.abs(expected).max() or 1, np.abs(expected))
         assert (np.abs(np.subtract(getattr(solution, field), expected)) <= 1e-6 * size).all()
+
+
+def documents(n, n_words=20_000, seed=0):
+    """Return sparse rows of unit length, with words drawn from Zipf's law, and two topics."""
+    rng = np.random.default_rng(seed)
+    y = rng.random(n) < 0.5
+    words = (rng.zipf(1.2, size=(n, 40)) + 50 * y[:, None] * (rng.random((n, 40)) < 0.05)) % n_words
+    counts = sparse.csr_array((np.ones(words.size), (np.arange(n).repeat(40), words.ravel())))
+    return sparse.csr_array(counts / sparse.linalg.norm(counts, axis=1)[:, None]), y

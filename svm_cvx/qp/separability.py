@@ -7,8 +7,10 @@ hulls. Non-negative least squares finds it to rounding, where an LP solver would
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
-from scipy import linalg, optimize
+from scipy import linalg, optimize, sparse
 
 from svm_cvx._util.arrays import EPS, Array, Indices, dense, used_columns
 from svm_cvx.kernels.mercer import double_centred
@@ -18,6 +20,9 @@ from svm_cvx.qp.spaces import CANCELLED, LinearSpace, Space
 # The search starts from a sample and adds the worst violators, this many at a time, up to a limit.
 _BATCH = 300
 _MAX_VARIABLES = 6000
+
+# Sparse rows are made dense for it, up to this many entries.
+_MAX_FILLED_IN = 10**7
 
 # Where success is unlikely, it tries one larger sample and stops.
 _LONE_SAMPLE = 600
@@ -41,13 +46,16 @@ def contradiction(program: Program) -> Array | None:
     return alpha
 
 
-def overlap(program: Program, *, sample_only: bool) -> Array | None:
-    """Return such an α, or None if the search, or its first round, finds none."""
-    m, space = len(program.sign), program.space
+def overlap(program: Program, expired: Callable[[], bool], *, sample_only: bool) -> Array | None:
+    """Return such an α, or None if the search, or its first round, finds none in time."""
+    m, space, suspects = len(program.sign), program.space, _suspects(program)
+    if not suspects.size:
+        return None
     target = program.target / (np.abs(program.target).max() or 1)
-    ends = [program.sign.argmin(), program.sign.argmax()]
-    chosen = np.union1d(np.arange(0, m, 1 + m // (_LONE_SAMPLE if sample_only else _BATCH)), ends)
-    while len(chosen) <= _MAX_VARIABLES:
+    ends = suspects[[program.sign[suspects].argmin(), program.sign[suspects].argmax()]]
+    step = 1 + len(suspects) // (_LONE_SAMPLE if sample_only else _BATCH)
+    chosen = np.union1d(suspects[::step], ends)
+    while _fits(space, program.rows[chosen]):
         white, to_w = _whitened(space, program.rows[chosen])
         sign = program.sign[chosen]
         A = np.vstack([white.T * sign, sign, target[chosen]])
@@ -58,36 +66,61 @@ def overlap(program: Program, *, sample_only: bool) -> Array | None:
         alpha = program.feasible(alpha)
         if target @ alpha > 0.5 and space.cancels(program.coef(alpha)):
             return alpha
-        if sample_only:
+        if sample_only or expired():
             break
         # The residual is a hyperplane that separates the chosen rows. Try it on the others.
-        scores = space.evaluate(to_w @ residual[:-2]).scores[program.rows]
+        scores = space.evaluate(to_w(residual[:-2])).scores[program.rows]
         scores += residual[-2] - scores[chosen].mean()
         excess = program.sign * scores + residual[-1] * target
         excess[chosen] = 0
-        if excess.min() >= 0:
+        worst = suspects[np.argsort(excess[suspects])[:_BATCH]]
+        if excess[worst[0]] >= 0:
             break
-        worst = np.argsort(excess)[:_BATCH]
         chosen = np.union1d(chosen, worst[excess[worst] < 0])
     return None
 
 
-def _whitened(space: Space, rows: Indices) -> tuple[Array, Array]:
-    """Return centred features of unit variance for `rows`, and the matrix that maps back to w."""
+def _suspects(program: Program) -> Indices:
+    """Return the variables whose α may be above 0.
+
+    If only one row has a feature, or only one class, nothing can cancel it there. Setting such
+    rows aside exposes more of them, and on text leaves few.
+    """
+    X, rows = program.space.X, program.rows
+    if not (isinstance(program.space, LinearSpace) and sparse.issparse(X)):
+        return np.arange(len(rows))
+    above, below = (sparse.csr_array(side * X > 0, dtype=np.float64) for side in (1, -1))
+    up, down = (np.isin(np.arange(X.shape[0]), rows[program.sign == s]) for s in (1, -1))
+    while True:
+        left = up | down
+        raised, lowered = up @ above + down @ below, up @ below + down @ above
+        lone = (raised == 0) | (lowered == 0) | (left @ above + left @ below == 1)
+        kept = above @ lone + below @ lone == 0
+        up, down = up & kept, down & kept
+        if np.count_nonzero(up | down) >= 0.99 * np.count_nonzero(left):
+            return np.flatnonzero((up | down)[rows])
+
+
+def _fits(space: Space, rows: Indices) -> bool:
+    is_sparse = isinstance(space, LinearSpace) and sparse.issparse(space.X)
+    entries = len(rows) * len(used_columns(space.X[rows])) if is_sparse else 0
+    return len(rows) <= _MAX_VARIABLES and entries <= _MAX_FILLED_IN
+
+
+def _whitened(space: Space, rows: Indices) -> tuple[Array, Callable[[Array], Array]]:
+    """Return centred features of unit variance for `rows`, and the map from weights back to w."""
     root_n = len(rows) ** 0.5
     if isinstance(space, LinearSpace):
-        used = used_columns(space.X[rows])
-        X = dense(space.X[rows][:, used])
+        places, size = used_columns(space.X[rows]), space.X.shape[1]
+        X = dense(space.X[rows][:, places])
         extent = np.abs(X).max(axis=0)
         extent[extent == 0] = 1
         U, s, Vt = linalg.svd((X - X.mean(axis=0)) / extent, full_matrices=False)
         keep = s > 4 * EPS * X.size**0.5
-        to_w = np.zeros((space.X.shape[1], keep.sum()))
-        to_w[used] = root_n * Vt[keep].T / s[keep] / extent[:, None]
+        back = root_n * Vt[keep].T / s[keep] / extent[:, None]
     else:
-        K = space.block(rows, rows)
+        places, size, K = rows, space.n, space.block(rows, rows)
         s, U = linalg.eigh(double_centred(K))
         keep = s > CANCELLED * root_n * np.abs(K).max()
-        to_w = np.zeros((space.n, keep.sum()))
-        np.add.at(to_w, rows, root_n * U[:, keep] / s[keep])
-    return root_n * U[:, keep], to_w
+        back = root_n * U[:, keep] / s[keep]
+    return root_n * U[:, keep], lambda v: np.bincount(places, back @ v, size).astype(np.float64)

@@ -9,7 +9,7 @@ import cvxpy as cp
 import numpy as np
 import pytest
 import variants
-from problems import blobs
+from problems import blobs, documents
 from scipy import sparse
 from statements import random_statement
 
@@ -274,3 +274,25 @@ def test_constraints_on_all_the_rows_leave_sparse_data_sparse():
     tracemalloc.stop()
     assert solution.certificate.ok
     assert peak < 8 * n * d
+
+
+@pytest.mark.parametrize(
+    "name", ["fair", "signs", "elastic_net", "universum", "nu_regression", "worst_three"]
+)
+def test_variants_on_text(name, monkeypatch):
+    X, y = documents(600)
+    if name != "signs":  # the one that coordinate descent hands on
+        monkeypatch.delattr("svm_cvx.engine.linear.coordinates.Lagrangian")
+    targets = y + np.sin(np.arange(600)) if name == "nu_regression" else y
+    assert variants.VARIANTS[name](X, targets).fit().certificate.gap <= 1e-9
+
+
+def test_a_conflict_on_text_is_named():
+    X, y = documents(600)
+    data = svm.training_set(X, y)
+    f = data.function()
+    soft = cp.Minimize(f.squared_norm / 2 + cp.sum(cp.pos(1 - cp.multiply(data.y, f(X)))))
+    high, middle = f(X[:200]) >= 1, (X[[3]] + X[[150]]) / 2
+    assert svm.Formulation(data, soft, {"high": high, "low": f(middle) <= 1.5}).fit().certificate
+    with pytest.raises(svm.SolveError, match="infeasible: 'high' and 'low' cannot hold together"):
+        svm.Formulation(data, soft, {"high": high, "low": f(middle) <= 0.9}).fit()

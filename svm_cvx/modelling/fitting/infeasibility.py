@@ -15,6 +15,7 @@ from scipy.optimize import nnls
 
 from svm_cvx._util.arrays import Array, Indices, dense, diagonal
 from svm_cvx.engine.watch import Watch
+from svm_cvx.kernels.distances import inner_products
 from svm_cvx.kernels.mercer import eigenvalue_rounding
 from svm_cvx.modelling.fitting.boxed import Boxed
 from svm_cvx.modelling.fitting.vectors import Vectors
@@ -23,6 +24,9 @@ from svm_cvx.qp.spaces import CANCELLED
 # The search adds this many constraints a round. It leaves the question to the engine after this
 # many rounds, or once this many constraints are needed at a time.
 _ADDED, _MOST_ROUNDS, _MOST_NEEDED = 100, 40, 600
+
+# Constraints on more coordinates than this, as with text, are searched by their Gram matrix.
+_MOST_COLUMNS = 1000
 
 # Σdⱼaⱼ counts as 0 below this share of its terms, and a constraint as met within this of its own.
 _ZERO, _MET = 1e-11, 1e-7
@@ -88,22 +92,29 @@ def _least_distance(normals: Vectors, h: Array) -> tuple[Array, Array | None]:
     """Return d, and a short x that meets the constraints, or None if d shows that there is none."""
     explicit = sparse.csc_array(normals.explicit())
     used = np.flatnonzero(np.diff(explicit.indptr))
-    A = dense(explicit[:, used])
-    units = np.abs(A).max(axis=0)
-    A, unit = A / units, 1.0
+    units = np.maximum.reduceat(np.abs(explicit.data), explicit.indptr[used])
+    scaled = sparse.csr_array(explicit[:, used] @ diagonal(1 / units))
+    A = dense(scaled) if len(used) <= _MOST_COLUMNS else _root(inner_products(scaled)(scaled))
+    implicit, unit = np.zeros((len(h), 0)), 1.0
     if normals.in_kernels:
-        values, axes = linalg.eigh(gram := normals.kernel_gram())
-        seen, unit = values > eigenvalue_rounding(gram), float(values[-1]) or 1.0
-        A = np.hstack([A, axes[:, seen] * np.sqrt(values[seen] / unit)])
-    lengths = np.linalg.norm(np.column_stack([A, h / np.abs(h).max()]), axis=1)
-    system = np.column_stack([A, h / np.abs(h).max()]).T / lengths
-    target = np.append(np.zeros(A.shape[1]), 1)
-    d = nnls(system, target, maxiter=30 * len(h))[0] / lengths
-    direction = d @ A
-    if np.linalg.norm(direction) <= _ZERO * (d @ np.linalg.norm(A, axis=1)) and d @ h > 0:
+        implicit = _root(normals.kernel_gram())
+        unit = float((implicit**2).sum(axis=0).max(initial=0)) or 1.0
+        implicit /= np.sqrt(unit)
+    system = np.column_stack([A, implicit, h / np.abs(h).max()])
+    lengths, target = np.linalg.norm(system, axis=1), np.append(np.zeros(system.shape[1] - 1), 1)
+    d = nnls(system.T / lengths, target, maxiter=30 * len(h))[0] / lengths
+    direction, sizes = np.append(d @ scaled, d @ implicit), np.linalg.norm(system[:, :-1], axis=1)
+    if np.linalg.norm(direction) <= _ZERO * (d @ sizes) and d @ h > 0:
         return np.where(d * lengths > _ZERO * (d * lengths).max(), d, 0), None
     t = d * (d @ h) / (direction @ direction or np.inf)
     x = normals.total(t / unit)
     x[normals.explicit_place] = 0
-    x[normals.explicit_place.start + used] = (t @ A)[: len(used)] / units
+    x[normals.explicit_place.start + used] = t @ scaled / units
     return d, x
+
+
+def _root(gram: Array) -> Array:
+    """Return coordinates whose inner products are `gram`, leaving out what is only rounding."""
+    values, axes = linalg.eigh(gram)
+    seen = values > eigenvalue_rounding(gram)
+    return np.asarray(axes[:, seen] * np.sqrt(values[seen]))

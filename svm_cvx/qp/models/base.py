@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import ClassVar
@@ -146,7 +147,7 @@ class Model:
         """Certify `point`."""
         return judge(self.program, point, rtol, self.labels)
 
-    def diagnose(self) -> None:
+    def diagnose(self, expired: Callable[[], bool] = lambda: False) -> None:
         """Raise if the problem is hard and has no solution, or none that float64 can reach."""
         if not self.data.hard:
             return
@@ -154,7 +155,7 @@ class Model:
         if alpha is not None:
             raise self.not_separable(alpha)
         universal = is_universal(self.data.kernel)
-        if (alpha := overlap(self.program, sample_only=universal)) is not None:
+        if (alpha := overlap(self.program, expired, sample_only=universal)) is not None:
             raise SolveError(_TOO_NARROW) if universal else self.not_separable(alpha)
 
     def not_separable(self, alpha: Array, message: str | None = None) -> NotSeparableError:
