@@ -18,6 +18,10 @@ from svm_cvx.qp.spaces import ROUNDING
 # A β this near a bound, relative to the largest, may be a support vector only by rounding.
 _DUST = 1e-9
 
+# A classifier's margins that are met to this are made to hold, by stretching (w, b). That adds
+# about twice as much to the gap, where a large C would charge their rounding as slack.
+_NEARLY_MET = 2e-12
+
 
 class Batch(NamedTuple):
     """The variables of problem p are those from starts[p] up to starts[p + 1]."""
@@ -72,15 +76,22 @@ def judge_all(
     score_noise = ROUNDING * sizes * np.sqrt(total((sizes * beta) ** 2)).repeat(counts)
     noise = score_noise + ROUNDING * (np.abs(offsets) + np.abs(level))
     pull -= offsets
+    squared_norm, norm_noise = np.maximum(total(beta * scores), 0), total(alpha * score_noise)
+
+    extra = np.zeros(len(first))  # the upper bound is that of (1 + extra)·(w, b)
+    if (level * (low + high) >= 0).all() and level.all():
+        short = pull / level + 2 * noise / np.abs(level)
+        extra = np.maximum(most(np.where(short < _NEARLY_MET, short, 0)), 0)
+    pull -= extra.repeat(counts) * (level - pull)
+    losses = np.maximum(high * (pull + noise), low * (pull - noise))
+    upper = (1 + ROUNDING) * ((1 + extra) ** 2 * (squared_norm + norm_noise) / 2 + total(losses))
+
     pull[np.abs(pull) <= noise] = 0
     price = np.where(pull > 0, high, low)  # the bound towards which each variable is pulled
-    squared_norm, norm_noise = np.maximum(total(beta * scores), 0), total(alpha * score_noise)
-    primal = squared_norm / 2 + total(price * pull)
+    primal = (1 + extra) ** 2 * squared_norm / 2 + total(price * pull)
     dual = total(level * beta) - squared_norm / 2
 
     imbalance, mass = np.abs(total(beta)), total(alpha)
-    at_risk = total(np.where(pull == 0, high - low, np.abs(price)) * noise)
-    upper = primal + at_risk + norm_noise / 2 + ROUNDING * primal
     lower = dual - norm_noise / 2 - ROUNDING * total(np.abs(level) * alpha)
     lower -= np.abs(offset) * (imbalance + ROUNDING * mass)
 

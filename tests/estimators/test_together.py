@@ -60,6 +60,13 @@ def test_each_pair_is_the_exact_optimum(kernel, form):
         assert -values[:, p] == pytest.approx(exact.decision_function(X), abs=1e-8)
 
 
+@pytest.mark.parametrize("kernel", KERNELS[:4], ids=repr)
+@pytest.mark.usefixtures("never_apart")
+def test_a_huge_C_does_not_charge_rounding_as_slack(kernel):
+    exact = svm.fit(X[Y < 2], Y[Y < 2], C=np.inf, kernel=kernel)
+    assert_same(SVC(C=1e9, kernel=kernel).fit(X, Y).solutions_[0], exact, X)
+
+
 @pytest.mark.parametrize("kernel", KERNELS[:3], ids=repr)
 @pytest.mark.usefixtures("never_apart")
 def test_a_regression_is_the_exact_optimum(kernel):

@@ -54,3 +54,14 @@ def test_polynomial_kernels_on_large_features(model):
                 assert certificate.dual <= exact <= certificate.primal, seed
                 certified += certificate.ok
     assert certified >= 8 * len(WAYS[model])
+
+
+@pytest.mark.parametrize("degree", [1, 2, 3])
+def test_an_estimators_bounds_under_any_C(degree):
+    kernel = svm.Polynomial(degree, coef0=1)
+    for seed in range(15):
+        rng, y = np.random.default_rng(seed), np.array([1, -1, -1, 1])
+        X, C = rng.choice(12, (4, 2), replace=False) - 6.0, 2.0 ** rng.integers(-8, 40)
+        (certificate,) = svm.estimators.SVC(C=C, kernel=kernel).fit(X, y).certificates_
+        exact = rational.optimum("soft_margin", rational.polynomial_gram(X, degree), y, C)
+        assert certificate.dual <= exact <= certificate.primal, seed
