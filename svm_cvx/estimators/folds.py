@@ -42,9 +42,19 @@ class HeldOut(NamedTuple):
 
 
 def held_out_values(
-    kernel: Kernel, X: Matrix, layout: Layout, folds: Sequence[Fold], Cs: Array, tol: float
+    kernel: Kernel,
+    X: Matrix,
+    layout: Layout,
+    folds: Sequence[Fold],
+    Cs: Array,
+    tol: float,
+    *,
+    persist: bool,
 ) -> list[HeldOut]:
-    """Return the result for each fold. `Cs` is in rising order, and `tol` is as LIBSVM's."""
+    """Return the result for each fold. `Cs` is in rising order, and `tol` is as LIBSVM's.
+
+    Without `persist`, a fold ends at its first slow C. That and the later ones get no values.
+    """
     K = finite(gram_matrix(kernel, X), kernel)
     points, found = Points.from_gram(K), {}
     rows = np.arange(len(K)) if layout.n_pairs == 1 else layout.rows
@@ -54,11 +64,14 @@ def held_out_values(
 
     def run(number: int) -> None:
         weights, test = folds[number]
-        values, converged = np.empty((len(Cs), len(test), layout.n_pairs)), np.empty(len(Cs))
+        values, converged = np.empty((len(Cs), len(test), layout.n_pairs)), np.zeros(len(Cs))
         end = sign * weights[rows]
         unit = Batch(starts, sign, np.minimum(end, 0), np.maximum(end, 0))
         K_test = K[test] if layout.n_pairs > 1 else None
-        for k, (beta, scores, b, converged[k]) in enumerate(_path(points, rows, unit, Cs, tol)):
+        path = _path(points, rows, unit, Cs, tol, _MOST_RESUMED if persist else 1)
+        for k, (beta, scores, b, converged[k]) in enumerate(path):
+            if not (persist or converged[k]):
+                break
             if K_test is None:
                 values[k] = scores[test, None] + b
             else:
@@ -73,7 +86,7 @@ def held_out_values(
 
 
 def _path(
-    points: Points, rows: Indices, unit: Batch, Cs: Array, tol: float
+    points: Points, rows: Indices, unit: Batch, Cs: Array, tol: float, resumed: int
 ) -> Iterator[tuple[Array, Array, Array, bool]]:
     """Yield β, the scores, each pair's b and whether all converged, for each C in turn."""
     first, counts = unit.starts[:-1], np.diff(unit.starts)
@@ -88,6 +101,6 @@ def _path(
         beta = np.where(grows & bounded, batch.low + batch.high, factor * beta)
         beta, scores = beta.clip(batch.low, batch.high), factor * scores
         converged = any(
-            points.solve(rows, batch, beta, scores, aims).min() >= 0 for _ in range(_MOST_RESUMED)
+            points.solve(rows, batch, beta, scores, aims).min() >= 0 for _ in range(resumed)
         )
         yield beta, scores, best_offsets(batch, beta, batch.level - scores)[0], converged

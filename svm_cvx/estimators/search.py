@@ -26,7 +26,7 @@ from svm_cvx.estimators.base import validated
 from svm_cvx.estimators.classes import classes_of
 from svm_cvx.estimators.classifiers import SVC
 from svm_cvx.estimators.pairs import Layout, one_per_class, tally
-from svm_cvx.kernels import KernelLike
+from svm_cvx.kernels import KernelLike, Linear
 from svm_cvx.kernels.base import is_psd
 from svm_cvx.kernels.by_name import kernel_by_name
 
@@ -34,6 +34,9 @@ from svm_cvx.kernels.by_name import kernel_by_name
 _GUIDE = {"Cs": (-5, 15), "gammas": (-15, 3)}
 
 _MOST_VARIABLES = 8192  # in a pair of classes, for the compiled solver
+
+# With this few features, a linear problem that SMO finds hard is sooner fitted on its own.
+_FEW_FEATURES = 300
 
 _WITH_GAMMA = ("rbf", "poly", "sigmoid")
 
@@ -197,9 +200,8 @@ def _scores(
             for j in (train, test)
         ]
         for k, C in enumerate(Cs):
-            if shared:
-                model = shared[number][k]
-            else:
+            model: _Scored | SVC | None = shared[number][k] if shared else None
+            if model is None:
                 model = clone(svc).set_params(C=C)
                 model.fit(rows[0], y[train], None if weights is None else weights[train])
             if search.scoring in (None, "accuracy"):  # scikit-learn's checks cost more than a fit
@@ -228,8 +230,8 @@ def _shared_fits(
     weights: Array | None,
     splits: list[tuple[Indices, Indices]],
     Cs: Array,
-) -> list[list[_Scored]] | None:
-    """Return a stand-in for each fold and C, or None if the folds cannot share a Gram matrix."""
+) -> list[list[_Scored | None]] | None:
+    """Return a stand-in for each fold and C. None leaves one, or all, to be fitted on their own."""
     from svm_cvx.engine.batch import GRAM_BUDGET  # loads Numba
     from svm_cvx.estimators.folds import Fold, held_out_values
 
@@ -249,12 +251,19 @@ def _shared_fits(
         if len(present) < len(classes):
             return None
         folds.append(Fold(own * np.append(factors, 0)[index], test))
-    order = np.argsort(Cs)
-    found = held_out_values(kernel, X, layout, folds, Cs[order], as_tol(svc.tol))
-    if unsettled := Cs[order][~np.all([fold.converged for fold in found], axis=0)].tolist():
+    order, persist = np.argsort(Cs), not isinstance(kernel, Linear) or X.shape[1] > _FEW_FEATURES
+    found = held_out_values(kernel, X, layout, folds, Cs[order], as_tol(svc.tol), persist=persist)
+    unsettled = Cs[order][~np.all([fold.converged for fold in found], axis=0)].tolist()
+    if unsettled and persist:
         message = f"With {kernel!r}, the folds did not converge for C in {unsettled}. Scale X."
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
-    return [[_Scored(classes, fold.values[k]) for k in np.argsort(order)] for fold in found]
+    return [
+        [
+            _Scored(classes, fold.values[k]) if persist or fold.converged[k] else None
+            for k in np.argsort(order)
+        ]
+        for fold in found
+    ]
 
 
 def _grid(values: Any, name: str) -> list[Any]:

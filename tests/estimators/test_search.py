@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 from sklearn import datasets
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import f1_score, make_scorer
 from sklearn.model_selection import GridSearchCV, GroupKFold, ShuffleSplit
 from sklearn.preprocessing import scale
@@ -84,3 +85,11 @@ def test_the_default_grid_is_the_guides_and_workers_agree(capsys):
 def test_bad_settings_are_named(options, cause):
     with pytest.raises(svm.InputError, match=cause):
         SVCCV(**options).fit(X, Y)
+
+
+def test_slow_folds_are_fitted_on_their_own_if_linear_and_else_named(monkeypatch):
+    monkeypatch.setattr(folds, "PATIENCE", 1.0)
+    monkeypatch.setattr(folds, "_MOST_RESUMED", 1)
+    assert_as_a_grid_search(X, Y, kernel="linear")
+    with pytest.warns(ConvergenceWarning, match=r"did not converge for C in \[0.3, 3.0, 30.0\]"):
+        SVCCV(CS, [0.05]).fit(X, Y)
