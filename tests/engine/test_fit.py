@@ -268,3 +268,8 @@ def test_conjugate_gradients_reach_the_optimum_of_a_factorisation(monkeypatch):
     found = svm.fit(X, y)
     assert found.certificate.ok
     assert found.objective == pytest.approx(expected.objective, rel=1e-8)
+
+
+def test_wide_sparse_rows_whose_alphas_all_reach_their_bounds():
+    X = sparse.random_array((600, 1300), density=0.01, format="csr", rng=np.random.default_rng(0))
+    assert (svm.fit(X, np.arange(600) % 2, C=1e-3).alpha == 1e-3).all()

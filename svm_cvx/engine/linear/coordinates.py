@@ -96,7 +96,7 @@ class _Descent:
             if violation < _PROGRESS * mark:
                 deadline, mark = work + _PATIENCE, violation
             inward = np.where(beta == box.low, pull, np.where(beta == box.high, -pull, 0))
-            aim = violation * max(_CUT, tol / gap / 8)
+            aim = violation * max(_CUT, tol / max(gap, tol) / 8)
             if np.count_nonzero(doubtful := inward > -violation) < 0.9 * n:
                 active, self.streak = np.flatnonzero(doubtful), 0
         return False
