@@ -296,3 +296,9 @@ def test_a_conflict_on_text_is_named():
     assert svm.Formulation(data, soft, {"high": high, "low": f(middle) <= 1.5}).fit().certificate
     with pytest.raises(svm.SolveError, match="infeasible: 'high' and 'low' cannot hold together"):
         svm.Formulation(data, soft, {"high": high, "low": f(middle) <= 0.9}).fit()
+
+
+def test_nu_regression_that_interpolates_leaves_its_budget_unused():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(30, 60)), rng.normal(size=30)
+    assert assert_same(variants.nu_regression(X, y, 100.0)).predict(X) == pytest.approx(y)

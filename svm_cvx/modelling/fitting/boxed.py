@@ -75,9 +75,13 @@ class Boxed:
         shed = np.where(cancel.any(axis=1), reach.min(axis=1), 0)
         z[j] = np.where(reach == shed[:, None], 0, z[j] - shed[:, None] * cancel)
 
-        # An equality such as Σ(α + α*) = νCn needs its total back, spread over the room there is.
         effect = (self.E[:, j] * cancel).sum(axis=2)
         effect[np.abs(effect) <= CANCELLED * (np.abs(self.E[:, j]) * cancel).sum(axis=2)] = 0
+        has_slack = ~self.quadratic.is_equality[self.shared]
+        z[self.quadratic.size :] += effect[has_slack] @ shed
+        effect[has_slack] = 0
+
+        # An equality such as Σ(α + α*) = νCn needs its total back, spread over the room there is.
         if (lost := effect @ shed).any():
             rate, left = (cap * cancel).sum(axis=1), self.cells.room - (cap * z[j]).sum(axis=1)
             room = np.maximum(np.divide(left, rate, out=shed, where=rate > 0), 0)
