@@ -302,3 +302,11 @@ def test_nu_regression_that_interpolates_leaves_its_budget_unused():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(30, 60)), rng.normal(size=30)
     assert assert_same(variants.nu_regression(X, y, 100.0)).predict(X) == pytest.approx(y)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("kernel", [svm.Linear(), GAUSSIAN], ids=repr)
+def test_svm_plus_on_separable_data_is_the_hard_margin(seed, kernel):
+    X, y = blobs(seed, n=40, d=4, apart=6)
+    hard = svm.fit(X, y, C=math.inf, kernel=kernel)
+    assert variants.svm_plus(X, y, 100.0, kernel).fit().objective == pytest.approx(hard.objective)

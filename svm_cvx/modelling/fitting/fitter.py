@@ -34,6 +34,10 @@ _COMPARED = 20
 # The gap to aim for on a small problem. A squared loss has a gap of about its error squared.
 _AS_FAR_AS_IT_GOES = 1e-18
 
+# A function that should be 0, as SVM+'s slack on separable data, meets g ≥ 0 only if it is exactly
+# that. So an infeasible answer is tried again without what is below this share of the largest.
+_DUST = 1e-9
+
 
 class Fitter:
     """Raises `NoEngineFormError` unless the derived dual, or the statement itself, has the form."""
@@ -66,7 +70,10 @@ class Fitter:
             for z, x in Translation(self.boxed).answers(goal, watch):
                 if not (np.isfinite(z).all() and np.isfinite(x).all()):
                     break
-                result = self._judged(pair, z, x, tol)
+                result = self._judged(pair, z, x, tol, 0.0)
+                if result.certificate.gap == np.inf:
+                    retried = self._judged(pair, z, x, tol, _DUST)
+                    result = retried if retried.certificate.gap < np.inf else result
                 solution = self._solution(pair, result)
                 if solution.certificate.ok:
                     self.answer = result.answer
@@ -77,9 +84,9 @@ class Fitter:
             raise SolveError(f"{self.context.name}: it seems to have no optimum. Try solve().")
         raise shortfall_error(failures, tol, watch)
 
-    def _judged(self, pair: Pair, z: Array, x: Array, tol: float) -> Bounded:
+    def _judged(self, pair: Pair, z: Array, x: Array, tol: float, dust: float) -> Bounded:
         boxed, derivation = self.boxed, self.derivation
-        answer = boxed.answer(balanced(boxed, z), admissible(boxed, z, x))
+        answer = boxed.answer(balanced(boxed, z), admissible(boxed, z, x, dust))
         if self.is_own:
             return pair.judged(answer.values, derivation.dual_values(answer.multipliers), tol)
         return pair.judged(

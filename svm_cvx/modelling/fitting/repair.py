@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import sparse
 
@@ -42,18 +44,21 @@ def balanced(boxed: Boxed, z: Array) -> Array:
     return z
 
 
-def admissible(boxed: Boxed, z: Array, x: Array) -> Array:
+def admissible(boxed: Boxed, z: Array, x: Array, dust: float) -> Array:
     """Return a point near x = (w, offsets) that meets the primal's hard constraints.
 
     A coordinate that one constraint or corner fixes, as w ≥ 0 and ‖w‖₁ do, gets its exact value.
+    What is smaller than the share `dust` is held at 0.
     """
     normals, (rises, falls) = boxed.normals, boxed.endless()
     alone, coordinate, coefficient = _on_one_axis(normals)
     active = (z > boxed.low) & (z < boxed.high) & (boxed.ridge == 0) & (rises | falls | alone)
     if not (active | rises | falls).any():
         return x
+    normals, zero = _without_dust(normals, x, dust)
     for attempt in range(_MOST_ROUNDS):
         x, pinned = x.copy(), np.flatnonzero(active & alone)
+        x[zero] = 0
         x[coordinate[pinned]] = boxed.level[pinned] / coefficient[pinned] + 0.0
         pull = boxed.level - normals.inner(x)
         new = ~active & ((rises & (pull > 0)) | (falls & (pull < 0)))
@@ -62,8 +67,22 @@ def admissible(boxed: Boxed, z: Array, x: Array) -> Array:
         if not new.any() and (attempt or not j.size):
             break
         if j.size and not (new & alone).any():
-            x = _projected(normals.take(j), x, pull[j], coordinate[pinned])
+            x = _projected(normals.take(j), x, pull[j], np.append(zero, coordinate[pinned]))
     return x
+
+
+def _without_dust(normals: Vectors, x: Array, dust: float) -> tuple[Vectors, Indices]:
+    """Return normals that leave out a kernel's function if it is dust, and all the dust in x."""
+    if not dust:
+        return normals, np.zeros(0, dtype=np.intp)
+    sizes = np.abs(x)
+    for _, space, place in normals.in_kernels:
+        sizes[place] = np.abs(normals.numbers.times_gram(space, x[place])).max()
+    is_dust = sizes < dust * sizes.max()
+    parts = (
+        p._replace(weights=0 * p.weights) if is_dust[p.place].all() else p for p in normals.parts
+    )
+    return replace(normals, parts=tuple(parts)), np.flatnonzero(is_dust)
 
 
 def _projected(normals: Vectors, x: Array, pull: Array, fixed: Indices) -> Array:
@@ -75,7 +94,8 @@ def _projected(normals: Vectors, x: Array, pull: Array, fixed: Indices) -> Array
         return x + shortest(A, pull)
     if len(pull) > MAX_GRAM_ROWS:
         return x
-    t = solve_definite(normals.kernel_gram() + dense(A @ A.T), np.zeros(len(pull)), pull)
+    gram = normals.kernel_gram() + dense(A @ A.T)
+    t = solve_definite(gram, 1.0 * (gram.diagonal() == 0), pull)  # where nothing can move
     return normals.moved(x, t, t @ A)
 
 
