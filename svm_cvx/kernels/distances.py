@@ -40,6 +40,8 @@ _SPARSE_LEFT, _SPARSE_RIGHT = 0.2, 0.02
 # A column with this few values, as a one-hot code has, goes through BLAS, given this many rows.
 _FEW_VALUES, _MANY_ROWS = 4, 64
 
+_NEARLY_EMPTY = 0.03  # the share of entries that are not 0, in wide rows such as text
+
 
 def squared_distances(X: Array, Z: Array) -> Array:
     """Return ‖x − z‖² for every pair of rows."""
@@ -53,6 +55,8 @@ def city_block_distances(X: Array, Z: Array) -> Array:
     no term is negative and so nothing cancels.
     """
     if min(len(X), len(Z)) >= _MANY_ROWS:
+        if np.count_nonzero(Z) < _NEARLY_EMPTY * Z.size and Z.shape[1] > len(X):
+            return _from_nearly_empty(X, Z)
         ordered = np.sort(Z, axis=0)
         is_new = np.vstack([np.ones(Z.shape[1], dtype=bool), ordered[1:] != ordered[:-1]])
         if (few := is_new.sum(axis=0) <= _FEW_VALUES).mean() >= 0.5:
@@ -61,6 +65,16 @@ def city_block_distances(X: Array, Z: Array) -> Array:
             out: Array = np.abs(X[:, columns] - values) @ (Z[:, columns] == values).T
             return out if few.all() else out + cdist(X[:, ~few], Z[:, ~few], "cityblock")
     return np.asarray(cdist(X, Z, "cityblock"))
+
+
+def _from_nearly_empty(X: Array, Z: Array) -> Array:
+    """Add up |x| where z is 0, by a sparse product, and |x − z| on the few other features."""
+    out = abs(sparse.csr_array(X)) @ (Z == 0).T.astype(np.float64, order="C")
+    by_feature = np.ascontiguousarray(X.T)
+    for j, z in enumerate(Z):
+        used = np.flatnonzero(z)
+        out[:, j] += np.abs(by_feature[used] - z[used, None]).sum(axis=0)
+    return np.asarray(out)
 
 
 def by_differences(X: Matrix, Z: Matrix, distances: Callable[[Array, Array], Array]) -> Array:

@@ -102,3 +102,12 @@ def test_the_laplacian_of_columns_with_few_values(n_continuous, form):
     K = svm.Laplacian(0.3)(form(X), form(Z))
     np.testing.assert_allclose(K, np.exp(-0.3 * np.abs(X[:, None] - Z).sum(axis=2)), rtol=1e-14)
     assert (K.diagonal()[:40] == 1).all()
+
+
+def test_the_laplacian_of_nearly_empty_rows():
+    rng = np.random.default_rng(0)
+    Z = rng.normal(size=(90, 500)) * (rng.random((90, 500)) < 0.01)
+    X = np.vstack([Z[:40], -Z[40:60], rng.normal(size=(10, 500)) / 100])
+    K = svm.Laplacian(0.3)(sparse.csr_array(X), sparse.csr_array(Z))
+    np.testing.assert_allclose(K, np.exp(-0.3 * np.abs(X[:, None] - Z).sum(axis=2)), rtol=1e-14)
+    assert (K.diagonal()[:40] == 1).all()
