@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn import svm as peers
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import load_iris
@@ -89,3 +90,19 @@ def test_the_linear_estimators_solve_liblinears_problems(name, options):
     assert ours.coef_ == pytest.approx(theirs.coef_, abs=1e-4)
     assert ours.intercept_ == pytest.approx(theirs.intercept_, abs=1e-4)
     assert all(ours.certificates_)
+
+
+@pytest.mark.parametrize("y", [Y, Y == 1], ids=["three", "two"])
+@pytest.mark.parametrize("rows", [X, sparse.csr_array(X)], ids=["dense", "sparse"])
+def test_sparse_coefficients_decide_as_dense_ones_do(rows, y):
+    model = estimators.LinearSVC().fit(X, y)
+    coef, expected = model.coef_.copy(), model.decision_function(X)
+    assert sparse.issparse(model.sparsify().coef_)
+    assert model.decision_function(rows) == pytest.approx(expected)
+    assert np.array_equal(model.densify().coef_, coef)
+
+
+def test_one_class_scores_are_scikit_learns():
+    expected = peers.OneClassSVM(nu=0.2, tol=1e-9).fit(X).score_samples(X)
+    scores = estimators.OneClassSVM(nu=0.2).fit(X).score_samples(X)
+    assert scores == pytest.approx(expected, rel=1e-6)

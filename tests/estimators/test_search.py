@@ -27,6 +27,8 @@ def assert_as_a_grid_search(X, y, gammas=GAMMAS, cv=3, scoring=None, fitting=Non
         assert ours.cv_results_[key] == pytest.approx(theirs.cv_results_[key])
     assert (ours.best_params_, ours.best_index_) == (theirs.best_params_, theirs.best_index_)
     assert ours.best_score_ == pytest.approx(theirs.best_score_)
+    assert (ours.C_, ours.gamma_) == (theirs.best_params_["C"], theirs.best_params_.get("gamma"))
+    assert ours.n_splits_ == theirs.n_splits_
     assert np.array_equal(ours.predict(X), theirs.predict(X))
     assert all(ours.best_estimator_.certificates_)
 
@@ -93,3 +95,7 @@ def test_slow_folds_are_fitted_on_their_own_if_linear_and_else_named(monkeypatch
     assert_as_a_grid_search(X, Y, kernel="linear")
     with pytest.warns(ConvergenceWarning, match=r"did not converge for C in \[0.3, 3.0, 30.0\]"):
         SVCCV(CS, [0.05]).fit(X, Y)
+
+
+def test_the_best_gamma_need_not_come_first():
+    assert SVCCV(CS, [50.0, 0.05], cv=3).fit(X, Y).gamma_ == 0.05
