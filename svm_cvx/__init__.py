@@ -5,23 +5,21 @@
 >>> svm.cross_check(X, y, C=10).ok
 True
 
-The submodules `formulations`, `testing`, `plot`, `widgets`, `datasets` and `estimators` load when
-they are first used.
+The submodules `testing`, `plot`, `widgets`, `datasets` and `estimators` load when first used.
 """
 
 import importlib
-import sys
 from typing import TYPE_CHECKING, Any
 
+from svm_cvx import formulations as formulations
 from svm_cvx import recover
-from svm_cvx.audit import certify
-from svm_cvx.audit.estimator import certify_estimator
-from svm_cvx.certificate import Certificate
-from svm_cvx.comparison import CrossCheck, compare, cross_check
-from svm_cvx.data import training_set
-from svm_cvx.data.margins import functional_margins, geometric_margins
-from svm_cvx.engine import fit, fit_path
-from svm_cvx.errors import (
+from svm_cvx.checks.candidate import certify
+from svm_cvx.checks.comparison import CrossCheck, compare, cross_check
+from svm_cvx.checks.estimator import certify_estimator
+from svm_cvx.core.certificate import Certificate
+from svm_cvx.core.data import training_set
+from svm_cvx.core.data.margins import functional_margins, geometric_margins
+from svm_cvx.core.errors import (
     InputError,
     NotPSDError,
     NotSeparableError,
@@ -29,20 +27,27 @@ from svm_cvx.errors import (
     SVMError,
     TooLargeError,
 )
+from svm_cvx.core.kernels import Gaussian, Laplacian, Linear, Polynomial, Precomputed, Sigmoid
+from svm_cvx.core.kernels.mercer import mercer_check
+from svm_cvx.core.migration import register_old_paths
+from svm_cvx.core.solution import Solution
 from svm_cvx.formulations import (
     hard_margin_primal,
     kernel_dual,
     representer_primal,
     soft_margin_primal,
 )
-from svm_cvx.kernels import Gaussian, Laplacian, Linear, Polynomial, Precomputed, Sigmoid
-from svm_cvx.kernels.mercer import mercer_check
 from svm_cvx.modelling import Formulation
-from svm_cvx.paths import exact_path
-from svm_cvx.solution import Solution
+from svm_cvx.qp.engine import fit, fit_path
+from svm_cvx.qp.path import exact_path
 
 if TYPE_CHECKING:
-    from svm_cvx.libsvm import read_libsvm_model, write_libsvm_model
+    from svm_cvx import datasets as datasets
+    from svm_cvx import estimators as estimators
+    from svm_cvx import plot as plot
+    from svm_cvx import testing as testing
+    from svm_cvx import widgets as widgets
+    from svm_cvx.estimators.model_files import read_libsvm_model, write_libsvm_model
 
 __all__ = [
     "Certificate",
@@ -81,19 +86,13 @@ __all__ = [
     "write_libsvm_model",
 ]
 
+register_old_paths()
 
-# Pickles of 0.1.0 name classes by the modules in which they then stood.
-for _old, _new in {
-    "differences": "comparison.differences",
-    "mercer": "kernels.mercer",
-    "predictors": "solution.predictors",
-}.items():
-    sys.modules[f"svm_cvx.{_old}"] = sys.modules[f"svm_cvx.{_new}"]
+if not TYPE_CHECKING:  # a type checker that saw this function would accept any misspelt name
 
-
-def __getattr__(name: str) -> Any:
-    if name in ("read_libsvm_model", "write_libsvm_model"):  # the file readers load pandas
-        return getattr(importlib.import_module("svm_cvx.libsvm"), name)
-    if name in ("datasets", "estimators", "plot", "testing", "widgets"):
-        return importlib.import_module(f"svm_cvx.{name}")
-    raise AttributeError(f"module 'svm_cvx' has no attribute {name!r}")
+    def __getattr__(name: str) -> Any:
+        if name in ("read_libsvm_model", "write_libsvm_model"):  # these load scikit-learn
+            return getattr(importlib.import_module("svm_cvx.estimators.model_files"), name)
+        if name in ("datasets", "estimators", "plot", "testing", "widgets"):
+            return importlib.import_module(f"svm_cvx.{name}")
+        raise AttributeError(f"module 'svm_cvx' has no attribute {name!r}")

@@ -20,8 +20,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from svm_cvx._util.arrays import Array, ArrayLike, as_matrix, as_number, as_vector
-from svm_cvx.errors import InputError
+from svm_cvx.core.arrays import Array, ArrayLike, as_matrix, as_number, as_vector
+from svm_cvx.core.errors import InputError
 
 __all__ = ["alpha_from_margin", "b_from_balance", "beta_from_alpha", "w_from_beta", "xi_from_f"]
 

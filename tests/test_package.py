@@ -18,20 +18,17 @@ import svm_cvx as svm
 PACKAGE = Path(svm.__file__).parent
 LAYERS = [
     "__init__ __main__",
-    "cli widgets",
-    "libsvm",
-    "estimators testing plot",
-    "comparison audit paths",
+    "cli testing widgets",
+    "estimators",
+    "plot",
+    "datasets",
+    "checks",
     "formulations",
     "modelling",
-    "duality typesetting",
-    "algebra",
-    "engine",
+    "symbolic",
     "qp",
     "recover",
-    "certificate solution",
-    "data kernels datasets files",
-    "errors _util",
+    "core",
 ]
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer.split()}
 
@@ -50,7 +47,8 @@ def imports():
 def test_imports_point_down():
     ours = {(part, name.split(".")[1]) for part, name in imports() if name.startswith("svm_cvx.")}
     assert not [(part, used) for part, used in ours if DEPTH[used] < DEPTH[part]]
-    assert ("formulations", "engine") not in ours
+    assert ("symbolic", "qp") not in ours
+    assert not [name for part, name in imports() if part == "formulations" and ".engine" in name]
 
 
 def test_no_module_reads_a_private_name_of_another():
@@ -71,8 +69,8 @@ def test_no_module_reads_a_private_name_of_another():
 def test_the_certificate_and_the_engine_know_no_cvxpy():
     users = {part for part, name in imports() if name.startswith("cvxpy")}
     assert "modelling" in users
-    assert not [part for part in users if DEPTH[part] >= DEPTH["engine"] and part != "data"]
-    assert {part for part, name in imports() if name.startswith("numba")} == {"engine"}
+    assert not [part for part in users if part in ("qp", "recover")]
+    assert {part for part, name in imports() if name.startswith("numba")} == {"qp"}
 
 
 def test_importing_loads_nothing_heavy():

@@ -4,7 +4,7 @@ import cvxpy as cp
 import numpy as np
 
 import svm_cvx as svm
-from svm_cvx._util.arrays import dense
+from svm_cvx.core.arrays import dense
 
 WEIGHTS = None  # of the rows, for a test to set
 

@@ -13,7 +13,7 @@ from importlib import resources
 from svm_cvx.cli.arguments import parse
 from svm_cvx.cli.certify import certify_command
 from svm_cvx.cli.check import check_command
-from svm_cvx.errors import SVMError
+from svm_cvx.core.errors import SVMError
 
 __all__ = ["main"]
 
@@ -55,7 +55,9 @@ def _run(argv: Sequence[str]) -> int:
     except SystemExit:  # --help or --version has been printed
         return 0
     if args.command == "cases":
-        print(resources.files("svm_cvx.testing").joinpath("cases.json").read_text("utf-8").strip())
+        print(
+            resources.files("svm_cvx.checks.kit").joinpath("cases.json").read_text("utf-8").strip()
+        )
         return 0
     ok = check_command(args) if args.command == "check" else certify_command(args)
     return 0 if ok else 1

@@ -9,8 +9,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import NoReturn
 
-from svm_cvx.certificate import DEFAULT_RTOL
-from svm_cvx.errors import InputError
+from svm_cvx.core.certificate import DEFAULT_RTOL
+from svm_cvx.core.errors import InputError
 
 _KERNELS = ["linear", "gaussian", "polynomial", "laplacian", "sigmoid"]
 _LIBSVM_NAMES = {"rbf": "gaussian", "poly": "polynomial"}

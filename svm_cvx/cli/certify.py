@@ -11,18 +11,18 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from svm_cvx._util.arrays import Array, Matrix
-from svm_cvx._util.tables import listing, report_of
-from svm_cvx.audit import certify
-from svm_cvx.audit.libsvm import KINDS
-from svm_cvx.certificate import Certificate
+from svm_cvx.checks.candidate import certify
+from svm_cvx.checks.libsvm import KINDS
 from svm_cvx.cli.output import print_json
 from svm_cvx.cli.problem import Problem, from_file, reading_options
-from svm_cvx.errors import InputError
-from svm_cvx.files.contents import Contents, naming, read_contents
-from svm_cvx.files.vectors import read_vector
-from svm_cvx.libsvm.format import load
-from svm_cvx.libsvm.judging import judge_stored
+from svm_cvx.core.arrays import Array, Matrix
+from svm_cvx.core.certificate import Certificate
+from svm_cvx.core.errors import InputError
+from svm_cvx.core.tables import listing, report_of
+from svm_cvx.datasets.files.contents import Contents, naming, read_contents
+from svm_cvx.datasets.files.vectors import read_vector
+from svm_cvx.estimators.model_files.certification import judge_stored
+from svm_cvx.estimators.model_files.format import load
 
 
 def certify_command(args: Namespace) -> bool:

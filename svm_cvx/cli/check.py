@@ -8,9 +8,9 @@ from typing import Any
 from svm_cvx.cli.examples import examples
 from svm_cvx.cli.output import print_json
 from svm_cvx.cli.problem import Problem, from_file
-from svm_cvx.cli.solving import Outcome, solve, why_slow
-from svm_cvx.errors import InputError
-from svm_cvx.modelling.running import solver_name
+from svm_cvx.cli.solvers import Outcome, solve, why_slow
+from svm_cvx.core.errors import InputError
+from svm_cvx.modelling.solvers import solver_name
 
 
 def check_command(args: Namespace) -> bool:

@@ -10,9 +10,9 @@ import numpy as np
 from sklearn.datasets import load_breast_cancer, load_iris
 
 from svm_cvx.cli.problem import Problem, from_data, reading_options, states_a_problem
-from svm_cvx.errors import InputError
-from svm_cvx.files.contents import Contents, Options
-from svm_cvx.kernels import Gaussian, Linear
+from svm_cvx.core.errors import InputError
+from svm_cvx.core.kernels import Gaussian, Linear
+from svm_cvx.datasets.files.contents import Contents, Options
 
 _PETALS = [2, 3]
 

@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 
 from svm_cvx import plot
 from svm_cvx.cli.problem import Problem
-from svm_cvx.cli.solving import Outcome
-from svm_cvx.errors import InputError
+from svm_cvx.cli.solvers import Outcome
+from svm_cvx.core.errors import InputError
 
 _FORMATS = [".png", ".svg", ".pdf", ".jpg", ".jpeg", ".eps"]
 

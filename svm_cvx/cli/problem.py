@@ -13,11 +13,11 @@ import pandas as pd
 from scipy import sparse
 from sklearn.preprocessing import StandardScaler
 
-from svm_cvx._util.arrays import MAX_ENTRIES, Array, Indices, Matrix, as_number, dense, used_columns
-from svm_cvx._util.tables import listing
-from svm_cvx.errors import InputError, TooLargeError
-from svm_cvx.files.contents import Contents, Options, naming, read_contents
-from svm_cvx.kernels import Gaussian, Kernel, Laplacian, Linear, Polynomial, Sigmoid
+from svm_cvx.core.arrays import MAX_ENTRIES, Array, Indices, Matrix, as_number, dense, used_columns
+from svm_cvx.core.errors import InputError, TooLargeError
+from svm_cvx.core.kernels import Gaussian, Kernel, Laplacian, Linear, Polynomial, Sigmoid
+from svm_cvx.core.tables import listing
+from svm_cvx.datasets.files.contents import Contents, Options, naming, read_contents
 
 _KERNEL_OPTIONS = {
     "linear": [],

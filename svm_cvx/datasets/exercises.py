@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from svm_cvx._util.arrays import as_number
-from svm_cvx._util.tables import Report, Reported, Typeset
-from svm_cvx.datasets.drawing import LEVELS, draw_any, draw_at_level, exact_gram
-from svm_cvx.datasets.grading import Feedback, grade
+from svm_cvx.core.arrays import as_number
+from svm_cvx.core.errors import InputError
+from svm_cvx.core.kernels import Kernel, KernelLike, Linear, as_kernel
+from svm_cvx.core.tables import Report, Reported, Typeset
+from svm_cvx.datasets.grader import Feedback, grade
+from svm_cvx.datasets.sampler import LEVELS, draw_any, draw_at_level, exact_gram
 from svm_cvx.datasets.toy import generator
 from svm_cvx.datasets.worked import worked_answer
-from svm_cvx.errors import InputError
-from svm_cvx.kernels import Kernel, KernelLike, Linear, as_kernel
 
 
 @dataclass(frozen=True, repr=False)

@@ -6,8 +6,8 @@ from numbers import Integral
 
 import numpy as np
 
-from svm_cvx._util.arrays import Array, Indices
-from svm_cvx.errors import InputError
+from svm_cvx.core.arrays import Array, Indices
+from svm_cvx.core.errors import InputError
 
 _ACROSS = np.array([0.8, 0.6])  # the direction in which the two clouds differ
 

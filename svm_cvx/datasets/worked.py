@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from svm_cvx._util.tables import Typeset
-from svm_cvx.datasets.drawing import exact_gram
+from svm_cvx.core.tables import Typeset
+from svm_cvx.datasets.sampler import exact_gram
 
 if TYPE_CHECKING:
     from svm_cvx.datasets.exercises import Exercise

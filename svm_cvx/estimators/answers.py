@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from svm_cvx._util.arrays import Array, Indices, Mask, Matrix
-from svm_cvx.certificate import Certificate
-from svm_cvx.data.training import Task
+from svm_cvx.core.arrays import Array, Indices, Mask, Matrix
+from svm_cvx.core.certificate import Certificate
+from svm_cvx.core.data.training import Task
+from svm_cvx.core.kernels import Kernel, Linear, Precomputed
+from svm_cvx.core.solution.predictors import Hyperplane
+from svm_cvx.core.solution.solution import Solution, Training, predictor_of
 from svm_cvx.estimators.pairs import Layout, pairs_of
 from svm_cvx.estimators.shared import Shared
-from svm_cvx.kernels import Kernel, Linear, Precomputed
-from svm_cvx.qp.assembling import slack_of
-from svm_cvx.solution.predictors import Hyperplane
-from svm_cvx.solution.solution import Solution, Training, predictor_of
+from svm_cvx.qp.assembly import slack_of
 
 # Past this many values of f, they would be most of a stored classifier.
 _MANY_VALUES = 20_000

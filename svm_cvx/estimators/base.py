@@ -12,21 +12,21 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from svm_cvx._util.arrays import Array, ArrayLike, Indices, Matrix, as_matrix, dense
-from svm_cvx.certificate import Certificate
-from svm_cvx.engine.driver import as_tol
-from svm_cvx.errors import InputError
+from svm_cvx.core.arrays import Array, ArrayLike, Indices, Matrix, as_matrix, dense
+from svm_cvx.core.certificate import Certificate
+from svm_cvx.core.errors import InputError
+from svm_cvx.core.kernels import Kernel, KernelLike, Linear, Polynomial, Precomputed, Sigmoid
+from svm_cvx.core.kernels.by_name import kernel_by_name
+from svm_cvx.core.solution.solution import Solution, training_of
 from svm_cvx.estimators.answers import Answers, Rows, Summary, Values
-from svm_cvx.estimators.apart import solve_pairs, summarised
+from svm_cvx.estimators.batched import solve_together
 from svm_cvx.estimators.imported import Imported
 from svm_cvx.estimators.keywords import FormulationKeywords, as_side_data
 from svm_cvx.estimators.pairs import Layout
+from svm_cvx.estimators.per_pair import solve_pairs, summarised
 from svm_cvx.estimators.shared import Shared
-from svm_cvx.estimators.solving import Fitted, Recipe, most_steps, warn_if_cut_short
-from svm_cvx.estimators.together import solve_together
-from svm_cvx.kernels import Kernel, KernelLike, Linear, Polynomial, Precomputed, Sigmoid
-from svm_cvx.kernels.by_name import kernel_by_name
-from svm_cvx.solution.solution import Solution, training_of
+from svm_cvx.estimators.solvers import Fitted, Recipe, most_steps, warn_if_cut_short
+from svm_cvx.qp.engine.driver import as_tol
 
 
 def validated(estimator: Any, *data: ArrayLike, **options: Any) -> Any:

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
-from svm_cvx._util.arrays import Array, Indices, as_vector
-from svm_cvx.errors import InputError
+from svm_cvx.core.arrays import Array, Indices, as_vector
+from svm_cvx.core.errors import InputError
 
 
 def classes_of(

@@ -12,20 +12,20 @@ from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
-from svm_cvx._util.arrays import Array, ArrayLike, Indices, Matrix
-from svm_cvx.data.training import as_weights
-from svm_cvx.errors import InputError
+from svm_cvx.core.arrays import Array, ArrayLike, Indices, Matrix
+from svm_cvx.core.data.training import as_weights
+from svm_cvx.core.errors import InputError
+from svm_cvx.core.kernels import KernelLike
+from svm_cvx.core.solution import Solution
 from svm_cvx.estimators.answers import Answers, Rows
 from svm_cvx.estimators.base import BaseSVM
 from svm_cvx.estimators.classes import classes_of
 from svm_cvx.estimators.pairs import one_per_class, pairs_of, tally
 from svm_cvx.estimators.probability import calibrator
-from svm_cvx.estimators.solving import by_any_means
-from svm_cvx.kernels import KernelLike
+from svm_cvx.estimators.solvers import by_any_means
 from svm_cvx.modelling import Formulation
 from svm_cvx.qp.models.base import Model
 from svm_cvx.qp.models.nu import NuClassification
-from svm_cvx.solution import Solution
 
 _VALUES_AT_ONCE = 2**24
 

@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svm_cvx._util.arrays import Array, Indices, Matrix
-from svm_cvx._util.threads import for_each, own_threads
-from svm_cvx.engine.batch import PATIENCE, Points
-from svm_cvx.engine.signed import LIBSVM_VIOLATION
+from svm_cvx.core.arrays import Array, Indices, Matrix
+from svm_cvx.core.kernels import Kernel, finite
+from svm_cvx.core.kernels.products import gram_matrix
+from svm_cvx.core.threads import for_each, own_threads
 from svm_cvx.estimators.pairs import Layout
-from svm_cvx.kernels import Kernel, finite
-from svm_cvx.kernels.products import gram_matrix
 from svm_cvx.qp.batch import Batch, best_offsets
+from svm_cvx.qp.engine.batch import PATIENCE, Points
+from svm_cvx.qp.engine.signed import LIBSVM_VIOLATION
 
 # A problem gets this many times the solver's patience, before it counts as not converged.
 _MOST_RESUMED = 100

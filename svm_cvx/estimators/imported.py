@@ -8,10 +8,10 @@ from typing import NoReturn
 import numpy as np
 from scipy import sparse
 
-from svm_cvx._util.arrays import Array, Matrix, dense
-from svm_cvx.errors import InputError
+from svm_cvx.core.arrays import Array, Matrix, dense
+from svm_cvx.core.errors import InputError
+from svm_cvx.core.kernels import Linear, Precomputed
 from svm_cvx.estimators.shared import Shared
-from svm_cvx.kernels import Linear, Precomputed
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,8 +10,8 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from svm_cvx._util.tables import listing
-from svm_cvx.errors import InputError
+from svm_cvx.core.errors import InputError
+from svm_cvx.core.tables import listing
 
 _PREFIX = "formulation__"
 

@@ -11,15 +11,15 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from svm_cvx._util.arrays import Array, ArrayLike, Matrix, dense
-from svm_cvx.audit.liblinear import classifier_problems, regression_problem
-from svm_cvx.data.training import as_weights
-from svm_cvx.engine.driver import as_tol
-from svm_cvx.errors import InputError
+from svm_cvx.checks.liblinear import classifier_problems, regression_problem
+from svm_cvx.core.arrays import Array, ArrayLike, Matrix, dense
+from svm_cvx.core.data.training import as_weights
+from svm_cvx.core.errors import InputError
 from svm_cvx.estimators.base import validated
 from svm_cvx.estimators.classes import classes_of
-from svm_cvx.estimators.solving import Fitted, by_any_means, most_steps, warn_if_cut_short
+from svm_cvx.estimators.solvers import Fitted, by_any_means, most_steps, warn_if_cut_short
 from svm_cvx.modelling import Formulation
+from svm_cvx.qp.engine.driver import as_tol
 
 _REFUSED = [("l2", "hinge", False), ("l1", "squared_hinge", True)]
 

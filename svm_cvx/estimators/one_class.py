@@ -8,13 +8,13 @@ from typing import Self
 import numpy as np
 from sklearn.base import OutlierMixin
 
-from svm_cvx._util.arrays import Array, ArrayLike, Indices
-from svm_cvx.data.training import as_weights
+from svm_cvx.core.arrays import Array, ArrayLike, Indices
+from svm_cvx.core.data.training import as_weights
+from svm_cvx.core.kernels import KernelLike
+from svm_cvx.core.solution.solution import onto_boundary
 from svm_cvx.estimators.base import BaseSVM
-from svm_cvx.kernels import KernelLike
 from svm_cvx.modelling import Formulation
 from svm_cvx.qp.models.nu import OneClass
-from svm_cvx.solution.solution import onto_boundary
 
 
 class OneClassSVM(OutlierMixin, BaseSVM):  # type: ignore[misc]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svm_cvx._util.arrays import Array, Indices
+from svm_cvx.core.arrays import Array, Indices
 
 
 class Layout(NamedTuple):

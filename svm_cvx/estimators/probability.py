@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
-from svm_cvx._util.arrays import Array, Indices, Mask, Matrix, as_matrix
+from svm_cvx.core.arrays import Array, Indices, Mask, Matrix, as_matrix
 
 _FOLDS = 5
 

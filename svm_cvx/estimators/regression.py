@@ -7,10 +7,10 @@ from typing import Self
 
 from sklearn.base import RegressorMixin
 
-from svm_cvx._util.arrays import Array, ArrayLike, as_vector
-from svm_cvx.data.training import as_weights
+from svm_cvx.core.arrays import Array, ArrayLike, as_vector
+from svm_cvx.core.data.training import as_weights
+from svm_cvx.core.kernels import KernelLike
 from svm_cvx.estimators.base import BaseSVM
-from svm_cvx.kernels import KernelLike
 from svm_cvx.modelling import Formulation
 from svm_cvx.qp.models.regression import NuRegression, Regression
 

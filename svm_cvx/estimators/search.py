@@ -17,18 +17,18 @@ from sklearn.model_selection import check_cv
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
-from svm_cvx._util.arrays import Array, ArrayLike, Indices, Matrix, as_matrix, as_positive
-from svm_cvx.data.training import as_weights
-from svm_cvx.engine.driver import as_tol
-from svm_cvx.engine.watch import counted
-from svm_cvx.errors import InputError
+from svm_cvx.core.arrays import Array, ArrayLike, Indices, Matrix, as_matrix, as_positive
+from svm_cvx.core.data.training import as_weights
+from svm_cvx.core.errors import InputError
+from svm_cvx.core.kernels import KernelLike, Linear
+from svm_cvx.core.kernels.base import is_psd
+from svm_cvx.core.kernels.by_name import kernel_by_name
 from svm_cvx.estimators.base import validated
 from svm_cvx.estimators.classes import classes_of
 from svm_cvx.estimators.classifiers import SVC
 from svm_cvx.estimators.pairs import Layout, one_per_class, tally
-from svm_cvx.kernels import KernelLike, Linear
-from svm_cvx.kernels.base import is_psd
-from svm_cvx.kernels.by_name import kernel_by_name
+from svm_cvx.qp.engine.driver import as_tol
+from svm_cvx.qp.engine.progress import counted
 
 # The ends of the grid in Hsu, Chang and Lin, "A Practical Guide to Support Vector Classification".
 _GUIDE = {"Cs": (-5, 15), "gammas": (-15, 3)}
@@ -232,8 +232,8 @@ def _shared_fits(
     Cs: Array,
 ) -> list[list[_Scored | None]] | None:
     """Return a stand-in for each fold and C. None leaves one, or all, to be fitted on their own."""
-    from svm_cvx.engine.batch import GRAM_BUDGET  # loads Numba
     from svm_cvx.estimators.folds import Fold, held_out_values
+    from svm_cvx.qp.engine.batch import GRAM_BUDGET  # loads Numba
 
     n, X = len(y), as_matrix(X) if sparse.issparse(X) else X
     kernel = kernel_by_name(svc.kernel, svc.gamma, svc.degree, svc.coef0, X)

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from svm_cvx._util.arrays import Array, Indices, Matrix, as_matrix, dense
-from svm_cvx._util.threads import for_each
+from svm_cvx.core.arrays import Array, Indices, Matrix, as_matrix, dense
+from svm_cvx.core.kernels import Kernel, Linear, finite
+from svm_cvx.core.kernels.base import Block, kernel_against
+from svm_cvx.core.kernels.products import kernel_product
+from svm_cvx.core.solution.predictors import Expansion, Hyperplane, Predictor
+from svm_cvx.core.threads import for_each
 from svm_cvx.estimators.pairs import pairs_of
-from svm_cvx.kernels import Kernel, Linear, finite
-from svm_cvx.kernels.base import Block, kernel_against
-from svm_cvx.kernels.products import kernel_product
 from svm_cvx.qp.spaces import CANCELLED
-from svm_cvx.solution.predictors import Expansion, Hyperplane, Predictor
 
 # Rows are taken so many kernel values at a time, but no fewer than BLAS needs on wide data.
 _ENTRIES_AT_ONCE, _WIDE_ROWS = 2**18, 256

@@ -7,10 +7,10 @@ import math
 import cvxpy as cp
 
 from svm_cvx import recover
-from svm_cvx._util.arrays import Array, ArrayLike
-from svm_cvx.data import TrainingSet, training_set
+from svm_cvx.core.arrays import Array, ArrayLike
+from svm_cvx.core.data import TrainingSet, training_set
+from svm_cvx.core.kernels import KernelLike, Linear
 from svm_cvx.formulations.terms import squared_norm
-from svm_cvx.kernels import KernelLike, Linear
 from svm_cvx.modelling import Formulation, Statement, of_known_model
 from svm_cvx.qp.models.hulls import Hulls
 

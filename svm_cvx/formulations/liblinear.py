@@ -10,7 +10,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from svm_cvx.data import TrainingSet
+from svm_cvx.core.data import TrainingSet
 from svm_cvx.modelling import Formulation
 
 

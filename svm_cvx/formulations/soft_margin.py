@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import cvxpy as cp
 
-from svm_cvx._util.arrays import ArrayLike
-from svm_cvx.data import TrainingSet, training_set
+from svm_cvx.core.arrays import ArrayLike
+from svm_cvx.core.data import TrainingSet, training_set
 from svm_cvx.formulations import hard_margin
 from svm_cvx.modelling import Formulation, Statement, of_known_model
 from svm_cvx.qp.models.base import Model

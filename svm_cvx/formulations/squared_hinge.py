@@ -5,10 +5,10 @@ from __future__ import annotations
 import cvxpy as cp
 
 from svm_cvx import recover
-from svm_cvx._util.arrays import ArrayLike
-from svm_cvx.data import TrainingSet, training_set
+from svm_cvx.core.arrays import ArrayLike
+from svm_cvx.core.data import TrainingSet, training_set
+from svm_cvx.core.kernels import KernelLike, Linear
 from svm_cvx.formulations.terms import squared_norm
-from svm_cvx.kernels import KernelLike, Linear
 from svm_cvx.modelling import Formulation, Statement, of_known_model
 from svm_cvx.qp.models.base import Model
 from svm_cvx.qp.models.squared_hinge import SquaredHinge

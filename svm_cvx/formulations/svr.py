@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import cvxpy as cp
 
-from svm_cvx._util.arrays import ArrayLike
-from svm_cvx.data.training import TrainingSet, regression_set
+from svm_cvx.core.arrays import ArrayLike
+from svm_cvx.core.data.training import TrainingSet, regression_set
+from svm_cvx.core.kernels import KernelLike, Linear
 from svm_cvx.formulations.terms import squared_norm
-from svm_cvx.kernels import KernelLike, Linear
 from svm_cvx.modelling import Formulation, Named, Statement, of_known_model
 from svm_cvx.qp.models.regression import Regression
 

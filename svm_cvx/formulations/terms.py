@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import cvxpy as cp
 
-from svm_cvx.data import TrainingSet
-from svm_cvx.kernels import Linear
+from svm_cvx.core.data import TrainingSet
+from svm_cvx.core.kernels import Linear
 
 
 def squared_norm(data: TrainingSet, coef: cp.Expression) -> cp.Expression:

@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import cvxpy as cp
 
-from svm_cvx.errors import SolveError
-from svm_cvx.modelling.stated import Stated
+from svm_cvx.core.errors import SolveError
+from svm_cvx.modelling.statement import Stated
 
 
 def explain(

@@ -10,35 +10,35 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from svm_cvx._util.arrays import ArrayLike, as_positive
-from svm_cvx._util.tables import Typeset
-from svm_cvx.certificate import DEFAULT_RTOL, Certificate
-from svm_cvx.data.training import TrainingSet, some_rows, with_C, without_zero_weights
-from svm_cvx.duality import obstacles
-from svm_cvx.engine.driver import as_tol, solve_to_point
-from svm_cvx.engine.watch import Watch
-from svm_cvx.errors import InputError, NoEngineFormError
-from svm_cvx.kernels import Linear
-from svm_cvx.kernels.base import is_psd
-from svm_cvx.kernels.mercer import MAX_GRAM_ROWS, require_gram_fits
+from svm_cvx.core.arrays import ArrayLike, as_positive
+from svm_cvx.core.certificate import DEFAULT_RTOL, Certificate
+from svm_cvx.core.data.training import TrainingSet, some_rows, with_C, without_zero_weights
+from svm_cvx.core.errors import InputError, NoEngineFormError
+from svm_cvx.core.kernels import Linear
+from svm_cvx.core.kernels.base import is_psd
+from svm_cvx.core.kernels.mercer import MAX_GRAM_ROWS, require_gram_fits
+from svm_cvx.core.solution import Solution
+from svm_cvx.core.tables import Typeset
 from svm_cvx.modelling import pipeline
-from svm_cvx.modelling.answers import Context
-from svm_cvx.modelling.fitting import Fitter
-from svm_cvx.modelling.judging.known import judge_known
-from svm_cvx.modelling.judging.offered import Offered
-from svm_cvx.modelling.judging.stated import judge_stated, reference
+from svm_cvx.modelling.candidates.builtin import judge_known
+from svm_cvx.modelling.candidates.candidate import Offered
+from svm_cvx.modelling.candidates.variant import judge_stated, reference
+from svm_cvx.modelling.model.fields import Context
+from svm_cvx.modelling.routes.builtin import Known, KnownModel, Named
 from svm_cvx.modelling.routes.derived import Derived
-from svm_cvx.modelling.routes.known import Known, KnownModel, Named
-from svm_cvx.modelling.routes.unproved import Unproved
-from svm_cvx.modelling.running import solver_name
-from svm_cvx.modelling.stated import Recover, Stated, Statement
+from svm_cvx.modelling.routes.uncertified import Unproved
+from svm_cvx.modelling.solvers import solver_name
+from svm_cvx.modelling.statement import Recover, Stated, Statement
+from svm_cvx.modelling.translation import Fitter
 from svm_cvx.modelling.validation import require_constraints, require_convex, require_sensible
+from svm_cvx.qp.engine.driver import as_tol, solve_to_point
+from svm_cvx.qp.engine.progress import Watch
 from svm_cvx.qp.models.base import Model
 from svm_cvx.qp.models.l1 import L1
 from svm_cvx.qp.models.nu import NuClassification, OneClass
 from svm_cvx.qp.models.regression import Regression
-from svm_cvx.solution import Solution
-from svm_cvx.typesetting import Blackboard, lecture, written_out
+from svm_cvx.symbolic.duality import obstacles
+from svm_cvx.symbolic.latex import Blackboard, lecture, written_out
 
 
 class Formulation:

@@ -15,14 +15,14 @@ from typing import Any, NamedTuple, Protocol
 import cvxpy as cp
 import numpy as np
 
-from svm_cvx.algebra.description import Assignment
-from svm_cvx.algebra.numbers import Numbers
-from svm_cvx.certificate import verdict_of, worst_error
-from svm_cvx.errors import SolveError
-from svm_cvx.modelling.recovery import Recovered, recovered
-from svm_cvx.modelling.running import has_answer, run
-from svm_cvx.modelling.stated import Stated
-from svm_cvx.solution.solution import Raw, Solution
+from svm_cvx.core.certificate import verdict_of, worst_error
+from svm_cvx.core.errors import SolveError
+from svm_cvx.core.solution.solution import Raw, Solution
+from svm_cvx.modelling.model.recovery import Recovered, recovered
+from svm_cvx.modelling.solvers import has_answer, run
+from svm_cvx.modelling.statement import Stated
+from svm_cvx.symbolic.expressions.description import Assignment
+from svm_cvx.symbolic.expressions.evaluator import Numbers
 
 
 class Copy(NamedTuple):

@@ -11,10 +11,10 @@ import cvxpy as cp
 from cvxpy.atoms.affine.binary_operators import MulExpression
 from cvxpy.atoms.quad_form import QuadForm
 
-from svm_cvx.algebra.expressions import Call, Expr
-from svm_cvx.algebra.maps import Gather, Product, Scale
-from svm_cvx.errors import InputError
-from svm_cvx.modelling.stated import Stated
+from svm_cvx.core.errors import InputError
+from svm_cvx.modelling.statement import Stated
+from svm_cvx.symbolic.expressions.linear_maps import Gather, Product, Scale
+from svm_cvx.symbolic.expressions.terms import Call, Expr
 
 
 def require_constraints(constraints: Mapping[str, Any]) -> None:

@@ -11,9 +11,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import ScaledTranslation
 
-from svm_cvx._util.arrays import Array
-from svm_cvx.errors import InputError
-from svm_cvx.solution import Solution
+from svm_cvx.core.arrays import Array
+from svm_cvx.core.errors import InputError
+from svm_cvx.core.solution import Solution
 
 # From the Okabe-Ito palette, which survives the common kinds of colour blindness.
 BLUE, ORANGE, GREEN, PURPLE = "#0072B2", "#D55E00", "#009E73", "#CC79A7"

@@ -9,11 +9,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 
-from svm_cvx._util.arrays import EPS, Array, ArrayLike, dense
-from svm_cvx.errors import InputError, NotSeparableError
+from svm_cvx.core.arrays import EPS, Array, ArrayLike, dense
+from svm_cvx.core.errors import InputError, NotSeparableError
+from svm_cvx.core.kernels import KernelLike
+from svm_cvx.core.kernels.mercer import mercer_check
 from svm_cvx.formulations import hard_margin_primal
-from svm_cvx.kernels import KernelLike
-from svm_cvx.kernels.mercer import mercer_check
 from svm_cvx.plot import canvas
 from svm_cvx.plot.canvas import BLUE, GREEN, GREY, INK, ORANGE, PURPLE
 from svm_cvx.plot.geometry import planar_set

@@ -14,15 +14,15 @@ from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
 from scipy.spatial import KDTree
 
-from svm_cvx._util.arrays import Array
-from svm_cvx.errors import InputError
-from svm_cvx.kernels import Precomputed
+from svm_cvx.core.arrays import Array
+from svm_cvx.core.errors import InputError
+from svm_cvx.core.kernels import Precomputed
+from svm_cvx.core.solution import Solution
+from svm_cvx.core.solution.solution import training_of
 from svm_cvx.plot import canvas
 from svm_cvx.plot.canvas import CLASS_STYLE, GREEN, GREY, INK
 from svm_cvx.plot.marks import draw_rows, row_keys, sides, slack_key
 from svm_cvx.plot.regions import regions
-from svm_cvx.solution import Solution
-from svm_cvx.solution.solution import training_of
 
 _TINTS = ("#FBEBDF", "#FEF7F2", "#F2F8FB", "#DFEDF6")  # f < −1, −1 to 0, 0 to 1, f > 1
 _BOUNDARY_LINE: Final = (INK, 2.0, "-", "boundary, f = 0")

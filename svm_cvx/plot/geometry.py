@@ -7,10 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.patches import Patch
 
-from svm_cvx._util.arrays import Array, ArrayLike, dense
-from svm_cvx.data import TrainingSet, training_set
-from svm_cvx.data.training import feature_names
-from svm_cvx.errors import NotSeparableError
+from svm_cvx.core.arrays import Array, ArrayLike, dense
+from svm_cvx.core.data import TrainingSet, training_set
+from svm_cvx.core.data.training import feature_names
+from svm_cvx.core.errors import NotSeparableError
 from svm_cvx.formulations import hull_dual, nu_dual
 from svm_cvx.plot import canvas
 from svm_cvx.plot.canvas import CLASS_STYLE, GREEN, GREY, INK

@@ -13,10 +13,10 @@ from matplotlib.lines import Line2D
 from matplotlib.path import Path
 from matplotlib.transforms import Affine2D, IdentityTransform
 
-from svm_cvx._util.arrays import Array
+from svm_cvx.core.arrays import Array
+from svm_cvx.core.solution import Solution
+from svm_cvx.core.solution.solution import roles_of, training_of
 from svm_cvx.plot.canvas import CLASS_STYLE, GREEN, GREY, INK, class_names
-from svm_cvx.solution import Solution
-from svm_cvx.solution.solution import roles_of, training_of
 
 _ROLE_NAMES = {
     "inactive": "α = 0",

@@ -7,13 +7,13 @@ import math
 import numpy as np
 from matplotlib.axes import Axes
 
-from svm_cvx._util.arrays import Array
-from svm_cvx.errors import InputError
+from svm_cvx.core.arrays import Array
+from svm_cvx.core.errors import InputError
+from svm_cvx.core.solution import Solution
+from svm_cvx.core.solution.solution import class_margins, training_of
 from svm_cvx.plot import canvas
 from svm_cvx.plot.canvas import BLUE, GREEN, GREY, INK, ORANGE
 from svm_cvx.plot.marks import draw_rows, row_keys
-from svm_cvx.solution import Solution
-from svm_cvx.solution.solution import class_margins, training_of
 
 _MOST_BARS = 40
 

@@ -8,10 +8,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from svm_cvx._util.arrays import Array
+from svm_cvx.core.arrays import Array
+from svm_cvx.core.solution.solution import Solution, class_margins, predictor_of, training_of
 from svm_cvx.plot import canvas
 from svm_cvx.plot.canvas import BLUE, GREEN, GREY, INK, ORANGE, PURPLE
-from svm_cvx.solution.solution import Solution, class_margins, predictor_of, training_of
 
 # Seven colours and six markers, so that 42 classes all look different.
 _COLOURS = (ORANGE, BLUE, GREEN, PURPLE, "#E69F00", "#56B4E9", GREY)

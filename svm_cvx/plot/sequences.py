@@ -9,14 +9,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from svm_cvx._util.arrays import EPS, ArrayLike, as_vector
-from svm_cvx.certificate import Certificate
-from svm_cvx.errors import InputError
+from svm_cvx.core.arrays import EPS, ArrayLike, as_vector
+from svm_cvx.core.certificate import Certificate
+from svm_cvx.core.errors import InputError
+from svm_cvx.core.solution import Solution
+from svm_cvx.core.solution.solution import training_of
 from svm_cvx.plot import canvas
 from svm_cvx.plot.canvas import BLUE, CLASS_STYLE, GREY, INK, ORANGE
 from svm_cvx.plot.marks import sides
-from svm_cvx.solution import Solution
-from svm_cvx.solution.solution import training_of
 
 _MOST_CURVES = 200
 

@@ -10,13 +10,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from svm_cvx._util.arrays import as_number
-from svm_cvx.errors import InputError
-from svm_cvx.paths import ExactPath
+from svm_cvx.core.arrays import as_number
+from svm_cvx.core.errors import InputError
+from svm_cvx.core.solution.solution import roles_of, training_of
 from svm_cvx.plot import canvas
 from svm_cvx.plot.canvas import CLASS_STYLE, GREY, INK, PURPLE
 from svm_cvx.plot.decision import boundary
-from svm_cvx.solution.solution import roles_of, training_of
+from svm_cvx.qp.path import ExactPath
 
 _MOST_NAMED = 40  # rows, or ticks, that get a label each
 

@@ -17,7 +17,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from svm_cvx._util.arrays import EPS, Array, Indices, Mask
+from svm_cvx.core.arrays import EPS, Array, Indices, Mask
 from svm_cvx.qp.faces import face_of
 from svm_cvx.qp.program import Point, Program
 from svm_cvx.qp.spaces import ROUNDING, Values

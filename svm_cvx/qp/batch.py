@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svm_cvx._util.arrays import Array, Indices, Mask
-from svm_cvx.certificate import Certificate, Condition, ratio
+from svm_cvx.core.arrays import Array, Indices, Mask
+from svm_cvx.core.certificate import Certificate, Condition, ratio
 from svm_cvx.qp.bounds import STATEMENTS
 from svm_cvx.qp.spaces import ROUNDING
 

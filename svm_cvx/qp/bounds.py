@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svm_cvx._util.arrays import Array, Indices
-from svm_cvx.certificate import Certificate, Condition, by_row, ratio
+from svm_cvx.core.arrays import Array, Indices
+from svm_cvx.core.certificate import Certificate, Condition, by_row, ratio
 from svm_cvx.qp.program import Point, Program
 from svm_cvx.qp.spaces import ROUNDING, Values
 

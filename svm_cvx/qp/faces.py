@@ -11,7 +11,7 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.linalg import lapack
 
-from svm_cvx._util.arrays import EPS, Array, Indices, Matrix, dense, used_columns
+from svm_cvx.core.arrays import EPS, Array, Indices, Matrix, dense, used_columns
 from svm_cvx.qp.program import Program
 from svm_cvx.qp.spaces import ROUNDING, LinearSpace
 

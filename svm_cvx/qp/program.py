@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svm_cvx._util.arrays import EPS, Array, Indices
+from svm_cvx.core.arrays import EPS, Array, Indices
 from svm_cvx.qp.spaces import Space
 
 

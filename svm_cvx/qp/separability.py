@@ -12,8 +12,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy import linalg, optimize, sparse
 
-from svm_cvx._util.arrays import EPS, Array, Indices, dense, used_columns
-from svm_cvx.kernels.mercer import double_centred
+from svm_cvx.core.arrays import EPS, Array, Indices, dense, used_columns
+from svm_cvx.core.kernels.mercer import double_centred
 from svm_cvx.qp.program import Program
 from svm_cvx.qp.spaces import CANCELLED, LinearSpace, Space
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from svm_cvx._util.arrays import (
+from svm_cvx.core.arrays import (
     EPS,
     Array,
     Indices,
@@ -24,15 +24,21 @@ from svm_cvx._util.arrays import (
     squared_norms,
     subtract,
 )
-from svm_cvx.data import TrainingSet
-from svm_cvx.data.training import allowance, input_rows, is_centrable
-from svm_cvx.kernels import Gaussian, Laplacian, Linear, Polynomial, Precomputed, finite
-from svm_cvx.kernels.base import centred_kernel, centring_term, is_psd, is_universal, kernel_against
-from svm_cvx.kernels.distances import distinct_rows
-from svm_cvx.kernels.mercer import MAX_GRAM_ROWS
-from svm_cvx.kernels.products import expansion_at_own, kernel_product
-from svm_cvx.kernels.standard import monomials
-from svm_cvx.solution.predictors import Columns, Expansion, Hyperplane, Predictor
+from svm_cvx.core.data import TrainingSet
+from svm_cvx.core.data.training import allowance, input_rows, is_centrable
+from svm_cvx.core.kernels import Gaussian, Laplacian, Linear, Polynomial, Precomputed, finite
+from svm_cvx.core.kernels.base import (
+    centred_kernel,
+    centring_term,
+    is_psd,
+    is_universal,
+    kernel_against,
+)
+from svm_cvx.core.kernels.distances import distinct_rows
+from svm_cvx.core.kernels.mercer import MAX_GRAM_ROWS
+from svm_cvx.core.kernels.products import expansion_at_own, kernel_product
+from svm_cvx.core.kernels.standard import monomials
+from svm_cvx.core.solution.predictors import Columns, Expansion, Hyperplane, Predictor
 
 # The error we allow a computed sum, relative to the size of its terms.
 ROUNDING = 2 * EPS

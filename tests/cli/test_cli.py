@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from svm_cvx import Gaussian, Laplacian, Polynomial, kernel_dual, testing
-from svm_cvx.cli import main, solving
+from svm_cvx.cli import main, solvers
 
 # By hand: w = (½, 1), b = −1, α = (⅝, 0, ⅛, ½, 0), and the objective is ⅝.
 TRIANGLE = "Five points\n\nu,v,side\n0,0,left\n-1,-2,left\n4,0,right\n0,2,right\n3,3,right\n"
@@ -126,7 +126,7 @@ def test_an_unproved_answer_exits_1(run_json, method):
 
 def test_a_large_file_goes_to_fit_and_says_so(run, run_json, monkeypatch):
     assert run_json("check triangle.csv")["method"] == "formulations"
-    monkeypatch.setattr(solving, "_QUICK_ENTRIES", 4)
+    monkeypatch.setattr(solvers, "_QUICK_ENTRIES", 4)
     status, out, _ = run("check triangle.csv")
     assert (status, "using fit" in out, "Cross-check" in out) == (0, True, False)
     for option in ("--method formulations", "--solver scs"):
@@ -223,7 +223,7 @@ def test_a_long_solve_shows_progress_on_a_terminal(monkeypatch):
             return True
 
     monkeypatch.setattr(sys, "stderr", terminal := Terminal())
-    for _ in solving._with_progress([kernel_dual(X, Y)]):
+    for _ in solvers._with_progress([kernel_dual(X, Y)]):
         deadline = time.monotonic() + 10
         while not terminal.getvalue() and time.monotonic() < deadline:
             time.sleep(0.05)

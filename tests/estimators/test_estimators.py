@@ -20,7 +20,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import svm_cvx as svm
 from svm_cvx import estimators, formulations
-from svm_cvx._util.arrays import dense
+from svm_cvx.core.arrays import dense
 from svm_cvx.estimators import SVC, SVCCV, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM
 
 X, FOUR = make_blobs(90, 3, centers=4, cluster_std=4, random_state=0)

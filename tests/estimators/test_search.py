@@ -10,8 +10,8 @@ from sklearn.model_selection import GridSearchCV, GroupKFold, ShuffleSplit
 from sklearn.preprocessing import scale
 
 import svm_cvx as svm
-from svm_cvx.engine import batch
 from svm_cvx.estimators import SVC, SVCCV, folds
+from svm_cvx.qp.engine import batch
 
 X, Y = datasets.load_wine(return_X_y=True)
 X, Y = scale(X[:, :4]), np.array(["a", "b", "c"])[Y]

@@ -9,11 +9,11 @@ from problems import blobs, extreme
 from variants import VARIANTS, hinge, signs
 
 import svm_cvx as svm
-from svm_cvx.algebra import reading
-from svm_cvx.algebra.numbers import Numbers
-from svm_cvx.duality import simplifying
+from svm_cvx.modelling.bounds.weak_duality import Pair
 from svm_cvx.modelling.formulation import judged, stated_of
-from svm_cvx.modelling.routes.weak_duality import Pair
+from svm_cvx.symbolic.duality import derivation
+from svm_cvx.symbolic.expressions import reader
+from svm_cvx.symbolic.expressions.evaluator import Numbers
 
 X, y = blobs(n=20)
 
@@ -55,16 +55,14 @@ def test_extreme_problems_against_the_known_model():
 
 
 def test_a_misread_statement_is_caught(monkeypatch):
-    monkeypatch.setattr(
-        reading.atoms, "square", lambda e, right=reading.atoms.square: right(e * 1.1)
-    )
+    monkeypatch.setattr(reader.atoms, "square", lambda e, right=reader.atoms.square: right(e * 1.1))
     with pytest.raises(svm.SolveError, match="breaks statement"):
         VARIANTS["least_squares"](X, y).solve()
 
 
 def test_a_wrong_formula_for_the_primals_variables_is_caught(monkeypatch):
-    right = simplifying._Simplifier._symbol
-    monkeypatch.setattr(simplifying._Simplifier, "_symbol", lambda *args: right(*args) * 1.1)
+    right = derivation._Simplifier._symbol
+    monkeypatch.setattr(derivation._Simplifier, "_symbol", lambda *args: right(*args) * 1.1)
     dual = signs(X, y).dual()
     monkeypatch.undo()
     with pytest.raises(svm.SolveError, match="breaks recovery"):

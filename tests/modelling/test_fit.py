@@ -15,8 +15,8 @@ from statements import random_statement
 
 import svm_cvx as svm
 from svm_cvx import formulations
-from svm_cvx.errors import NoEngineFormError
-from svm_cvx.modelling.fitting import translation
+from svm_cvx.core.errors import NoEngineFormError
+from svm_cvx.modelling.translation import engine_input
 
 GAUSSIAN = svm.Gaussian(sigma=1.5)
 OUTSIDE = {
@@ -251,12 +251,12 @@ def test_the_time_limit_keeps_the_best_answer(kernel):
 
 @pytest.mark.parametrize("field", ["level", "high"])
 def test_a_wrong_translation_is_not_certified(field, monkeypatch):
-    made = translation.Signed
+    made = engine_input.Signed
 
     def spoilt(*, box, **others):
         return made(box=box._replace(**{field: 0.99 * getattr(box, field)}), **others)
 
-    monkeypatch.setattr(translation, "Signed", spoilt)
+    monkeypatch.setattr(engine_input, "Signed", spoilt)
     with pytest.raises(svm.SolveError, match="short of a certificate"):
         variants.fair(*blobs(11, n=60, d=3), kernel=GAUSSIAN).fit()
 
@@ -282,7 +282,7 @@ def test_constraints_on_all_the_rows_leave_sparse_data_sparse():
 def test_variants_on_text(name, monkeypatch):
     X, y = documents(600)
     if name != "signs":  # the one that coordinate descent hands on
-        monkeypatch.delattr("svm_cvx.engine.linear.coordinates.Lagrangian")
+        monkeypatch.delattr("svm_cvx.qp.engine.linear.coordinates.Lagrangian")
     targets = y + np.sin(np.arange(600)) if name == "nu_regression" else y
     assert variants.VARIANTS[name](X, targets).fit().certificate.gap <= 1e-9
 

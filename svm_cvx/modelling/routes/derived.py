@@ -11,22 +11,22 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from svm_cvx._util.arrays import Array
-from svm_cvx.algebra.description import Assignment, Description
-from svm_cvx.algebra.numbers import Numbers
-from svm_cvx.certificate import Certificate, conditions_of
-from svm_cvx.data.training import f_columns
-from svm_cvx.modelling.answers import Context, raw_of, solution_of
+from svm_cvx.core.arrays import Array
+from svm_cvx.core.certificate import Certificate, conditions_of
+from svm_cvx.core.data.training import f_columns
+from svm_cvx.modelling.bounds.self_checks import leads_back, read_faithfully
+from svm_cvx.modelling.bounds.weak_duality import Bounded, Pair
 from svm_cvx.modelling.conflicts import explain
+from svm_cvx.modelling.model.fields import Context, raw_of, solution_of
+from svm_cvx.modelling.model.recovery import Recovered, recovered
 from svm_cvx.modelling.pipeline import Attempt, Copy, Judged
-from svm_cvx.modelling.recovery import Recovered, recovered
-from svm_cvx.modelling.routes.lifted import Found, Lifted
-from svm_cvx.modelling.routes.scaling import better_units, first_units
-from svm_cvx.modelling.routes.self_checks import leads_back, read_faithfully
-from svm_cvx.modelling.routes.unproved import negligible
-from svm_cvx.modelling.routes.weak_duality import Bounded, Pair
-from svm_cvx.modelling.running import NEVER_INFEASIBLE, REMEDIES, TIGHTER, has_answer, run
-from svm_cvx.modelling.stated import Stated
+from svm_cvx.modelling.routes.uncertified import negligible
+from svm_cvx.modelling.scaling.factors import better_units, first_units
+from svm_cvx.modelling.scaling.matrix_form import Found, Lifted
+from svm_cvx.modelling.solvers import NEVER_INFEASIBLE, REMEDIES, TIGHTER, has_answer, run
+from svm_cvx.modelling.statement import Stated
+from svm_cvx.symbolic.expressions.description import Assignment, Description
+from svm_cvx.symbolic.expressions.evaluator import Numbers
 
 # Clarabel's settings, one for each attempt. An exponential cone often cannot reach TIGHTER, and
 # with accept_unknown a run that stalls still tells the next one its units.

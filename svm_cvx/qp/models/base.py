@@ -9,10 +9,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from svm_cvx._util.arrays import Array, Indices
-from svm_cvx.certificate import Certificate, conditions_of
-from svm_cvx.data import TrainingSet
-from svm_cvx.data.training import (
+from svm_cvx.core.arrays import Array, Indices
+from svm_cvx.core.certificate import Certificate, conditions_of
+from svm_cvx.core.data import TrainingSet
+from svm_cvx.core.data.training import (
     Task,
     input_rows,
     per_input_row,
@@ -20,16 +20,16 @@ from svm_cvx.data.training import (
     with_numeric_C,
     without_zero_weights,
 )
-from svm_cvx.errors import NotSeparableError, SolveError
-from svm_cvx.kernels import Linear
-from svm_cvx.kernels.base import is_universal
+from svm_cvx.core.errors import NotSeparableError, SolveError
+from svm_cvx.core.kernels import Linear
+from svm_cvx.core.kernels.base import is_universal
+from svm_cvx.core.solution.solution import Raw, Solution
 from svm_cvx.qp.active_set import refine, snapped
-from svm_cvx.qp.assembling import Fields, alpha_of, assemble
+from svm_cvx.qp.assembly import Fields, alpha_of, assemble
 from svm_cvx.qp.bounds import Verdict, excess_of, judge
 from svm_cvx.qp.program import Point, Program
 from svm_cvx.qp.separability import contradiction, overlap
 from svm_cvx.qp.spaces import Space, space_of
-from svm_cvx.solution.solution import Raw, Solution
 
 _TOO_NARROW = (
     "No hard margin can be computed. In theory this kernel separates any distinct points, but here "

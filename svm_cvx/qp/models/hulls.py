@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from svm_cvx._util.arrays import Array
+from svm_cvx.core.arrays import Array
 from svm_cvx.qp.models.base import Model
 from svm_cvx.qp.program import Point
 

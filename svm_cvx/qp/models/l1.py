@@ -10,8 +10,8 @@ import math
 import numpy as np
 from scipy import linalg
 
-from svm_cvx._util.arrays import MAX_ENTRIES, Array, dense
-from svm_cvx.certificate import Certificate, Condition, ratio
+from svm_cvx.core.arrays import MAX_ENTRIES, Array, dense
+from svm_cvx.core.certificate import Certificate, Condition, ratio
 from svm_cvx.qp import bounds
 from svm_cvx.qp.models.base import Model
 from svm_cvx.qp.program import Point

@@ -8,10 +8,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from svm_cvx._util.arrays import EPS, Array, as_number
-from svm_cvx.data import TrainingSet
-from svm_cvx.errors import InputError, SolveError
-from svm_cvx.kernels.base import is_universal
+from svm_cvx.core.arrays import EPS, Array, as_number
+from svm_cvx.core.data import TrainingSet
+from svm_cvx.core.errors import InputError, SolveError
+from svm_cvx.core.kernels.base import is_universal
 from svm_cvx.qp.bounds import Verdict
 from svm_cvx.qp.models.base import Model
 from svm_cvx.qp.program import Point, Program

@@ -9,10 +9,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from svm_cvx._util.arrays import Array, as_number, centre_of
-from svm_cvx.data import TrainingSet
-from svm_cvx.data.training import prices
-from svm_cvx.errors import InputError, NotSeparableError
+from svm_cvx.core.arrays import Array, as_number, centre_of
+from svm_cvx.core.data import TrainingSet
+from svm_cvx.core.data.training import prices
+from svm_cvx.core.errors import InputError, NotSeparableError
 from svm_cvx.qp.models.base import Model
 from svm_cvx.qp.program import Point, Program
 

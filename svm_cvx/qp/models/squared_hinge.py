@@ -9,10 +9,10 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg, sparse
 
-from svm_cvx._util.arrays import Array, Indices, dense
-from svm_cvx.certificate import Certificate, Condition, by_row, ratio
-from svm_cvx.data.training import prices
-from svm_cvx.kernels.mercer import MAX_GRAM_ROWS
+from svm_cvx.core.arrays import Array, Indices, dense
+from svm_cvx.core.certificate import Certificate, Condition, by_row, ratio
+from svm_cvx.core.data.training import prices
+from svm_cvx.core.kernels.mercer import MAX_GRAM_ROWS
 from svm_cvx.qp import bounds
 from svm_cvx.qp.models.base import Model
 from svm_cvx.qp.program import Point, Program

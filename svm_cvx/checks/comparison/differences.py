@@ -1,0 +1,100 @@
+"""How two solutions differ, and whether that matters."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from svm_cvx.checks.comparison.equivalence import allows_shift, both_optimal, is_proved
+from svm_cvx.checks.comparison.values import (
+    Answer,
+    decision_values,
+    f_distances,
+    raw_decision_values,
+)
+from svm_cvx.core.arrays import Array
+from svm_cvx.core.certificate import ratio
+from svm_cvx.modelling.routes.uncertified import negligible
+
+RELATIVE_TO = {
+    "objective": "the larger optimum",
+    "decision values": "f's range, or the margin",
+    "w": "w's largest entry",
+    "b": "f's range, or the margin",
+    "alpha": "the largest α",
+}
+
+
+class Difference(NamedTuple):
+    """How far apart the two furthest answers are in one quantity, relatively, and why."""
+
+    distance: float
+    ok: bool
+    reason: str
+
+
+def differences(first: Answer, second: Answer, rtol: float, solver: str) -> dict[str, Difference]:
+    """Compare two refined answers. A difference passes only if both values are shown optimal."""
+    s, t = first.solution, second.solution
+    gap = _distance(s.objective, t.objective)
+    if gap > rtol and not (s.certificate.ok and t.certificate.ok):
+        zero = negligible(first.formulation.data)
+        if max(abs(s.objective), abs(t.objective)) < zero:
+            gap = abs(s.objective - t.objective)
+    found = {"objective": Difference(gap, gap <= rtol, "agree" if gap <= rtol else "DIFFER")}
+    near = math.sqrt(rtol)
+
+    def judge(distance: float, excuse: Callable[[], bool], why: str) -> Difference:
+        if distance <= near:
+            return Difference(distance, True, "agree")
+        excused = gap <= rtol and excuse()
+        return Difference(distance, excused, why if excused else "DIFFER")
+
+    optimal = cache(lambda: both_optimal(first, second, rtol, solver))
+    if (values := decision_values(first, second)) is not None:
+        shape, offset, shift, size = f_distances(s, *values)
+        same_shape, not_unique = shape <= near, "differ, and both are optimal: w is not unique"
+        found["decision values"] = judge(shape, optimal, not_unique)
+        if same_shape and offset > near:
+            found["decision values"] = Difference(shape, True, "agree, given the same b")
+        if s.w is not None and t.w is not None and s.w.shape == t.w.shape:
+            unseen = float(((s.w - t.w) ** 2).sum()) <= rtol * abs(s.objective)
+            idle = same_shape and (unseen or (is_proved(first, "w") and is_proved(second, "w")))
+            why = "differs where no decision value depends on it" if same_shape else not_unique
+            found["w"] = judge(_distance(s.w, t.w), lambda: idle or optimal(), why)
+        flat = same_shape and (
+            allows_shift(s, -shift, near * size) or allows_shift(t, shift, near * size)
+        )
+        why = "differs, and both are optimal: b is not unique"
+        found["b"] = judge(offset, lambda: flat or optimal(), why)
+    if _comparable(s.alpha, t.alpha):
+        agreed = all(d.ok for d in found.values())
+        proved = agreed and is_proved(first, "alpha") and is_proved(second, "alpha")
+        why = "differs, and both are optimal: α is not unique"
+        found["alpha"] = judge(_distance(s.alpha, t.alpha), lambda: proved, why)
+    return found
+
+
+def raw_distances(first: Answer, second: Answer) -> dict[str, float]:
+    """Return the same distances between the answers as the solver and recovery gave them."""
+    s, t = first.solution.raw, second.solution.raw
+    if s is None or t is None:
+        return {}
+    found = {"objective": _distance(s.objective, t.objective)}
+    if (values := raw_decision_values(first, second)) is not None:
+        found["decision values"], found["b"], _, _ = f_distances(first.solution, *values)
+    pairs = {"w": (s.w, t.w), "alpha": (s.alpha, t.alpha)}
+    return found | {name: _distance(*pair) for name, pair in pairs.items() if _comparable(*pair)}
+
+
+def _comparable(u: Array | None, v: Array | None) -> bool:
+    return u is not None and v is not None and u.shape == v.shape and bool(np.isfinite(u + v).all())
+
+
+def _distance(u: Any, v: Any) -> float:
+    with np.errstate(invalid="ignore"):
+        return float(ratio(np.abs(np.subtract(u, v)).max(), max(np.abs(u).max(), np.abs(v).max())))

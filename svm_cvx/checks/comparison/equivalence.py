@@ -1,0 +1,82 @@
+"""Show that two answers which differ are both optimal. Nothing less excuses a difference."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from svm_cvx.checks.comparison.values import Answer, decision_values, f_distances
+from svm_cvx.core.data.training import prices, with_numeric_C
+from svm_cvx.core.errors import SVMError
+from svm_cvx.core.solution import Solution
+from svm_cvx.modelling.formulation import judged, known_model_of
+
+
+def is_proved(answer: Answer, field: str) -> bool:
+    """Return whether the answer's certificate passes, and covers "w" or "alpha"."""
+    sources = {"w", "beta"} if field == "w" else {field}
+    return answer.solution.certificate.ok and not sources & answer.unchecked
+
+
+def allows_shift(solution: Solution, shift: Any, play: float) -> bool:
+    """Return whether b + shift is in the solution's interval of optimal intercepts."""
+    low, high = solution.b_interval
+    return bool(np.all((low - play <= solution.b + shift) & (solution.b + shift <= high + play)))
+
+
+def both_optimal(first: Answer, second: Answer, rtol: float, solver: str) -> bool:
+    """Return whether one formulation is shown to have both decision functions as optima."""
+    if (
+        first.solution.certificate.ok
+        and second.solution.certificate.ok
+        and _same_model(first, second)
+    ):
+        return True
+    return _admits(first, second, rtol, solver) or _admits(second, first, rtol, solver)
+
+
+def _same_model(first: Answer, second: Answer) -> bool:
+    """Whether both certificates speak of one and the same problem."""
+    a, b = known_model_of(first.formulation), known_model_of(second.formulation)
+    if not (a and b and a.model == b.model and a.parameters == b.parameters):
+        return False
+    d, e = with_numeric_C(a.given), with_numeric_C(b.given)
+    return (
+        d.kernel == e.kernel
+        and np.array_equal([d.y, prices(d)], [e.y, prices(e)])
+        and d.X.shape == e.X.shape
+        and not (d.X != e.X).sum()
+    )
+
+
+def _admits(own: Answer, other: Answer, rtol: float, solver: str) -> bool:
+    """Solve one formulation again with the other's b and w held fixed, as far as it has them.
+
+    The optimum must stay where it was, and the result must be the other's decision function.
+    """
+    formulation, theirs = own.formulation, other.solution
+    try:
+        held: dict[str, Any] = {"b": theirs.b, "w": theirs.w}
+        if not held.keys() & formulation.variables.keys():  # in a dual, b is a multiplier
+            formulation, held = formulation.dual(), {"b": theirs.b}
+        pins = {
+            f"other {name}": variable == np.reshape(held[name], variable.shape)
+            for name, variable in formulation.variables.items()
+            if held.get(name) is not None and np.size(held[name]) == variable.size
+        }
+        pinned = formulation.subject_to(**pins)
+        result = Answer(pinned, judged(pinned, solver, {}, rtol).solution)
+    except SVMError:
+        return False
+    w, values = result.solution.w, decision_values(result, other)
+    if values is None or not math.isclose(
+        result.solution.objective, own.solution.objective, rel_tol=rtol
+    ):
+        return False
+    shape, offset, _, _ = f_distances(theirs, *values)
+    errors = [shape, offset]
+    if w is not None and theirs.w is not None and w.shape == theirs.w.shape:
+        errors.append(float(np.linalg.norm(w - theirs.w)) / math.sqrt(abs(theirs.objective) or 1))
+    return max(errors) <= math.sqrt(rtol)

@@ -1,0 +1,146 @@
+"""Read the answer out of a fitted estimator, ours or scikit-learn's, and certify it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from svm_cvx.checks.liblinear import classifier_problems, regression_problem
+from svm_cvx.checks.libsvm import KINDS, Kind, Trained, judge_pairs, worst_of
+from svm_cvx.core.arrays import Array, ArrayLike, Indices, Matrix, as_matrix, as_positive, dense
+from svm_cvx.core.certificate import DEFAULT_RTOL, Certificate
+from svm_cvx.core.data.training import as_weights
+from svm_cvx.core.errors import InputError
+from svm_cvx.core.kernels import Precomputed
+from svm_cvx.core.kernels.by_name import kernel_by_name
+from svm_cvx.core.tables import listing
+
+_NOT_ITS_DATA = "Pass the very X, y and sample_weight that it was fitted on."
+
+
+def certify_estimator(
+    estimator: Any,
+    X: ArrayLike,
+    y: ArrayLike = None,
+    *,
+    sample_weight: ArrayLike | None = None,
+    rtol: float = DEFAULT_RTOL,
+) -> Certificate:
+    """Certify a fitted class of `sklearn.svm` or `svm_cvx.estimators`, or a `Pipeline` of one.
+
+    `X`, `y` and `sample_weight` must be what it was fitted on. The problem is read from the
+    estimator. With many classes, the result is the worst pair's certificate, and a note names it.
+
+    Examples
+    --------
+    >>> from sklearn.svm import SVC
+    >>> X, y = [[0, 0], [4, 0], [0, 2]], [-1, 1, 1]
+    >>> certify_estimator(SVC(kernel="linear", tol=1e-9).fit(X, y), X, y).ok
+    True
+    """
+    rtol = as_positive(rtol, "rtol")
+    while hasattr(estimator, "steps") or hasattr(estimator, "best_estimator_"):
+        if hasattr(estimator, "steps"):
+            X = estimator[:-1].transform(X) if len(estimator) > 1 else X
+        estimator = estimator[-1] if hasattr(estimator, "steps") else estimator.best_estimator_
+    names = [each.__name__ for each in type(estimator).__mro__]
+    known = [*(kind.estimator for kind in KINDS.values()), "LinearSVC", "LinearSVR"]
+    if (name := next((name for name in names if name in known), None)) is None:
+        raise InputError(f"The estimator is a {names[0]}; it must be one of {listing(known, 7)}.")
+    if not hasattr(estimator, "intercept_"):
+        raise InputError(f"The {name} is not fitted. Call fit first.")
+    if getattr(estimator, "formulation", None) is not None:
+        raise InputError(f"This {name} solves a formulation of its own. See its certificates_.")
+    if not hasattr(estimator, "n_iter_"):
+        raise InputError("This model was read from a file. Use svm-cvx certify FILE --model MODEL.")
+
+    X = as_matrix(X)
+    y = None if name == "OneClassSVM" else _labels(estimator, y, X.shape[0])
+    shape = getattr(estimator, "shape_fit_", None) or (X.shape[0], estimator.n_features_in_)
+    if X.shape != tuple(shape):
+        raise InputError(f"The estimator was fitted on shape {shape}; X has shape {X.shape}.")
+    weights = as_weights(sample_weight, X.shape[0])
+    if name.startswith("Linear"):
+        return _of_liblinear(estimator, X, y, weights, rtol)
+    kind = next(kind for kind in KINDS.values() if kind.estimator == name)
+    return _of_libsvm(estimator, kind, X, y, weights, rtol)
+
+
+def _labels(estimator: Any, y: ArrayLike, n_rows: int) -> NDArray[Any]:
+    if y is None or np.size(y) != n_rows:
+        raise InputError(f"y needs one entry for each of the {n_rows} rows. {_NOT_ITS_DATA}")
+    y = np.ravel(y)
+    if hasattr(estimator, "classes_") and not set(estimator.classes_.tolist()) <= set(y.tolist()):
+        raise InputError(
+            f"The estimator was fitted with the labels {listing(estimator.classes_)}; y has "
+            f"{listing(dict.fromkeys(y.tolist()))}."
+        )
+    return np.asarray(y)
+
+
+def _of_liblinear(estimator: Any, X: Matrix, y: Any, weights: Array, rtol: float) -> Certificate:
+    w = np.atleast_2d(dense(estimator.coef_))
+    b = np.broadcast_to(estimator.intercept_, len(w))
+    if not hasattr(estimator, "classes_"):
+        return regression_problem(estimator, X, y, weights).certify(w[0], b[0], rtol=rtol)
+    from sklearn.utils.class_weight import compute_class_weight
+
+    classes, used = estimator.classes_, np.isin(y, estimator.classes_)
+    X, y, weights = X[used], y[used], weights[used]
+    index = np.searchsorted(classes, y)
+    factors = compute_class_weight(estimator.class_weight, classes=classes, y=y)
+    if estimator.class_weight == "balanced":
+        factors = weights.sum() / len(classes) / np.bincount(index, weights)
+    problems = classifier_problems(estimator, X, index, weights, factors)
+    if estimator.multi_class == "crammer_singer":
+        if len(classes) == 2:  # it reports the difference of two functions that are opposite
+            w, b = np.array([-w[0], w[0]]) / 2, np.array([-b[0], b[0]]) / 2
+        return next(problems).certify(w.T, b, rtol=rtol)
+    named = zip(classes.tolist()[-len(w) :], problems, w, b, strict=True)
+    proofs = ((f"{c!r} against the rest", p.certify(v, a, rtol=rtol)) for c, p, v, a in named)
+    return worst_of(proofs, "classes")
+
+
+def _of_libsvm(
+    estimator: Any, kind: Kind, X: Matrix, y: Any, weights: Array, rtol: float
+) -> Certificate:
+    is_ours, classes = hasattr(estimator, "certificates_"), getattr(estimator, "classes_", None)
+    settings = estimator.kernel, estimator.gamma, estimator.degree, estimator.coef0
+    kernel = kernel_by_name(*settings, X, weights if is_ours else None)
+    owner = np.zeros(X.shape[0], np.intp)
+    if classes is not None:
+        owner = np.array([np.equal(y, label) for label in classes]).argmax(axis=0)
+    # LIBSVM numbers the rows after dropping those of weight 0, and its ν-SVC has no class weights.
+    numbering = np.arange(len(weights)) if is_ours else np.flatnonzero(weights)
+    support = _support_rows(estimator, X, numbering, owner)
+    if classes is not None and (is_ours or "C" in kind.parameters):
+        weights = weights * estimator.class_weight_[owner]
+    sign = -1.0 if classes is not None and len(classes) > 2 else 1.0
+    table = np.zeros((estimator.dual_coef_.shape[0], len(weights)))
+    table[:, support] = sign * dense(estimator.dual_coef_)
+
+    def coef_of(i: int, j: int, rows: Indices) -> Array:
+        return np.asarray(table[np.where(owner[rows] == i, j - 1, i), rows])
+
+    parameters = {name: getattr(estimator, name) for name in kind.parameters}
+    X = dense(X) if isinstance(kernel, Precomputed) else X
+    problem = Trained(kind, parameters, kernel, X, y, weights, classes)
+    return judge_pairs(problem, coef_of, sign * estimator.intercept_, rtol)
+
+
+def _support_rows(estimator: Any, X: Matrix, numbering: Indices, owner: Indices) -> Indices:
+    support, vectors = estimator.support_, estimator.support_vectors_
+    if support.max(initial=0) < len(numbering):
+        rows = numbering[support]
+        same = (
+            not vectors.shape[0] or not (sparse.csr_array(X[rows]) != sparse.csr_array(vectors)).nnz
+        )
+        counts = estimator.n_support_ if hasattr(estimator, "classes_") else [len(rows)]
+        if same and np.array_equal(owner[rows], np.arange(len(counts)).repeat(counts)):
+            return np.asarray(rows)
+    raise InputError(
+        f"The estimator's support vectors are not rows of this X with these labels. {_NOT_ITS_DATA}"
+    )

@@ -1,0 +1,279 @@
+"""Check a hand-derived dual by strong duality, on problems where every constraint matters."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from html import escape
+from typing import Literal, NamedTuple
+
+import cvxpy as cp
+import numpy as np
+
+from svm_cvx.checks.kit.trials import (
+    Builder,
+    Side,
+    optimum,
+    random_problem,
+    shared_keywords,
+    varied,
+)
+from svm_cvx.core.arrays import Array, ArrayLike, as_number, as_vector
+from svm_cvx.core.certificate import DEFAULT_RTOL
+from svm_cvx.core.data import training_set
+from svm_cvx.core.errors import InputError, SVMError
+from svm_cvx.core.tables import Report, Reported, listing
+from svm_cvx.modelling import Formulation
+
+Formula = Callable[[Array, Array, dict[str, Array]], ArrayLike]
+
+# The solver's own accuracy. Two optimal values may differ by this much however small they are.
+_FLOOR = 1e-8
+
+# A constraint binds if dropping it moves the optimum well clear of what counts as agreement.
+_BINDS = 100 * DEFAULT_RTOL
+
+
+class Problem(NamedTuple):
+    """A data set."""
+
+    X: Array
+    y: Array
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class DualCheck(Reported):
+    """The outcome of `check_dual`. Truthy exactly when the verdict is "agrees".
+
+    Attributes
+    ----------
+    verdict, reason
+        "agrees", "disagrees" or "inconclusive", and why.
+    counterexample
+        For "disagrees", a small `(X, y)` that shows it. Otherwise None.
+    never_bound
+        The inequality constraints that changed no optimum.
+    keywords
+        The values that both functions were given for the counterexample, if not their defaults.
+    unsolved
+        How many trials gave no verdict, because the solver failed or a function refused them.
+    """
+
+    verdict: Literal["agrees", "disagrees", "inconclusive"]
+    reason: str
+    counterexample: Problem | None = None
+    never_bound: tuple[str, ...] = ()
+    keywords: dict[str, float] | None = None
+    unsolved: int = 0
+    _duals: tuple[tuple[str, str], ...] = ()  # titles and LaTeX
+
+    def __bool__(self) -> bool:
+        return self.verdict == "agrees"
+
+    def _report(self) -> Report:
+        tables = []
+        if self.counterexample is not None:
+            rows = zip(*self.counterexample, strict=True)
+            tables = [
+                [
+                    ("x", "y"),
+                    *((listing(f"{v:g}" for v in x), str(y).removesuffix(".0")) for x, y in rows),
+                ]
+            ]
+        return Report(f"check_dual: {self.verdict}. {self.reason}", tables)
+
+    def __repr__(self) -> str:
+        return "\n\n".join(
+            [super().__repr__(), *(f"{title}:\n{latex}" for title, latex in self._duals)]
+        )
+
+    def _repr_html_(self) -> str:
+        panels = (f"<div><p>{title}</p>$${escape(latex)}$$</div>" for title, latex in self._duals)
+        row = '<div style="display:flex;flex-wrap:wrap;gap:3em">'
+        return f"{super()._repr_html_()}{row}{''.join(panels)}</div>"
+
+
+def check_dual(
+    primal: Builder,
+    dual: Builder,
+    *,
+    trials: int = 50,
+    seed: int = 0,
+    generator: Callable[[np.random.Generator], tuple[ArrayLike, ArrayLike]] | None = None,
+    w: Formula | None = None,
+) -> DualCheck:
+    """Test whether `dual` has the same optimal value as `primal`, on many seeded problems.
+
+    Parameters
+    ----------
+    primal, dual
+        Functions of (X, y) that return a `Formulation` or a `cp.Problem`. A numeric keyword that
+        both take with the same default, such as C, is varied. `functools.partial` holds one fixed.
+    trials, seed
+        How many problems to try, and their seed.
+    generator
+        A function of a NumPy generator that returns (X, y). The default gives 6 to 24 rows of
+        2 to 4 features, labelled ±1, and varies their balance, overlap, scale, sign and offset.
+    w
+        A formula to check too: `w(X, y, values)`, where `values` holds the dual's variables and
+        multipliers by name, must equal the primal's variable `w`.
+
+    Examples
+    --------
+    >>> import svm_cvx as svm
+    >>> check_dual(svm.soft_margin_primal, svm.kernel_dual, trials=10).verdict
+    'agrees'
+    >>> check_dual(svm.soft_margin_primal, lambda X, y: svm.kernel_dual(X, y, C=2)).verdict
+    'disagrees'
+    """
+    as_number(trials, "trials", "a whole number from 1", lambda k: k >= 1 and k.is_integer())
+    rng, keyword_rng = np.random.default_rng(seed), np.random.default_rng([seed, 1])
+    defaults = shared_keywords(primal, dual)
+    bound: dict[str, bool] = {}
+    outcomes: Counter[str] = Counter()
+    refusal = None
+    for trial in range(int(trials)):
+        problem = Problem(*map(np.asarray, (generator or random_problem)(rng)))
+        pair = _Pair(primal, dual, w, varied(defaults, keyword_rng) if trial % 4 else {})
+        try:
+            sides = pair.solve(problem)
+        except (SVMError, ValueError) as error:  # such as a ν that these class sizes do not allow
+            if not (pair.keywords or isinstance(error, SVMError)):
+                raise
+            outcomes["refused"], refusal = outcomes["refused"] + 1, error
+            continue
+        if pair.fault(problem, sides):
+            return _disagreement(*_shrunk(pair, problem))
+        values = np.array([side.value for side in sides])
+        outcomes[
+            "failed" if np.isnan(values).any() else "empty" if np.isinf(values).any() else "solved"
+        ] += 1
+        for suffix, side in (
+            zip(("", " (dual)"), sides, strict=True) if np.isfinite(values).all() else ()
+        ):
+            for name in side.statement.constraints:
+                bound[name + suffix] = bound.get(name + suffix) or _binds(side, name)
+    if refusal and not outcomes["solved"]:
+        raise refusal
+    return _agreement(outcomes, bound, list(defaults), refusal)
+
+
+def _agreement(
+    outcomes: Counter[str], bound: dict[str, bool], keywords: list[str], refusal: Exception | None
+) -> DualCheck:
+    solved, unsolved = outcomes["solved"], outcomes["failed"] + outcomes["refused"]
+    causes = {
+        "empty": "had no finite optimum",
+        "failed": "could not be solved",
+        "refused": f"were refused ({refusal})",
+    }
+    others = [f"{outcomes[key]} {words}" for key, words in causes.items() if outcomes[key]]
+    rest = f" Of the others, {' and '.join(others)}." if others else ""
+    if not solved:
+        reason = f"No trial was solved: {' and '.join(others)}. Pass a generator."
+        return DualCheck("inconclusive", reason, unsolved=unsolved)
+    agreed = f"The optima agree on {solved} of {outcomes.total()} problems"
+    agreed += f", with {' and '.join(keywords)} varied" * bool(keywords)
+    if never := tuple(name for name, binds in bound.items() if not binds):
+        reason = f"{agreed}, but {listing(never)} never bound. Pass a generator on which it does."
+        return DualCheck("inconclusive", reason + rest, never_bound=never, unsolved=unsolved)
+    if outcomes["failed"] > solved:
+        reason = f"{agreed}, which is too few.{rest} Pass a generator of better scaled problems."
+        return DualCheck("inconclusive", reason, unsolved=unsolved)
+    reason = f"{agreed}, and every constraint bound on some of them.{rest}"
+    return DualCheck("agrees", reason, unsolved=unsolved)
+
+
+def _disagreement(pair: _Pair, problem: Problem) -> DualCheck:
+    sides = pair.solve(problem)
+    reason = str(pair.fault(problem, sides))
+    if pair.keywords:
+        reason += f" Both had {', '.join(f'{k}={v:g}' for k, v in pair.keywords.items())}."
+    duals: tuple[tuple[str, str], ...] = ()
+    with suppress(InputError):  # an atom has no rule, or a bare problem's y is not two labels
+        primal, dual = (
+            side.stated
+            if isinstance(side.stated, Formulation)
+            else Formulation(training_set(*problem), *side.statement[:2])
+            for side in sides
+        )
+        duals = ("Your dual", dual.latex()), ("Derived from your primal", primal.dual().latex())
+    return DualCheck("disagrees", reason, problem, keywords=pair.keywords or None, _duals=duals)
+
+
+def _binds(side: Side, name: str) -> bool:
+    """Whether dropping the constraint moves the optimum. An equality always counts."""
+    constraints = side.statement.constraints
+    if isinstance(constraints[name], cp.constraints.Equality):
+        return True
+    rest = {key: constraint for key, constraint in constraints.items() if key != name}
+    plain = side.statement._replace(reported=float)
+    return _differ(optimum(plain), optimum(plain._replace(constraints=rest)), _BINDS)
+
+
+class _Pair(NamedTuple):
+    primal: Builder
+    dual: Builder
+    w: Formula | None
+    keywords: dict[str, float]
+
+    def solve(self, problem: Problem) -> tuple[Side, Side]:
+        primal, dual = (
+            Side.of(build(problem.X.copy(), problem.y.copy(), **self.keywords))
+            for build in (self.primal, self.dual)
+        )
+        return primal, dual
+
+    def fault(self, problem: Problem, sides: tuple[Side, Side]) -> str | None:
+        """Say what is wrong on this problem, if anything is."""
+        primal, dual = sides
+        if _differ(primal.value, dual.value, DEFAULT_RTOL):
+            hint = (
+                "" if _differ(primal.value, -dual.value, DEFAULT_RTOL) else " Is the dual negated?"
+            )
+            p, d = (side.value * (abs(side.value) > _FLOOR) + 0.0 for side in sides)
+            return f"The primal's optimum is {p:.8g} and the dual's {d:.8g}.{hint}"
+        if self.w is None or not math.isfinite(primal.value + dual.value):
+            return None
+        if "w" not in primal.values:
+            raise InputError("To check a formula for w, the primal needs a variable named 'w'.")
+        true = primal.values["w"]
+        claimed = self.w(*problem, dual.values)
+        claimed = as_vector(claimed, "The formula's w", true.size, "entry of the primal's w")
+        # The objective is quadratic in w, so w is good to the square root of its tolerance.
+        allowed = math.sqrt(DEFAULT_RTOL * max(float(true @ true), abs(primal.value), _FLOOR))
+        if np.abs(claimed - true).max() > allowed:
+            return f"The primal's w is {true.round(6)}, but the formula gives {claimed.round(6)}."
+        return None
+
+
+def _differ(first: float, second: float, rtol: float) -> bool:
+    if math.isnan(first) or math.isnan(second):
+        return False
+    if math.isinf(first + second) and min(abs(first), abs(second)) > 1 / _FLOOR:
+        return False  # such as 1/distance², where the solver cannot tell the distance from 0
+    return not math.isclose(first, second, rel_tol=rtol, abs_tol=_FLOOR * rtol / DEFAULT_RTOL)
+
+
+def _shrunk(pair: _Pair, problem: Problem) -> tuple[_Pair, Problem]:
+    """Drop every keyword, row and digit that the disagreement survives without."""
+
+    def still_wrong(pair: _Pair, smaller: Problem) -> bool:
+        if len(np.unique(smaller.y)) < 2:
+            return False
+        try:
+            return pair.fault(smaller, pair.solve(smaller)) is not None
+        except (SVMError, ValueError, IndexError):  # the caller's code may need every row
+            return False
+
+    for name in list(pair.keywords):
+        simpler = pair._replace(keywords={k: v for k, v in pair.keywords.items() if k != name})
+        pair = simpler if still_wrong(simpler, problem) else pair
+    for row in reversed(range(len(problem.y))):
+        smaller = Problem(np.delete(problem.X, row, axis=0), np.delete(problem.y, row))
+        problem = smaller if still_wrong(pair, smaller) else problem
+    rounded = (Problem(problem.X.round(digits) + 0.0, problem.y) for digits in range(4))
+    return pair, next((short for short in rounded if still_wrong(pair, short)), problem)

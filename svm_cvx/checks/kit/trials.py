@@ -1,0 +1,125 @@
+"""One trial of `check_dual`: a small problem, values for the keywords, and both sides solved."""
+
+from __future__ import annotations
+
+import inspect
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import cvxpy as cp
+import numpy as np
+
+from svm_cvx.core.arrays import Array
+from svm_cvx.core.errors import InputError, SVMError
+from svm_cvx.modelling import Formulation, Statement
+from svm_cvx.modelling.formulation import stated_of
+from svm_cvx.modelling.solvers import TIGHTER, run
+
+Builder = Callable[..., Formulation | cp.Problem]
+
+# A keyword is multiplied or divided by up to this.
+_MOST_FACTOR = 5.0
+
+# A whole-number default of one of these still stands for any real number.
+_REAL = ("C", "epsilon", "gamma", "sigma")
+
+
+class Side(NamedTuple):
+    """One problem, solved as it was stated."""
+
+    stated: Formulation | cp.Problem
+    statement: Statement
+    value: float  # ±∞ as the convention has it, or NaN if the solver is unsure
+    values: dict[str, Array]  # the multipliers and the variables, by name
+
+    @classmethod
+    def of(cls, stated: Any) -> Side:
+        """Solve what a user's function returned."""
+        statement = _statement(stated)
+        value = optimum(statement)
+        if isinstance(stated, Formulation) and not math.isfinite(value):
+            with suppress(SVMError):  # in better units, it may have an optimum after all
+                value = stated.solve().objective
+        return cls(stated, statement, value, _values(statement) if math.isfinite(value) else {})
+
+
+def optimum(statement: Statement) -> float:
+    """Return the optimal value as plain CVXPY finds it."""
+    problem = cp.Problem(statement.objective, list(statement.constraints.values()))
+    worst = math.inf if isinstance(statement.objective, cp.Minimize) else -math.inf
+    for settings in TIGHTER, {}:
+        if (status := run(problem, cp.CLARABEL, settings)) == cp.OPTIMAL:
+            return statement.reported(problem.solution.opt_val)
+        if status in (cp.INFEASIBLE, cp.UNBOUNDED):
+            return worst if status == cp.INFEASIBLE else -worst
+    return math.nan
+
+
+def shared_keywords(primal: Builder, dual: Builder) -> dict[str, float]:
+    """Return the numeric keywords that both take with one default. `partial` holds one fixed."""
+    first, second = _numeric_defaults(primal), _numeric_defaults(dual)
+    return {name: value for name, value in first.items() if second.get(name) == value}
+
+
+def varied(defaults: dict[str, float], rng: np.random.Generator) -> dict[str, float]:
+    """Draw other values of the same kind: a share stays below 1, and a count stays whole."""
+    values = {}
+    for name, default in defaults.items():
+        factor = _MOST_FACTOR ** rng.uniform(-1, 1)
+        if isinstance(default, Integral) and name not in _REAL:
+            values[name] = default + int(rng.integers(-(default > 1), 3))
+        elif 0 < default < 1:
+            values[name] = float(f"{default * factor / (1 - default + default * factor):.4g}")
+        else:
+            values[name] = float(f"{(default or 0.1) * factor:.3g}")
+    return values
+
+
+def random_problem(rng: np.random.Generator) -> tuple[Array, Array]:
+    """Return 6 to 24 labelled points, of varied balance, overlap, scale, sign and offset."""
+    n, d = int(rng.integers(6, 25)), int(rng.integers(2, 5))
+    y = np.where(rng.random(n) < rng.uniform(0.2, 0.8), 1.0, -1.0)
+    y[:4] = 1, -1, 1, -1
+    apart = rng.normal(size=d) * rng.choice([0.3, 1, 3])
+    X = rng.normal(size=(n, d)) @ (np.eye(d) + rng.normal(size=(d, d)) / 2) + np.outer(y, apart)
+    X += rng.normal(size=d) * rng.choice([0, 3])
+    return X * 10 ** rng.uniform(-0.7, 0.7) * 2 ** rng.uniform(-1, 1, d), y
+
+
+def _numeric_defaults(build: Builder) -> dict[str, Any]:
+    fixed = build.keywords if isinstance(build, partial) else {}
+    return {
+        name: p.default
+        for name, p in list(inspect.signature(build).parameters.items())[2:]
+        if name not in fixed and p.kind is not p.POSITIONAL_ONLY
+        if isinstance(p.default, Real) and not isinstance(p.default, bool)
+    }
+
+
+def _statement(stated: Any) -> Statement:
+    if isinstance(stated, Formulation):
+        parts = stated_of(stated)
+        return Statement(*parts.in_cvxpy, parts.recover, reported=parts.reported)
+    if not isinstance(stated, cp.Problem):
+        raise InputError(
+            f"primal and dual must return a Formulation or cp.Problem, not {type(stated).__name__}."
+        )
+    if not stated.is_dcp():
+        raise InputError("A cp.Problem given to check_dual is not convex by CVXPY's rules (DCP).")
+    constraints = {f"constraint {k}": c for k, c in enumerate(stated.constraints)}
+    return Statement(stated.objective, constraints)
+
+
+def _values(statement: Statement) -> dict[str, Array]:
+    constraints = statement.constraints
+    found = {k: c.dual_value for k, c in constraints.items() if len(c.dual_variables) == 1}
+    usual = {"margin": "alpha", "margin_star": "alpha_star", "balance": "b"}
+    found |= {name: found[constraint] for constraint, name in usual.items() if constraint in found}
+    parts = [statement.objective, *constraints.values()]
+    found |= {variable.name(): variable.value for part in parts for variable in part.variables()}
+    found |= statement.recover() if statement.recover else {}
+    return {name: np.array(value, dtype=np.float64) for name, value in found.items()}

@@ -1,0 +1,130 @@
+"""Mercer's condition on a sample: is the Gram matrix positive semidefinite?"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from svm_cvx.core.arrays import EPS, Array, ArrayLike, as_matrix
+from svm_cvx.core.errors import InputError, TooLargeError
+from svm_cvx.core.kernels import KernelLike, as_kernel
+from svm_cvx.core.tables import Report, Reported
+
+# The most rows whose Gram matrix we form whole. CVXPY takes about 120 bytes an entry to compile it.
+MAX_GRAM_ROWS = 5000
+
+# How far an entry of K may be off by rounding, relative to the largest. It leaves room for a
+# callable that expands ‖x − z‖².
+_ENTRY_ROUNDING = 256 * EPS
+
+# The same for an entry that was computed in float32, and the decimals that a saved one may have.
+_SINGLE = 2 * float(np.finfo(np.float32).eps)
+_FEWEST_DECIMALS, _MOST_DECIMALS = 4, 12
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class MercerCheck(Reported):
+    """The outcome of `mercer_check`. Truthy exactly when `ok`.
+
+    Attributes
+    ----------
+    ok
+        No eigenvalue is negative beyond rounding.
+    eigenvalues
+        Those of the Gram matrix, ascending.
+    witness
+        A unit vector z with zᵀKz < 0, or None when `ok`.
+    """
+
+    ok: bool
+    eigenvalues: Array
+    witness: Array | None
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def _report(self) -> Report:
+        span = f"The eigenvalues run from {self.eigenvalues[0]:.3g} to {self.eigenvalues[-1]:.3g}."
+        if self.ok:
+            caveat = "A sample can refute a kernel, but never prove one."
+            return Report("Mercer's condition holds on this sample", notes=[f"{span} {caveat}"])
+        return Report("Not a kernel", notes=[f"{span} The witness z has zᵀKz < 0."])
+
+
+def mercer_check(kernel: KernelLike, X: ArrayLike) -> MercerCheck:
+    """Test whether `kernel` has a positive semidefinite Gram matrix on the rows of `X`.
+
+    Examples
+    --------
+    >>> import svm_cvx as svm
+    >>> svm.mercer_check(svm.Gaussian(sigma=1), [[0], [1], [2]]).ok
+    True
+    >>> svm.mercer_check(svm.Sigmoid(1, -1), [[0], [1], [2]]).ok
+    False
+    """
+    X = as_matrix(X)
+    require_gram_fits(X.shape[0], "Check a sample of the rows.")
+    K = symmetric(as_kernel(kernel)(X, X))
+    eigenvalues, vectors = linalg.eigh(K)
+    ok = bool(eigenvalues[0] >= -eigenvalue_rounding(K))
+    return MercerCheck(ok, eigenvalues, None if ok else vectors[:, 0].copy())
+
+
+def require_gram_fits(n_rows: int, advice: str) -> None:
+    """Refuse to form a Gram matrix past the limit."""
+    if n_rows > MAX_GRAM_ROWS:
+        raise TooLargeError(
+            f"{n_rows:,} rows need a {n_rows:,} × {n_rows:,} Gram matrix; the limit is "
+            f"{MAX_GRAM_ROWS:,} rows. {advice}"
+        )
+
+
+def symmetric(K: Array) -> Array:
+    """Return the Gram matrix `K` without its rounding asymmetry. Refuse a real one."""
+    if K.shape[0] != K.shape[1]:
+        raise InputError(f"A precomputed Gram matrix must be square; this one has shape {K.shape}.")
+    difference = np.abs(K - K.T)
+    if difference.max() > eigenvalue_rounding(K) and difference.max() > 2 * stored_rounding(K)[0]:
+        i, j = np.unravel_index(difference.argmax(), K.shape)
+        raise InputError(
+            f"The kernel is not symmetric: K[{i}, {j}] is {K[i, j]:.17g} but K[{j}, {i}] is "
+            f"{K[j, i]:.17g}. If that is rounding, compute K in float64, or use (K + K.T) / 2."
+        )
+    return K / 2 + K.T / 2
+
+
+def eigenvalue_rounding(K: Array) -> float:
+    """Return how far rounding in the entries of `K` can move an eigenvalue."""
+    return float(_ENTRY_ROUNDING * len(K) * max(K.max(), -K.min()))
+
+
+def stored_rounding(K: Array) -> tuple[float, str]:
+    """Return how far each entry may be off, if K shows that it was rounded, and how, in words."""
+    size = max(K.max(), -K.min())
+    for decimals in range(_MOST_DECIMALS + 1):
+        if all(np.array_equal(part.round(decimals), part) for part in (K[0], K)):
+            # A few decimals, or none, are more likely exact: counts, or an example made by hand.
+            is_rounded = decimals >= _FEWEST_DECIMALS and size >= 10.0 ** (3 - decimals)
+            error = 10.0**-decimals / 2 + _SINGLE * size
+            return (error, f"{decimals} decimals") if is_rounded else (0.0, "")
+    with np.errstate(over="ignore"):
+        return (_SINGLE * size, "float32") if np.array_equal(K.astype(np.float32), K) else (0.0, "")
+
+
+def negative_direction(K: Array, rounding: float) -> Array | None:
+    """Return a unit z with zᵀKz < −rounding, if there is one."""
+    try:  # far cheaper than eigenvalues, and enough for a valid kernel
+        linalg.cholesky(K + rounding * np.eye(len(K)), overwrite_a=True, check_finite=False)
+    except linalg.LinAlgError:
+        value, vector = linalg.eigh(K, subset_by_index=(0, 0))
+        if value[0] < -rounding:
+            return np.asarray(vector[:, 0])
+    return None
+
+
+def double_centred(K: Array) -> Array:
+    """Return the Gram matrix of φ(xᵢ) − mean φ. It equals `K` wherever Σαᵢyᵢ = 0."""
+    means = K.mean(axis=0)
+    return np.asarray(K - np.add.outer(means, means) + means.mean())

@@ -1,5 +1,0 @@
-"""Validated training data, and the unknown function that a formulation fits to it."""
-
-from svm_cvx.data.training import TrainingSet, training_set
-
-__all__ = ["TrainingSet", "training_set"]

@@ -1,0 +1,168 @@
+"""Solve and certify all pairs of classes at once, where each is small."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from svm_cvx.core.arrays import Array, Indices, Matrix, as_number, centre_of, dense
+from svm_cvx.core.kernels import Linear
+from svm_cvx.core.kernels.base import is_psd
+from svm_cvx.core.kernels.products import expansion_at_own, kernel_product
+from svm_cvx.core.threads import for_each
+from svm_cvx.estimators.answers import Summary
+from svm_cvx.estimators.pairs import Layout, pairs_of
+from svm_cvx.estimators.shared import Shared
+from svm_cvx.estimators.solvers import Recipe
+from svm_cvx.qp.batch import Batch, judge_all
+from svm_cvx.qp.engine.driver import SMALL
+from svm_cvx.qp.engine.signed import LIBSVM_VIOLATION
+from svm_cvx.qp.models.base import Model
+from svm_cvx.qp.models.regression import Regression
+
+# With more variables in a pair than this, the general methods are the faster.
+_MOST_VARIABLES, _MOST_LINEAR = 6000, 2000
+
+# The gap of an exact answer is only rounding, and at most this.
+_EXACT_GAP = 1e-11
+
+_FEW_VALUES = 2**18
+
+
+class Found(NamedTuple):
+    """A `Summary` for each pair that is done, and `coef` and `f` for each entry of the layout."""
+
+    summaries: list[Summary | None]
+    steps: Indices
+    coef: Array
+    f: Array
+    centre: Array | None  # of the linear kernel's offsets
+
+    @classmethod
+    def nothing(cls, layout: Layout, centre: Array | None) -> Found:
+        n, n_pairs = len(layout.rows), layout.n_pairs
+        return cls([None] * n_pairs, np.zeros(n_pairs, np.intp), np.zeros(n), np.zeros(n), centre)
+
+
+def solve_together(
+    recipe: Recipe, X: Matrix, layout: Layout, targets: Array | None, weights: Array
+) -> Found:
+    """Return what can be had cheaply. The other pairs are left to `Recipe.solve`."""
+    linear = isinstance(recipe.kernel, Linear)
+    centre = centre_of(X) if linear and not sparse.issparse(X) else None
+    if not _suits(recipe, layout, weights):
+        return Found.nothing(layout, centre)
+    from svm_cvx.qp.engine.batch import PATIENCE, Points  # loads Numba
+
+    with np.errstate(all="ignore"):  # an overflow fails the certificate, and is reported later
+        if not (points := Points.of(recipe.kernel, X if centre is None else X - centre)):
+            return Found.nothing(layout, centre)
+        rows, epsilon = layout.rows, float(recipe.parameters.get("epsilon", 0))
+        baseline = 0.0 if targets is None else float(centre_of(targets[:, None])[0])
+        upper = recipe.parameters["C"] * weights[rows]
+        if targets is None:
+            batch = classifiers(layout, upper)
+        else:
+            y, zero = targets - baseline, np.zeros(len(rows))
+            box = np.append(zero, -upper), np.append(upper, zero)
+            batch = Batch(2 * layout.starts, np.append(y - epsilon, y + epsilon), *box)
+        copies = len(batch.level) // len(rows)
+
+        exact = np.add.reduceat(upper > 0, layout.starts[:-1], dtype=np.intp) <= SMALL
+        aims = np.empty((layout.n_pairs, 3))
+        aims[:] = LIBSVM_VIOLATION * min(np.abs(batch.level).max(), 1), recipe.tol, PATIENCE
+        aims[exact, 1] = 0
+        beta = np.zeros(len(batch.level))
+        steps = points.solve(rows, batch, beta, np.zeros(len(rows)), aims)
+        coef = beta.reshape(copies, -1).sum(axis=0)
+        if not (np.isfinite(coef).all() and np.isfinite(points.diagonal).all() and coef.any()):
+            return Found.nothing(layout, centre)
+
+        support, table = layout.support(coef)
+        ends = np.searchsorted(layout.class_of[support], np.arange(layout.n_classes + 1))
+        shared = Shared(recipe.kernel, X[support], table, 1.0, ends, centre)
+        gram = points.matrix if points.held and not linear else None
+        scores = _own_scores(shared, layout, X, gram, support)
+        sizes, words = np.sqrt(points.diagonal[rows]), recipe.model.statements
+        both = (np.tile(scores, 2), np.tile(sizes, 2)) if copies == 2 else (scores, sizes)
+        verdicts = judge_all(batch, beta, *both, recipe.tol, words)
+
+    offsets = verdicts.offset + baseline
+    intercepts = offsets if centre is None else offsets - shared.w @ centre
+    columns = verdicts.objective, verdicts.squared_norm, intercepts, verdicts.play, offsets
+    numbers = np.array([*columns, verdicts.noise]).T.tolist()
+    summaries: list[Summary | None] = []
+    for p, (proof, own) in enumerate(zip(verdicts.certificates, numbers, strict=True)):
+        objective, norm, b, play, offset, noise = own
+        is_rough = exact[p] and (verdicts.has_dust[p] or not proof.gap <= _EXACT_GAP)
+        if steps[p] < 0 or is_rough or not (proof.ok and norm > 0):
+            summaries.append(None)
+            continue
+        interval, C = (b - play, b + play), float(recipe.parameters["C"])
+        noise += 2 * math.ulp(baseline)
+        summaries.append(
+            Summary(proof, objective, norm**-0.5, b, interval, offset, C, noise, epsilon)
+        )
+    f = scores + offsets.repeat(np.diff(layout.starts))
+    return Found(summaries, np.maximum(steps, 1), coef, f, centre)
+
+
+def classifiers(layout: Layout, upper: Array) -> Batch:
+    """Return each pair's soft margin, given the bound on α for each entry."""
+    end = layout.sign * upper
+    return Batch(layout.starts, layout.sign, np.minimum(end, 0), np.maximum(end, 0))
+
+
+def _suits(recipe: Recipe, layout: Layout, weights: Array) -> bool:
+    plain = recipe.formulation is None and recipe.max_steps == math.inf and not recipe.progress
+    if not (plain and recipe.model in (Model, Regression) and is_psd(recipe.kernel)):
+        return False
+    # What is wrong with a parameter is for the model to say.
+    C, epsilon = (
+        as_number(recipe.parameters.get(name, 0), name, "a number", lambda _: True)
+        for name in ("C", "epsilon")
+    )
+    extremes = C * float(weights[weights > 0].min()), C * float(weights.max())
+    if not (0 < extremes[0] <= extremes[1] < math.inf and 0 <= epsilon < math.inf):
+        return False
+    most = _MOST_LINEAR if isinstance(recipe.kernel, Linear) else _MOST_VARIABLES
+    return bool(np.diff(layout.starts).max() * len(recipe.model.suffixes) <= most)
+
+
+def _own_scores(
+    shared: Shared, layout: Layout, X: Matrix, gram: Array | None, support: Indices
+) -> Array:
+    """Return wᵀφ(x) for each entry of the layout, in NumPy and from the coefficients alone."""
+    kernel, k, n = shared.kernel, layout.n_classes, len(layout.class_of)
+    if gram is None and (k <= 2 or n * max(len(support), layout.n_pairs) <= _FEW_VALUES):
+        pair = np.arange(layout.n_pairs).repeat(np.diff(layout.starts))
+        if k <= 2 and not isinstance(kernel, Linear) and n * len(support) > _FEW_VALUES:
+            coef = np.bincount(support, shared.coef[0], n).astype(np.float64)
+            return expansion_at_own(kernel, X, coef)[layout.rows]
+        return np.asarray(shared(X)[layout.rows, pair])
+
+    # A row meets only the support vectors of its own class, and those that stand against it.
+    table, owner = np.zeros((n, len(shared.coef))), layout.class_of[support]
+
+    def fill(c: int) -> None:
+        rows, coef = np.flatnonzero(layout.class_of == c), shared.coef.T * (owner == c)[:, None]
+        others = np.flatnonzero(owner != c)
+        own = owner[others]
+        coef[others, own - (own > c)] = shared.coef[c - (c > own), others]
+        used = np.flatnonzero(coef.any(axis=1))
+        if gram is not None:
+            for some in np.array_split(rows, 1 + len(rows) // 64):
+                table[some] = gram[some].take(support[used], axis=1) @ coef[used]
+        elif isinstance(kernel, Linear):
+            w = shared.w[(pairs_of(k) == c).any(axis=1)]
+            table[rows] = dense(
+                (X[rows] if shared.centre is None else X[rows] - shared.centre) @ w.T
+            )
+        else:
+            table[rows] = kernel_product(kernel, X[rows], shared.vectors[used], coef[used])
+
+    for_each(fill, range(k), 0 if isinstance(kernel, Linear) else 2 * n * len(support))
+    return np.asarray(table[layout.rows, layout.against])

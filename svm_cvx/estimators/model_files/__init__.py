@@ -1,0 +1,6 @@
+"""LIBSVM's model files: read them, write them, and judge them."""
+
+from svm_cvx.estimators.model_files.reader import read_libsvm_model
+from svm_cvx.estimators.model_files.writer import write_libsvm_model
+
+__all__ = ["read_libsvm_model", "write_libsvm_model"]

@@ -1,0 +1,190 @@
+"""Solve one of an estimator's problems, by the engine or by the user's own formulation."""
+
+from __future__ import annotations
+
+import inspect
+import math
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from sklearn.exceptions import ConvergenceWarning
+
+from svm_cvx.core.arrays import Array, Indices, Matrix, as_number
+from svm_cvx.core.certificate import DEFAULT_RTOL, worst_error
+from svm_cvx.core.data.training import labelled_set, regression_set, unlabelled_set
+from svm_cvx.core.errors import InputError, NoEngineFormError, NotPSDError, SolveError
+from svm_cvx.core.kernels import Kernel, Linear, Polynomial, Sigmoid
+from svm_cvx.core.solution import Solution
+from svm_cvx.modelling import Formulation
+from svm_cvx.modelling.formulation import fitted
+from svm_cvx.qp.engine.definiteness import Untested, as_stationary
+from svm_cvx.qp.engine.driver import solve_watched
+from svm_cvx.qp.engine.progress import Watch
+from svm_cvx.qp.models.base import Model
+
+# The estimators' defaults. A formulation may lack an argument that was left at its default.
+_DEFAULTS = {"C": 1.0, "nu": 0.5, "epsilon": 0.1}
+
+
+# A formulation is fitted at least to this gap, so that it matters little which way it is solved.
+_AS_GOOD_AS_SOLVE = 1e-9
+
+
+class Fitted(NamedTuple):
+    """A solution, the solver's steps, and whether `max_iter` ended them."""
+
+    solution: Solution
+    steps: int
+    cut_short: bool = False
+
+
+def by_any_means(
+    formulation: Formulation, tol: float, progress: bool, max_steps: float = math.inf
+) -> Fitted:
+    """Solve with the engine where it can, and otherwise with CVXPY."""
+    fine, enough = min(tol, _AS_GOOD_AS_SOLVE), min(tol, DEFAULT_RTOL)
+    with Watch(fine, None, progress, max_steps) as watch:
+        try:
+            return Fitted(fitted(formulation, fine, watch), max(watch.steps, 1))
+        except NoEngineFormError:
+            pass
+        except SolveError as error:
+            if (best := error.solution) is None:
+                raise
+            good = worst_error(best.certificate) <= (rtol := tol if watch.expired else enough)
+            if good or watch.expired:
+                best = replace(best, certificate=replace(best.certificate, rtol=rtol))
+                return Fitted(best, int(min(watch.steps, max_steps)), cut_short=not good)
+    return Fitted(formulation.solve(), 1)
+
+
+def most_steps(max_iter: Any) -> float:
+    """Return the limit on the engine's steps."""
+    steps = as_number(max_iter, "max_iter", "−1 for no limit, or more", lambda k: k >= -1)
+    return math.inf if steps < 0 else steps
+
+
+def warn_if_cut_short(fits: list[Fitted], max_iter: int) -> bool:
+    """Warn if `max_iter` ended a fit, and say whether it did."""
+    if cut_short := any(fit.cut_short for fit in fits):
+        warnings.warn(
+            f"The solver stopped at max_iter={max_iter}, so the fit is not certified. "
+            "See certificates_ for its gap.",
+            ConvergenceWarning,
+            stacklevel=4,
+        )
+    return cut_short
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that a solve needs besides its rows. It is small, so that it travels to workers."""
+
+    model: type[Model]
+    parameters: dict[str, float]
+    kernel: Kernel
+    kernel_chosen: bool
+    tol: float
+    max_steps: float
+    progress: bool
+    formulation: Callable[..., Formulation] | None
+    side: dict[str, Any]  # more of the formulation's arguments, with an entry for each row
+
+    def on_rows(self, rows: Indices) -> Recipe:
+        """Return the recipe for some of the rows."""
+        return replace(self, side={name: values[rows] for name, values in self.side.items()})
+
+    def solve(self, X: Matrix, y: Array | None, weights: Array) -> Fitted:
+        """Solve for labels ±1, for real targets, or without `y`."""
+        if self.formulation is not None:
+            stated = self._stated(X, y, weights)
+            if stated.data.task != self.model.task:
+                raise InputError(
+                    f"formulation states a {stated.data.task} problem; this estimator needs a "
+                    f"{self.model.task} one."
+                )
+            return by_any_means(stated, self.tol, self.progress)
+        try:
+            return self._by_engine(X, y, weights)
+        except NotPSDError:
+            if not isinstance(self.kernel, Sigmoid | Polynomial):
+                raise
+        fit = replace(self, kernel=Untested(self.kernel))._by_engine(X, y, weights)
+        return fit._replace(solution=as_stationary(fit.solution, self.kernel))
+
+    def _by_engine(self, X: Matrix, y: Array | None, weights: Array) -> Fitted:
+        model = self._model(X, y, weights)
+        with Watch(self.tol, None, self.progress, self.max_steps) as watch:
+            try:
+                solution = solve_watched(model, self.tol, watch)
+            except SolveError as error:
+                if not watch.expired:
+                    raise
+                return Fitted(error.solution, int(self.max_steps), cut_short=True)
+        return Fitted(solution, int(min(max(watch.steps, 1), self.max_steps)))
+
+    def multiclass(self, X: Matrix, index: Indices, weights: Array) -> Formulation | None:
+        """Return the formulation of all classes at once, if that is what the function states."""
+        if self.formulation is None:
+            return None
+        many = index.max() > 1
+        try:
+            stated = self._stated(X, index if many else 2.0 * index - 1, weights)
+        except ValueError:  # it wants two classes. Any other fault will show again with a pair.
+            return None
+        return stated if stated.data.task == "multiclass" else None
+
+    def _model(self, X: Matrix, y: Array | None, weights: Array) -> Model:
+        parameters = dict(self.parameters)
+        problem = (parameters.pop("C", 1.0), weights, self.kernel)
+        if y is None:
+            data = unlabelled_set(X, *problem, copy=False)
+        else:
+            make = regression_set if self.model.task == "regression" else labelled_set
+            data = make(X, y, *problem, copy=False)
+        return self.model(data, **parameters)
+
+    def _stated(self, X: Matrix, y: Any, weights: Array) -> Formulation:
+        state = self.formulation
+        if not callable(state):
+            raise InputError(
+                f"formulation is {state!r}; it must be a function of (X, y, ...) that returns a "
+                "Formulation, such as svm_cvx.kernel_dual."
+            )
+        stated = state(
+            *([X] if y is None else [X, y]), **self._keywords(state, weights), **self.side
+        )
+        if not isinstance(stated, Formulation):
+            raise InputError(
+                f"formulation returned a {type(stated).__name__}; it must return a Formulation, "
+                "unsolved."
+            )
+        return stated
+
+    def _keywords(self, state: Any, weights: Array) -> dict[str, Any]:
+        """Return the settings that `state` takes, and refuse to drop one that the user made."""
+        weighted, linear = bool((weights != 1).any()), isinstance(self.kernel, Linear)
+        values = self.parameters | {
+            "kernel": self.kernel,
+            "sample_weight": weights if weighted else None,
+        }
+        taken = inspect.signature(state).parameters
+        takes_any = any(p.kind == p.VAR_KEYWORD for p in taken.values())
+        # Through **kwargs go only those that a formulation would not assume.
+        needed = dict.fromkeys(self.parameters, True)
+        needed |= {"kernel": not linear, "sample_weight": weighted}
+        chosen = {name: value != _DEFAULTS[name] for name, value in self.parameters.items()}
+        chosen |= {"kernel": self.kernel_chosen and not linear, "sample_weight": weighted}
+        keywords = {}
+        for name, value in values.items():
+            if name in taken or (takes_any and needed[name]):
+                keywords[name] = value
+            elif chosen[name]:
+                what = "The sample or class weights" if name == "sample_weight" else name
+                raise InputError(
+                    f"{what} would be ignored, because the formulation function has no argument "
+                    f"named {name}. Add one."
+                )
+        return keywords

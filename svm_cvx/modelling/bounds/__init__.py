@@ -1,0 +1,1 @@
+"""Bound the optimum of any problem by weak duality."""

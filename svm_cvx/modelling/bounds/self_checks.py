@@ -1,0 +1,66 @@
+"""Check the two things that weak duality cannot: our reading of a statement, and the way back."""
+
+from __future__ import annotations
+
+import cvxpy as cp
+import numpy as np
+
+from svm_cvx.core.certificate import Condition, ratio
+from svm_cvx.modelling.statement import Stated
+from svm_cvx.qp.spaces import ROUNDING
+from svm_cvx.symbolic.duality import Derivation
+from svm_cvx.symbolic.expressions.description import Assignment
+from svm_cvx.symbolic.expressions.evaluator import Numbers, Values
+
+# A variable that is 0 but for noise gives its constraints no size. So each entry counts as at
+# least this share of the largest of all.
+_LEAST_SHARE = 1e-3
+
+
+def read_faithfully(stated: Stated, numbers: Numbers, answer: Assignment) -> Condition:
+    """Both bounds rest on the description, so CVXPY must give the statement the same values."""
+    description, x = stated.description, answer.values
+    parts = [(description.stated, description.objective)]
+    for row in description.rows:
+        if row.stated is not None:  # CVXPY keeps NonNeg(e) as e, where we keep −e ≤ 0
+            parts.append(
+                (row.stated.expr, -row.expr if isinstance(row.stated, cp.NonNeg) else row.expr)
+            )
+    errors, padded = [0.0], padded_values(x)
+    with stated.loaded(answer):
+        for theirs, ours in parts:
+            error = np.nan_to_num(np.abs(theirs.value - numbers.value(ours, x))).max()
+            if error:
+                size = numbers.size(ours, padded, nested=True).max()
+                errors.append(float(ratio(error, size)) - ROUNDING)
+    return Condition("statement", "CVXPY evaluates it as we do", max(errors))
+
+
+def leads_back(
+    derivation: Derivation, kind: type[Numbers], answer: Assignment, value: float
+) -> Condition:
+    """From a derived dual's answer, the formulas must give a primal point of the same `value`."""
+    primal = derivation.lagrangian.description
+    numbers = kind(primal)
+    x = derivation.primal_answer(numbers, answer).values
+    padded = padded_values(x)
+    size = max(float(numbers.size(primal.objective, x, nested=True)), _least(x) * ROUNDING)
+    errors = [ratio(abs(numbers.value(primal.objective, x) - value), size)]
+    for row in primal.rows:
+        g = numbers.value(row.expr, x)
+        broken = np.abs(g) if row.relation == "==" else np.maximum(g, 0)
+        errors.append(ratio(broken.max(), numbers.size(row.expr, padded, nested=True).max()))
+    return Condition("recovery", "the primal's variables are optimal there", float(np.max(errors)))
+
+
+def _least(x: Values) -> float:
+    return _LEAST_SHARE * max((float(np.abs(v).max()) for v in x.values()), default=0.0)
+
+
+def padded_values(x: Values) -> Values:
+    """Return the sizes to measure errors by. A β keeps its zeros, which cost no kernel row."""
+    least = _least(x)
+    return {
+        unknown: np.abs(v) + least * (v != 0 if unknown.space and v.any() else 1)
+        for unknown, v in x.items()
+    }

@@ -1,0 +1,171 @@
+"""Judge anybody's answer to a model whose dual has w = Σβⱼφ(xⱼ) and a box."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from svm_cvx.core.arrays import EPS, Array
+from svm_cvx.core.certificate import Certificate, by_row, conditions_of, ratio, worst_error
+from svm_cvx.core.data.training import allowance, input_rows
+from svm_cvx.core.errors import NotSeparableError, SolveError
+from svm_cvx.modelling.candidates.candidate import Offered
+from svm_cvx.qp.bounds import STATIONARITY, Verdict
+from svm_cvx.qp.engine import solve
+from svm_cvx.qp.models.base import Model
+from svm_cvx.qp.models.nu import NuClassification
+from svm_cvx.qp.program import Point
+from svm_cvx.qp.spaces import LinearSpace
+
+# An α this near the optimal one, relative to the largest, differs only in how it was rounded.
+_SAME_ALPHA = 1e-12
+
+# The α that we find for a lone w leaves a gap this many times smaller than the one allowed.
+_SPARE = 1000
+
+# A gap that leaves w free to move by more than this share of its length says little about it.
+_LOOSE_W = 1e-2
+
+# A slip is named if undoing it brings the answer this many times nearer to optimal.
+_MUCH_BETTER = 30
+
+
+def judge_known(model: Model, offered: Offered, rtol: float) -> Certificate:
+    """Return the certificate of an answer. With ν, it may be at any positive scale."""
+    w, b, coef = offered
+    if coef is None:
+        coef, best_w = _dual_partner(model, min(rtol, 1.0))
+        if isinstance(model, NuClassification) and w is not None and best_w is not None:
+            coef = coef * np.linalg.norm(w) / np.linalg.norm(best_w)
+    if isinstance(model, NuClassification) and coef.any():
+        scale = model.nu / np.abs(coef).sum()
+        w, b, coef = (None if v is None else scale * v for v in (w, b, coef))
+    assert coef is not None
+    with np.errstate(over="ignore", invalid="ignore"):  # a diverged solver is judged too
+        certificate = _judge(model, coef, w, b, rtol)
+        notes = [] if certificate.ok else _slips(model, coef, w, b, certificate)
+    notes += allowance(model.data)
+    return model.worded(replace(certificate, notes=(*certificate.notes, *notes)))
+
+
+def _dual_partner(model: Model, rtol: float) -> tuple[Array, Array | None]:
+    """Return a good signed α, and its w. Any feasible α gives a true bound."""
+    try:
+        ours = solve(model, tol=rtol / _SPARE)
+    except SolveError as error:
+        if (ours := error.solution) is None:
+            raise
+    except NotSeparableError:  # then the candidate breaks a margin, which is the finding
+        return np.zeros(model.given.n_rows), None
+    return ours.dual_coef, ours.w
+
+
+def _judge(
+    model: Model, given: Array, w: Array | None, b: float | None, rtol: float
+) -> Certificate:
+    program, alpha = model.program, model.alpha_from(given[input_rows(model.data)])
+    implied = model.space.expand(program.coef(program.feasible(alpha)))
+    point = _point(model, alpha, implied if w is None else w, b)
+    verdict = model.judge(point, rtol)
+    certificate = verdict.certificate
+    if certificate.ok:
+        certificate = replace(
+            certificate, notes=(*certificate.notes, *_caveats(model, point, verdict))
+        )
+    if not certificate.ok and w is None and _rounding_matters(model, alpha, rtol):
+        exact = model.refine(point)
+        if np.abs(exact.alpha - alpha).max() <= _SAME_ALPHA * alpha.max():
+            note = "Σαᵢyᵢφ(xᵢ) cancels to rounding here, so w was taken from the margin equations."
+            certificate = model.judge(_point(model, alpha, exact.w, b), rtol).certificate
+            certificate = replace(certificate, notes=(note,))
+    stray = ratio(np.abs(given) * (model.given.weights == 0), np.abs(given).max())
+    if not stray.any():
+        return certificate
+    ignored = by_row("zero weight", "αᵢ = 0 where Cᵢ = 0", stray, np.arange(len(given)), add=False)
+    return replace(certificate, _conditions=(*conditions_of(certificate), ignored))
+
+
+def _caveats(model: Model, point: Point, verdict: Verdict) -> Iterator[str]:
+    """Say what a certificate that passes does not show."""
+    if verdict.stretch > 1 + _SAME_ALPHA:
+        yield (
+            f"Some margins fall just short of 1, so the upper bound is that of the candidate "
+            f"repaired: (w, b) times 1 + {verdict.stretch - 1:.1e}. Its own objective is higher."
+        )
+    moved = np.abs(model.program.feasible(point.alpha) - point.alpha).max()
+    if moved > _SAME_ALPHA * point.alpha.max():
+        yield (
+            "α is just outside its box or off balance, so the lower bound is that of the candidate "
+            f"repaired: entries moved by up to {moved:.1e}."
+        )
+    certificate, norm = verdict.certificate, math.sqrt(verdict.values.norm2)
+    reach = math.sqrt(2 * max(certificate.primal - certificate.dual, 0))  # ‖w − w*‖ is at most this
+    is_exactly_zero = not norm and not certificate.residuals[STATIONARITY]
+    if reach > _LOOSE_W * norm and not is_exactly_zero:
+        yield (
+            f"The gap is small only because w hardly moves the objective. It fixes w to within "
+            f"{reach:.1e}, and ‖w‖ is {norm:.1e}. Scale the features up, or raise C, to judge w."
+        )
+
+
+def _point(model: Model, alpha: Array, w: Array, b: float | None) -> Point:
+    best = model.program.point(alpha, w)
+    if b is None:
+        return best
+    # Under a large offset b is huge, and its last digits are as good as float64 allows.
+    space = model.space
+    offset, size = b - space.shift(w) - model.baseline, abs(b) + abs(space.shift(w))
+    if isinstance(space, LinearSpace):
+        size += float(np.abs(w) @ np.abs(space.centre))
+    play = 4 * EPS * size
+    middle = (
+        best.offsets.mean()
+    )  # two offsets are b ∓ ρ or b ± ε, whose difference stays at its best
+    return best._replace(
+        offsets=best.offsets - middle + np.clip(middle, offset - play, offset + play)
+    )
+
+
+def _rounding_matters(model: Model, alpha: Array, rtol: float) -> bool:
+    """Whether a change of α in its last digits could move a margin by `rtol`."""
+    rows = model.program.rows[np.argsort(-alpha)[:100]]
+    reach = np.abs(model.space.block(rows, rows)).max()
+    return bool(_SAME_ALPHA * np.abs(alpha).max() * reach > rtol / len(alpha))
+
+
+def _slips(
+    model: Model, coef: Array, w: Array | None, b: float | None, certificate: Certificate
+) -> list[str]:
+    """Recognise the usual differences of convention."""
+    notes, y = [], model.given.y
+    is_signed = (coef * y).min() < 0 < (coef * y).max() and (coef.min() >= 0 or coef.max() <= 0)
+    if is_signed and model.task == "classification":
+        notes.append(
+            "alpha is signed: it looks like yᵢαᵢ, as in scikit-learn's dual_coef_ and LIBSVM's "
+            "sv_coef. Pass its absolute value."
+        )
+        coef = np.abs(coef) * y
+        certificate = _judge(model, coef, w, b, certificate.rtol)
+    minus_b = None if b is None else -b
+    guesses = {}
+    if b:
+        note = "b has the wrong sign: here f(x) = wᵀx + b, and LIBSVM's rho is −b."
+        guesses[note] = (w, minus_b)
+    if w is not None and model.task == "classification":
+        note = "w has the wrong sign: here the larger label is +1, whichever comes first."
+        guesses[note] = (-w, b)
+        guesses[note.replace("w has", "w and b have")] = (-w, minus_b)
+    errors = {
+        note: worst_error(_judge(model, coef, *guess, certificate.rtol))
+        for note, guess in guesses.items()
+    }
+    if errors and not certificate.ok:
+        likeliest = min(errors, key=errors.__getitem__)
+        if errors[likeliest] < max(
+            certificate.rtol, min(worst_error(certificate), 1) / _MUCH_BETTER
+        ):
+            notes.append(likeliest)
+    return notes

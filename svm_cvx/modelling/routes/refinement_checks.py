@@ -1,0 +1,154 @@
+"""Show that a known model's refined answer is the one that its statement and recovery gave.
+
+Each check returns a `Condition`, whose residual is on the scale of the objective's error. A
+distance between two answers is therefore squared: the objective is flat at its optimum.
+
+A solver can find only what the objective can see. With a tiny C that is not α, and with a huge C
+it is not w. So a recovered value passes if it is near the optimum or leaves no gap.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from svm_cvx.core.arrays import Array
+from svm_cvx.core.certificate import Condition, ratio, worst_error
+from svm_cvx.core.data.training import is_centrable
+from svm_cvx.core.solution import Solution
+from svm_cvx.modelling.scaling.builtin import Conditioner
+from svm_cvx.modelling.statement import Stated
+from svm_cvx.qp.bounds import STATIONARITY
+from svm_cvx.qp.models.base import Model
+from svm_cvx.qp.program import Point
+from svm_cvx.qp.spaces import CANCELLED, KernelSpace
+from svm_cvx.symbolic.duality.lagrangian import Lagrangian
+from svm_cvx.symbolic.expressions.description import Assignment
+from svm_cvx.symbolic.expressions.evaluator import Numbers
+from svm_cvx.symbolic.expressions.terms import Expr
+
+# A solver's b may be off by this many times the error that its w makes in f.
+_B_NOISE = 30
+
+# The multipliers of these may have either sign. As inequalities they are right only on some data.
+_EQUALITIES = ("balance", "total", "positive_hull", "negative_hull", "expansion")
+
+
+def before_refinement(
+    conditioner: Conditioner,
+    raw: Point,
+    value: float,
+    exact: Point,
+    solution: Solution,
+    dual_side: bool,
+    tolerance: float,
+) -> list[Condition]:
+    """Check the solver's optimal `value`, its own variables, and what was recovered from them."""
+    model = conditioner.model
+    if dual_side:
+        # The solver's own α, paired with the refined (w, b), must still pass the certificate.
+        # Stationarity is left out: with a large C, Σαᵢyᵢφ(xᵢ) cancels to far below α's noise.
+        mixed = model.judge(exact._replace(alpha=raw.alpha), tolerance).certificate
+        own = max(v for name, v in mixed.residuals.items() if name != STATIONARITY)
+        recovery = _hyperplane_error(model, raw, exact, conditioner.spread, tolerance)
+    else:
+        # The solver's own (w, b), paired with the refined α, must leave no gap. A hard tube that
+        # it misses by its noise gives no upper bound, and is judged by its residuals.
+        mixed = model.judge(raw._replace(alpha=exact.alpha), tolerance).certificate
+        own = mixed.gap if math.isfinite(mixed.gap) else max(mixed.residuals.values())
+        recovery = 0.0
+    recovery = max(recovery, _alpha_error(model, raw, exact, conditioner.spread, tolerance))
+    size = abs(solution.objective)
+    if not size:  # nothing can be relative to an optimum of 0, so take the data's own unit
+        size = math.prod(model.units(conditioner.spread))
+        own = abs(mixed.primal - mixed.dual) / size
+    drift = float(ratio(abs(value - solution.objective), size))
+    return [
+        Condition("statement", "the stated problem has the model's optimum", max(drift, own)),
+        Condition("recovery", "the recovered w, b and α fit that optimum", recovery),
+    ]
+
+
+def as_the_caller_stated(
+    stated: Stated, answer: Assignment, solution: Solution, tolerance: float
+) -> Condition:
+    """Check the KKT conditions of `problem` itself, of which only a centred copy was solved."""
+    description = stated.description
+    numbers, lagrangian = Numbers(description), Lagrangian(description)
+    values = dict(answer.values)
+    errors = [0.0]
+
+    def relative(error: Array, expr: Expr) -> float:
+        return float(ratio(error.max(), numbers.size(expr, values).max()))
+
+    for row in description.rows:
+        g, multiplier = numbers.value(row.expr, values), answer.multipliers[row.name]
+        values[lagrangian.weights[row.name].bare] = multiplier  # type: ignore[index]
+        if row.relation == "==":
+            errors.append(relative(np.abs(g), row.expr))
+        elif row.name in _EQUALITIES:
+            errors.append(1.0)
+        else:
+            errors += [
+                relative(g, row.expr),
+                float(ratio(-multiplier.min(), abs(multiplier).max())),
+            ]
+    for slope in lagrangian.explicit_slopes().values():
+        if slope.terms and all(term.leaf in values for term in slope.terms if term.leaf):
+            errors.append(relative(np.abs(numbers.value(slope, values)), slope))
+
+    value = float(numbers.value(description.objective, values))
+    if math.isfinite(value):
+        play = CANCELLED * float(numbers.size(description.objective, values, nested=True))
+        ends = sorted(stated.reported(value + side * play) for side in (-1, 1))
+        drift = max(ends[0] - solution.objective, solution.objective - ends[1], 0)
+        errors.append(float(ratio(drift, abs(solution.objective))))
+    statement = "the answer meets the KKT conditions in the caller's units"
+    return Condition("as stated", statement, max(errors) ** 2)
+
+
+def _alpha_error(model: Model, raw: Point, exact: Point, spread: float, tolerance: float) -> float:
+    """Return how far the recovered α is from being optimal. It need not be the refined one."""
+    program, space, total = model.program, model.space, float(exact.alpha.sum())
+    if not total:
+        return 0.0
+    mixed = model.judge(exact._replace(alpha=raw.alpha), tolerance).certificate
+    kept = ("box", "balance", "margin complementarity", "slack complementarity")
+    change = raw.alpha - exact.alpha
+    moved = space.evaluate(space.expand(program.coef(change))).norm2
+    distance = max(
+        *(mixed.residuals.get(name, 0.0) for name in kept),
+        math.sqrt(moved) / (total * spread),
+        float(ratio(abs(program.target @ change), np.abs(program.target) @ exact.alpha)),
+    )
+    return min(distance**2, worst_error(mixed))
+
+
+def _hyperplane_error(
+    model: Model, raw: Point, exact: Point, spread: float, tolerance: float
+) -> float:
+    """Return how far the recovered w and b are from being optimal."""
+    space, verdict = model.space, model.judge(exact, tolerance)
+    scores, raw_scores = verdict.values.scores, space.evaluate(raw.w).scores
+    height = max(float(np.abs(model.program.target).max()), float(np.ptp(scores)))
+    height = height or float(np.abs(scores).max())
+
+    # Where Σαᵢyᵢφ(xᵢ) cancels, it magnifies α's noise. Then w need only be that sum.
+    implied = space.evaluate(space.expand(model.program.coef(raw.alpha))).scores
+    rounding = CANCELLED * float(np.abs(raw.alpha).sum()) * spread**2
+    noise = float(np.ptp(raw_scores - scores))
+    w_error = min(
+        ratio(noise, np.ptp(scores) + math.sqrt(tolerance) * height),
+        ratio(max(np.ptp(raw_scores - implied) - rounding, 0), np.ptp(implied)),
+    )
+
+    # And b, which goes with that w, need only be about as good as it is.
+    offsets = raw.offsets
+    if isinstance(space, KernelSpace) and is_centrable(model.data):  # the solver saw φ − mean φ
+        offsets = offsets + (raw_scores - scores)[space.rows].mean()
+    low, high = model.offset_ranges(exact, verdict).T
+    outside = np.maximum(np.maximum(low - offsets, offsets - high) - _B_NOISE * noise, 0).max()
+    b_error = float(ratio(outside, max(height, np.abs(exact.offsets).max())))
+    gap = abs(model.judge(exact._replace(offsets=offsets), tolerance).certificate.gap)
+    return max(float(w_error) ** 2, min(b_error**2, gap))

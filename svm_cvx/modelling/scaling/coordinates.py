@@ -1,0 +1,83 @@
+"""Give an unknown in feature space explicit coordinates, in which a solver can find it.
+
+Over β, the problem has K both in its objective and in its constraints, and K's eigenvalues can
+span sixteen orders of magnitude. With K = LLᵀ, the rows of L serve as the points φ(xᵢ), and
+w = Lᵀβ is an ordinary vector with the penalty ‖w‖².
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+
+from svm_cvx.core.arrays import EPS, Array, Matrix
+from svm_cvx.symbolic.expressions.evaluator import Numbers
+from svm_cvx.symbolic.expressions.linear_maps import FeatureSpace, Points, Product
+from svm_cvx.symbolic.expressions.terms import Call, Expr, Term, Unknown
+
+
+class Coordinates(Numbers):
+    """As `Numbers`, except in a space that holds an unknown or a cone. A usual dual keeps K."""
+
+    def __init__(self, numbers: Numbers) -> None:
+        super().__init__(numbers.description)
+        self.grams = numbers.grams
+        self.spaces = {x: space for x in self.description.unknowns if (space := self._space_of(x))}
+        self.roots: dict[FeatureSpace, Array] = {}
+        in_cones = {arg.space for call in self._cones() for arg in call.args if arg.space}
+        for space in {*self.spaces.values(), *in_cones}:
+            eigenvalues, vectors = linalg.eigh(self.gram(space))
+            kept = eigenvalues >= min(4 * EPS * eigenvalues[-1], eigenvalues[-1])
+            self.roots[space] = vectors[:, kept] * np.sqrt(np.maximum(eigenvalues[kept], 0))
+
+    def beta(self, space: FeatureSpace | None, flat: Array) -> Array:
+        """Return the shortest β for a vector that is given by its coordinates."""
+        if space not in self.roots:
+            return flat
+        root = self.roots[space]
+        eigenvalues = (root**2).sum(axis=0)
+        inverse = np.divide(root, eigenvalues, out=np.zeros_like(root), where=eigenvalues > 0)
+        return np.ravel(inverse @ flat.reshape(root.shape[1], -1))
+
+    def length(self, expr: Expr) -> int:
+        space = self.spaces.get(expr.bare, expr.space)  # type: ignore[arg-type]
+        if space not in self.roots:
+            return super().length(expr)
+        return len(self.roots[space].T) * math.prod(expr.shape[1:])
+
+    def coefficients(self, term: Term) -> Matrix:
+        if isinstance(term.leaf, Unknown) and term.leaf in self.spaces and not term.leaf.space:
+            term = term._replace(maps=term.maps[:-1])  # Φᵀβ is the unknown now
+        return super().coefficients(term)
+
+    def atom(self, call: Call, args: list[Any]) -> Any:
+        return call.build(*args) if call.args[0].space in self.roots else super().atom(call, args)
+
+    def feature_matrix(self, points: Points, transposed: bool) -> Matrix:
+        if points.space not in self.roots:
+            return super().feature_matrix(points, transposed)
+        rows = self.roots[points.space][self.place(points)]
+        return rows.T if transposed else rows
+
+    def _cones(self) -> list[Call]:
+        """Return the atoms that a solver cannot take as a quadratic objective."""
+        objective = self.description.objective.terms
+        quadratic = [t.leaf for t in objective if t.leaf and t.leaf.name == "sum_squares"]
+        return [call for call in self.description.calls if call not in quadratic]
+
+    def _space_of(self, x: Unknown) -> FeatureSpace | None:
+        """A variable β that stands only in Kβ and βᵀKβ is a vector in feature space too."""
+        if x.space:
+            return x.space
+        innermost = {term.maps[-1:] for term in self.description.walk() if term.leaf is x}
+        match list(innermost):
+            case [(Product(Points(space, None, _), True, _),)] if self._is_used_as_scores(x):
+                return space
+        return None
+
+    def _is_used_as_scores(self, x: Unknown) -> bool:
+        terms = (term for term in self.description.walk() if term.leaf is x)
+        return any(sum(isinstance(step, Product) for step in term.maps) > 1 for term in terms)

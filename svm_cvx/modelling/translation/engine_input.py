@@ -1,0 +1,158 @@
+"""Hand a boxed program to the engine: scale its variables, find its groups, and pick the method."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from svm_cvx.core.arrays import EPS, Array, Indices, Mask, Matrix, dense, diagonal, squared_norms
+from svm_cvx.modelling.translation.box_qp import Boxed
+from svm_cvx.modelling.translation.vectors import WIDE, Vectors
+from svm_cvx.qp.engine.driver import Method, first_few, linear_method
+from svm_cvx.qp.engine.linear.stacked import Stacked
+from svm_cvx.qp.engine.progress import Watch
+from svm_cvx.qp.engine.signed import Box, Iterate, Signed
+
+# Coefficients of an equality that agree to this, relatively, make it a group.
+_EQUAL = 1e-12
+
+# A wide vector's coefficient below this, such as Σ(sᵢ − s̄), is left to the repair of the answer.
+_DUST = 1e-7
+
+# To join a group, a vector that is not one point may be made this much longer or shorter.
+_MOST_STRETCH = 100.0
+
+_SAMPLE = 200
+
+
+class Translation:
+    """The engine's variables are β = scale·z, for those of z that are `kept`."""
+
+    def __init__(self, boxed: Boxed) -> None:
+        self.boxed = boxed
+        has_vector = boxed.vectors.counts > 0
+        is_kept = (boxed.low != 0) | (boxed.high != 0)
+        is_kept[boxed.one] = has_vector[boxed.one]
+        self.kept: Indices = np.flatnonzero(is_kept)
+        vectors = boxed.vectors.take(self.kept)
+        self.scale, is_point, rescaled = _scales(vectors)
+
+        E, totals = boxed.E[:, self.kept], -boxed.E[:, boxed.one]
+        E[:, self.kept == boxed.one] = 0
+        group = self._find_groups(E, is_point, ~has_vector[self.kept])
+        self._sides = np.setdiff1d(np.flatnonzero(E.any(axis=1)), self._groups)
+
+        ends = boxed.low[self.kept] * self.scale, boxed.high[self.kept] * self.scale
+        box = Box(boxed.level[self.kept] / self.scale, np.minimum(*ends), np.maximum(*ends), group)
+        ridge = boxed.ridge[self.kept] / self.scale**2
+        self.program = Signed(
+            rows=np.arange(len(group)),
+            box=box,
+            total=totals[self._groups] / self._factors,
+            side=np.ascontiguousarray((E[self._sides] / self.scale).T),
+            side_total=totals[self._sides],
+            ridge=ridge if ridge.any() else None,
+        )
+        self.method: Method
+        if (vectors := vectors.combined(diagonal(1 / self.scale))).in_kernels:
+            from svm_cvx.modelling.translation.kernels import with_kernels  # loads Numba
+
+            self.method, self.program = with_kernels(vectors, self.program)
+        else:
+            matrix, rows = _as_rows(vectors)
+            self.method = linear_method(matrix)
+            self.program = self.program._replace(rows=rows, long=rescaled)
+
+    def answers(self, tol: float, watch: Watch) -> Iterator[tuple[Array, Array]]:
+        """Yield the engine's ever better answers, as z and x = (w, offsets)."""
+        for iterate in first_few(self.method.iterates(self.program, tol, watch, None)):
+            yield self._read(iterate)
+
+    def _read(self, iterate: Iterate) -> tuple[Array, Array]:
+        boxed, kept = self.boxed, self.kept
+        box = Box(*(field[: len(kept)] for field in self.program.box))  # type: ignore[arg-type]
+        beta, z = iterate.beta[: len(kept)], np.zeros(boxed.size)
+        at_low = np.where(self.scale > 0, beta <= box.low, beta >= box.high)
+        at_high = np.where(self.scale > 0, beta >= box.high, beta <= box.low)
+        z[kept] = np.select(
+            [at_low, at_high], [boxed.low[kept], boxed.high[kept]], beta / self.scale
+        )
+        z[boxed.one] = 1
+        offsets = np.zeros(len(boxed.E))
+        offsets[self._groups] = iterate.offsets[: len(self._groups)] / self._factors
+        offsets[self._sides] = iterate.offsets[len(iterate.offsets) - len(self._sides) :]
+        w = boxed.vectors.total(z) if boxed.vectors.in_kernels else iterate.w
+        return z, np.append(w, offsets)
+
+    def _find_groups(self, E: Array, is_point: Mask, is_zero: Mask) -> Indices:
+        """Return each variable's group. Vectors that are not points are rescaled to join one."""
+        group, factors = np.full(E.shape[1], -1), []
+        rows: list[int] = []
+        for k, row in enumerate(E):
+            if not row.any():
+                continue
+            coefficients = row / self.scale
+            leading = np.flatnonzero((row != 0) & is_point)
+            factor = coefficients[leading[0] if leading.size else np.abs(coefficients).argmax()]
+            ratios = coefficients / factor
+            dust = ~is_point & ~is_zero & (np.abs(ratios) < _DUST)
+            row[dust] = 0
+            members = row != 0
+            near = (np.abs(ratios) <= _MOST_STRETCH) & (np.abs(ratios) >= 1 / _MOST_STRETCH)
+            joins = members & ~is_point & (near | is_zero)
+            if (group[members] < 0).all() and (joins | (abs(ratios - 1) <= _EQUAL))[members].all():
+                self.scale[joins] *= ratios[joins]
+                group[members] = len(rows)
+                rows.append(k)
+                factors.append(factor)
+        self._groups, self._factors = np.array(rows, dtype=np.intp), np.array(factors)
+        return np.where(group < 0, len(rows), group)
+
+
+def _as_rows(vectors: Vectors) -> tuple[Matrix, Indices]:
+    """Return a matrix with the explicit vectors among its rows, and where each one is."""
+    weights, X, _ = part = max(vectors.parts, key=lambda part: np.count_nonzero(part.counts))
+    if isinstance(X, np.ndarray) and X.shape[1] == vectors.explicit_place.stop:
+        own = np.flatnonzero((part.counts == 1) & (vectors.counts == 1))
+        own = own[np.abs(weights.data[weights.indptr[own]] - 1) <= 2 * EPS]
+        if X.flags.c_contiguous and 2 * len(own) > len(vectors):  # X need not be copied
+            rows = np.full(len(vectors), -1)
+            rows[own] = weights.indices[weights.indptr[own]]
+            others = np.flatnonzero(rows < 0)
+            rows[others] = len(X) + np.arange(len(others))
+            return Stacked(X, dense(vectors.take(others).explicit())), rows
+    return vectors.explicit(), np.arange(len(vectors))
+
+
+def _scales(vectors: Vectors) -> tuple[Array, Mask, Indices]:
+    """Return the scales, which vectors are one point each, and those given a length of our own.
+
+    A point is scaled to be φ(x) itself. With a kernel, a wide vector becomes as long as a point.
+    Without one, it or an axis becomes √n times that: its multiplier must balance n points, and
+    the linear method moves each multiplier at a rate that grows with the squared length.
+    """
+    scale, counts = np.ones(len(vectors)), np.zeros(len(vectors), dtype=np.intp)
+    of_points = vectors.in_kernels or [part for part in vectors.parts if part.basis is not None]
+    for part in reversed(of_points or vectors.parts):
+        used = part.counts > 0
+        scale[used] = part.weights.data[part.weights.indptr[:-1][used]]
+        counts[used] = part.counts[used]
+    is_short = (counts > 0) & (counts <= WIDE)
+    others, short = np.flatnonzero(~is_short), np.flatnonzero(is_short)
+    if vectors.in_kernels:
+        others = others[counts[others] > 0]
+    if not (others.size and short.size):
+        return scale, counts == 1, others[:0]
+    sample = short[:: 1 + len(short) // _SAMPLE]
+    typical = float((_squared_lengths(vectors.take(sample)) / scale[sample] ** 2).mean())
+    typical *= 1 if vectors.in_kernels else len(short)
+    ratios = _squared_lengths(vectors.take(others)) / (typical or 1.0)
+    scale[others] = np.where(ratios > 0, np.sqrt(np.abs(ratios)), 1)
+    return scale, counts == 1, others[ratios > 0]
+
+
+def _squared_lengths(vectors: Vectors) -> Array:
+    if vectors.in_kernels:
+        return np.asarray(vectors.kernel_gram().diagonal())
+    return dense(squared_norms(vectors.explicit()))

@@ -1,0 +1,193 @@
+"""Evaluate a description on large data: with no Gram matrix, no copy of X, and no product twice."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from svm_cvx.core.arrays import EPS, Array, Indices, Matrix
+from svm_cvx.core.data.training import stacked
+from svm_cvx.core.kernels.base import is_psd
+from svm_cvx.qp.spaces import ROUNDING, KernelSpace
+from svm_cvx.symbolic.expressions.description import Description
+from svm_cvx.symbolic.expressions.evaluator import Numbers
+from svm_cvx.symbolic.expressions.linear_maps import (
+    Datum,
+    FeatureSpace,
+    Gather,
+    Map,
+    Points,
+    Product,
+    Scale,
+    Scatter,
+)
+from svm_cvx.symbolic.expressions.terms import Term
+
+# Two coefficients that agree to this, relatively, are one number that was rounded in two ways.
+_SAME = 4 * EPS
+
+# A known product is not used if it is this many times larger than the one sought, since the
+# rest would have to cancel it.
+_MOST_CANCELLING = 4.0
+
+_ROWS_AT_ONCE, _PRODUCTS_KEPT = 4096, 6
+
+FEW, _LONG = 16, 32
+
+
+class _Known(NamedTuple):
+    vector: Array
+    product: Array
+
+
+class Tiled(Numbers):
+    """`Numbers` whose products with a kernel are computed in tiles.
+
+    Only a kernel that no theorem makes valid has its Gram matrix formed, since that must be tested.
+    """
+
+    def __init__(self, description: Description) -> None:
+        super().__init__(description)
+        self._spaces: dict[FeatureSpace, KernelSpace] = {}
+        self._known: dict[object, list[_Known]] = {}
+
+    def coefficients(self, term: Term) -> Matrix:
+        """As in `Numbers`, but without keeping the matrix of each map."""
+        kept = dict(self._matrices)
+        matrix, self._matrices = super().coefficients(term), kept
+        return matrix
+
+    def kernel_space(self, space: FeatureSpace) -> KernelSpace | None:
+        """Return the distinct points of the span, or None if its Gram matrix is held."""
+        if not space.data or not is_psd(space.data.kernel):
+            return None
+        if space not in self._spaces:
+            span = stacked(space.data, [p.rows for p in self.description.span(space)[1:]])
+            # Nothing here says that Σβ = 0, so the kernel is left uncentred, as for one class.
+            self._spaces[space] = KernelSpace(replace(span, task="one-class"))
+        return self._spaces[space]
+
+    def block(self, space: FeatureSpace, j: Indices) -> Array:
+        """Return the Gram matrix of some points of the span."""
+        points = self.kernel_space(space)
+        if points is None:
+            return self.gram(space)[np.ix_(j, j)]
+        return points.block(points.rows[j], points.rows[j])
+
+    def times_gram(self, space: FeatureSpace, beta: Array) -> Array:
+        """Return Kβ. Where β is mostly a multiple of an earlier vector, only the rest costs."""
+        if (points := self.kernel_space(space)) is None:
+            return super().times_gram(space, beta)
+        known = self._known.setdefault(space, [])
+        rest, product = beta, np.zeros(len(beta))
+        while known and rest.any():
+            splits = [(*_split(rest, earlier.vector), earlier.product) for earlier in known]
+            factor, less, part = min(splits, key=lambda split: np.count_nonzero(split[1]))
+            if np.count_nonzero(less) > 0.9 * np.count_nonzero(rest):
+                break
+            rest, product = less, product + factor * part
+        if rest.any():
+            product += points.scores(_per_distinct(points, rest))[points.rows]
+            known.append(_Known(beta.copy(), product.copy()))
+        return product
+
+    def plus(self, space: FeatureSpace, beta: Array, step: Array) -> Array:
+        """Return β + step, and note that its product is the sum of theirs."""
+        product = self.times_gram(space, beta) + self.times_gram(space, step)
+        self._known.setdefault(space, []).insert(0, _Known(beta + step, product))
+        return beta + step
+
+    def size_times_gram(self, space: FeatureSpace, size: Array, beta: Array) -> Array:
+        if (points := self.kernel_space(space)) is None:
+            return super().size_times_gram(space, size, beta)
+        noise = points.noise(_per_distinct(points, size))
+        return np.asarray(np.abs(self.times_gram(space, beta)) + noise[points.rows] / ROUNDING)
+
+    def mapped(self, step: Map, flat: Array) -> Array:
+        match step:
+            case Gather(index, _):
+                return flat[index.ravel()]
+            case Scatter(Gather(index, source)):
+                if not source:  # NumPy adds in pairs, which keeps the rounding small
+                    return np.atleast_1d(flat.sum())
+                return np.bincount(index.ravel(), flat, int(np.prod(source))).astype(np.float64)
+            case Product(Points() as points, False, ()):
+                return self.times_gram(points.space, flat)[self.place(points)]
+            case Product(Datum(), _, ()):
+                if (product := self._recalled(step, flat)) is None:
+                    product = self._kept(step, flat, careful_product(self._matrix(step), flat))
+                return product
+        return super().mapped(step, flat)
+
+    def mapped_size(self, step: Map, size: Array, flat: Array) -> Array:
+        match step:
+            case Gather() | Scatter():
+                return self.mapped(step, size)
+            case Scale():
+                return np.abs(self.mapped(step, size))
+            case Product(Points() as points, False, ()):
+                return self.size_times_gram(points.space, size, flat)[self.place(points)]
+            case Product(Datum() as datum, transposed, ()):
+                if (product := self._recalled((step, "size"), size)) is None:
+                    product = _absolute_product(self.datum(datum), size, transposed)
+                    self._kept((step, "size"), size, product)
+                return product
+        return super().mapped_size(step, size, flat)
+
+    def _recalled(self, key: object, vector: Array) -> Array | None:
+        same = (known for known in self._known.get(key, ()) if np.array_equal(known.vector, vector))
+        return next((known.product for known in same), None)
+
+    def _kept(self, key: object, vector: Array, product: Array) -> Array:
+        earlier = self._known.get(key, [])[: _PRODUCTS_KEPT - 1]
+        self._known[key] = [_Known(vector.copy(), product), *earlier]
+        return product
+
+
+def careful_product(A: Matrix, x: Array) -> Array:
+    """Return Ax, with a few long rows added up in pairs.
+
+    An equality must hold to a few roundings, and a running sum of n terms is off by about √n.
+    """
+    product = np.asarray(A @ x)
+    if not sparse.issparse(A):
+        return np.array([(row * x).sum() for row in A]) if len(A) <= FEW < len(x) else product
+    if A.format == "csr" and len(long := np.flatnonzero(np.diff(A.indptr) > _LONG)) <= FEW:
+        for i in long:
+            entries = slice(A.indptr[i], A.indptr[i + 1])
+            product[i] = (A.data[entries] * x[A.indices[entries]]).sum()
+    return product
+
+
+def _per_distinct(points: KernelSpace, beta: Array) -> Array:
+    return np.bincount(points.rows, beta, points.n).astype(np.float64)
+
+
+def _split(beta: Array, other: Array) -> tuple[float, Array]:
+    """Return the t and the rest for which β = t·other + rest, with as many zeros as we can find."""
+    both = np.flatnonzero((beta != 0) & (other != 0))
+    if not both.size:
+        return 0.0, beta
+    ratios = beta[both] / other[both]
+    ratios = np.sort(ratios[:: 1 + len(ratios) // 200])
+    near = np.searchsorted(ratios, ratios + _SAME * np.abs(ratios), "right") - np.arange(
+        len(ratios)
+    )
+    factor = float(ratios[near.argmax() + near.max() // 2])
+    if not abs(factor) * np.abs(other).sum() <= _MOST_CANCELLING * np.abs(beta).sum():
+        return 0.0, beta
+    rest = beta - factor * other
+    return factor, np.where(np.abs(rest) <= _SAME * np.abs(beta), 0, rest)
+
+
+def _absolute_product(A: Matrix, size: Array, transposed: bool) -> Array:
+    """Return |A|·size, or |A|ᵀ·size, a block of rows at a time."""
+    if sparse.issparse(A):
+        return np.asarray(size @ abs(A) if transposed else abs(A) @ size)
+    blocks = [slice(i, i + _ROWS_AT_ONCE) for i in range(0, len(A), _ROWS_AT_ONCE)]
+    if transposed:
+        return np.asarray(sum(size[rows] @ np.abs(A[rows]) for rows in blocks))
+    return np.concatenate([np.abs(A[rows]) @ size for rows in blocks])

@@ -1,0 +1,116 @@
+"""Make the engine's answer feasible to rounding, on both sides. Only then does it give bounds."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from svm_cvx.core.arrays import EPS, Array, Indices, Mask, dense
+from svm_cvx.core.kernels.mercer import MAX_GRAM_ROWS
+from svm_cvx.modelling.bounds.feasibility import shortest
+from svm_cvx.modelling.translation.box_qp import Boxed
+from svm_cvx.modelling.translation.vectors import Vectors
+from svm_cvx.qp.engine.linear.hessian import solve_definite
+
+# Each variable that moves costs a kernel row, so only this many do: those with the most room.
+_MOST_MOVED = 256
+
+_MOST_ROUNDS = 6
+
+
+def balanced(boxed: Boxed, z: Array) -> Array:
+    """Return a point near z that is in the box and meets the equalities."""
+    z, E = boxed.within_caps(z), boxed.E
+    low, high = boxed.low, boxed.high.copy()
+    cells = boxed.cells  # both variables of a cell can rise by half of what its cap leaves
+    left = np.maximum(cells.room - (cells.cap * z[cells.variables]).sum(axis=1), 0)
+    left = np.where(np.count_nonzero(z[cells.variables], axis=1) == 2, left / 2, left)
+    high[cells.variables] = z[cells.variables] + cells._replace(room=left).high
+    for attempt in range(_MOST_ROUNDS):
+        excess = (E * z).sum(axis=1)
+        if (np.abs(excess) <= EPS * (np.abs(E) @ np.abs(z))).all():
+            break
+        # First only free variables move. If they cannot do it, those on a bound move inwards.
+        room = np.minimum(z - low, high - z)
+        if attempt >= _MOST_ROUNDS // 3:
+            room = np.where(excess @ E > 0, z - low, high - z)
+        room = np.minimum(room, np.abs(z).max())
+        j = np.unique(np.concatenate([_largest(room * (row != 0)) for row in E]))
+        z = z.copy()
+        z[j] += room[j] * shortest(sparse.csr_array(E[:, j] * room[j]), -excess)
+        z = z.clip(low, high)
+    return z
+
+
+def admissible(boxed: Boxed, z: Array, x: Array, dust: float) -> Array:
+    """Return a point near x = (w, offsets) that meets the primal's hard constraints.
+
+    A coordinate that one constraint or corner fixes, as w ≥ 0 and ‖w‖₁ do, gets its exact value.
+    What is smaller than the share `dust` is held at 0.
+    """
+    normals, (rises, falls) = boxed.normals, boxed.endless()
+    alone, coordinate, coefficient = _on_one_axis(normals)
+    active = (z > boxed.low) & (z < boxed.high) & (boxed.ridge == 0) & (rises | falls | alone)
+    if not (active | rises | falls).any():
+        return x
+    normals, zero = _without_dust(normals, x, dust)
+    for attempt in range(_MOST_ROUNDS):
+        x, pinned = x.copy(), np.flatnonzero(active & alone)
+        x[zero] = 0
+        x[coordinate[pinned]] = boxed.level[pinned] / coefficient[pinned] + 0.0
+        pull = boxed.level - normals.inner(x)
+        new = ~active & ((rises & (pull > 0)) | (falls & (pull < 0)))
+        active |= new
+        j = np.flatnonzero(active & ~alone)
+        if not new.any() and (attempt or not j.size):
+            break
+        if j.size and not (new & alone).any():
+            x = _projected(normals.take(j), x, pull[j], np.append(zero, coordinate[pinned]))
+    return x
+
+
+def _without_dust(normals: Vectors, x: Array, dust: float) -> tuple[Vectors, Indices]:
+    """Return normals that leave out a kernel's function if it is dust, and all the dust in x."""
+    if not dust:
+        return normals, np.zeros(0, dtype=np.intp)
+    sizes = np.abs(x)
+    for _, space, place in normals.in_kernels:
+        sizes[place] = np.abs(normals.numbers.times_gram(space, x[place])).max()
+    is_dust = sizes < dust * sizes.max()
+    parts = (
+        p._replace(weights=0 * p.weights) if is_dust[p.place].all() else p for p in normals.parts
+    )
+    return replace(normals, parts=tuple(parts)), np.flatnonzero(is_dust)
+
+
+def _projected(normals: Vectors, x: Array, pull: Array, fixed: Indices) -> Array:
+    """Return the nearest point at which these pulls vanish, with some coordinates `fixed`."""
+    movable = np.ones(len(x))
+    movable[fixed] = 0
+    A = sparse.csr_array(normals.explicit()) @ sparse.diags_array(movable[normals.explicit_place])
+    if not normals.in_kernels:
+        return x + shortest(A, pull)
+    if len(pull) > MAX_GRAM_ROWS:
+        return x
+    gram = normals.kernel_gram() + dense(A @ A.T)
+    t = solve_definite(gram, 1.0 * (gram.diagonal() == 0), pull)  # where nothing can move
+    return normals.moved(x, t, t @ A)
+
+
+def _on_one_axis(normals: Vectors) -> tuple[Mask, Indices, Array]:
+    """Return which normals are a multiple of one axis, with that axis and that multiple."""
+    alone = sum(p.counts * (1 if p.basis is None else 2) for p in normals.parts) == 1
+    coordinate, coefficient = np.zeros(len(normals), dtype=np.intp), np.ones(len(normals))
+    for part in normals.parts:
+        j = np.flatnonzero(alone & (part.counts == 1))
+        entries = part.weights.indptr[j]
+        coordinate[j] = part.place.start + part.weights.indices[entries]
+        coefficient[j] = part.weights.data[entries]
+    return np.asarray(alone), coordinate, coefficient
+
+
+def _largest(room: Array) -> Indices:
+    j = np.flatnonzero(room > 0)
+    return j if len(j) <= _MOST_MOVED else j[np.argpartition(-room[j], _MOST_MOVED)[:_MOST_MOVED]]

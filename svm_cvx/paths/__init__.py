@@ -1,5 +1,0 @@
-"""The whole path of solutions in C."""
-
-from svm_cvx.paths.exact import ExactPath, exact_path
-
-__all__ = ["ExactPath", "exact_path"]

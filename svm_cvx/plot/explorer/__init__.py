@@ -1,0 +1,1 @@
+"""The live explorer behind `svm_cvx.widgets`."""

@@ -1,0 +1,181 @@
+"""One state of the explorer: the SVM on its points, what to say of it, and the curves to draw."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from contourpy import contour_generator
+from scipy.spatial import KDTree
+
+from svm_cvx.core.arrays import Array
+from svm_cvx.core.certificate import DEFAULT_RTOL
+from svm_cvx.core.errors import NotSeparableError, SVMError
+from svm_cvx.core.kernels import Kernel, Linear, Polynomial
+from svm_cvx.core.solution import Solution
+from svm_cvx.core.solution.solution import roles_of, training_of
+from svm_cvx.core.tables import Report
+from svm_cvx.formulations import kernel_dual
+from svm_cvx.plot.canvas import class_labels
+from svm_cvx.plot.explorer.view import View
+
+_GRID = 101, 81  # values of f across and up: one for every four pixels or so
+_LEVELS = -1, 0, 1
+
+# A difference in f smaller than this, beside the margins' ±1, is rounding.
+_VISIBLE = 1e-6
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The points, and what came of them."""
+
+    X: Array
+    signs: Array
+    report: Report
+    solution: Solution | None = None
+    drawing: dict[str, Any] = field(default_factory=dict)  # places are in `View.shares`
+
+    def as_json(self) -> dict[str, Any]:
+        """Return the frame as the browser reads it."""
+        return {
+            "points": np.column_stack([self.X, self.signs]).tolist(),
+            "title": self.report.title,
+            "numbers": [pair for table in self.report.tables for pair in zip(*table, strict=True)],
+            "notes": list(self.report.notes),
+            **self.drawing,
+        }
+
+
+def frame_of(view: View, points: list[list[float]], C: float, kernel: Kernel) -> Frame:
+    """Solve the dual on `points`, each [x₁, x₂, ±1]. A state with no answer is explained."""
+    table = np.array(points, dtype=float).reshape(-1, 3)
+    X, signs = table[:, :2], table[:, 2]
+    count = f"{len(X)} point{'s' * (len(X) != 1)}"
+    if len(set(signs)) < 2:
+        report = Report(f"{count}: add a point of each class to get a boundary.")
+        return Frame(X, signs, report, drawing={"instead": ["Two classes", "are needed"]})
+    try:
+        solution = kernel_dual(X, view.labels(signs), C=C, kernel=kernel).fit(
+            DEFAULT_RTOL, progress=False
+        )
+    except SVMError as error:
+        title, advice, drawing = _failure(error, view, X, signs, C, kernel)
+        return Frame(X, signs, Report(f"{count}: {title}.", notes=[advice]), drawing=drawing)
+
+    proof = solution.certificate
+    numbers = {
+        "primal": f"{proof.primal:.8g}",
+        "dual": f"{proof.dual:.8g}",
+        "gap": f"{proof.gap:.1e}",
+        "margin": f"{solution.margin:.4g}",
+        "support vectors": str(len(solution.support)),
+    }
+    f = _values_in_view(view, solution)
+    tables = [[list(numbers), list(numbers.values())]]
+    report = Report(f"{count}: certified optimal.", tables, _what_is_unseen(view, f, C))
+    return Frame(X, signs, report, solution, _drawing(view, solution, X, f, C))
+
+
+def _failure(
+    error: SVMError, view: View, X: Array, signs: Array, C: float, kernel: Kernel
+) -> tuple[str, str, dict[str, Any]]:
+    """Say what went wrong. The error's own advice is for code, so this names the controls."""
+    has_sigma = not isinstance(kernel, Linear | Polynomial)
+    shared = set(map(tuple, X[signs > 0])) & set(map(tuple, X[signs < 0]))
+    unbounded: dict[str, Any] = {"instead": ["No hard margin:", "the dual is unbounded"]}
+    if math.isinf(C) and shared:
+        return (
+            "both classes have a point at the star, so no kernel separates them",
+            "Move one of the two, or untick the hard margin.",
+            {**unbounded, "star": view.shares(np.array(min(shared))).tolist()},
+        )
+    # The kernels with a σ separate any distinct points, so there only rounding stands in the way.
+    if isinstance(error, NotSeparableError) and not has_sigma:
+        advice = "Move the points, change the kernel, or untick the hard margin."
+        if error.point is None:
+            return "the two convex hulls meet in feature space", advice, unbounded
+        star = view.shares(error.point).tolist()
+        return "the two convex hulls meet at the star", advice, {**unbounded, "star": star}
+    remedies = ["lower σ"] * has_sigma + ["lower the degree"] * isinstance(kernel, Polynomial)
+    remedies.append("untick the hard margin" if math.isinf(C) else "lower C")
+    return (
+        "no certified answer",
+        f"Rounding errors are too large beside this margin: {', or '.join(remedies)}.",
+        {"instead": ["No certified answer"]},
+    )
+
+
+def _values_in_view(view: View, solution: Solution) -> Array:
+    """Return f on a grid, with one row for each height. A plane is exact from its corners."""
+    across, up = _GRID if solution.w is None else (2, 2)
+    grid = np.stack(np.meshgrid(np.linspace(0, 1, across), np.linspace(0, 1, up)), axis=-1)
+    return solution.decision_function(view.places(grid.reshape(-1, 2))).reshape(up, across)
+
+
+def _is_flat(f: Array) -> bool:
+    return bool(np.ptp(f) <= _VISIBLE * max(1, np.abs(f).max()))
+
+
+def _what_is_unseen(view: View, f: Array, C: float) -> list[str]:
+    """Explain a picture that lacks its boundary or its margins."""
+    advice = "" if math.isinf(C) else " A larger C may bring it in."
+    if _is_flat(f):
+        constant = round(float(f.mean()), 4) + 0
+        return [f"No boundary: w is 0 or nearly so, and f is {constant:g} wherever you look."]
+    if not f.min() < 0 < f.max():
+        winner = class_labels(view.classes)[int(f.max() > 0)]
+        return [f"No boundary in view: all of it is predicted to be class {winner}.{advice}"]
+    if np.abs(f).max() < 1:
+        return ["Both margins are out of view, so every point lies between them."]
+    return []
+
+
+def _drawing(view: View, solution: Solution, X: Array, f: Array, C: float) -> dict[str, Any]:
+    """Return the curves f = −1, 0, 1, the regions above them, and a mark for each point."""
+    if _is_flat(f):  # its contours would trace rounding noise
+        f = np.full_like(f, round(float(f.mean()), 4))
+    contours = contour_generator(np.linspace(0, 1, f.shape[1]), np.linspace(0, 1, len(f)), f)
+    curves: dict[int, Any] = {level: contours.lines(level) for level in _LEVELS}
+    training = training_of(solution)
+    margins = training.y * training.f
+
+    # Slack is drawn as a line from a point to the nearest place on its own margin.
+    ends = np.full_like(X, np.nan)
+    for sign in (-1, 1):
+        short = (training.y == sign) & (margins < 1 - _VISIBLE)
+        if solution.w is not None and not _is_flat(f):
+            steps = (sign - training.f[short]) / (solution.w @ solution.w)
+            ends[short] = view.shares(X[short] + np.outer(steps, solution.w))
+        elif curves[sign]:
+            curve = np.vstack(curves[sign])
+            ends[short] = curve[KDTree(view.places(curve)).query(X[short])[1]]
+
+    marks = zip(roles_of(solution), solution.alpha, margins, ends, strict=True)
+    return {
+        "curves": [_path(curves[level]) for level in _LEVELS],
+        "regions": [_path(_rings(contours.filled(level, math.inf))) for level in _LEVELS],
+        "C": None if math.isinf(C) else C,
+        "marks": [
+            {
+                "role": str(role),
+                "alpha": float(alpha),
+                "margin": float(margin),
+                "slack": None if math.isnan(end[0]) else end.tolist(),
+            }
+            for role, alpha, margin, end in marks
+        ],
+    }
+
+
+def _rings(filled: Any) -> list[Array]:
+    """Return the outlines of contourpy's polygons, and those of their holes."""
+    polygons = zip(*filled, strict=True)
+    return [ring for corners, starts in polygons for ring in np.split(corners, starts[1:-1])]
+
+
+def _path(lines: list[Array]) -> str:
+    """Return polylines as the `d` of an SVG path."""
+    return "".join("M" + " ".join(f"{x:.4f},{y:.4f}" for x, y in line.tolist()) for line in lines)

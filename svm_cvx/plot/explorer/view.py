@@ -1,0 +1,60 @@
+"""The part of the plane that the explorer shows. It stays fixed while the points move."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from svm_cvx.core.arrays import Array
+from svm_cvx.plot import canvas
+
+
+@dataclass(frozen=True)
+class View:
+    """The two axes and the two classes."""
+
+    ends: Array  # one row for each feature: its lowest and highest value in view
+    names: list[str]
+    classes: Any
+    key: str = field(default_factory=lambda: secrets.token_hex(4))  # pairs it with its still
+
+    @classmethod
+    def around(cls, X: Array, classes: Any, columns: Sequence[Any] | None) -> View:
+        """Return the view that `plot.boundary` takes of these points."""
+        ax = Figure().add_subplot()
+        canvas.frame(ax, X)
+        named = columns is not None and tuple(columns) != (0, 1)
+        names = [str(name) for name in columns or ()] if named else ["x₁", "x₂"]
+        return cls(np.array([ax.get_xlim(), ax.get_ylim()]), names, classes)
+
+    def labels(self, signs: Array) -> Any:
+        """Return the caller's label for each ±1."""
+        return self.classes[(signs > 0).astype(np.intp)]
+
+    def shares(self, X: Array) -> Array:
+        """Return how far across and up the view each point lies, from 0 to 1."""
+        return np.asarray((X - self.ends[:, 0]) / np.ptp(self.ends, axis=1))
+
+    def places(self, shares: Array) -> Array:
+        """Undo `shares`."""
+        return np.asarray(self.ends[:, 0] + shares * np.ptp(self.ends, axis=1))
+
+    def setting(self) -> dict[str, Any]:
+        """Return the view as the browser reads it."""
+        axes = [
+            {"name": name, "ends": ends, "ticks": _ticks(*ends)}
+            for name, ends in zip(self.names, self.ends.tolist(), strict=True)
+        ]
+        return {"axes": axes, "classes": canvas.class_labels(self.classes), "key": self.key}
+
+
+def _ticks(low: float, high: float) -> list[tuple[float, str]]:
+    values = np.array(MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(low, high))
+    values[np.abs(values) < 1e-9 * (high - low)] = 0  # a sum of steps may miss 0 by rounding
+    return [(v, f"{v:.12g}".replace("-", "−")) for v in values.tolist() if low <= v <= high]

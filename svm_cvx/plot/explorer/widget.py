@@ -1,0 +1,168 @@
+"""The explorer: its controls, and the loop from a change to a new frame."""
+
+from __future__ import annotations
+
+import math
+import threading
+from pathlib import Path
+from typing import Any
+
+import anywidget
+import ipywidgets
+import numpy as np
+import traitlets
+from IPython.display import display
+
+from svm_cvx.core.arrays import Array, ArrayLike, dense
+from svm_cvx.core.data import training_set
+from svm_cvx.core.data.training import feature_names
+from svm_cvx.core.errors import InputError, TooLargeError
+from svm_cvx.core.kernels import Gaussian, Kernel, Laplacian, Linear, Polynomial
+from svm_cvx.core.solution import Solution
+from svm_cvx.datasets import overlapping
+from svm_cvx.plot import canvas
+from svm_cvx.plot.explorer.frames import Frame, frame_of
+from svm_cvx.plot.explorer.still import still
+from svm_cvx.plot.explorer.view import View
+
+MAX_ROWS = 500  # past this the points crowd the picture, and a solve no longer feels live
+
+
+def explore(X: ArrayLike | None = None, y: ArrayLike | None = None) -> Explorer:
+    """Return a live SVM on points that you add, drag and delete. Show it in a Jupyter notebook.
+
+    Parameters
+    ----------
+    X, y
+        Up to 500 rows with two features, and any two labels. By default, a toy set.
+
+    Returns
+    -------
+    Explorer
+        Its `X`, `y` and `solution` follow the screen. `solution` is None while there is none.
+        `controls` holds the ipywidgets by name, so that code can set their `value`.
+
+    Examples
+    --------
+    >>> explorer = explore([[0, 0], [2, 0]], ["no", "yes"])
+    >>> explorer.controls["C"].value = 0.1
+    >>> explorer.solution.alpha.round(6)
+    array([0.1, 0.1])
+    """
+    if (X is None) != (y is None):
+        raise InputError("explore takes both X and y, or neither.")
+    return Explorer(*(overlapping(30) if X is None else (X, y)))
+
+
+class Picture(anywidget.AnyWidget):  # type: ignore[misc]
+    """What the browser draws. It edits `points`, and Python answers with a `frame`.
+
+    While Python is busy, ipywidgets keeps only the latest `points`, so a drag queues no work.
+    """
+
+    _esm = Path(__file__).with_name("picture.js")
+    _css = Path(__file__).with_name("picture.css")
+
+    setting = traitlets.Dict().tag(sync=True)  # what never changes: axes, names and limits
+    points = traitlets.List[list[float]]().tag(sync=True)  # [x₁, x₂, ±1] for each
+    tool = traitlets.Int().tag(sync=True)  # the index of the `click` control
+    frame = traitlets.Dict().tag(sync=True)
+
+
+class Explorer:
+    """What `explore` returns."""
+
+    def __init__(self, X: ArrayLike, y: ArrayLike) -> None:
+        data = training_set(X, y)
+        if data.n_features != 2:
+            raise canvas.undrawable("widgets.explore", "two features", f"{data.n_features}")
+        if data.n_rows > MAX_ROWS:
+            raise TooLargeError(
+                f"The explorer takes at most {MAX_ROWS} rows; X has {data.n_rows:,}. Pass a sample."
+            )
+        assert data.classes is not None
+        rows = dense(data.X)
+        self._view = View.around(rows, data.classes, feature_names(data))
+        self._updating = threading.Lock()  # JupyterLab runs widgets and cells on separate threads
+        self.controls = _controls(float(np.sqrt(rows.var(axis=0).mean())) or 1.0, data.classes)
+        self._picture = Picture(
+            setting={**self._view.setting(), "most": MAX_ROWS},
+            points=np.column_stack([rows, data.y]).tolist(),
+            tool=self.controls["click"].index,
+        )
+        ipywidgets.jsdlink((self.controls["click"], "index"), (self._picture, "tool"))
+        self._picture.observe(self._update, "points")
+        for name, control in self.controls.items():
+            if name != "click":
+                control.observe(self._update, "value")
+        bars = [
+            ipywidgets.HBox([self.controls[name] for name in names]).add_class("svm-controls")
+            for names in (("kernel", "sigma", "degree"), ("C", "hard", "click"))
+        ]
+        self._box = ipywidgets.VBox([*bars, self._picture])
+        self._update()
+
+    @property
+    def X(self) -> Array:
+        """The points now on screen."""
+        return self._frame.X.copy()
+
+    @property
+    def y(self) -> Any:
+        """Their labels."""
+        return self._view.labels(self._frame.signs)
+
+    @property
+    def solution(self) -> Solution | None:
+        """The certified SVM on those points, or None while there is none."""
+        return self._frame.solution
+
+    def __repr__(self) -> str:
+        return self._frame.report.text()
+
+    def _ipython_display_(self) -> None:
+        """Show the widget, and a still picture that the widget hides while it lives.
+
+        They are two outputs because a front end shows one form of each, and picks the widget even
+        when its kernel is gone.
+        """
+        display({**self._box._repr_mimebundle_(), "text/plain": "SVM explorer"}, raw=True)
+        display(still(self._view, self._frame), raw=True)
+
+    def _kernel(self) -> Kernel:
+        sigma = self.controls["sigma"].value
+        return {
+            "linear": Linear(),
+            "polynomial": Polynomial(self.controls["degree"].value, coef0=1),
+            "Gaussian": Gaussian(sigma=sigma),
+            "Laplacian": Laplacian(1 / sigma),
+        }[self.controls["kernel"].value]
+
+    def _update(self, change: object = None) -> None:
+        with self._updating:
+            name, hard = self.controls["kernel"].value, self.controls["hard"].value
+            self.controls["C"].disabled = hard
+            self.controls["sigma"].disabled = name not in ("Gaussian", "Laplacian")
+            self.controls["degree"].disabled = name != "polynomial"
+            C = math.inf if hard else self.controls["C"].value
+            self._frame: Frame = frame_of(self._view, self._picture.points, C, self._kernel())
+            self._picture.frame = self._frame.as_json()
+
+
+def _controls(spread: float, classes: Any) -> dict[str, Any]:
+    """Make the controls. σ starts near the spread of the data, whatever its units."""
+    middle = round(math.log10(spread), 1)
+    labels = canvas.class_labels(classes)
+    adding = [(f"add {label}", sign) for sign, label in zip((-1, 1), labels, strict=True)]
+    return {
+        "kernel": ipywidgets.Dropdown(
+            options=["linear", "polynomial", "Gaussian", "Laplacian"], description="kernel"
+        ),
+        "sigma": ipywidgets.FloatLogSlider(
+            10**middle, min=middle - 1.2, max=middle + 1, description="σ"
+        ),
+        "degree": ipywidgets.IntSlider(2, min=1, max=6, description="degree"),
+        "C": ipywidgets.FloatLogSlider(1, min=-3, max=3, description="C"),
+        "hard": ipywidgets.Checkbox(False, description="hard margin", indent=False),
+        "click": ipywidgets.ToggleButtons(options=[*adding, ("delete", 0)], value=1),
+    }

@@ -1,0 +1,78 @@
+"""Solve many small problems on one set of points, sharing the threads and any Gram matrix."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import sparse
+
+from svm_cvx.core.arrays import Array, Indices, Matrix, dense, squared_norms
+from svm_cvx.core.kernels import Kernel
+from svm_cvx.core.kernels.products import gram_matrix
+from svm_cvx.core.threads import for_each
+from svm_cvx.qp.batch import Batch
+from svm_cvx.qp.engine.kernel.dense import HELD, LAPLACIAN, POLYNOMIAL, Formula, formula_of, padded
+from svm_cvx.qp.engine.kernel.whole import Variables, solve_each
+
+# The most entries in a Gram matrix that problems share: 1 GB, or 11,585 points.
+GRAM_BUDGET = 2**27
+
+# Past this many features, BLAS makes the whole Gram matrix sooner than loops make the rows needed.
+_NARROW, _NARROW_WITHOUT_BLAS = 100, 1000
+
+# A problem is given up after about this many nanoseconds, so that Ctrl-C is soon answered.
+PATIENCE = 3e8
+
+_PIECE = 2e7  # about the nanoseconds of work that a thread takes at a time
+_COST_PER_VARIABLE = 1000.0
+
+
+class Points:
+    """Points with a valid kernel. `held` says whether `matrix` is their Gram matrix."""
+
+    def __init__(self, formula: Formula, matrix: Array, diagonal: Array) -> None:
+        self.formula, self.matrix, self.diagonal = formula, matrix, diagonal
+        self.held = formula.kind == HELD
+
+    @classmethod
+    def of(cls, kernel: Kernel, X: Matrix) -> Points | None:
+        """Return the points, unless they need a Gram matrix that is past the budget."""
+        formula, (n, d) = formula_of(kernel), X.shape
+        if formula.kind == HELD or d > (
+            _NARROW_WITHOUT_BLAS if formula.kind == LAPLACIAN else _NARROW
+        ):
+            return cls.from_gram(gram_matrix(kernel, X)) if n * n <= GRAM_BUDGET else None
+        X = np.require(dense(X) if sparse.issparse(X) else X, None, ["C", "W"])
+        if formula.kind != POLYNOMIAL:
+            return cls(formula, X, np.ones(n))
+        return cls(formula, X, (formula.gamma * squared_norms(X) + formula.coef0) ** formula.degree)
+
+    @classmethod
+    def from_gram(cls, K: Array) -> Points:
+        return cls(Formula(), K, K.diagonal().copy())
+
+    def solve(
+        self, rows: Indices, batch: Batch, beta: Array, scores: Array, aims: Array
+    ) -> Indices:
+        """Improve `beta` and `scores`, and return each problem's stages, or −1 if given up.
+
+        `rows` and `scores` have each problem's points in turn, and `aims` an `Aim` for each.
+        """
+        copies, n = len(beta) // len(rows), len(aims)
+        starts, steps = batch.starts // copies, np.empty(n, np.intp)
+        is_whole = self.held and n == 1 and np.array_equal(rows, np.arange(len(self.matrix)))
+        cost = _COST_PER_VARIABLE * len(beta)
+        step = max(min(int(n * _PIECE / cost), (n + 3) // 4), 1) if cost > _PIECE / 10 else n
+
+        def piece(p: int) -> None:
+            own = starts[p : p + step + 1]
+            j, i = slice(copies * own[0], copies * own[-1]), slice(own[0], own[-1])
+            variables = Variables(batch.level[j], batch.low[j], batch.high[j], beta[j])
+            problems = rows[i], own - own[0], variables, scores[i], aims[p : p + step]
+            most = 0 if is_whole else int(np.diff(own).max())
+            store = np.empty((most, padded(most)))  # NumPy asks for large pages, and Numba does not
+            solve_each(
+                self.formula, self.matrix, self.diagonal, *problems, steps[p : p + step], store
+            )
+
+        for_each(piece, range(0, n, step), cost)
+        return steps

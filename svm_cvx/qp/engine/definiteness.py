@@ -1,0 +1,109 @@
+"""Test a kernel that no theorem vouches for, on more rows than a space tests by itself.
+
+Weak duality needs a positive semidefinite Gram matrix, and nothing short of the whole matrix shows
+that. Where it is too large to factorise, a sample can still refute the kernel, but the dual bound
+is withdrawn.
+"""
+
+from __future__ import annotations
+
+import math
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+from scipy.linalg import lapack
+
+from svm_cvx.core.arrays import MAX_ENTRIES, Indices, Matrix
+from svm_cvx.core.data.training import input_rows, is_centrable, per_input_row
+from svm_cvx.core.errors import NotPSDError
+from svm_cvx.core.kernels.base import Block, Kernel, is_psd, kernel_against
+from svm_cvx.core.kernels.mercer import MAX_GRAM_ROWS, eigenvalue_rounding, symmetric
+from svm_cvx.core.solution import Solution
+from svm_cvx.core.solution.solution import predictor_of
+from svm_cvx.qp.models.base import Model
+
+MAX_TESTED_ROWS = math.isqrt(MAX_ENTRIES)
+_SAMPLE = 2000
+_BLOCK = 1000
+
+
+def is_proved(model: Model) -> bool:
+    """Return whether the Gram matrix is known to be valid. Raise `NotPSDError` if it is not."""
+    n = model.space.n  # making the space tests a small set
+    if is_psd(model.data.kernel) or model.data.n_rows <= MAX_GRAM_ROWS:
+        return True
+    _test(model, np.arange(0, n, 1 if n <= MAX_TESTED_ROWS else n // _SAMPLE))
+    return n <= MAX_TESTED_ROWS
+
+
+def withdraw_bound(model: Model, solution: Solution) -> Solution:
+    """Return `solution` without its lower bound, and warn that it has none."""
+    support = np.unique(model.space.rows[solution.alpha[input_rows(model.data)] > 0])
+    _test(model, support[:: 1 + len(support) // _SAMPLE])
+    note = (
+        f"The kernel {model.data.kernel!r} is not known to be positive semidefinite, and only "
+        f"samples of more than {MAX_TESTED_ROWS:,} distinct rows can be tested, so the answer is "
+        f"not certified. If the kernel is valid, the gap is {solution.certificate.gap:.1e}. Sums "
+        "and products of Linear, Polynomial, Gaussian and Laplacian need no test."
+    )
+    warnings.warn(note, stacklevel=2)
+    notes = (*solution.certificate.notes, note)
+    return replace(solution, certificate=replace(solution.certificate, dual=-math.inf, notes=notes))
+
+
+@dataclass(frozen=True)
+class Untested(Kernel):
+    """Lets the engine work on an indefinite kernel. Its residuals then show only stationarity."""
+
+    kernel: Kernel
+    _psd = True
+
+    def _against(self, Z: Matrix) -> Block:
+        return kernel_against(self.kernel, Z)
+
+
+def as_stationary(solution: Solution, kernel: Kernel) -> Solution:
+    """Return the answer for `Untested(kernel)` as one for `kernel`, which has no lower bound."""
+    note = (
+        f"The kernel {kernel!r} is not positive semidefinite on this data. The answer is a "
+        "stationary point, and nothing shows that it is the optimum."
+    )
+    certificate = replace(solution.certificate, dual=-math.inf, notes=(note,))
+    predictor: Any = predictor_of(solution)
+    predictor = replace(predictor, kernel=kernel)
+    return replace(solution, kernel=kernel, certificate=certificate, _predictor=predictor)
+
+
+def _test(model: Model, rows: Indices) -> None:
+    """Factorise the Gram matrix of some rows of the space, in place."""
+    n = len(rows)
+    K = np.empty((n, n))
+    for first in range(0, n, _BLOCK):
+        K[first : first + _BLOCK] = model.space.block(rows[first : first + _BLOCK], rows)
+    rounding = eigenvalue_rounding(K)
+    for first in range(0, n, _BLOCK):
+        if np.abs(K[first : first + _BLOCK] - K[:, first : first + _BLOCK].T).max() > rounding:
+            symmetric(K)  # raises, naming the entry
+    if is_centrable(model.data):  # the dual needs definiteness only where the balance holds
+        means = K.mean(axis=0)
+        K -= means
+        K -= (means - means.mean())[:, None]
+    K.flat[:: n + 1] += rounding
+    L, failed_at = lapack.dpotrf(K.T, lower=True, clean=False, overwrite_a=True)
+    if not failed_at or not rounding:
+        return
+    # The first k rows are definite and the next spoils it. The upper triangle still holds K.
+    k, z = failed_at - 1, np.zeros(n)
+    z[:k], z[k] = -linalg.cho_solve((L[:k, :k], True), L[:k, k]), 1
+    z -= z.mean() if is_centrable(model.data) else 0
+    witness = np.zeros(model.data.n_rows)
+    witness[np.unique(model.space.rows, return_index=True)[1][rows]] = z / np.linalg.norm(z)
+    raise NotPSDError(
+        f"The kernel {model.data.kernel!r} is not positive semidefinite on this data, so the dual "
+        "is not concave: the unit vector z in .witness has zᵀKz < 0. Use a valid kernel such as "
+        "Gaussian, computed in float64.",
+        per_input_row(model.data, witness),
+    )

@@ -1,0 +1,181 @@
+"""From a method's candidates to a certified solution, or to an error that carries the best one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from svm_cvx.core.arrays import Array, Matrix, as_number
+from svm_cvx.core.errors import SolveError
+from svm_cvx.core.kernels.mercer import MAX_GRAM_ROWS
+from svm_cvx.core.solution import Solution
+from svm_cvx.core.threads import own_threads
+from svm_cvx.qp.engine.definiteness import Untested, is_proved, withdraw_bound
+from svm_cvx.qp.engine.linear.lagrangian import Lagrangian
+from svm_cvx.qp.engine.progress import Watch
+from svm_cvx.qp.engine.signed import Iterate, Signed, signed_form
+from svm_cvx.qp.models.base import Model
+from svm_cvx.qp.program import Point, Program
+from svm_cvx.qp.spaces import KernelSpace, LinearSpace, Space, is_wide
+
+# Up to this many rows the exact optimum costs next to nothing, so we return it whatever the
+# tolerance. The method goes to this gap, and refinement does the rest.
+SMALL, _NEARLY_EXACT = 500, 1e-10
+
+# A method that has been wrong about its gap this often is at the limit of its arithmetic.
+_MAX_CANDIDATES = 4
+
+
+class Candidate(NamedTuple):
+    """An answer to a known model, with the method's own `scores`, if it has any to pass on."""
+
+    point: Point
+    scores: Array | None = None
+
+
+class Method(Protocol):
+    """A way to solve the programs on one set of vectors."""
+
+    def iterates(
+        self, program: Signed, tol: float, watch: Watch, start: Iterate | None
+    ) -> Iterator[Iterate]:
+        """Yield ever better answers, from the first that seems to meet `tol` to the last."""
+
+
+def solve(
+    model: Model,
+    *,
+    tol: float,
+    time_limit: float | None = None,
+    progress: bool | None = None,
+) -> Solution:
+    """Solve `model.program` to a certified gap of `tol`.
+
+    The arguments and the errors are those of `fit`.
+    """
+    tol = as_tol(tol)
+    with Watch(tol, time_limit, progress) as watch:
+        return solve_watched(model, tol, watch)
+
+
+def solve_watched(model: Model, tol: float, watch: Watch) -> Solution:
+    """Do `solve`'s work under the caller's own `watch`, which counts the steps."""
+    return solve_to_point(model, tol, watch)[0]
+
+
+def solve_to_point(model: Model, tol: float, watch: Watch) -> tuple[Solution, Point]:
+    """As `solve_watched`, and also return the answer in the model's own terms."""
+    proved = is_proved(model)
+    with own_threads():
+        model.diagnose(lambda: watch.expired)
+        candidates = attempts(method_for(model.space), model, tol, watch, None)
+        solution, point = certified(model, candidates, tol, watch)
+    return solution if proved else withdraw_bound(model, solution), point
+
+
+def as_tol(tol: float) -> float:
+    """Return a valid relative gap."""
+    return as_number(tol, "tol", "above 0 and below 1", lambda value: 0 < value < 1)
+
+
+def method_for(space: Space) -> Method:
+    """Return the method that suits `space`."""
+    if isinstance(space, LinearSpace):
+        return linear_method(space.X)
+    from svm_cvx.qp.engine.kernel.decomposition import Decomposition  # loads Numba
+    from svm_cvx.qp.engine.kernel.sources import source_of
+
+    return Decomposition(source_of(space), np.arange(space.n))
+
+
+def linear_method(X: Matrix) -> Method:
+    """Return the method for vectors that are the rows of `X`."""
+    if not is_wide(X) or X.shape[0] <= SMALL:
+        return Lagrangian(X)
+    from svm_cvx.qp.engine.linear.coordinates import Coordinates  # loads Numba
+
+    return Coordinates(X)
+
+
+def attempts(
+    method: Method, model: Model, tol: float, watch: Watch, start: Candidate | None
+) -> Iterator[Candidate]:
+    """Yield the method's candidates, with refinement where it is cheap or the last hope."""
+    program, small = model.program, model.data.n_rows <= SMALL
+    if small and isinstance(program.space, KernelSpace):
+        program.space.hold_gram()  # refinement reads it many times
+    first = None
+    if start is not None:
+        (alpha, w, offsets), scores = start
+        first = Iterate(program.sign * alpha, w, offsets, scores)
+    found = method.iterates(signed_form(program), _goal_for(tol, model.data.n_rows), watch, first)
+    for number, iterate in enumerate(first_few(found)):
+        best = _candidate(program, iterate)
+        if small and number == 0 and not watch.expired:
+            yield _refined(model, best)
+        yield best
+    alpha = best.point.alpha
+    n_free = np.count_nonzero(program.coef(alpha * (alpha < program.upper)))
+    if not watch.expired and n_free <= MAX_GRAM_ROWS:
+        yield _refined(model, best)
+
+
+def _goal_for(tol: float, n_rows: int) -> float:
+    """Return the gap that a method should aim for."""
+    return min(tol, _NEARLY_EXACT) if n_rows <= SMALL else tol
+
+
+def first_few(found: Iterator[Iterate]) -> Iterator[Iterate]:
+    """Yield a method's first answers. It may overflow unwarned: a certificate will tell."""
+    for _ in range(_MAX_CANDIDATES):
+        with np.errstate(all="ignore"):
+            iterate = next(found, None)
+        if iterate is None:
+            return
+        yield iterate
+
+
+def certified(
+    model: Model, candidates: Iterator[Candidate], tol: float, watch: Watch
+) -> tuple[Solution, Point]:
+    """Return the first candidate that passes the certificate."""
+    failures = []
+    for candidate in candidates:
+        solution = model.solution(point := model.finished(candidate.point), tol)
+        is_stationary = isinstance(solution.kernel, Untested) and not solution.certificate.broken
+        if solution.certificate.ok or is_stationary:
+            return solution, point
+        failures.append(solution)
+    raise shortfall_error(failures, tol, watch, model.remedy)
+
+
+def shortfall_error(
+    failures: list[Solution], tol: float, watch: Watch, remedy: str = "lower C"
+) -> SolveError:
+    """Return the error for a fit none of whose answers was certified."""
+    best = min(failures, key=lambda solution: abs(solution.certificate.gap))
+    if watch.expired:
+        cause, advice = f"reached its time limit of {watch.limit:g} s", "Allow more time"
+    else:
+        cause, advice = "stalled", f"Scale the features, {remedy}"
+    return SolveError(
+        f"The solver {cause} at a gap of {best.certificate.gap:.1e}, short of a certificate at "
+        f"tol = {tol:g}. {advice} or raise tol. The best answer is in .solution.",
+        best,
+    )
+
+
+def _refined(model: Model, candidate: Candidate) -> Candidate:
+    return Candidate(model.refine(candidate.point))
+
+
+def _candidate(program: Program, iterate: Iterate) -> Candidate:
+    alpha, offsets = np.abs(iterate.beta), iterate.offsets
+    with np.errstate(all="ignore"):
+        if iterate.scores is None:
+            alpha = program.feasible(alpha)
+        elif not iterate.pinned:
+            offsets = program.best_offsets(iterate.scores)
+    return Candidate(Point(alpha, iterate.w, offsets), iterate.scores)

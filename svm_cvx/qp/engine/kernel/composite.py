@@ -1,0 +1,103 @@
+"""Sources whose vectors are not single points. Each has the interface of `sources.Source`."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from svm_cvx.core.arrays import Array, Indices, Matrix
+from svm_cvx.qp.engine.kernel.sources import Source
+
+_ROWS_AT_ONCE = 128
+
+
+class Held:
+    """Vectors whose Gram matrix is in memory."""
+
+    cost = 2.0
+
+    def __init__(self, gram: Array) -> None:
+        self.gram = gram
+
+    def add(
+        self,
+        rows: Indices,
+        coef: Array,
+        columns: Indices,
+        scores: Array,
+        slots: Indices,
+        store: Array,
+    ) -> None:
+        K = self.gram[np.ix_(rows, columns)]
+        scores += coef @ K
+        if (kept := slots >= 0).any():
+            store[slots[kept]] = K[kept]
+
+
+class Bordered:
+    """The vectors of `inner`, and then a few whose `products` with all vectors are known."""
+
+    def __init__(self, inner: Source, products: Array) -> None:
+        self.inner, self.products, self.cost = inner, products, inner.cost
+        self.n_inner = products.shape[1] - len(products)
+
+    def add(
+        self,
+        rows: Indices,
+        coef: Array,
+        columns: Indices,
+        scores: Array,
+        slots: Indices,
+        store: Array,
+    ) -> None:
+        n = self.n_inner
+        own, last = rows < n, np.flatnonzero(columns >= n)
+        if own.any():
+            # The inner source fills the border's columns as some other vector's. Then we mend them.
+            before, kept = scores[last], slots[own] >= 0
+            self.inner.add(rows[own], coef[own], columns.clip(max=n - 1), scores, slots[own], store)
+            K = self.products[np.ix_(columns[last] - n, rows[own])].T
+            scores[last] = before + coef[own] @ K
+            store[np.ix_(slots[own][kept], last)] = K[kept]
+        if not own.all():
+            Held(self.products).add(rows[~own] - n, coef[~own], columns, scores, slots[~own], store)
+
+
+class Combined:
+    """Vector j is, in the space of each part's source, the combination in row j of its weights."""
+
+    def __init__(self, parts: list[tuple[Source, Matrix]]) -> None:
+        self.parts = parts
+        self.cost = sum(2 * source.cost for source, _ in parts)
+
+    def add(
+        self,
+        rows: Indices,
+        coef: Array,
+        columns: Indices,
+        scores: Array,
+        slots: Indices,
+        store: Array,
+    ) -> None:
+        kept = np.flatnonzero(slots >= 0)
+        store[slots[kept]] = 0
+        for source, weights in self.parts:
+            needed, right = _compact(weights[columns])
+            used, left = _compact(weights[rows])
+            if not (needed.size and used.size):
+                continue
+            products = np.zeros(len(needed))
+            source.add(used, coef @ left, needed, products, np.full(len(used), -1), store)
+            scores += right @ products
+            for first in range(0, len(kept), _ROWS_AT_ONCE):
+                some = kept[first : first + _ROWS_AT_ONCE]
+                used, left = _compact(weights[rows[some]])
+                if used.size:
+                    K = np.empty((len(used), len(needed)))
+                    source.add(used, np.zeros(len(used)), needed, products, np.arange(len(used)), K)
+                    store[slots[some]] += (right @ (left @ K).T).T
+
+
+def _compact(weights: Matrix) -> tuple[Indices, Matrix]:
+    """Return the points that some vectors use, and their weights on those alone."""
+    used = np.flatnonzero(np.bincount(weights.indices))
+    return used, weights[:, used]

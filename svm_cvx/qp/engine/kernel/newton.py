@@ -1,0 +1,148 @@
+"""Newton's method on the free variables, which ends in one step what SMO only approaches.
+
+With K = LLᵀ, the step is L⁻ᵀPL⁻¹·pull, where P projects out the balance of each group. When a
+variable meets its bound we stop there, project it out too, and go on with the same factor. Every
+piece of that path is feasible and raises the dual, however singular K is.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.linalg import lapack
+
+from svm_cvx.core.arrays import EPS, Array, Indices
+from svm_cvx.qp.engine.kernel.compiled import compiled, inner, inner_sum
+from svm_cvx.qp.engine.signed import Box
+
+# Added to the diagonal, relative to the largest entry and per row, so that a singular K factorises.
+_RIDGE = 8 * EPS
+
+# A variable meeting its bound costs two triangular solves. This many cost about as much as a few
+# factorisations, after which it is better to factorise the variables that are left.
+_MIN_BOUNDS, _BOUNDS_PER_VARIABLE = 50, 0.1
+
+
+@inner
+def newton_cost(n_free: int) -> float:
+    """Return a guess at the nanoseconds that a step takes."""
+    return n_free**3 / 60 + 15 * n_free**2
+
+
+@inner
+def most_bounds(n_free: int) -> int:
+    """Return how many bounds a step meets before it ends."""
+    return min(n_free, _MIN_BOUNDS + int(_BOUNDS_PER_VARIABLE * n_free))
+
+
+def newton(K: Array, pull: Array, beta: Array, box: Box, n_groups: int) -> Array:
+    """Return `beta` moved towards the optimum over these variables. Overwrites the arrays."""
+    n, size = len(beta), max(K.max(), -K.min())
+    # Since Σβ is fixed, adding h(x) + h(z) to K changes nothing. We use that to measure φ from the
+    # first point, which makes K definite even if it was so only where Σβ = 0.
+    K -= K[0].copy()
+    K -= K[:, :1] - size
+    K.flat[:: n + 1] += _RIDGE * n * size
+    upper, failed = lapack.dpotrf(K.T, clean=False, overwrite_a=True)
+    if not failed:
+        normals = np.empty((n_groups + most_bounds(n), n))
+        _follow(upper.T, pull, beta, box.low, box.high, box.group, n_groups, normals)
+    return beta
+
+
+@inner
+def small_newton(
+    K: Array, size: float, pull: Array, beta: Array, low: Array, high: Array, normals: Array
+) -> None:
+    """Do the same from compiled code, for one group and the lower triangle of a valid K."""
+    n, first = len(beta), pull[0]
+    for i in range(n):
+        pull[i] -= first  # the balance makes a common pull idle, and it would cost digits
+        for j in range(i + 1):
+            rest = K[i, j] + size - _dot(K[i], K[j], j)
+            if i > j:
+                K[i, j] = rest / K[j, j]
+            else:
+                K[i, i] = np.sqrt(max(rest, 0.0) + _RIDGE * n * size)
+    if size > 0:
+        _follow(K, pull, beta, low, high, np.zeros(n, np.intp), 1, normals)
+
+
+@compiled
+def _follow(
+    L: Array,
+    residual: Array,
+    beta: Array,
+    low: Array,
+    high: Array,
+    group: Indices,
+    n_groups: int,
+    normals: Array,
+) -> None:
+    n = len(beta)
+    member, step = np.zeros(n, np.intp), np.zeros(n)  # the group, or −1 once at a bound
+    for k in range(n):
+        member[k] = group[k]
+    _forward(L, residual)
+    blocker = 0
+    for c in range(len(normals)):
+        normal = normals[c]
+        for k in range(n):
+            normal[k] = group[k] == c if c < n_groups else k == blocker
+        _forward(L, normal)
+        for _ in range(2):  # the second pass mends the first one's rounding
+            for earlier in range(c):
+                add_times(normal, -_dot(normal, normals[earlier], n), normals[earlier], n)
+        norm = np.sqrt(_dot(normal, normal, n))
+        for k in range(n):
+            normal[k] = normal[k] / norm if norm > 0 else 0.0
+        add_times(residual, -_dot(residual, normal, n), normal, n)
+        if c < n_groups - 1:
+            continue
+
+        for k in range(n):
+            step[k] = residual[k]
+        for k in range(n - 1, -1, -1):
+            step[k] /= L[k, k]
+            add_times(step, -step[k], L[k], k)
+        for g in range(n_groups):  # L magnifies rounding, and the balance must hold exactly
+            total, count = 0.0, 0
+            for k in range(n):
+                if member[k] == g:
+                    total, count = total + step[k], count + 1
+            for k in range(n):
+                if member[k] == g:
+                    step[k] -= total / count
+
+        length, blocker = 1.0, -1
+        for k in range(n):
+            if member[k] >= 0 and step[k] != 0:
+                reach = ((high[k] if step[k] > 0 else low[k]) - beta[k]) / step[k]
+                if reach < length:
+                    length, blocker = reach, k
+        for k in range(n):
+            if member[k] >= 0:
+                beta[k] = min(max(beta[k] + length * step[k], low[k]), high[k])
+            residual[k] *= 1 - length
+        if blocker < 0:
+            return
+        beta[blocker], member[blocker] = high[blocker] if step[blocker] > 0 else low[blocker], -1
+
+
+@inner
+def _forward(L: Array, x: Array) -> None:
+    for k in range(len(x)):
+        x[k] = (x[k] - _dot(L[k], x, k)) / L[k, k]
+
+
+@inner_sum
+def _dot(x: Array, y: Array, n: int) -> float:
+    total = 0.0
+    for k in range(n):
+        total += x[k] * y[k]
+    return total
+
+
+@inner
+def add_times(x: Array, factor: float, y: Array, n: int) -> None:
+    for k in range(n):
+        x[k] += factor * y[k]

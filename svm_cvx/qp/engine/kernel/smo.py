@@ -1,0 +1,195 @@
+"""Sequential minimal optimisation.
+
+The optimum is reached when, in each group, no variable that can rise pulls harder than one that
+can fall. The largest such difference is the violation. Each step raises the variable that pulls
+hardest, and lowers the partner that gains most with it, as LIBSVM does.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from svm_cvx.core.arrays import EPS, Array, Indices
+from svm_cvx.qp.engine.kernel.compiled import compiled, inner
+
+# A search for the largest float does not vectorise, but one for the largest integer does. So we
+# compare bit patterns, with the variable's position written over the lowest 13 bits. That limits
+# the size of a working set. More bits would leave fewer of the float's own to compare.
+MAX_VARIABLES = 2**13
+_POSITION = MAX_VARIABLES - 1
+_MAGNITUDE = 2**63 - 1
+
+_TINY = 1e-300
+
+
+class Walk(NamedTuple):
+    """What the steps read and change."""
+
+    pull: Array
+    beta: Array
+    low: Array
+    high: Array
+    rise: Array  # for each group in turn: 0 where a variable of it may move that way, else −∞
+    fall: Array
+    diagonal: Array
+    flat: float  # the least curvature
+
+
+@compiled
+def smo(
+    K: Array,
+    pull: Array,
+    beta: Array,
+    low: Array,
+    high: Array,
+    group: Indices,
+    n_groups: int,
+    goal: float,
+    max_steps: int,
+    overshoot: float,
+) -> float:
+    """Update `beta` and `pull`. Return 0 if the violation fell to `goal`, or else the last seen."""
+    diagonal, flat = np.zeros(len(beta)), _TINY
+    for k in range(len(beta)):
+        diagonal[k] = K[k, k]
+        flat = max(flat, EPS * abs(K[k, k]), EPS * abs(K[0, k]))  # curvature lost in rounding
+    walk = begin(pull, beta, low, high, group, n_groups, diagonal, flat)
+    settled, last = 0, np.inf
+    for step in range(max_steps):
+        g = step % n_groups
+        i = hardest(walk, g)
+        j, violation = partner(walk, g, i, K[i], goal)
+        if j >= 0:
+            last = violation
+            move(walk, g, i, j, K[i], K[j], overshoot)
+        settled = settled + 1 if j < 0 else 0
+        if settled == n_groups:
+            return 0.0
+    return last
+
+
+@inner
+def begin(
+    pull: Array,
+    beta: Array,
+    low: Array,
+    high: Array,
+    group: Indices,
+    n_groups: int,
+    diagonal: Array,
+    flat: float,
+) -> Walk:
+    """Prepare the steps."""
+    n = len(beta)
+    if n > MAX_VARIABLES:
+        raise ValueError("The working set has more variables than SMO can number.")
+    rise, fall = np.zeros(n_groups * n), np.zeros(n_groups * n)
+    for g in range(n_groups):
+        for k in range(n):
+            rise[g * n + k] = 0.0 if (group[k] == g) & (beta[k] < high[k]) else -np.inf
+            fall[g * n + k] = 0.0 if (group[k] == g) & (beta[k] > low[k]) else -np.inf
+    return Walk(pull, beta, low, high, rise, fall, diagonal, flat)
+
+
+@inner
+def hardest(walk: Walk, g: int) -> int:
+    """Return the variable of group `g` that pulls hardest among those that can rise."""
+    pull, rise, best = walk.pull, walk.rise[g * len(walk.pull) :], -_MAGNITUDE
+    for k in range(len(pull)):
+        best = max(best, (_ordered(pull[k] + rise[k]) & ~_POSITION) | k)
+    return best & _POSITION
+
+
+@inner
+def partner(walk: Walk, g: int, i: int, K_i: Array, goal: float) -> tuple[int, float]:
+    """Return the best variable to fall as `i` rises, or −1 if `goal` is met, and the violation."""
+    pull, diagonal, flat, n = walk.pull, walk.diagonal, walk.flat, len(walk.pull)
+    top, own, fall = pull[i] + walk.rise[g * n + i], diagonal[i], walk.fall[g * n :]
+    best, widest = 0, 0
+    for k in range(n):
+        slope = top - pull[k] + fall[k]
+        slope = slope if slope > 0 else 0.0
+        curvature = own + diagonal[k] - 2 * K_i[k]
+        gain = slope * slope / (curvature if curvature > flat else flat)
+        best = max(best, (_bits(gain) & ~_POSITION) | k)
+        widest = max(widest, _bits(slope))
+    violation = np.int64(widest).view(np.float64)
+    return -1 if violation <= goal or best <= _POSITION else best & _POSITION, violation
+
+
+@inner
+def move(walk: Walk, g: int, i: int, j: int, K_i: Array, K_j: Array, overshoot: float) -> None:
+    """Raise `i` and lower `j`, `overshoot` times as far as is best. Below 2, that still gains."""
+    pull, beta, low, high, rise, fall, diagonal, flat = walk
+    room_i, room_j = high[i] - beta[i], beta[j] - low[j]
+    curvature = max(diagonal[i] + diagonal[j] - 2 * K_i[j], flat)
+    length = min(overshoot * (pull[i] - pull[j]) / curvature, room_i, room_j)
+    beta[i] = high[i] if length == room_i else min(beta[i] + length, high[i])
+    beta[j] = low[j] if length == room_j else max(beta[j] - length, low[j])
+    for k in (i, j):
+        rise[g * len(pull) + k] = 0.0 if beta[k] < high[k] else -np.inf
+        fall[g * len(pull) + k] = 0.0 if beta[k] > low[k] else -np.inf
+    for k in range(len(pull)):
+        pull[k] -= length * (K_i[k] - K_j[k])
+
+
+@compiled
+def survey(
+    scores: Array,
+    row: Indices,
+    beta: Array,
+    level: Array,
+    low: Array,
+    high: Array,
+    group: Indices,
+    n_groups: int,
+    pull: Array,
+) -> tuple[float, int]:
+    """Fill `pull`, and return the violation and the number of free variables.
+
+    Each group's pulls are measured from an estimate of its offset: the mean over its free
+    variables, or else the middle of its most violating pair. Near 0 they also keep their digits
+    through many small updates.
+    """
+    for k in range(len(beta)):
+        pull[k] = level[k] - scores[np.uintp(row[k])]
+    violation, n_free = 0.0, 0
+    for g in range(n_groups):
+        top_key, bottom_key = _ordered(-np.inf), _ordered(np.inf)
+        for k in range(len(beta)):
+            rises = (group[k] == g) & (beta[k] < high[k])
+            falls = (group[k] == g) & (beta[k] > low[k])
+            value = pull[k]
+            top_key = max(top_key, _ordered(value if rises else -np.inf))
+            bottom_key = min(bottom_key, _ordered(value if falls else np.inf))
+        top, bottom = _unordered(top_key), _unordered(bottom_key)
+        middle = top / 2 + bottom / 2
+        if not np.isfinite(middle):
+            middle = top if np.isfinite(top) else bottom if np.isfinite(bottom) else 0.0
+        total, count = 0.0, 0
+        for k in range(len(beta)):
+            free = (group[k] == g) & (beta[k] < high[k]) & (beta[k] > low[k])
+            total, count = total + (pull[k] - middle if free else 0.0), count + free
+        middle, n_free = middle + total / max(count, 1), n_free + count
+        for k in range(len(beta)):
+            pull[k] -= middle if group[k] == g else 0.0
+        violation = max(violation, top - bottom)
+    return violation, n_free
+
+
+@inner
+def _ordered(value: float) -> int:
+    """Return an integer that sorts as `value` does. The bits of negative floats sort backwards."""
+    return _bits(value) ^ ((_bits(value) >> 63) & _MAGNITUDE)
+
+
+@inner
+def _bits(value: float) -> int:
+    return np.float64(value).view(np.int64)  # type: ignore[return-value]
+
+
+@inner
+def _unordered(key: int) -> float:
+    return np.int64(key ^ ((key >> 63) & _MAGNITUDE)).view(np.float64)

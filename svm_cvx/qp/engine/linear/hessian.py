@@ -1,0 +1,140 @@
+"""The Newton system of the linear method, solved in whichever space is smaller.
+
+With A the free rows, each followed by its coefficients in the equalities, the matrix is D + σAᵀA,
+where D is 1 for each feature and 0 for each offset. With few features we keep AᵀA up to date and
+factorise. With few free rows we factorise their Gram matrix. With neither, conjugate gradients.
+A ridge damps a variable's response to its pull, which scales its row of A.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.sparse.linalg import LinearOperator, cg
+
+from svm_cvx.core.arrays import EPS, Array, Indices, Matrix, dense, squared_norms
+from svm_cvx.qp.engine.linear.equalities import Equalities
+
+_MAX_FACTORISED = 2000
+_NARROW = 100  # this many features factorise in no time, however few rows are free
+
+# Conjugate gradients stop at this relative residual. The next Newton step mends what is left.
+_CG_RESIDUAL, _CG_STEPS = 1e-3, 500
+
+_ENTRIES_AT_ONCE = 2**18
+
+# Rows are taken as sparse if at most this share of their entries is set, and if the dense AᵀA of
+# them all would take this many products, which pays for loading the compiled loop.
+_SPARSE_SHARE, _WORTH_COMPILING = 0.5, 3e7
+
+
+class Hessian:
+    """Solves the system for the variables of one program, as its free set changes."""
+
+    def __init__(self, X: Matrix, rows: Indices, equalities: Equalities) -> None:
+        self.X, self.rows, self.equalities = X, rows, equalities
+        self.n_offsets = equalities.n_groups + equalities.side.shape[1]
+        self.row_scales: Array | None = None
+        self.width = X.shape[1]
+        self.counted = np.zeros(len(rows), dtype=bool)  # the variables in `gram`
+        self.gram: Array | None = None
+        self.updates, entries = 0, X.shape[0] * X.shape[1]
+        is_sparse = sparse.issparse(X) and X.nnz <= _SPARSE_SHARE * entries
+        self.is_sparse = is_sparse and entries * self.width >= _WORTH_COMPILING
+
+    def damp(self, damping: Array) -> None:
+        """Multiply each variable's σ by its `damping` from now on."""
+        self.row_scales, self.gram = np.sqrt(damping), None
+
+    def solve(self, free: Indices, sigma: float, rhs: Array, flat: Callable[[], float]) -> Array:
+        """Return (D + σAᵀA)⁻¹·rhs. `flat` gives D for an offset that meets no free row."""
+        empty = self.equalities.take(free).absent()
+        offsets = empty * (flat() if empty.any() else 0.0)
+        if self.width <= min(_MAX_FACTORISED, max(2 * len(free), _NARROW)):
+            D = np.append(np.ones(self.width), offsets)
+            return solve_definite(sigma * self._updated_gram(free), D, rhs)
+        method = _by_rows if len(free) <= _MAX_FACTORISED else _by_iteration
+        return method(*self._rows(free), sigma, offsets, rhs)
+
+    def _updated_gram(self, free: Indices) -> Array:
+        wanted = np.zeros(len(self.rows), dtype=bool)
+        wanted[free] = True
+        changed = np.flatnonzero(wanted != self.counted)
+        self.updates += len(changed)
+        # Starting afresh now and then also sheds the rounding that subtraction leaves behind.
+        if self.gram is None or len(changed) > len(free) / 2 or self.updates > 4 * len(free):
+            self.gram, self.updates = self._gram(free, len(free)), 0
+        else:
+            entering = changed[wanted[changed]]
+            self.gram += self._gram(np.append(entering, changed[~wanted[changed]]), len(entering))
+        self.counted = wanted
+        return self.gram
+
+    def _gram(self, j: Indices, n_added: int) -> Array:
+        """Return AᵀA for the first `n_added` of the variables `j`, less that for the others."""
+        d, gram = self.width, np.zeros((self.width + self.n_offsets,) * 2)
+        signs = np.where(np.arange(len(j)) < n_added, 1.0, -1.0)
+        if self.is_sparse:
+            from svm_cvx.qp.engine.linear.sparse_gram import add_rows  # loads Numba
+
+            weights = signs if self.row_scales is None else signs * self.row_scales[j] ** 2
+            X, E = self.X, self.equalities.take(j).dense()
+            add_rows(X.indptr, X.indices, X.data, self.rows[j], weights, E, gram)
+            return gram + gram.T
+        step = max(_ENTRIES_AT_ONCE // d, 4 * d)
+        for first in range(0, len(j), step):
+            cut, sign = max(n_added - first, 0), signs[first : first + step]
+            A, E = self._rows(j[first : first + step])
+            A = dense(A)
+            for rows, update in (A[:cut], np.add), (A[cut:], np.subtract):
+                if len(rows):
+                    update(gram[:d, :d], rows.T @ rows, out=gram[:d, :d])
+            gram[:d, d:] += A.T @ (sign[:, None] * E)
+            gram[d:, d:] += E.T @ (sign[:, None] * E)
+        gram[d:, :d] = gram[:d, d:].T
+        return gram
+
+    def _rows(self, j: Indices) -> tuple[Matrix, Array]:
+        """Return both parts of A for the variables `j`."""
+        X, E = self.X[self.rows[j]], self.equalities.take(j).dense()
+        if self.row_scales is None:
+            return X, E
+        scales = sparse.diags_array(self.row_scales[j], format="csr")
+        return scales @ X, scales @ E
+
+
+def _by_rows(A: Matrix, E: Array, sigma: float, offsets: Array, rhs: Array) -> Array:
+    """With v = σ(A·dw + E·db): dw = r − Aᵀv, (AAᵀ + I/σ)v = Ar + E·db, and Eᵀv = r_b."""
+    r, r_b = np.split(rhs, [A.shape[1]])
+    solved = solve_definite(dense(A @ A.T), np.full(len(E), 1 / sigma), np.column_stack([A @ r, E]))
+    db = solve_definite(E.T @ solved[:, 1:], offsets, r_b - E.T @ solved[:, 0])
+    return np.append(r - (solved[:, 0] + solved[:, 1:] @ db) @ A, db)
+
+
+def _by_iteration(A: Matrix, E: Array, sigma: float, offsets: Array, rhs: Array) -> Array:
+    d, transposed = A.shape[1], A.T
+    D = np.append(np.ones(d), offsets)
+
+    def times(x: Array) -> Array:
+        v = sigma * (A @ x[:d] + E @ x[d:])
+        return np.asarray(D * x + np.append(transposed @ v, v @ E))
+
+    diagonal = D + sigma * np.append(squared_norms(transposed), squared_norms(E.T))
+    operator = LinearOperator((len(rhs),) * 2, times, dtype=np.float64)
+    scaling = sparse.diags_array(1 / diagonal)
+    return np.asarray(cg(operator, rhs, rtol=_CG_RESIDUAL, maxiter=_CG_STEPS, M=scaling)[0])
+
+
+def solve_definite(M: Array, diagonal: Array, rhs: Array) -> Array:
+    """Solve (M + diag)x = rhs, with the least extra on the diagonal that lets it factorise."""
+    own = np.abs(M.diagonal())
+    for ridge in EPS * 100.0 ** np.arange(10):
+        M.flat[:: len(M) + 1] = own * (1 + ridge) + diagonal
+        try:
+            factor = linalg.cho_factor(M.T, lower=True, check_finite=False)
+        except linalg.LinAlgError:
+            continue
+        return np.asarray(linalg.cho_solve(factor, rhs, check_finite=False))
+    return np.zeros_like(rhs)

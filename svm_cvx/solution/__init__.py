@@ -1,5 +1,0 @@
-"""The answer to an SVM problem, whichever way it was found."""
-
-from svm_cvx.solution.solution import Solution, Training
-
-__all__ = ["Solution", "Training"]

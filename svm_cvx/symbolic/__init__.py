@@ -1,0 +1,1 @@
+"""Any convex problem as mathematics: its expressions, its Lagrange dual and its LaTeX."""

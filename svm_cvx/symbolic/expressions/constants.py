@@ -1,0 +1,195 @@
+"""Recognise the data in a statement's constants: X, y, C, K and the points of a kernel."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+
+from svm_cvx.core.arrays import Array, Indices, Matrix, dense
+from svm_cvx.core.data import TrainingSet
+from svm_cvx.core.data.training import formed_gram, is_C
+from svm_cvx.core.errors import InputError
+from svm_cvx.core.kernels import Precomputed
+from svm_cvx.core.kernels.distances import distinct_rows
+from svm_cvx.symbolic.expressions.linear_maps import (
+    Datum,
+    FeatureSpace,
+    Gather,
+    Map,
+    Points,
+    Product,
+    Scale,
+    positions,
+)
+from svm_cvx.symbolic.expressions.terms import Expr
+
+
+class Named(cp.Constant):  # type: ignore[misc]
+    """A constant that is typeset by its name, with `meaning` (LaTeX) to define that."""
+
+    def __init__(self, value: Any, name: str, meaning: str = "") -> None:
+        super().__init__(value, name=name)
+        self.meaning = meaning
+
+
+class Constants:
+    """Gives equal constants one `Datum`, so that their terms can be collected."""
+
+    def __init__(self, data: TrainingSet) -> None:
+        self.data = data
+        self.X = Datum(data.X.shape, data.X, "X")
+        self.y = Datum(data.y.shape, data.y, "y")
+        self.C = Datum(data.y.shape, data.C, "C")
+        self.others: list[Datum] = []
+        self.spaces: dict[TrainingSet | Datum, FeatureSpace] = {}
+        self.points: list[Points] = []
+
+    def array(self, leaf: Any) -> Expr:
+        """Return a CVXPY constant or parameter that is used entry by entry."""
+        if isinstance(leaf, cp.Parameter) or _name(leaf):
+            return Expr.constant(self._datum(leaf))
+        value = dense(leaf.value)
+        flat = value.ravel()
+        if is_C(self.data, value):
+            datum = self.C
+        elif (flat == flat[0]).all():
+            return Expr.number(float(flat[0]), value.shape)
+        elif np.array_equal(flat, self.data.y):
+            datum = self.y
+        else:
+            datum = self._anonymous(value.squeeze())
+        return Expr.constant(datum).reshape(value.shape)
+
+    def product(self, matrix: Any, columns: tuple[int, ...]) -> list[Map]:
+        """Return the maps, innermost first, that multiply by a constant CVXPY matrix."""
+        if matrix.parameters() or _name(matrix):
+            return [Product(self._datum(matrix), False, columns)]
+        value = matrix.value
+        if value.shape[1] == 1 and (dense(value) == 1).all():  # how CVXPY broadcasts a row
+            return [Gather.broadcast((1, *columns), (value.shape[0], *columns))]
+        if steps := self._from_X(value, columns):
+            return steps
+        if steps := self._from_X(value.T, columns):
+            return [step.adjoint() for step in reversed(steps)]
+        if (space := self._gram_space(value)) is not None:
+            return [Product(space.own_points, side, columns) for side in (True, False)]
+        if (
+            value.shape[1] == self.data.n_features
+            and (rows := _among(self.data.X, value)) is not None
+        ):
+            return [Product(self.X, False, columns), _pick(rows, self.data.n_rows, columns)]
+        if (entries := _diagonal(value)) is not None:  # as in np.diag(y) @ X
+            datum = self.y if _equal(entries, self.data.y) else self._anonymous(entries)
+            return [_times(datum, columns)]
+        for datum in self.others:
+            if not datum.name and _equal(datum.source, value.T) and not _equal(value, value.T):
+                return [Product(datum, True, columns)]
+        return [Product(self._anonymous(value), False, columns)]
+
+    def root(self, P: Any) -> list[Map]:
+        """Return the maps, innermost first, of the R for which eᵀPe = ‖Re‖²."""
+        if (space := self._gram_space(P)) is not None:
+            return [Product(space.own_points, True)]
+        gram, y = formed_gram(self.data), self.data.y
+        if gram is not None and P.shape == gram.shape and _equal(P, gram * np.outer(y, y)):
+            return [_times(self.y, ()), *self.root(gram)]
+        datum = self._anonymous(P)
+        return [Product(self.spaces.setdefault(datum, FeatureSpace(matrix=datum)).own_points, True)]
+
+    def space(self, data: TrainingSet) -> FeatureSpace:
+        """Return the feature space of a training set's kernel."""
+        return self.spaces.setdefault(data, FeatureSpace(data))
+
+    def at_points(self, data: TrainingSet, rows: Matrix, columns: tuple[int, ...]) -> list[Map]:
+        """Return the maps, innermost first, from w to wᵀφ(x) for each of `rows`."""
+        space = self.space(data)
+        own = Product(space.own_points, False, columns)
+        if _equal(rows, data.X):
+            return [own]
+        if (picked := _among(data.X, rows)) is not None:
+            return [own, _pick(picked, data.n_rows, columns)]
+        if isinstance(data.kernel, Precomputed):
+            raise InputError(
+                "With Precomputed(), a statement can use f only at the training points: the kernel "
+                "between two new points is not known. Pass the kernel itself."
+            )
+        for points in self.points:
+            if points.space is space and _equal(points.rows, rows):
+                return [Product(points, False, columns)]
+        self.points.append(Points(space, rows, len(self.points) + 1))
+        return [Product(self.points[-1], False, columns)]
+
+    def _from_X(self, value: Matrix, columns: tuple[int, ...]) -> list[Map]:
+        """Return the maps for `value` if it is X, or X with each row times its label."""
+        X, times_X = self.data.X, Product(self.X, False, columns)
+        if value.shape != X.shape or isinstance(self.data.kernel, Precomputed):
+            return []
+        if _equal(value, X):
+            return [times_X]
+        return [times_X, _times(self.y, columns)] if _equal(value, X * self.data.y[:, None]) else []
+
+    def _gram_space(self, value: Matrix) -> FeatureSpace | None:
+        if _equal(value, formed_gram(self.data)):
+            return self.space(self.data)
+        matrices = (key for key in self.spaces if isinstance(key, Datum))
+        return next((self.spaces[key] for key in matrices if _equal(key.source, value)), None)
+
+    def _datum(self, source: Any) -> Datum:
+        for datum in self.others:
+            if datum.source is source:
+                return datum
+        name = source.name() if isinstance(source, cp.Parameter) else _name(source)
+        self.others.append(Datum(source.shape, source, name, getattr(source, "meaning", "")))
+        return self.others[-1]
+
+    def _anonymous(self, value: Matrix) -> Datum:
+        for datum in self.others:
+            if _equal(datum.source, value):
+                return datum
+        self.others.append(Datum(value.shape, value))
+        return self.others[-1]
+
+
+def _name(constant: Any) -> str:
+    """Return the name that a constant was given. Without one, CVXPY's `name` prints its value."""
+    if not isinstance(constant, cp.Constant):
+        return ""
+    name: str = constant.name()
+    return name if name.isidentifier() and name not in ("inf", "nan") else ""
+
+
+def _equal(first: Any, second: Any) -> bool:
+    arrays = all(isinstance(a, np.ndarray) or sparse.issparse(a) for a in (first, second))
+    return arrays and first.shape == second.shape and not (first != second).sum()
+
+
+def _among(X: Matrix, rows: Matrix) -> Indices | None:
+    """Return which row of X each of `rows` is, or None if one is not a row of X."""
+    if sparse.issparse(X):
+        both = sparse.vstack([X, sparse.csr_array(rows)], format="csr")
+    else:
+        both = np.vstack([X, dense(rows)])
+    first, which = distinct_rows(both)
+    found = first[which[X.shape[0] :]]
+    return found if found.max() < X.shape[0] else None
+
+
+def _diagonal(matrix: Matrix) -> Array | None:
+    """Return the diagonal of a square matrix that has nothing else."""
+    entries = np.array(matrix.diagonal())
+    is_diagonal = (matrix != 0).sum() == np.count_nonzero(entries)
+    return entries if is_diagonal and matrix.shape[0] == matrix.shape[1] > 1 else None
+
+
+def _times(vector: Datum, columns: tuple[int, ...]) -> Scale:
+    """Multiply each row by its entry of `vector`."""
+    (n,) = vector.shape
+    rows = np.arange(n).reshape(n, *[1] * len(columns))
+    return Scale(vector, Gather(np.broadcast_to(rows, (n, *columns)), (n,)))
+
+
+def _pick(rows: Indices, n_rows: int, columns: tuple[int, ...]) -> Gather:
+    return Gather(positions((n_rows, *columns))[rows], (n_rows, *columns))

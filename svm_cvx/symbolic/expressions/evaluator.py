@@ -1,0 +1,262 @@
+"""Evaluate a description in NumPy: values, the sizes of their terms, and derivatives.
+
+Arrays are flattened in C order. A vector in feature space is its β, over the description's span.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from functools import reduce
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from scipy import linalg, sparse
+
+from svm_cvx.core.arrays import EPS, Array, Matrix, dense, diagonal
+from svm_cvx.core.data.training import stacked
+from svm_cvx.core.errors import InputError
+from svm_cvx.symbolic.expressions.atoms import SQUARES
+from svm_cvx.symbolic.expressions.description import Description
+from svm_cvx.symbolic.expressions.linear_maps import (
+    Datum,
+    FeatureSpace,
+    Gather,
+    Map,
+    Points,
+    Product,
+    Scale,
+    Scatter,
+)
+from svm_cvx.symbolic.expressions.terms import Call, Expr, Leaf, Term, Unknown
+
+Values = Mapping[Unknown, Array]
+
+# The relative step by which `size` finds how strongly an atom passes on its arguments' rounding.
+_NUDGE = 1e-8
+
+
+class Numbers:
+    """Evaluates at the parameters' present values, so it must not outlive one solve."""
+
+    def __init__(self, description: Description) -> None:
+        self.description = description
+        self.grams: dict[FeatureSpace, Array] = {}
+        self._matrices: dict[Map, Matrix] = {}
+
+    def value(self, expr: Expr, values: Values) -> Array:
+        """Return the expression's value."""
+        total = np.zeros(self.length(expr))
+        for term in expr.terms:
+            total += self.applied(term, self._leaf(term.leaf, values).ravel())
+        return total.reshape(expr.shape)
+
+    def size(self, expr: Expr, values: Values, *, nested: bool = False) -> Array:
+        """Return the sum of the absolute values of all that is added up in each entry.
+
+        An entry's rounding error is a few units in the last place of that. With `nested`, the
+        terms inside atoms count too.
+        """
+        total = np.zeros(self.length(expr))
+        for term in expr.terms:
+            leaf = self._leaf(term.leaf, values)
+            size = np.array(np.abs(leaf))
+            if isinstance(term.leaf, Call):
+                size += self._cancelled_in(term.leaf, values)
+                size += self._passed_on(term.leaf, values) if nested else 0
+            total += self._apply_to_size(term, size.ravel(), leaf.ravel())
+        return total.reshape(expr.shape)
+
+    def coefficients(self, term: Term) -> Matrix:
+        """Return the sparse matrix that takes the term's leaf to the term."""
+        factors = [self._matrix(step) for step in reversed(term.maps)]
+        coef = term.coef * math.prod(float(factor) for factor in factors if not np.ndim(factor))
+        matrices = [sparse.csr_array(factor) for factor in factors if np.ndim(factor)]
+        if not matrices:
+            length = self.length(Expr.of(term.leaf)) if term.leaf else 1
+            return coef * sparse.eye_array(length, format="csr")
+        return coef * reduce(lambda inner, outer: outer @ inner, matrices)
+
+    def jacobian(self, expr: Expr, values: Values) -> dict[Unknown, Matrix]:
+        """Return the derivative in each unknown. At a kink it is one of the subgradients."""
+        result: dict[Unknown, Matrix] = {}
+        for term in expr.terms:
+            inner: list[tuple[Unknown, Matrix]] = []
+            if isinstance(term.leaf, Unknown):
+                inner = [(term.leaf, self.coefficients(term))]
+            elif isinstance(term.leaf, Call):
+                outer = self.coefficients(term)
+                for arg, slope in zip(term.leaf.args, self._slopes(term.leaf, values), strict=True):
+                    inner += [(x, outer @ slope @ J) for x, J in self.jacobian(arg, values).items()]
+            for unknown, J in inner:
+                result[unknown] = result[unknown] + J if unknown in result else J
+        return result
+
+    def length(self, expr: Expr) -> int:
+        """Return the number of entries."""
+        if (space := expr.space) is None:
+            return math.prod(expr.shape)
+        return sum(p.shape[0] for p in self.description.span(space)) * math.prod(expr.shape[1:])
+
+    def gram(self, space: FeatureSpace) -> Array:
+        """Return the Gram matrix of the span."""
+        if space not in self.grams:
+            others = [points.rows for points in self.description.span(space)[1:]]
+            given: Any = space.matrix
+            self.grams[space] = stacked(space.data, others).gram if space.data else given.source
+        return self.grams[space]
+
+    def times_gram(self, space: FeatureSpace, beta: Array) -> Array:
+        """Return Kβ."""
+        return self.gram(space) @ beta
+
+    def size_times_gram(self, space: FeatureSpace, size: Array, beta: Array) -> Array:
+        """Return the size of the terms in Kβ, given the `size` of those in β."""
+        return np.asarray(np.abs(self.gram(space)) @ size)
+
+    def applied(self, term: Term, flat: Array) -> Array:
+        """Return the term's entries, given those of its leaf."""
+        for step in reversed(term.maps):
+            flat = self.mapped(step, flat)
+        return flat * term.coef
+
+    def mapped(self, step: Map, flat: Array) -> Array:
+        """Apply one linear map."""
+        factor = self._matrix(step)
+        return np.asarray(factor @ flat if np.ndim(factor) else factor * flat)
+
+    def mapped_size(self, step: Map, size: Array, flat: Array) -> Array:
+        """Return the size of the terms in `mapped(step, flat)`, given the `size` of those in it."""
+        factor = abs(self._matrix(step))
+        return np.asarray(factor @ size if np.ndim(factor) else factor * size)
+
+    def place(self, points: Points) -> slice:
+        """Return where the β of `points` stand among those of the span."""
+        span = self.description.span(points.space)
+        start = sum(earlier.shape[0] for earlier in span[: span.index(points)])
+        return slice(start, start + points.shape[0])
+
+    def feature_matrix(self, points: Points, transposed: bool) -> Matrix:
+        """Return Φ, which takes a vector's β to its scores, or Φᵀ, which takes c to Σcᵢφ(xᵢ)."""
+        if not transposed:
+            return self.gram(points.space)[self.place(points)]
+        n = sum(each.shape[0] for each in self.description.span(points.space))
+        return sparse.eye_array(n, points.shape[0], k=-self.place(points).start, format="csr")
+
+    def datum(self, datum: Datum) -> Matrix:
+        """Return a constant's present value."""
+        if datum.source is None and datum.formula:
+            return self.value(datum.formula, {})
+        if not isinstance(datum.source, cp.Expression):
+            return datum.source
+        for parameter in datum.source.parameters():
+            if parameter.value is None:
+                raise InputError(
+                    f"{parameter.name()} is a cp.Parameter without a value. Set its .value first."
+                )
+        return datum.source.value
+
+    def atom(self, call: Call, args: list[Any]) -> Any:
+        """Return the CVXPY atom of CVXPY `args`. In feature space, ‖Σβⱼφ(xⱼ)‖² is βᵀKβ."""
+        if not call.args or (space := call.args[0].space) is None:
+            return call.build(*args)
+        K, (beta, *divisor) = self.gram(space), args
+        if divisor:
+            eigenvalues, vectors = linalg.eigh(K)
+            root = (vectors * np.sqrt(np.maximum(eigenvalues, 0)))[:, eigenvalues >= 0]
+            return call.build(root.T @ beta, *divisor)
+        # CVXPY's own test refuses most valid Gram matrices. This one has passed ours.
+        columns = [beta] if beta.ndim == 1 else [beta[:, k] for k in range(beta.shape[1])]
+        return sum(cp.quad_form(column, K, assume_PSD=True) for column in columns)
+
+    def atom_value(self, call: Call, args: list[Array]) -> Array:
+        """Return an atom's value, which is +∞ outside its domain."""
+        if call.name not in SQUARES:
+            return np.array(call.build(*map(cp.Constant, args)).value, float).reshape(call.shape)
+        e, space = args[0], call.args[0].space
+        squares = e * (self.times_gram(space, e) if space else e)
+        top = squares if call.elementwise else np.maximum(squares.sum(), 0)
+        if len(args) == 1:
+            return np.asarray(top)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.where(args[1] > 0, top / args[1], np.where(top == 0, 0.0, np.inf))
+
+    def _cancelled_in(self, call: Call, values: Values) -> Any:
+        """Return the size of what can cancel in a square, where no slope shows it."""
+        if call.name not in SQUARES:
+            return 0.0
+        e, *divisor = call.args
+        if e.space:  # βᵀKβ is a sum of terms of both signs
+            beta = self.size(e, values)
+            squares = beta * self.size_times_gram(e.space, beta, self.value(e, values))
+        else:  # e may be 0 by rounding alone
+            squares = EPS * self.size(e, values) ** 2
+        squares = squares if call.elementwise else squares.sum()
+        d = self.value(divisor[0], values) if divisor else np.ones(())
+        return np.divide(squares, d, out=np.zeros(call.shape), where=d > 0)
+
+    def _passed_on(self, call: Call, values: Values) -> Array:
+        """Return the size of the terms in an atom's arguments, times its slope in them."""
+        args = [self.value(arg, values) for arg in call.args]
+        moves = [_NUDGE * self.size(arg, values, nested=True) for arg in call.args]
+        nudged = [arg + np.copysign(move, arg) for arg, move in zip(args, moves, strict=True)]
+        change = np.abs(self.atom_value(call, nudged) - self.atom_value(call, args))
+        return np.where(np.isfinite(change), change, 0) / _NUDGE  # 0 outside the domain
+
+    def _leaf(self, leaf: Leaf, values: Values) -> Array:
+        if isinstance(leaf, Call):
+            return self.atom_value(leaf, [self.value(arg, values) for arg in leaf.args])
+        return np.ones(1) if leaf is None else np.asarray(values[leaf])
+
+    def _apply_to_size(self, term: Term, size: Array, flat: Array) -> Array:
+        steps = list(reversed(term.maps))
+        for k, step in enumerate(steps, start=1):
+            size = self.mapped_size(step, size, flat)
+            if any(isinstance(later, Product) for later in steps[k:]):  # only those look at it
+                flat = self.mapped(step, flat)
+        return size * abs(term.coef)
+
+    def _matrix(self, step: Map) -> Matrix:
+        """Return the matrix of a map, or the number for a scalar factor."""
+        if step not in self._matrices:
+            self._matrices[step] = self._made(step)
+        return self._matrices[step]
+
+    def _made(self, step: Map) -> Matrix:
+        match step:
+            case Gather(index, source):
+                ends = np.arange(index.size + 1, dtype=np.int32)
+                entries = np.ones(index.size), index.ravel().astype(np.int32), ends
+                return sparse.csr_array(entries, shape=(index.size, math.prod(source)))
+            case Scatter(gather):
+                return self._matrix(gather).T
+            case Scale(datum, at, divide):
+                factor = dense(self.datum(datum)).astype(float)
+                if divide:  # a rule that divides by 0 also holds the numerator at 0
+                    factor = np.divide(1, factor, out=np.zeros_like(factor), where=factor != 0)
+                return diagonal(factor.ravel()[at.index.ravel()]) if at else factor.item()
+            case Product(Points() as points, transposed, _):
+                matrix = self.feature_matrix(points, transposed)
+            case Product(Datum() as datum, transposed, _):
+                matrix = self.datum(datum).T if transposed else self.datum(datum)
+        return (
+            sparse.kron(matrix, sparse.eye_array(*step.columns), "csr") if step.columns else matrix
+        )
+
+    def _slopes(self, call: Call, values: Values) -> list[Matrix]:
+        """Return the atom's derivative in each of its arguments, which CVXPY works out."""
+        at = [self.value(arg, values) for arg in call.args]
+        flat = [cp.Variable(arg.size, value=arg.ravel()) for arg in at]
+        shaped = [cp.reshape(x, arg.shape, order="C") for x, arg in zip(flat, at, strict=True)]
+        output = cp.vec(self.atom(call, shaped), order="C")
+        gradient = output.grad
+        shapes = [(x.size, output.size) for x in flat]
+        return [
+            sparse.csr_array(shape[::-1])
+            if gradient[x] is None
+            else sparse.csr_array(
+                gradient[x] * np.ones((1, 1)) if shape == (1, 1) else gradient[x]
+            ).T
+            for x, shape in zip(flat, shapes, strict=True)
+        ]

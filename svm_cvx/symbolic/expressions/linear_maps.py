@@ -1,0 +1,164 @@
+"""Constants, and the four linear maps from which every affine expression is built."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from svm_cvx.core.arrays import Indices, Matrix
+from svm_cvx.core.data import TrainingSet
+
+if TYPE_CHECKING:
+    from svm_cvx.symbolic.expressions.terms import Expr
+
+Shape: TypeAlias = tuple[int, ...]
+
+# The length of a vector in a kernel's feature space, which need not be finite.
+FEATURES = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Datum:
+    """A constant. `source` is an array or a CVXPY expression, unless a `formula` gives it."""
+
+    shape: Shape
+    source: Any = None
+    name: str = ""
+    meaning: str = ""  # LaTeX that defines the name for a reader
+    formula: Expr | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureSpace:
+    """The feature space of a training set's kernel, or one in which `matrix` is a Gram matrix."""
+
+    data: TrainingSet | None = None
+    matrix: Datum | None = None
+
+    @cached_property
+    def own_points(self) -> Points:
+        """The training points, or those whose inner products are in `matrix`."""
+        return Points(self)
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    """The matrix Φ whose rows are φ(x) for some points. Without `rows`, the space's own."""
+
+    space: FeatureSpace
+    rows: Matrix | None = None
+    number: int = 0  # in the order in which they were met
+
+    @property
+    def shape(self) -> Shape:
+        data, matrix = self.space.data, self.space.matrix
+        own = data.X if data else matrix
+        return (own if self.rows is None else self.rows).shape[0], FEATURES  # type: ignore[union-attr]
+
+
+@dataclass(frozen=True, eq=False)
+class Gather:
+    """x ↦ x.flat[index]. This is indexing, and also broadcasting, reshaping and transposing."""
+
+    index: Indices
+    source: Shape
+
+    @classmethod
+    def broadcast(cls, source: Shape, shape: Shape) -> Gather:
+        """Return the map that broadcasts as NumPy does."""
+        return cls(np.broadcast_to(positions(source), shape), source)
+
+    @property
+    def shape(self) -> Shape:
+        return self.index.shape
+
+    @cached_property
+    def rearranges(self) -> bool:
+        """Whether it takes every entry exactly once."""
+        size = math.prod(self.source)
+        return self.index.size == size and len(np.unique(self.index)) == size
+
+    @property
+    def is_identity(self) -> bool:
+        return self.shape == self.source and np.array_equal(self.index, positions(self.source))
+
+    def after(self, inner: Gather) -> Gather:
+        """Return the one map that does `inner` and then this."""
+        return Gather(np.asarray(inner.index.ravel()[self.index]), inner.source)
+
+    def adjoint(self) -> Gather | Scatter:
+        if self.rearranges:
+            return Gather(np.argsort(self.index, axis=None).reshape(self.source), self.shape)
+        return Scatter(self)
+
+    def __eq__(self, other: object) -> bool:
+        same_kind = isinstance(other, Gather) and self.source == other.source
+        return same_kind and np.array_equal(self.index, other.index)  # type: ignore[attr-defined]
+
+    def __hash__(self) -> int:
+        return hash((self.source, self.shape))
+
+
+@dataclass(frozen=True)
+class Scatter:
+    """The adjoint of a `Gather`: add each entry to the place that it came from. Sums are this."""
+
+    gather: Gather
+
+    @property
+    def shape(self) -> Shape:
+        return self.gather.source
+
+    def adjoint(self) -> Gather:
+        return self.gather
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Multiply, or divide, entry by entry by `at(datum)`. A scalar datum needs no `at`."""
+
+    datum: Datum
+    at: Gather | None = None
+    divide: bool = False
+
+    def adjoint(self) -> Scale:
+        return self
+
+
+@dataclass(frozen=True)
+class Product:
+    """Multiply by a matrix from the left. `columns` is () for a vector and (k,) for a matrix."""
+
+    matrix: Datum | Points
+    transposed: bool = False
+    columns: Shape = ()
+
+    @property
+    def shape(self) -> Shape:
+        return self.matrix.shape[self.transposed], *self.columns
+
+    def adjoint(self) -> Product:
+        return Product(self.matrix, not self.transposed, self.columns)
+
+
+Map: TypeAlias = Gather | Scatter | Scale | Product
+
+
+def is_scalar_factor(step: Map) -> bool:
+    """Return whether `step` multiplies everything by one constant."""
+    return isinstance(step, Scale) and step.at is None
+
+
+def positions(shape: Shape) -> Indices:
+    """Return the array whose entries are their own flat positions."""
+    return np.arange(math.prod(shape)).reshape(shape)
+
+
+def spreading(shape: Shape, axis: int | tuple[int, ...] | None, reduced: Shape) -> Gather:
+    """Return the map that spreads a reduction along `axis` back over an array of `shape`."""
+    kept = np.broadcast_to(0, shape).sum(axis=axis, keepdims=True).shape
+    return Gather(np.broadcast_to(positions(kept), shape), reduced)

@@ -1,0 +1,132 @@
+"""A small problem with its numbers filled in, one line for each entry of each constraint."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from svm_cvx.core.arrays import EPS, dense
+from svm_cvx.core.errors import TooLargeError
+from svm_cvx.core.tables import Typeset
+from svm_cvx.symbolic.expressions.description import Cone, Description, Row
+from svm_cvx.symbolic.expressions.evaluator import Numbers
+from svm_cvx.symbolic.expressions.linear_maps import positions
+from svm_cvx.symbolic.expressions.terms import Call, Expr, Unknown
+from svm_cvx.symbolic.latex import monomials as m
+from svm_cvx.symbolic.latex.atoms import elementwise, operator, squared
+from svm_cvx.symbolic.latex.blackboard import RELATIONS, Blackboard, aligned, wrapped
+from svm_cvx.symbolic.latex.monomials import Monomial, Rank, Sum
+from svm_cvx.symbolic.latex.symbols import symbol, text
+
+MOST_ENTRIES = 12
+
+
+def written_out(board: Blackboard, description: Description) -> Typeset:
+    """Return the problem. Entries are numbered from 0, as they are in Python."""
+    numbers = Numbers(description)
+    arrays = [*map(Expr.of, description.unknowns), *description.blocks.values()]
+    if (longest := max(map(numbers.length, arrays), default=0)) > MOST_ENTRIES:
+        raise TooLargeError(
+            f"latex(numbers=True) writes out variables and constraints of up to {MOST_ENTRIES} "
+            f"entries; this problem has one of {longest:,}. Use fewer points, or latex()."
+        )
+    writer = _Writer(board, numbers)
+    rows = [line for row in description.constraints for line in writer.constraint(row)]
+    unknowns = description.in_written_order
+    over = ", ".join(symbol(_name(x)) for x in unknowns)
+    sense = r"\min" if description.sign > 0 else r"\max"
+    (objective,) = writer.entries(description.objective)
+    return aligned({f"{sense}_{{{over}}}": wrapped(objective), text("subject to"): rows})
+
+
+class _Writer:
+    def __init__(self, board: Blackboard, numbers: Numbers) -> None:
+        self.board, self.numbers = board, numbers
+
+    def constraint(self, row: Row | Cone) -> list[str]:
+        if isinstance(row, Cone):
+            args = (", ".join(map(m.source, self.entries(arg))) for arg in row.args)
+            cone = text(type(row.stated).__name__)
+            lines = [rf"({'; '.join(args)}) \in \mathcal{{K}}_{{{cone}}}"]
+        else:
+            pairs = zip(self.entries(row.left), self.entries(row.right), strict=True)
+            lines = [f"{m.source(a)} {RELATIONS[row.relation]} {m.source(b)}" for a, b in pairs]
+            if all(len(line) < 24 for line in lines):
+                lines = [r",\quad ".join(lines[k : k + 6]) for k in range(0, len(lines), 6)]
+        return [f"{lines[0]} && {text(f'({row.name})')}", *lines[1:]]
+
+    def entries(self, expr: Expr) -> list[Sum]:
+        """Return each entry as a sum, with like terms collected."""
+        result: list[dict[Monomial, float]] = [{} for _ in range(self.numbers.length(expr))]
+        for term in expr.terms:
+            leaves = self._leaf(term.leaf)
+            for entry, row in zip(result, dense(self.numbers.coefficients(term)), strict=True):
+                for k in np.flatnonzero(row):
+                    for part in leaves[k]:
+                        key = part._replace(coef=1.0)
+                        entry[key] = entry.get(key, 0.0) + float(row[k]) * part.coef
+        return [[key._replace(coef=c) for key, c in entry.items() if c] for entry in result]
+
+    def _leaf(self, leaf: Unknown | Call | None) -> list[Sum]:
+        if leaf is None:
+            return [[Monomial()]]
+        if isinstance(leaf, Unknown):
+            flat = np.arange(self.numbers.length(Expr.of(leaf))).reshape(leaf.shape)
+            indices = (map(str, at) for at in np.ndindex(flat.shape))
+            return [m.single(Rank.VARIABLE, symbol(_name(leaf), at)) for at in indices]
+        args, writer = [self.entries(arg) for arg in leaf.args], self.board.writer
+        if leaf.elementwise:
+            return [elementwise(leaf, list(entry), writer) for entry in zip(*args, strict=True)]
+        if leaf.name.startswith("sum_squares"):
+            total = self._squared_norm(leaf.args[0], args[0])
+            return [m.over(total, m.source(args[1][0])) if args[1:] else total]
+        if leaf.axis is None and math.prod(leaf.shape) > 1:
+            whole = operator(leaf, [m.source(entry) for arg in args for entry in arg], writer)
+            return [m.single(Rank.BRACKET, f"{whole}_{{{k}}}") for k in positions(leaf.shape).flat]
+        groups = leaf.spread.index.ravel()
+        members = (
+            [args[0][j] for j in np.flatnonzero(groups == k)] for k in range(groups.max() + 1)
+        )
+        return [
+            self._reduced(leaf, group + [e for arg in args[1:] for e in arg]) for group in members
+        ]
+
+    def _reduced(self, call: Call, entries: list[Sum]) -> Sum:
+        sizes = [m.bars(m.source(entry)) for entry in entries]
+        if call.name == "norm1":
+            return [term for size in sizes for term in m.single(Rank.BRACKET, size)]
+        if call.name == "norm2":
+            written = rf"\sqrt{{{m.source([t for entry in entries for t in squared(entry)])}}}"
+        elif call.name in ("max", "norm_inf"):
+            listed = sizes if call.name == "norm_inf" else map(m.source, entries)
+            written = r"\max" + m.bracket(", ".join(listed))
+        else:
+            written = operator(call, list(map(m.source, entries)), self.board.writer)
+        return m.single(Rank.BRACKET, written)
+
+    def _squared_norm(self, expr: Expr, entries: list[Sum]) -> Sum:
+        """Multiply the square out, which is the form in which one differentiates it by hand."""
+        parts = list(dict.fromkeys(t._replace(coef=1.0) for entry in entries for t in entry))
+        A = np.zeros((len(entries), len(parts)))
+        for row, entry in zip(A, entries, strict=True):
+            for term in entry:
+                row[parts.index(term._replace(coef=1.0))] = term.coef
+        G: Any = np.eye(len(entries))
+        if expr.space:
+            G = np.kron(self.numbers.gram(expr.space), np.eye(math.prod(expr.shape[1:])))
+        Q, sizes = A.T @ G @ A, np.abs(A).T @ np.abs(G) @ np.abs(A)
+        terms: Sum = []
+        for i, j in zip(*np.nonzero(np.triu(np.abs(Q) > 4 * EPS * sizes)), strict=True):
+            product = m.product([parts[i]], [parts[j]])
+            product = squared([parts[i]]) if i == j and parts[i].factors else product
+            terms += m.scaled(product, float(Q[i, j]) * (1 if i == j else 2))
+        return terms
+
+
+def _name(x: Unknown) -> str:
+    """A vector in feature space is written by its coefficients."""
+    if not x.space:
+        return x.name
+    return "beta" + x.name[1:] if x.function else str(x.variable.name())

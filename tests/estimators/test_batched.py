@@ -1,0 +1,143 @@
+"""Pairs that are solved together, and stored once, are those that `fit` gives one at a time."""
+
+import pickle
+from itertools import combinations
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn import datasets
+from sklearn import svm as peer
+from sklearn.feature_extraction.text import HashingVectorizer
+from sklearn.preprocessing import scale
+
+import svm_cvx as svm
+from svm_cvx.core.certificate import conditions_of
+from svm_cvx.estimators import SVC, SVR, NuSVC, solvers
+from svm_cvx.qp.engine.batch import Points
+
+X, Y = datasets.load_wine(return_X_y=True)
+X = scale(X)
+WEIGHTS = np.random.default_rng(0).choice([0, 0.5, 1, 2.0], len(Y))
+KERNELS = [
+    svm.Linear(),
+    svm.Gaussian(gamma=0.1),
+    svm.Laplacian(0.1),
+    svm.Polynomial(3, 0.1, 1),
+    svm.Polynomial(5, 0.05, 1),
+    svm.Linear() + svm.Gaussian(gamma=1),
+]
+
+
+@pytest.fixture
+def never_apart(monkeypatch):
+    monkeypatch.setattr(solvers.Recipe, "solve", lambda *_: pytest.fail("a pair was left over"))
+
+
+def assert_same(found, exact, rows):
+    assert found.certificate.ok
+    assert found.certificate.dual <= exact.objective <= found.certificate.primal
+    assert [c[:2] for c in conditions_of(found.certificate)] == [
+        c[:2] for c in conditions_of(exact.certificate)
+    ]
+    for name in "objective", "b", "b_interval", "alpha", "dual_coef", "slack", "margin", "w":
+        assert getattr(found, name) == pytest.approx(getattr(exact, name), abs=1e-8), name
+    assert found.points().role.tolist() == exact.points().role.tolist()
+    assert np.array_equal(found.slack > 0, exact.slack > 0)
+    assert found.decision_function(rows) == pytest.approx(exact.decision_function(rows), abs=1e-8)
+
+
+@pytest.mark.parametrize("kernel", KERNELS, ids=repr)
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.usefixtures("never_apart")
+def test_each_pair_is_the_exact_optimum(kernel, form):
+    model = pickle.loads(pickle.dumps(SVC(C=0.2, kernel=kernel).fit(form(X), Y, WEIGHTS)))
+    values = model.set_params(decision_function_shape="ovo").decision_function(form(X))
+    for p, pair in enumerate(combinations(range(3), 2)):
+        j = np.isin(Y, pair)
+        exact = svm.fit(X[j], Y[j], C=0.2, kernel=kernel, sample_weight=WEIGHTS[j])
+        assert_same(model.solutions_[p], exact, X)
+        assert -values[:, p] == pytest.approx(exact.decision_function(X), abs=1e-8)
+
+
+@pytest.mark.parametrize("kernel", KERNELS[:4], ids=repr)
+@pytest.mark.usefixtures("never_apart")
+def test_a_huge_C_does_not_charge_rounding_as_slack(kernel):
+    exact = svm.fit(X[Y < 2], Y[Y < 2], C=np.inf, kernel=kernel)
+    assert_same(SVC(C=1e9, kernel=kernel).fit(X, Y).solutions_[0], exact, X)
+
+
+@pytest.mark.parametrize("kernel", KERNELS[:3], ids=repr)
+@pytest.mark.usefixtures("never_apart")
+def test_a_regression_is_the_exact_optimum(kernel):
+    y = 50 + X[:, 0]
+    exact = svm.formulations.svr_dual(X[:, 1:], y, kernel=kernel, sample_weight=WEIGHTS).fit()
+    assert_same(SVR(kernel=kernel).fit(X[:, 1:], y, WEIGHTS).solutions_[0], exact, X[:, 1:])
+
+
+@pytest.mark.usefixtures("never_apart")
+def test_without_a_free_support_vector_b_has_its_interval():
+    X, y = [[0], [1], [4], [3], [5], [9]], [0, 0, 0, 1, 1, 1]
+    exact = svm.fit(X, y, C=0.01)
+    assert exact.b_interval[0] < exact.b_interval[1]
+    assert_same(SVC(C=0.01, kernel="linear").fit(X, y).solutions_[0], exact, X)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+@pytest.mark.parametrize("wide", [False, True])
+@pytest.mark.usefixtures("never_apart")
+def test_ten_classes_agree_with_libsvm(kernel, wide):
+    X, y = datasets.load_digits(return_X_y=True)
+    X = np.tile(X, 1 + wide) / 16
+    ours = SVC(kernel=kernel, decision_function_shape="ovo").fit(X, y)
+    theirs = peer.SVC(kernel=kernel, decision_function_shape="ovo", tol=1e-8).fit(X, y)
+    assert ours.decision_function(X) == pytest.approx(theirs.decision_function(X), abs=1e-4)
+    assert ours.solutions_[7].points().functional_margin.to_numpy() == pytest.approx(
+        (np.sign(y - 0.5) * ours.solutions_[7].decision_function(X))[np.isin(y, [0, 8])]
+    )
+
+
+@pytest.mark.parametrize("slip", [0.9, -1.0, 1.0001])
+def test_a_wrong_answer_of_the_compiled_solver_is_not_kept(slip, monkeypatch):
+    right, solve = SVC().fit(X, Y).dual_coef_, Points.solve
+
+    def spoilt(self, rows, batch, beta, *others):
+        steps = solve(self, rows, batch, beta, *others)
+        beta[: batch.starts[1]] *= slip
+        return steps
+
+    monkeypatch.setattr(Points, "solve", spoilt)
+    assert SVC().fit(X, Y).dual_coef_ == pytest.approx(right, abs=1e-8)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_pairs_solved_apart_are_stored_once_too(kernel):
+    model = pickle.loads(pickle.dumps(NuSVC(kernel=kernel, gamma=0.1).fit(X, Y)))
+    exact = svm.formulations.nu_dual(X[Y < 2], Y[Y < 2], kernel=model.solutions_[0].kernel).fit()
+    assert_same(model.solutions_[0], exact, X)
+    theirs = peer.NuSVC(kernel=kernel, gamma=0.1).fit(X, Y)
+    assert len(pickle.dumps(model)) < 2 * len(pickle.dumps(theirs))
+
+
+@pytest.mark.parametrize("name", ["SVC", "NuSVC"])
+def test_a_pickle_of_hashed_text_is_small(name):
+    rng, y = np.random.default_rng(0), np.arange(90) % 3
+    words = rng.zipf(1.3, size=(90, 30)) + 1000 * y[:, None] * (np.arange(30) < 8)
+    X = HashingVectorizer().transform(" ".join(f"w{word}" for word in line) for line in words)
+    ours, theirs = (getattr(m, name)(kernel="linear").fit(X, y) for m in (svm.estimators, peer))
+    assert np.array_equal(ours.predict(X), theirs.predict(X))
+    assert ours.solutions_[0].w.shape == (X.shape[1],)
+    assert len(pickle.dumps(ours)) < 2.5 * len(pickle.dumps(theirs))
+
+
+def test_a_large_model_keeps_seven_digits_of_f_only_beyond_the_margins():
+    X, y = datasets.make_blobs(4000, 12, centers=10, cluster_std=5, random_state=0)
+    stored = pickle.dumps(SVC().fit(X, y))
+    assert len(stored) < 2.5 * len(pickle.dumps(peer.SVC().fit(X, y)))
+    solution = pickle.loads(stored).solutions_[-1]
+    margins = np.where(y[y >= 8] == 9, 1, -1) * solution.decision_function(X[y >= 8])
+    kept = solution.points()["functional_margin"].to_numpy()
+    assert kept == pytest.approx(margins, rel=1e-7)
+    assert kept != pytest.approx(margins, rel=1e-11)
+    assert kept[solution.support] == pytest.approx(margins[solution.support], abs=1e-12)
+    assert solution.slack == pytest.approx(np.maximum(1 - margins, 0), abs=1e-12)

@@ -1,0 +1,78 @@
+"""Numba's disk cache can be stale, cut short or unwritable. None of that may show in an answer."""
+
+import importlib
+import os
+import sys
+
+import numba
+import pytest
+
+from svm_cvx.qp import engine
+
+HEAD = "from svm_cvx.qp.engine.kernel.compiled import compiled, inner\n"
+SOURCES = {
+    "constant": "STEP = 1\n",
+    "helper": HEAD + "from constant import STEP\n@inner\ndef helper(x):\n    return x + STEP\n",
+    "loop": HEAD
+    + "from svm_cvx.qp.engine.helper import helper\n"
+    + "@compiled\ndef loop(x):\n    if x < 0:\n        raise ValueError('negative')\n"
+    + "    return helper(x)\n",
+}
+
+
+@pytest.fixture
+def start(tmp_path, monkeypatch):
+    """Return a function that imports a small loop as a new process would."""
+    names = "constant", "svm_cvx.qp.engine.helper", "svm_cvx.qp.engine.loop"
+    for name, source in SOURCES.items():
+        (tmp_path / f"{name}.py").write_text(source)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(engine, "__path__", [*engine.__path__, str(tmp_path)])
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    monkeypatch.setattr(numba.config, "CACHE_DIR", "")
+
+    def forget():
+        for name in names:
+            sys.modules.pop(name, None)
+
+    yield lambda: forget() or importlib.import_module(names[-1]).loop
+    forget()
+
+
+def stored(folder):
+    return {path: (path.stat().st_ino, path.stat().st_size) for path in folder.rglob("*.nb?")}
+
+
+def test_an_unchanged_loop_is_compiled_once_and_keeps_its_own_errors(start, tmp_path):
+    assert start()(1) == 2
+    before = stored(tmp_path)
+    with pytest.raises(ValueError, match="negative"):
+        start()(-1)
+    assert len(before) == 2
+    assert stored(tmp_path) == before
+
+
+@pytest.mark.parametrize(("name", "old", "new"), [("helper", "x +", "9 +"), ("constant", "1", "9")])
+def test_an_edit_to_what_a_loop_imports_takes_effect(start, tmp_path, name, old, new):
+    assert start()(1) == 2
+    (tmp_path / f"{name}.py").write_text(SOURCES[name].replace(old, new))
+    assert start()(1) == 10
+
+
+@pytest.mark.parametrize(("suffix", "kept"), [("nbi", 0), ("nbi", 0.5), ("nbc", 0), ("nbc", 0.9)])
+def test_a_truncated_file_is_replaced(start, tmp_path, suffix, kept):
+    start()(1)
+    (path,) = tmp_path.rglob(f"*.{suffix}")
+    size = path.stat().st_size
+    os.truncate(path, int(kept * size))
+    assert [start()(1), start()(1)] == [2, 2]
+    assert path.stat().st_size > 0.95 * size
+
+
+def test_a_full_disk_does_not_stop_a_loop(start, monkeypatch):
+    def refuse(*_):
+        raise OSError("No space left on device")
+
+    loop = start()
+    monkeypatch.setattr(os, "replace", refuse)
+    assert loop(1) == 2
