@@ -6,8 +6,8 @@ from svm_cvx.core.arrays import ArrayLike, as_positive
 from svm_cvx.core.certificate import DEFAULT_RTOL, Certificate
 from svm_cvx.core.data.training import labelled_set
 from svm_cvx.core.kernels import KernelLike, Linear
-from svm_cvx.modelling.candidates.builtin import judge_known
-from svm_cvx.modelling.candidates.candidate import Offered
+from svm_cvx.modelling.candidates.builtin import certify_builtin
+from svm_cvx.modelling.candidates.candidate import Candidate
 from svm_cvx.qp.models.base import Model
 
 
@@ -46,4 +46,4 @@ def certify(
     """
     rtol = as_positive(rtol, "rtol")
     model = Model(labelled_set(X, y, C, sample_weight, kernel, copy=False))
-    return judge_known(model, Offered.of(model.given, w, b, alpha, None), rtol)
+    return certify_builtin(model, Candidate.of(model.given, w, b, alpha, None), rtol)

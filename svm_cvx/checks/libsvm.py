@@ -14,8 +14,8 @@ from svm_cvx.core.arrays import Array, Indices, Matrix
 from svm_cvx.core.certificate import Certificate, conditions_of, worst_error
 from svm_cvx.core.data.training import labelled_set, regression_set, unlabelled_set
 from svm_cvx.core.kernels import Kernel, Precomputed
-from svm_cvx.modelling.candidates.builtin import judge_known
-from svm_cvx.modelling.candidates.candidate import Offered
+from svm_cvx.modelling.candidates.builtin import certify_builtin
+from svm_cvx.modelling.candidates.candidate import Candidate
 from svm_cvx.qp.models.base import Model
 from svm_cvx.qp.models.nu import NuClassification, OneClass
 from svm_cvx.qp.models.regression import NuRegression, Regression
@@ -64,14 +64,16 @@ def judge_pairs(
     if classes is None:
         make = unlabelled_set if y is None else lambda X, *a, **k: regression_set(X, y, *a, **k)
         model = kind.model(make(X, C, weights, kernel, copy=False), **parameters)
-        return judge_known(model, Offered(None, b[0], coef_of(0, 1, np.arange(len(weights)))), rtol)
+        return certify_builtin(
+            model, Candidate(None, b[0], coef_of(0, 1, np.arange(len(weights)))), rtol
+        )
     found = {}
     for p, (i, j) in enumerate(combinations(range(len(classes)), 2)):
         rows = np.flatnonzero(np.isin(y, classes[[i, j]]))
         own = X[rows][:, rows] if isinstance(kernel, Precomputed) else X[rows]
         data = labelled_set(own, (y == classes[j])[rows], C, weights[rows], kernel, copy=False)
-        offered = Offered(None, b[p], coef_of(i, j, rows))
-        proof = judge_known(kind.model(data, **parameters), offered, rtol)
+        candidate = Candidate(None, b[p], coef_of(i, j, rows))
+        proof = certify_builtin(kind.model(data, **parameters), candidate, rtol)
         renumbered = (
             c._replace(rows=tuple(rows[list(c.rows)].tolist())) for c in conditions_of(proof)
         )

@@ -48,7 +48,7 @@ MOVED_MODULES = {
 }
 
 # (New path, old name): new name.
-RENAMED_CLASSES: dict[tuple[str, str], str] = {}
+RENAMED_CLASSES: dict[tuple[str, str], str] = {("core.solution.predictors", "Unknown"): "Absent"}
 
 
 def register_old_paths() -> None:

@@ -9,7 +9,7 @@ from svm_cvx.core.arrays import ArrayLike
 from svm_cvx.core.data import TrainingSet, training_set
 from svm_cvx.core.kernels import KernelLike, Linear
 from svm_cvx.formulations.terms import squared_norm
-from svm_cvx.modelling import Formulation, Statement, of_known_model
+from svm_cvx.modelling import Formulation, Statement, builtin
 from svm_cvx.qp.models.base import Model
 
 
@@ -42,7 +42,7 @@ def kernel_dual(
     array([0.125, 0.125, 0.125, 0.125])
     """
     data = training_set(X, y, C, sample_weight, kernel)
-    return of_known_model("kernel_dual", state, Model, data)
+    return builtin("kernel_dual", state, Model, data)
 
 
 def state(data: TrainingSet) -> Statement:

@@ -8,7 +8,7 @@ import cvxpy as cp
 
 from svm_cvx.core.arrays import ArrayLike
 from svm_cvx.core.data import TrainingSet, training_set
-from svm_cvx.modelling import Formulation, Statement, of_known_model
+from svm_cvx.modelling import Formulation, Statement, builtin
 from svm_cvx.qp.models.base import Model
 
 
@@ -35,7 +35,7 @@ def hard_margin_primal(
     (array([0.5, 1. ]), -1.0)
     """
     data = training_set(X, y, math.inf)
-    return of_known_model("hard_margin_primal", state, Model, data)
+    return builtin("hard_margin_primal", state, Model, data)
 
 
 def state(data: TrainingSet) -> Statement:

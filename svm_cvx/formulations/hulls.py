@@ -11,7 +11,7 @@ from svm_cvx.core.arrays import Array, ArrayLike
 from svm_cvx.core.data import TrainingSet, training_set
 from svm_cvx.core.kernels import KernelLike, Linear
 from svm_cvx.formulations.terms import squared_norm
-from svm_cvx.modelling import Formulation, Statement, of_known_model
+from svm_cvx.modelling import Formulation, Statement, builtin
 from svm_cvx.qp.models.hulls import Hulls
 
 
@@ -30,7 +30,7 @@ def hull_dual(X: ArrayLike, y: ArrayLike, *, kernel: KernelLike = Linear()) -> F
     >>> solution.alpha.round(6)
     array([0.625, 0.125, 0.5  ])
     """
-    return of_known_model("hull_dual", state, Hulls, training_set(X, y, math.inf, kernel=kernel))
+    return builtin("hull_dual", state, Hulls, training_set(X, y, math.inf, kernel=kernel))
 
 
 def state(data: TrainingSet) -> Statement:

@@ -6,7 +6,7 @@ import cvxpy as cp
 
 from svm_cvx.core.arrays import ArrayLike
 from svm_cvx.core.data import TrainingSet, training_set
-from svm_cvx.modelling import Formulation, Statement, of_known_model
+from svm_cvx.modelling import Formulation, Statement, builtin
 from svm_cvx.qp.models.l1 import L1
 
 
@@ -27,7 +27,7 @@ def l1_primal(
     >>> l1_primal([[-2, -1], [2, 1]], [0, 1]).solve().w.round(6)
     array([0.5, 0. ])
     """
-    return of_known_model("l1_primal", state_primal, L1, training_set(X, y, C, sample_weight))
+    return builtin("l1_primal", state_primal, L1, training_set(X, y, C, sample_weight))
 
 
 def state_primal(data: TrainingSet) -> Statement:
@@ -59,7 +59,7 @@ def l1_dual(
     >>> l1_dual([[-2, -1], [2, 1]], [0, 1]).solve().w.round(6)
     array([0.5, 0. ])
     """
-    return of_known_model("l1_dual", state_dual, L1, training_set(X, y, C, sample_weight))
+    return builtin("l1_dual", state_dual, L1, training_set(X, y, C, sample_weight))
 
 
 def state_dual(data: TrainingSet) -> Statement:

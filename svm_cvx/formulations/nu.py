@@ -9,7 +9,7 @@ from svm_cvx.core.arrays import ArrayLike
 from svm_cvx.core.data import TrainingSet, training_set
 from svm_cvx.core.kernels import KernelLike, Linear
 from svm_cvx.formulations.terms import squared_norm
-from svm_cvx.modelling import Formulation, Named, Statement, of_known_model
+from svm_cvx.modelling import Formulation, Named, Statement, builtin
 from svm_cvx.qp.models.nu import NuClassification
 
 
@@ -36,7 +36,7 @@ def nu_primal(
     array([1.])
     """
     data = training_set(X, y, 1.0, sample_weight, kernel)
-    return of_known_model("nu_primal", state_primal, NuClassification, data, nu=nu)
+    return builtin("nu_primal", state_primal, NuClassification, data, nu=nu)
 
 
 def state_primal(data: TrainingSet, nu: float) -> Statement:
@@ -72,7 +72,7 @@ def nu_dual(
     array([1, 2])
     """
     data = training_set(X, y, 1.0, sample_weight, kernel)
-    return of_known_model("nu_dual", state_dual, NuClassification, data, nu=nu)
+    return builtin("nu_dual", state_dual, NuClassification, data, nu=nu)
 
 
 def state_dual(data: TrainingSet, nu: float) -> Statement:

@@ -8,7 +8,7 @@ from svm_cvx.core.arrays import ArrayLike
 from svm_cvx.core.data.training import TrainingSet, unlabelled_set
 from svm_cvx.core.kernels import KernelLike, Linear
 from svm_cvx.formulations.terms import squared_norm
-from svm_cvx.modelling import Formulation, Named, Statement, of_known_model
+from svm_cvx.modelling import Formulation, Named, Statement, builtin
 from svm_cvx.qp.models.nu import OneClass
 
 
@@ -35,7 +35,7 @@ def one_class_primal(
     array([ 1, -1])
     """
     data = unlabelled_set(X, 1.0, sample_weight, kernel)
-    return of_known_model("one_class_primal", state_primal, OneClass, data, nu=nu)
+    return builtin("one_class_primal", state_primal, OneClass, data, nu=nu)
 
 
 def state_primal(data: TrainingSet, nu: float) -> Statement:
@@ -70,7 +70,7 @@ def one_class_dual(
     array([1. , 0.5, 0. ])
     """
     data = unlabelled_set(X, 1.0, sample_weight, kernel)
-    return of_known_model("one_class_dual", state_dual, OneClass, data, nu=nu)
+    return builtin("one_class_dual", state_dual, OneClass, data, nu=nu)
 
 
 def state_dual(data: TrainingSet, nu: float) -> Statement:

@@ -9,7 +9,7 @@ from svm_cvx.core.data import TrainingSet, training_set
 from svm_cvx.core.kernels import KernelLike, Linear
 from svm_cvx.core.kernels.mercer import require_gram_fits
 from svm_cvx.formulations.terms import squared_norm
-from svm_cvx.modelling import Formulation, Statement, of_known_model
+from svm_cvx.modelling import Formulation, Statement, builtin
 from svm_cvx.qp.models.base import Model
 
 
@@ -42,7 +42,7 @@ def representer_primal(
     """
     data = training_set(X, y, C, sample_weight, kernel)
     require_gram_fits(data.n_rows, "Use svm_cvx.fit or, for the linear kernel, soft_margin_primal.")
-    return of_known_model("representer_primal", state, Model, data)
+    return builtin("representer_primal", state, Model, data)
 
 
 def state(data: TrainingSet) -> Statement:

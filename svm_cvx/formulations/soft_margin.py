@@ -7,7 +7,7 @@ import cvxpy as cp
 from svm_cvx.core.arrays import ArrayLike
 from svm_cvx.core.data import TrainingSet, training_set
 from svm_cvx.formulations import hard_margin
-from svm_cvx.modelling import Formulation, Statement, of_known_model
+from svm_cvx.modelling import Formulation, Statement, builtin
 from svm_cvx.qp.models.base import Model
 
 
@@ -40,9 +40,7 @@ def soft_margin_primal(
     array([0. , 0. , 1.5, 1. , 0. , 0. ])
     """
     data = training_set(X, y, C, sample_weight)
-    return of_known_model(
-        "soft_margin_primal", hard_margin.state if data.hard else state, Model, data
-    )
+    return builtin("soft_margin_primal", hard_margin.state if data.hard else state, Model, data)
 
 
 def state(data: TrainingSet) -> Statement:

@@ -9,7 +9,7 @@ from svm_cvx.core.arrays import ArrayLike
 from svm_cvx.core.data import TrainingSet, training_set
 from svm_cvx.core.kernels import KernelLike, Linear
 from svm_cvx.formulations.terms import squared_norm
-from svm_cvx.modelling import Formulation, Statement, of_known_model
+from svm_cvx.modelling import Formulation, Statement, builtin
 from svm_cvx.qp.models.base import Model
 from svm_cvx.qp.models.squared_hinge import SquaredHinge
 
@@ -34,7 +34,7 @@ def squared_hinge_primal(
     """
     data = training_set(X, y, C, sample_weight, kernel)
     model = Model if data.hard else SquaredHinge
-    return of_known_model("squared_hinge_primal", state_primal, model, data)
+    return builtin("squared_hinge_primal", state_primal, model, data)
 
 
 def state_primal(data: TrainingSet) -> Statement:
@@ -69,7 +69,7 @@ def squared_hinge_dual(
     """
     data = training_set(X, y, C, sample_weight, kernel)
     model = Model if data.hard else SquaredHinge
-    return of_known_model("squared_hinge_dual", state_dual, model, data)
+    return builtin("squared_hinge_dual", state_dual, model, data)
 
 
 def state_dual(data: TrainingSet) -> Statement:

@@ -8,7 +8,7 @@ from svm_cvx.core.arrays import ArrayLike
 from svm_cvx.core.data.training import TrainingSet, regression_set
 from svm_cvx.core.kernels import KernelLike, Linear
 from svm_cvx.formulations.terms import squared_norm
-from svm_cvx.modelling import Formulation, Named, Statement, of_known_model
+from svm_cvx.modelling import Formulation, Named, Statement, builtin
 from svm_cvx.qp.models.regression import Regression
 
 
@@ -34,7 +34,7 @@ def svr_primal(
     array([0.5, 2.5])
     """
     data = regression_set(X, y, C, sample_weight, kernel)
-    return of_known_model("svr_primal", state_primal, Regression, data, epsilon=epsilon)
+    return builtin("svr_primal", state_primal, Regression, data, epsilon=epsilon)
 
 
 def state_primal(data: TrainingSet, epsilon: float) -> Statement:
@@ -73,7 +73,7 @@ def svr_dual(
     array([-0.5,  0.5])
     """
     data = regression_set(X, y, C, sample_weight, kernel)
-    return of_known_model("svr_dual", state_dual, Regression, data, epsilon=epsilon)
+    return builtin("svr_dual", state_dual, Regression, data, epsilon=epsilon)
 
 
 def state_dual(data: TrainingSet, epsilon: float) -> Statement:

@@ -22,7 +22,7 @@ def explain(
         return status_of(names).startswith(cp.INFEASIBLE)
 
     rows = stated.description.constraints
-    conflict = [row.name for row in rows if not getattr(row, "attribute", False)]
+    conflict = [c.name for c in rows if not getattr(c, "attribute", False)]
     if status.startswith(cp.INFEASIBLE) and clash(conflict):
         for key in list(conflict):  # drop every constraint that the conflict survives without
             rest = [other for other in conflict if other != key]

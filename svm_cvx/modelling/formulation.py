@@ -20,13 +20,13 @@ from svm_cvx.core.kernels.mercer import MAX_GRAM_ROWS, require_gram_fits
 from svm_cvx.core.solution import Solution
 from svm_cvx.core.tables import Typeset
 from svm_cvx.modelling import pipeline
-from svm_cvx.modelling.candidates.builtin import judge_known
-from svm_cvx.modelling.candidates.candidate import Offered
-from svm_cvx.modelling.candidates.variant import judge_stated, reference
+from svm_cvx.modelling.candidates.builtin import certify_builtin
+from svm_cvx.modelling.candidates.candidate import Candidate
+from svm_cvx.modelling.candidates.variant import certify_variant, reference
 from svm_cvx.modelling.model.fields import Context
-from svm_cvx.modelling.routes.builtin import Known, KnownModel, Named
-from svm_cvx.modelling.routes.derived import Derived
-from svm_cvx.modelling.routes.uncertified import Unproved
+from svm_cvx.modelling.routes.builtin import BuiltinModel, BuiltinRoute, Named
+from svm_cvx.modelling.routes.derived import DerivedRoute
+from svm_cvx.modelling.routes.uncertified import UncertifiedRoute
 from svm_cvx.modelling.solvers import solver_name
 from svm_cvx.modelling.statement import Recover, Stated, Statement
 from svm_cvx.modelling.translation import Fitter
@@ -69,7 +69,7 @@ class Formulation:
     (array([1.]), True)
     """
 
-    _known: KnownModel | None = None
+    _known: BuiltinModel | None = None
     _fitted: Named | None = None  # what `fit` found for a known model
     _context: Context
 
@@ -102,8 +102,8 @@ class Formulation:
     @property
     def variables(self) -> dict[str, cp.Variable]:
         """The variables by name. `solve` leaves their values in them."""
-        unknowns = self._stated.description.unknowns
-        return {k: v for x in unknowns for k, v in self._stated.variables_of(x).items()}
+        variables = self._stated.description.variables
+        return {k: v for x in variables for k, v in self._stated.variables_of(x).items()}
 
     @property
     def constraints(self) -> dict[str, cp.Constraint]:
@@ -161,14 +161,14 @@ class Formulation:
         (True, ('sign',))
         """
         rtol, known = as_positive(rtol, "rtol"), self._known
-        offered = Offered.of(self._context.given, w, b, alpha, dual_coef)
+        candidate = Candidate.of(self._context.given, w, b, alpha, dual_coef)
         if known and known.model in (Model, Regression, NuClassification, OneClass):
-            return judge_known(known.model(known.given, **known.parameters), offered, rtol)
+            return certify_builtin(known.model(known.given, **known.parameters), candidate, rtol)
         stated = self._stated
         while stated.primal and stated.primal[1].dual is stated.description:
             stated = stated.primal[0]
         ours = reference(self._context._replace(name=self.name), stated, rtol)
-        return judge_stated(stated, ours, offered, rtol)
+        return certify_variant(stated, ours, candidate, rtol)
 
     def subject_to(self, **constraints: cp.Constraint) -> Formulation:
         """Return a variant with more constraints. This formulation stays as it is.
@@ -280,7 +280,7 @@ class Formulation:
 
     def _constraint_names(self) -> list[str]:
         rows = self._stated.description.constraints
-        return [row.name for row in rows if not getattr(row, "attribute", False)]
+        return [c.name for c in rows if not getattr(c, "attribute", False)]
 
     def _variant(self, constraints: Mapping[str, Any], terms: Mapping[str, Any]) -> Formulation:
         """Any addition makes it another model, to which the parent's proof does not apply."""
@@ -291,7 +291,7 @@ class Formulation:
         return _made(name, self.data, self._context, _stated=stated, _known=known)
 
 
-def of_known_model(
+def builtin(
     name: str,
     state: Callable[..., Statement],
     model: type[Model],
@@ -305,7 +305,7 @@ def of_known_model(
     data = given if prototype.boxed and not given.hard else without_zero_weights(given)
     if not is_psd(data.kernel) and data.n_rows <= MAX_GRAM_ROWS:
         _ = data.gram
-    known = KnownModel(state, model, given, prototype.parameters)
+    known = BuiltinModel(state, model, given, prototype.parameters)
     return _made(name, data, Context(given, known.parameters.get("epsilon")), _known=known)
 
 
@@ -316,9 +316,9 @@ def judged(
     name, stated, context = formulation.name, formulation._stated, formulation._context
     route: pipeline.Route
     if formulation._known:
-        route = Known(formulation._known, stated, solver, rtol)
+        route = BuiltinRoute(formulation._known, stated, solver, rtol)
     else:
-        kind = Unproved if obstacles(stated.description) else Derived
+        kind = UncertifiedRoute if obstacles(stated.description) else DerivedRoute
         route = kind(context._replace(name=name), stated, solver, rtol)
     return pipeline.solve(name, stated, route, solver, options)
 
@@ -344,7 +344,7 @@ def stated_of(formulation: Formulation) -> Stated:
     return formulation._stated
 
 
-def known_model_of(formulation: Formulation) -> KnownModel | None:
+def builtin_model_of(formulation: Formulation) -> BuiltinModel | None:
     """Return the model of one of our own formulations, unchanged, or else None."""
     return formulation._known
 

@@ -22,7 +22,7 @@ from svm_cvx.modelling.model.recovery import Recovered, recovered
 from svm_cvx.modelling.solvers import has_answer, run
 from svm_cvx.modelling.statement import Stated
 from svm_cvx.symbolic.expressions.description import Assignment
-from svm_cvx.symbolic.expressions.evaluator import Numbers
+from svm_cvx.symbolic.expressions.evaluator import Evaluator
 
 
 class Copy(NamedTuple):
@@ -31,7 +31,7 @@ class Copy(NamedTuple):
     problem: cp.Problem
     for_clarabel: Mapping[str, Any]
     stated: Stated
-    numbers: Numbers
+    evaluator: Evaluator
     read: Callable[[], Assignment]
 
 
@@ -95,7 +95,7 @@ def _attempt(copy: Copy, route: Route, solver: str, options: Mapping[str, Any]) 
     with np.errstate(all="ignore"):  # a failed answer can be astronomically large
         try:
             answer = copy.read()
-            judged = route.certified(answer, recovered(copy.stated, copy.numbers, answer))
+            judged = route.certified(answer, recovered(copy.stated, copy.evaluator, answer))
         except ArithmeticError as error:
             return Attempt(f"{status}, but {error}")
     raw = replace(judged.raw, solver=solver, status=status)

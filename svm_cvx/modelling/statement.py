@@ -13,11 +13,11 @@ import numpy as np
 
 from svm_cvx.core.data import TrainingSet
 from svm_cvx.symbolic.duality import Derivation, derive
-from svm_cvx.symbolic.expressions.description import Assignment, Description, Row
-from svm_cvx.symbolic.expressions.linear_maps import Points, Product
+from svm_cvx.symbolic.expressions.description import Assignment, Constraint, Description
+from svm_cvx.symbolic.expressions.linear_maps import MatMul, Points
 from svm_cvx.symbolic.expressions.problem_reader import describe, extend
 from svm_cvx.symbolic.expressions.reader import Reader
-from svm_cvx.symbolic.expressions.terms import Expr, Unknown
+from svm_cvx.symbolic.expressions.terms import Expr, Variable
 from svm_cvx.symbolic.expressions.writer import state
 
 Recover = Callable[[], Mapping[str, Any]]
@@ -53,7 +53,7 @@ class Stated:
 
     def extended(self, constraints: Mapping[str, Any], terms: Mapping[str, Any]) -> Stated:
         """Return a variant with more constraints, and more terms in the objective."""
-        coefficients = {x.variable.id for x in self.description.unknowns if x.space}
+        coefficients = {x.cvxpy.id for x in self.description.variables if x.space}
         additions = [*constraints.values(), *terms.values()]
         if any(v.id in coefficients for part in additions for v in part.variables()):
             # An addition speaks of β itself, so w is no longer any vector of the feature space.
@@ -70,12 +70,12 @@ class Stated:
 
     @property
     def is_a_dual(self) -> bool:
-        return any(x.name == "alpha" for x in self.description.unknowns)
+        return any(x.name == "alpha" for x in self.description.variables)
 
     def _meets_the_points(self, added: Expr) -> bool:
         """Whether a term holds X or K. In a dual, such a term changes the formula for w."""
         steps = (step for term in added.walk() if term.leaf is not None for step in term.maps)
-        matrices = (step.matrix for step in steps if isinstance(step, Product))
+        matrices = (step.matrix for step in steps if isinstance(step, MatMul))
         return any(
             matrix.space.data is self.data
             if isinstance(matrix, Points)
@@ -90,7 +90,7 @@ class Stated:
     def dual(self) -> Stated:
         """Return the derived dual."""
         derivation = self.derivation()
-        self.reader.adopt(derivation.dual.unknowns)
+        self.reader.adopt(derivation.dual.variables)
         primal = self, derivation
         return Stated(
             self.data, self.reader, derivation.dual, reported=self.reported, primal=primal
@@ -104,9 +104,13 @@ class Stated:
     def in_cvxpy(self) -> tuple[Any, dict[str, Any]]:
         """The objective and the constraints. With a kernel, this forms the Gram matrix."""
         objective, constraints = state(self.description)
-        for row in self.description.rows:  # `fit` may have left multipliers in the caller's own
-            if row.stated is not None and row.stated.dual_value is not None:
-                constraints[row.name].dual_variables[0].save_value(row.stated.dual_value)
+        for constraint in (
+            self.description.effective_constraints
+        ):  # `fit` may have left multipliers in the caller's own
+            if constraint.stated is not None and constraint.stated.dual_value is not None:
+                constraints[constraint.name].dual_variables[0].save_value(
+                    constraint.stated.dual_value
+                )
         return objective, constraints
 
     def problem(self, scale: float = 1.0) -> cp.Problem:
@@ -116,11 +120,11 @@ class Stated:
             objective if scale == 1 else scale * objective, list(constraints.values())
         )
 
-    def variables_of(self, unknown: Unknown) -> dict[str, Any]:
+    def variables_of(self, unknown: Variable) -> dict[str, Any]:
         """Return an unknown's CVXPY variables by name. A vector in feature space has its β."""
         if unknown.space is None:
-            return {unknown.name: unknown.variable}
-        name = "beta" + unknown.name[1:] if unknown.function else unknown.variable.name()
+            return {unknown.name: unknown.cvxpy}
+        name = "beta" + unknown.name[1:] if unknown.function else unknown.cvxpy.name()
         own, *others = map(unknown.coefficients, self.description.span(unknown.space))
         return {name: own} | {f"{name}_at_{k}": beta for k, beta in enumerate(others, start=1)}
 
@@ -130,16 +134,20 @@ class Stated:
             x: np.concatenate([np.atleast_1d(v.value) for v in self.variables_of(x).values()])
             .reshape(x.shape)
             .astype(float)
-            for x in self.description.unknowns
+            for x in self.description.variables
         }
         multipliers = {
             name: np.array(constraint.dual_value, dtype=float) / scale
             for name, constraint in self.in_cvxpy[1].items()
             if len(constraint.dual_variables) == 1 and constraint.dual_value is not None
         }
-        for row in self.description.rows:  # CVXPY gives a quadratic constraint's the shape (1,)
-            if row.name in multipliers:
-                multipliers[row.name] = multipliers[row.name].reshape(row.expr.shape)
+        for constraint in (
+            self.description.effective_constraints
+        ):  # CVXPY gives a quadratic constraint's the shape (1,)
+            if constraint.name in multipliers:
+                multipliers[constraint.name] = multipliers[constraint.name].reshape(
+                    constraint.expr.shape
+                )
         return Assignment(values, dict(multipliers))  # type: ignore[arg-type]
 
     def load(self, answer: Assignment) -> None:
@@ -153,20 +161,22 @@ class Stated:
             for variable, part in zip(variables, parts, strict=True):
                 variable.value = variable.project(part)
         constraints = self._constraints_in_use()
-        for row in self.description.constraints:
-            found = answer.multipliers.get(row.name)
-            if row.name in self.description.unbounded_rows and isinstance(row, Row):
-                found = np.zeros(row.left.shape)
-            for constraint in constraints.get(row.name), row.stated:
-                if constraint is not None and found is not None:
-                    constraint.dual_variables[0].save_value(np.array(found)[()])
+        for constraint in self.description.constraints:
+            found = answer.multipliers.get(constraint.name)
+            if constraint.name in self.description.trivial_constraints and isinstance(
+                constraint, Constraint
+            ):
+                found = np.zeros(constraint.left.shape)
+            for target in constraints.get(constraint.name), constraint.stated:
+                if target is not None and found is not None:
+                    target.dual_variables[0].save_value(np.array(found)[()])
 
     @contextmanager
     def loaded(self, answer: Assignment) -> Iterator[None]:
         """Hold an answer in the CVXPY objects for a while, and then put back what they held."""
-        leaves = [v for x in self.description.unknowns for v in self.variables_of(x).values()]
+        leaves = [v for x in self.description.variables for v in self.variables_of(x).values()]
         leaves += [leaf for c in self._constraints_in_use().values() for leaf in c.dual_variables]
-        own = (row.stated for row in self.description.rows if row.stated is not None)
+        own = (c.stated for c in self.description.effective_constraints if c.stated is not None)
         leaves += [leaf for c in own for leaf in c.dual_variables]
         before = [leaf.value for leaf in leaves]
         self.load(answer)

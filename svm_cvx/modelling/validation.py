@@ -13,8 +13,8 @@ from cvxpy.atoms.quad_form import QuadForm
 
 from svm_cvx.core.errors import InputError
 from svm_cvx.modelling.statement import Stated
-from svm_cvx.symbolic.expressions.linear_maps import Gather, Product, Scale
-from svm_cvx.symbolic.expressions.terms import Call, Expr
+from svm_cvx.symbolic.expressions.linear_maps import Gather, MatMul, Scale
+from svm_cvx.symbolic.expressions.terms import Atom, Expr
 
 
 def require_constraints(constraints: Mapping[str, Any]) -> None:
@@ -47,21 +47,24 @@ def require_convex(part: Any, what: str) -> None:
 
 def require_sensible(stated: Stated) -> None:
     """Require names that tell the variables apart, and no broadcast of the points to n × n."""
-    unknowns, n = stated.description.unknowns, stated.data.n_rows
-    if len({x.function for x in unknowns if x.function and x.function.data is stated.data}) > 1:
+    variables, n = stated.description.variables, stated.data.n_rows
+    if len({x.function for x in variables if x.function and x.function.data is stated.data}) > 1:
         raise InputError(
             "Two functions were made from the formulation's own data, so it is not clear which "
             "one predicts. Make the other from a second training_set(...)."
         )
-    names = Counter(name for x in unknowns for name in stated.variables_of(x))
+    names = Counter(name for x in variables for name in stated.variables_of(x))
     if repeated := [key for key, count in names.items() if count > 1]:
         raise InputError(
             f"Two different variables are named {repeated[0]!r}. Take the variable from "
             "this formulation's own .variables, or give a new one another name."
         )
-    parts = {f"The constraint {row.name!r}": row.expr for row in stated.description.rows}
+    parts = {
+        f"The constraint {constraint.name!r}": constraint.expr
+        for constraint in stated.description.effective_constraints
+    }
     for what, part in {"The objective's loss": stated.description.objective, **parts}.items():
-        inner = (a for term in part.walk() if isinstance(term.leaf, Call) for a in term.leaf.args)
+        inner = (a for term in part.walk() if isinstance(term.leaf, Atom) for a in term.leaf.args)
         if any(e.shape == (n, n) and _repeats_the_scores(e) for e in (part, *inner)):
             raise InputError(
                 f"{what} has shape ({n}, {n}), where one margin per point makes ({n},). A column "
@@ -76,7 +79,7 @@ def _repeats_the_scores(e: Expr) -> bool:
     for term in e.terms:
         steps = [step for step in term.maps if not isinstance(step, Scale)]
         for outer, inner in pairwise(steps):
-            if isinstance(outer, Gather) and outer.shape == e.shape and isinstance(inner, Product):
+            if isinstance(outer, Gather) and outer.shape == e.shape and isinstance(inner, MatMul):
                 ways |= {outer} if outer.index.max() < e.shape[0] == inner.shape[0] else set()
     return len(ways) == 1
 

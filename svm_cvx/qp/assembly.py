@@ -13,7 +13,7 @@ from svm_cvx.core.arrays import Array, dense
 from svm_cvx.core.certificate import Certificate
 from svm_cvx.core.data.training import Task, TrainingSet, allowance, feature_names, per_input_row
 from svm_cvx.core.kernels import Precomputed
-from svm_cvx.core.solution.predictors import Predictor, Unknown
+from svm_cvx.core.solution.predictors import Absent, Predictor
 from svm_cvx.core.solution.solution import Solution, Training, class_margins
 
 
@@ -42,7 +42,7 @@ def assemble(
         for values in (fields.f, fields.slack, fields.dual_coef + 0.0, fields.upper)
     )
     ignored = np.flatnonzero(given.weights == 0)
-    if data.n_rows < given.n_rows and not isinstance(fields.predictor, Unknown):
+    if data.n_rows < given.n_rows and not isinstance(fields.predictor, Absent):
         f[ignored] = fields.predictor(given.X[ignored])
     slack[ignored] = slack_of(given.task, given.y[ignored], f[ignored], fields.epsilon)
 

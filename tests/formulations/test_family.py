@@ -13,7 +13,7 @@ from sklearn import svm as peers
 
 import svm_cvx as svm
 from svm_cvx import formulations as family
-from svm_cvx.modelling.formulation import known_model_of
+from svm_cvx.modelling.formulation import builtin_model_of
 
 X, LABELS = blobs(n=30)
 X += 2  # away from the origin, so that the linear one-class SVM has a margin
@@ -64,7 +64,7 @@ def test_the_problems_solve_in_plain_cvxpy(name, kernel):
 @every_pair
 def test_the_certificate_fails_on_a_perturbed_answer(name, kernel):
     primal = pair(name, **kernel)[0]
-    _, kind, data, parameters = known_model_of(primal)
+    _, kind, data, parameters = builtin_model_of(primal)
     model = kind(data, **parameters)
     solution = primal.solve()
     alpha = np.concatenate([solution.multipliers["margin" + star] for star in model.suffixes])

@@ -13,7 +13,7 @@ from svm_cvx.modelling.bounds.weak_duality import Pair
 from svm_cvx.modelling.formulation import judged, stated_of
 from svm_cvx.symbolic.duality import derivation
 from svm_cvx.symbolic.expressions import reader
-from svm_cvx.symbolic.expressions.evaluator import Numbers
+from svm_cvx.symbolic.expressions.evaluator import Evaluator
 
 X, y = blobs(n=20)
 
@@ -22,7 +22,7 @@ X, y = blobs(n=20)
 def test_the_bounds_hold_at_any_point_and_need_feasibility(name):
     formulation, rng = VARIANTS[name](X, y), np.random.default_rng(0)
     best, stated = judged(formulation, cp.CLARABEL, {}, 1e-6), stated_of(formulation)
-    pair = Pair(stated.derivation(), Numbers(stated.description))
+    pair = Pair(stated.derivation(), Evaluator(stated.description))
     points = best.answer.values, pair.derivation.dual_values(best.answer.multipliers)
     for noise in 1e-8, 1e-3, 0.3:
         x, u = ({k: v + noise * rng.normal(size=v.shape) for k, v in p.items()} for p in points)

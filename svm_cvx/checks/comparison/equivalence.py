@@ -11,7 +11,7 @@ from svm_cvx.checks.comparison.values import Answer, decision_values, f_distance
 from svm_cvx.core.data.training import prices, with_numeric_C
 from svm_cvx.core.errors import SVMError
 from svm_cvx.core.solution import Solution
-from svm_cvx.modelling.formulation import judged, known_model_of
+from svm_cvx.modelling.formulation import builtin_model_of, judged
 
 
 def is_proved(answer: Answer, field: str) -> bool:
@@ -39,7 +39,7 @@ def both_optimal(first: Answer, second: Answer, rtol: float, solver: str) -> boo
 
 def _same_model(first: Answer, second: Answer) -> bool:
     """Whether both certificates speak of one and the same problem."""
-    a, b = known_model_of(first.formulation), known_model_of(second.formulation)
+    a, b = builtin_model_of(first.formulation), builtin_model_of(second.formulation)
     if not (a and b and a.model == b.model and a.parameters == b.parameters):
         return False
     d, e = with_numeric_C(a.given), with_numeric_C(b.given)

@@ -9,7 +9,7 @@ import numpy as np
 from svm_cvx.core.arrays import Array
 from svm_cvx.core.certificate import ratio
 from svm_cvx.core.kernels import Precomputed
-from svm_cvx.core.solution.predictors import Unknown
+from svm_cvx.core.solution.predictors import Absent
 from svm_cvx.core.solution.solution import Solution, predictor_of, raw_f, training_of
 from svm_cvx.modelling import Formulation
 
@@ -34,7 +34,7 @@ class Distances(NamedTuple):
 def decision_values(first: Answer, second: Answer) -> tuple[Array, Array] | None:
     """Return both answers' f on the same points, if they have any in common."""
     s, t = first.solution, second.solution
-    if isinstance(predictor_of(s), Unknown) or isinstance(predictor_of(t), Unknown):
+    if isinstance(predictor_of(s), Absent) or isinstance(predictor_of(t), Absent):
         return None
     X, Z = first.formulation.data.X, second.formulation.data.X
     if s.kernel == t.kernel and not isinstance(s.kernel, Precomputed) and X.shape[1] == Z.shape[1]:

@@ -66,7 +66,7 @@ class Columns:
 
 
 @dataclass(frozen=True)
-class Unknown:
+class Absent:
     """For a formulation that does not say how to get w from its variables."""
 
     def __call__(self, X: Matrix) -> Array:
@@ -76,4 +76,4 @@ class Unknown:
         )
 
 
-Predictor = Hyperplane | Expansion | Columns | Unknown
+Predictor = Hyperplane | Expansion | Columns | Absent

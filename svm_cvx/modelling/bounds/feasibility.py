@@ -17,9 +17,9 @@ from scipy.sparse.linalg import lsmr
 
 from svm_cvx.core.arrays import EPS, Array, Mask, Matrix, dense
 from svm_cvx.core.certificate import ratio
-from svm_cvx.symbolic.expressions.description import Description, Row
-from svm_cvx.symbolic.expressions.evaluator import Numbers, Values
-from svm_cvx.symbolic.expressions.terms import Call, Expr, Unknown
+from svm_cvx.symbolic.expressions.description import Constraint, Description
+from svm_cvx.symbolic.expressions.evaluator import Evaluator, Values
+from svm_cvx.symbolic.expressions.terms import Atom, Expr, Variable
 
 # A constraint holds to rounding if it is off by at most this share of the size of its terms.
 TO_ROUNDING = 8 * EPS
@@ -47,27 +47,27 @@ class Violation(NamedTuple):
 class Side:
     """One problem of the pair, with its variables laid out in one vector."""
 
-    def __init__(self, description: Description, numbers: Numbers) -> None:
-        self.description, self.numbers = description, numbers
-        self.unknowns = description.unknowns
-        lengths = [numbers.length(Expr.of(x)) for x in self.unknowns]
+    def __init__(self, description: Description, evaluator: Evaluator) -> None:
+        self.description, self.evaluator = description, evaluator
+        self.variables = description.variables
+        lengths = [evaluator.length(Expr.of(x)) for x in self.variables]
         self.ends = np.cumsum([0, *lengths])
-        self.rows = list(description.rows)
+        self.rows = list(description.effective_constraints)
         self.where_zero: dict[str, Expr] = {}  # rows that apply only where this is 0
-        for call in description.calls:
-            if call.name.endswith("_over") or call.name == "rel_entr":
-                self._add_domain(call)
+        for atom in description.atoms:
+            if atom.name.endswith("_over") or atom.name == "rel_entr":
+                self._add_domain(atom)
 
     @cached_property
     def bounds(self) -> tuple[Array, Array]:
         """The tightest bounds that a constraint puts on each variable alone."""
         low, high = np.full(self.ends[-1], -np.inf), np.full(self.ends[-1], np.inf)
-        for row in self.rows:
-            if row.name not in self.where_zero:
-                self._note_bounds(row, low, high)
+        for constraint in self.rows:
+            if constraint.name not in self.where_zero:
+                self._note_bounds(constraint, low, high)
         return low, high
 
-    def upper_bounds(self) -> dict[Unknown, Array]:
+    def upper_bounds(self) -> dict[Variable, Array]:
         """Return the upper bounds of each variable."""
         return self._split(self.bounds[1])
 
@@ -76,18 +76,18 @@ class Side:
         padded = {x: np.abs(v) + _LEAST_ENTRY * np.abs(v).max() for x, v in values.items()}
         padded = {x: v if x.space else np.copysign(padded[x], v) for x, v in values.items()}
         found = {}
-        for row in self.rows:
+        for constraint in self.rows:
             g = np.nan_to_num(
-                self.numbers.value(row.expr, values).ravel(), nan=np.inf, posinf=np.inf
+                self.evaluator.value(constraint.expr, values).ravel(), nan=np.inf, posinf=np.inf
             )
-            amount = g if row.relation == "==" else np.maximum(g, 0)
-            amount = np.where(self._applies(row, values), amount, 0)
-            size = self.numbers.size(row.expr, padded, nested=True).ravel()
+            amount = g if constraint.relation == "==" else np.maximum(g, 0)
+            amount = np.where(self._applies(constraint, values), amount, 0)
+            size = self.evaluator.size(constraint.expr, padded, nested=True).ravel()
             relative = ratio(np.abs(amount), np.where(np.isfinite(size), size, 0))
-            found[row.name] = Violation(amount, relative)
+            found[constraint.name] = Violation(amount, relative)
         return found
 
-    def feasible(self, values: Values, units: Values, near: float) -> dict[Unknown, Array]:
+    def feasible(self, values: Values, units: Values, near: float) -> dict[Variable, Array]:
         """Return a point near `values` that meets the constraints, if one is found.
 
         A variable within `near` units of a bound is put on it, and kept there.
@@ -99,20 +99,24 @@ class Side:
         held = (x == low) | (x == high) if near else low == high
         x[(np.abs(x) < near**2 * unit) & (low < 0) & (high > 0)] = 0
 
-        working = {row.name: np.array(row.relation == "==") for row in self.rows}
+        working = {c.name: np.array(c.relation == "==") for c in self.rows}
         for _ in range(_MOST_STEPS):
             point = self._split(x)
             found = self.violations(point)
             broken = {name: v.relative > TO_ROUNDING / 2 for name, v in found.items()}
             if not any(mask.any() for mask in broken.values()):
                 break
-            for row in self.rows:  # one that is infinite must wait for its atom's domain
-                usable = np.isfinite(found[row.name].amount) & self._applies(row, point)
-                working[row.name] = (working[row.name] | broken[row.name]) & usable
-            if not (used := [row for row in self.rows if working[row.name].any()]):
+            for constraint in self.rows:  # one that is infinite must wait for its atom's domain
+                usable = np.isfinite(found[constraint.name].amount) & self._applies(
+                    constraint, point
+                )
+                working[constraint.name] = (
+                    working[constraint.name] | broken[constraint.name]
+                ) & usable
+            if not (used := [c for c in self.rows if working[c.name].any()]):
                 break
-            amounts = np.concatenate([found[row.name].amount[working[row.name]] for row in used])
-            J = sparse.vstack([self._jacobian(row, point, working[row.name]) for row in used])
+            amounts = np.concatenate([found[c.name].amount[working[c.name]] for c in used])
+            J = sparse.vstack([self._jacobian(c, point, working[c.name]) for c in used])
             step = shortest(J @ sparse.diags_array(unit * ~held), -amounts) * unit * ~held
             if not step.any():
                 break
@@ -124,50 +128,53 @@ class Side:
             x = np.clip(x, low, high)
         return self._split(x)
 
-    def _add_domain(self, call: Call) -> None:
+    def _add_domain(self, atom: Atom) -> None:
         """e²/d and e·log(e/d) are finite only for d ≥ 0, and where d = 0 only for e = 0."""
-        (e, d), name = call.args, f"{DOMAIN} {len(self.where_zero) + 1} of {call.name}"
+        (e, d), name = atom.args, f"{DOMAIN} {len(self.where_zero) + 1} of {atom.name}"
         self.where_zero[name] = d
-        self.rows.append(Row(name, e, "==", Expr(e.shape)))
-        for k, arg in enumerate(call.args if call.name == "rel_entr" else [d], start=1):
+        self.rows.append(Constraint(name, e, "==", Expr(e.shape)))
+        for k, arg in enumerate(atom.args if atom.name == "rel_entr" else [d], start=1):
             if arg.is_affine:
-                self.rows.append(Row(f"{name}, sign {k}", arg, ">=", Expr(arg.shape)))
+                self.rows.append(Constraint(f"{name}, sign {k}", arg, ">=", Expr(arg.shape)))
 
-    def _applies(self, row: Row, values: Values) -> Mask:
-        if row.name not in self.where_zero:
-            return np.ones(self.numbers.length(row.expr), bool)
-        is_zero = self.numbers.value(self.where_zero[row.name], values).ravel() <= 0
-        return np.broadcast_to(is_zero, self.numbers.length(row.expr))
+    def _applies(self, constraint: Constraint, values: Values) -> Mask:
+        if constraint.name not in self.where_zero:
+            return np.ones(self.evaluator.length(constraint.expr), bool)
+        is_zero = self.evaluator.value(self.where_zero[constraint.name], values).ravel() <= 0
+        return np.broadcast_to(is_zero, self.evaluator.length(constraint.expr))
 
-    def _note_bounds(self, row: Row, low: Array, high: Array) -> None:
+    def _note_bounds(self, constraint: Constraint, low: Array, high: Array) -> None:
         """Record each entry of an affine constraint that has one variable in it."""
-        leaves = {term.leaf for term in row.expr.terms if term.leaf}
-        if len(leaves) != 1 or not row.expr.is_affine or leaves.pop().space:  # type: ignore[union-attr]
+        leaves = {term.leaf for term in constraint.expr.terms if term.leaf}
+        if len(leaves) != 1 or not constraint.expr.is_affine or leaves.pop().space:  # type: ignore[union-attr]
             return
         zero = self._split(np.zeros(len(low)))
-        constant = self.numbers.value(row.expr, zero).ravel()
-        J = self._jacobian(row, zero, np.ones(len(constant), bool))
+        constant = self.evaluator.value(constraint.expr, zero).ravel()
+        J = self._jacobian(constraint, zero, np.ones(len(constant), bool))
         J.eliminate_zeros()
         single = np.flatnonzero(np.diff(J.indptr) == 1)
         column, slope = J.indices[J.indptr[single]], J.data[J.indptr[single]]
         bound = -constant[single] / slope + 0.0
-        above, below = (slope > 0) | (row.relation == "=="), (slope < 0) | (row.relation == "==")
+        above, below = (
+            (slope > 0) | (constraint.relation == "=="),
+            (slope < 0) | (constraint.relation == "=="),
+        )
         np.minimum.at(high, column[above], bound[above])
         np.maximum.at(low, column[below], bound[below])
 
-    def _jacobian(self, row: Row, point: Values, entries: Mask) -> Matrix:
-        parts = self.numbers.jacobian(row.expr, point)
+    def _jacobian(self, constraint: Constraint, point: Values, entries: Mask) -> Matrix:
+        parts = self.evaluator.jacobian(constraint.expr, point)
         blocks = [
             parts.get(x, sparse.csr_array((len(entries), length)))
-            for x, length in zip(self.unknowns, np.diff(self.ends), strict=True)
+            for x, length in zip(self.variables, np.diff(self.ends), strict=True)
         ]
         return sparse.hstack([sparse.csr_array((len(entries), 0)), *blocks], format="csr")[entries]
 
-    def _joined(self, values: Mapping[Unknown, Array]) -> Array:
-        return np.concatenate([[], *(np.ravel(values[x]) for x in self.unknowns)])
+    def _joined(self, values: Mapping[Variable, Array]) -> Array:
+        return np.concatenate([[], *(np.ravel(values[x]) for x in self.variables)])
 
-    def _split(self, flat: Array) -> dict[Unknown, Array]:
-        parts = zip(self.unknowns, self.ends, self.ends[1:], strict=False)
+    def _split(self, flat: Array) -> dict[Variable, Array]:
+        parts = zip(self.variables, self.ends, self.ends[1:], strict=False)
         return {x: flat[start:end].reshape(x.shape) for x, start, end in parts}
 
 

@@ -10,46 +10,53 @@ from svm_cvx.modelling.statement import Stated
 from svm_cvx.qp.spaces import ROUNDING
 from svm_cvx.symbolic.duality import Derivation
 from svm_cvx.symbolic.expressions.description import Assignment
-from svm_cvx.symbolic.expressions.evaluator import Numbers, Values
+from svm_cvx.symbolic.expressions.evaluator import Evaluator, Values
 
 # A variable that is 0 but for noise gives its constraints no size. So each entry counts as at
 # least this share of the largest of all.
 _LEAST_SHARE = 1e-3
 
 
-def read_faithfully(stated: Stated, numbers: Numbers, answer: Assignment) -> Condition:
+def read_faithfully(stated: Stated, evaluator: Evaluator, answer: Assignment) -> Condition:
     """Both bounds rest on the description, so CVXPY must give the statement the same values."""
     description, x = stated.description, answer.values
     parts = [(description.stated, description.objective)]
-    for row in description.rows:
-        if row.stated is not None:  # CVXPY keeps NonNeg(e) as e, where we keep −e ≤ 0
+    for constraint in description.effective_constraints:
+        if constraint.stated is not None:  # CVXPY keeps NonNeg(e) as e, where we keep −e ≤ 0
             parts.append(
-                (row.stated.expr, -row.expr if isinstance(row.stated, cp.NonNeg) else row.expr)
+                (
+                    constraint.stated.expr,
+                    -constraint.expr
+                    if isinstance(constraint.stated, cp.NonNeg)
+                    else constraint.expr,
+                )
             )
     errors, padded = [0.0], padded_values(x)
     with stated.loaded(answer):
         for theirs, ours in parts:
-            error = np.nan_to_num(np.abs(theirs.value - numbers.value(ours, x))).max()
+            error = np.nan_to_num(np.abs(theirs.value - evaluator.value(ours, x))).max()
             if error:
-                size = numbers.size(ours, padded, nested=True).max()
+                size = evaluator.size(ours, padded, nested=True).max()
                 errors.append(float(ratio(error, size)) - ROUNDING)
     return Condition("statement", "CVXPY evaluates it as we do", max(errors))
 
 
 def leads_back(
-    derivation: Derivation, kind: type[Numbers], answer: Assignment, value: float
+    derivation: Derivation, kind: type[Evaluator], answer: Assignment, value: float
 ) -> Condition:
     """From a derived dual's answer, the formulas must give a primal point of the same `value`."""
     primal = derivation.lagrangian.description
-    numbers = kind(primal)
-    x = derivation.primal_answer(numbers, answer).values
+    evaluator = kind(primal)
+    x = derivation.primal_answer(evaluator, answer).values
     padded = padded_values(x)
-    size = max(float(numbers.size(primal.objective, x, nested=True)), _least(x) * ROUNDING)
-    errors = [ratio(abs(numbers.value(primal.objective, x) - value), size)]
-    for row in primal.rows:
-        g = numbers.value(row.expr, x)
-        broken = np.abs(g) if row.relation == "==" else np.maximum(g, 0)
-        errors.append(ratio(broken.max(), numbers.size(row.expr, padded, nested=True).max()))
+    size = max(float(evaluator.size(primal.objective, x, nested=True)), _least(x) * ROUNDING)
+    errors = [ratio(abs(evaluator.value(primal.objective, x) - value), size)]
+    for constraint in primal.effective_constraints:
+        g = evaluator.value(constraint.expr, x)
+        broken = np.abs(g) if constraint.relation == "==" else np.maximum(g, 0)
+        errors.append(
+            ratio(broken.max(), evaluator.size(constraint.expr, padded, nested=True).max())
+        )
     return Condition("recovery", "the primal's variables are optimal there", float(np.max(errors)))
 
 

@@ -15,7 +15,7 @@ from svm_cvx.modelling.bounds.feasibility import DOMAIN, TO_ROUNDING, Side
 from svm_cvx.qp.spaces import ROUNDING
 from svm_cvx.symbolic.duality import Derivation
 from svm_cvx.symbolic.expressions.description import Assignment, Block
-from svm_cvx.symbolic.expressions.evaluator import Numbers, Values
+from svm_cvx.symbolic.expressions.evaluator import Evaluator, Values
 
 # In the solver's units, a variable this near a bound is tried on it. An interior-point method
 # ends with distance × multiplier near its tolerance of 1e-12, so below the square root of that
@@ -37,9 +37,12 @@ class Bounded(NamedTuple):
 class Pair:
     """A statement and its derived dual."""
 
-    def __init__(self, derivation: Derivation, numbers: Numbers) -> None:
-        self.derivation, self.numbers = derivation, numbers
-        self.own, self.dual = Side(numbers.description, numbers), Side(derivation.dual, numbers)
+    def __init__(self, derivation: Derivation, evaluator: Evaluator) -> None:
+        self.derivation, self.evaluator = derivation, evaluator
+        self.own, self.dual = (
+            Side(evaluator.description, evaluator),
+            Side(derivation.dual, evaluator),
+        )
 
     def refined(self, answer: Assignment, units: Assignment, rtol: float) -> Bounded:
         """Make both points feasible, with variables on their bounds unless that widens the gap."""
@@ -64,16 +67,16 @@ class Pair:
 
     def judged(self, x: Values, u: Values, rtol: float) -> Bounded:
         """Evaluate both objectives. A point that is not feasible to rounding gives no bound."""
-        numbers, description = self.numbers, self.own.description
-        multipliers = self.derivation.multipliers_at(numbers, u)
+        evaluator, description = self.evaluator, self.own.description
+        multipliers = self.derivation.multipliers_at(evaluator, u)
         violations = self.own.violations(x), self.dual.violations(u)
         worst = [max((v.relative.max() for v in side.values()), default=0.0) for side in violations]
-        value = float(numbers.value(description.objective, x))
-        other = float(numbers.value(self.dual.description.objective, u))
+        value = float(evaluator.value(description.objective, x))
+        other = float(evaluator.value(self.dual.description.objective, u))
 
         # An error in a row moves the optimum by the row's multiplier times that error.
-        terms = float(numbers.size(description.objective, x))
-        terms += float(numbers.size(self.dual.description.objective, u))
+        terms = float(evaluator.size(description.objective, x))
+        terms += float(evaluator.size(self.dual.description.objective, u))
         terms += sum(self._weighted_size(block, m, x) for block, m in multipliers.items())
         sign, bounds = description.sign, []
         for objective, side, error in zip((value, other), (sign, -sign), worst, strict=True):
@@ -90,8 +93,8 @@ class Pair:
             if not name.startswith(DOMAIN) or v.relative.max() > TO_ROUNDING
         ]
         slackness = sum(
-            float(np.abs(multipliers[row.name] * numbers.value(row.expr, x)).sum())
-            for row in description.rows
+            float(np.abs(multipliers[c.name] * evaluator.value(c.expr, x)).sum())
+            for c in description.effective_constraints
         )
         conditions.append(
             Condition("complementarity", "λ·g = 0", float(ratio(slackness, abs(value))))
@@ -102,7 +105,7 @@ class Pair:
 
     def _weighted_size(self, block: Block, multiplier: Array, x: Values) -> float:
         expr = self.own.description.blocks[block]
-        size = self.numbers.size(expr, x)
+        size = self.evaluator.size(expr, x)
         if expr.space:
-            size = self.numbers.size_times_gram(expr.space, size, self.numbers.value(expr, x))
+            size = self.evaluator.size_times_gram(expr.space, size, self.evaluator.value(expr, x))
         return float((np.abs(multiplier) * size).sum())

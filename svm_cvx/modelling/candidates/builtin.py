@@ -12,7 +12,7 @@ from svm_cvx.core.arrays import EPS, Array
 from svm_cvx.core.certificate import Certificate, by_row, conditions_of, ratio, worst_error
 from svm_cvx.core.data.training import allowance, input_rows
 from svm_cvx.core.errors import NotSeparableError, SolveError
-from svm_cvx.modelling.candidates.candidate import Offered
+from svm_cvx.modelling.candidates.candidate import Candidate
 from svm_cvx.qp.bounds import STATIONARITY, Verdict
 from svm_cvx.qp.engine import solve
 from svm_cvx.qp.models.base import Model
@@ -33,9 +33,9 @@ _LOOSE_W = 1e-2
 _MUCH_BETTER = 30
 
 
-def judge_known(model: Model, offered: Offered, rtol: float) -> Certificate:
+def certify_builtin(model: Model, candidate: Candidate, rtol: float) -> Certificate:
     """Return the certificate of an answer. With ν, it may be at any positive scale."""
-    w, b, coef = offered
+    w, b, coef = candidate
     if coef is None:
         coef, best_w = _dual_partner(model, min(rtol, 1.0))
         if isinstance(model, NuClassification) and w is not None and best_w is not None:

@@ -14,7 +14,7 @@ from svm_cvx.core.kernels import Linear
 _PER_ROW = "row of X (0 for all but the support vectors)"
 
 
-class Offered(NamedTuple):
+class Candidate(NamedTuple):
     """What is not given is None. `coef` is α with its sign, for every input row."""
 
     w: Array | None
@@ -24,7 +24,7 @@ class Offered(NamedTuple):
     @classmethod
     def of(
         cls, data: TrainingSet, w: ArrayLike, b: Any, alpha: ArrayLike, dual_coef: ArrayLike
-    ) -> Offered:
+    ) -> Candidate:
         """Validate an answer to a problem on `data`."""
         columns = f_columns(data)
         if alpha is None and w is None and dual_coef is None:

@@ -30,22 +30,22 @@ from svm_cvx.core.data.training import input_rows
 from svm_cvx.core.errors import InputError, NoEngineFormError, SolveError
 from svm_cvx.modelling import pipeline
 from svm_cvx.modelling.bounds.self_checks import padded_values
-from svm_cvx.modelling.candidates.candidate import Offered
+from svm_cvx.modelling.candidates.candidate import Candidate
 from svm_cvx.modelling.model.fields import Context
 from svm_cvx.modelling.model.recovery import Recovered, recovered
 from svm_cvx.modelling.model.scores import weights_of
-from svm_cvx.modelling.routes.derived import Derived
-from svm_cvx.modelling.routes.uncertified import Unproved
+from svm_cvx.modelling.routes.derived import DerivedRoute
+from svm_cvx.modelling.routes.uncertified import UncertifiedRoute
 from svm_cvx.modelling.solvers import TIGHTER, has_answer, run
 from svm_cvx.modelling.statement import Stated
 from svm_cvx.modelling.translation import Fitter
 from svm_cvx.modelling.translation.products import Tiled
 from svm_cvx.qp.engine.progress import Watch
 from svm_cvx.symbolic.duality import obstacles
-from svm_cvx.symbolic.expressions.description import Assignment, Description, Row
-from svm_cvx.symbolic.expressions.evaluator import Numbers, Values
+from svm_cvx.symbolic.expressions.description import Assignment, Constraint, Description
+from svm_cvx.symbolic.expressions.evaluator import Evaluator, Values
 from svm_cvx.symbolic.expressions.linear_maps import Datum
-from svm_cvx.symbolic.expressions.terms import Call, Expr, Term, Unknown
+from svm_cvx.symbolic.expressions.terms import Atom, Expr, Term, Variable
 
 # A variable stands for α if, in our own solution, it is a multiple of α to this.
 _SAME = 1e-6
@@ -72,7 +72,7 @@ def reference(context: Context, stated: Stated, rtol: float) -> Reference:
         fitter = Fitter(context, stated)
         certificate = fitter.fit(min(rtol / 100, _FINE), watch).certificate
         return Reference(fitter.answer, certificate)
-    route = (Unproved if obstacles(stated.description) else Derived)(
+    route = (UncertifiedRoute if obstacles(stated.description) else DerivedRoute)(
         context, stated, cp.CLARABEL, DEFAULT_RTOL
     )
     judged = pipeline.solve(context.name, stated, route, cp.CLARABEL, {})
@@ -80,18 +80,20 @@ def reference(context: Context, stated: Stated, rtol: float) -> Reference:
     return Reference(judged.answer, judged.solution.certificate)
 
 
-def judge_stated(stated: Stated, ours: Reference, offered: Offered, rtol: float) -> Certificate:
+def certify_variant(
+    stated: Stated, ours: Reference, candidate: Candidate, rtol: float
+) -> Certificate:
     """Return the certificate of the `offered` answer."""
-    judge = _Judge(stated, ours, offered, rtol)
+    judge = _Judge(stated, ours, candidate, rtol)
     return min(map(judge.certificate, judge.functions()), key=worst_error)
 
 
 class _Judge:
-    def __init__(self, stated: Stated, ours: Reference, offered: Offered, rtol: float) -> None:
+    def __init__(self, stated: Stated, ours: Reference, candidate: Candidate, rtol: float) -> None:
         self.stated, self.ours, self.rtol = stated, ours, rtol
-        self.numbers = Tiled(stated.description)
-        self.found = found = recovered(stated, self.numbers, ours.answer)
-        w, b, coef = offered
+        self.evaluator = Tiled(stated.description)
+        self.found = found = recovered(stated, self.evaluator, ours.answer)
+        w, b, coef = candidate
         coef = None if coef is None else coef[input_rows(stated.data)]
         # A solution is divided by ρ, and the statement's variables are not.
         self.w, self.b, self.coef = (None if v is None else v * found.rho for v in (w, b, coef))
@@ -142,7 +144,7 @@ class _Judge:
                 conditions.append(self._intercept(side.values if k == 0 else answer.values))
         return Certificate(upper, lower, self.rtol, tuple(conditions), tuple(notes))
 
-    def _function(self, best: Values, function: Array | None) -> dict[Unknown, Array]:
+    def _function(self, best: Values, function: Array | None) -> dict[Variable, Array]:
         """Return the values of the variables that stand for w and b."""
         found, fixed = self.found, {}
         ours = found.beta if found.w is None else found.w
@@ -159,7 +161,7 @@ class _Judge:
                 fixed[x] = np.reshape((_factor(value, found.b) or 1.0) * self.b, x.shape)
         return fixed
 
-    def _alpha(self, best: Values) -> dict[Unknown, Array]:
+    def _alpha(self, best: Values) -> dict[Variable, Array]:
         """Return the values of the variables that stand for α, or for one side of it."""
         if self.coef is None or self.found.dual_coef is None:
             return {}
@@ -178,7 +180,7 @@ class _Judge:
     def _intercept(self, values: Values) -> Condition:
         """Without a variable b, the one given must be what the statement makes of it."""
         answer = Assignment(dict(values), self.ours.answer.multipliers)
-        found: Recovered = recovered(self.stated, self.numbers, answer)
+        found: Recovered = recovered(self.stated, self.evaluator, answer)
         size = max(float(np.abs(found.b).max()), float(np.abs(self.stated.data.y).mean()))
         error = float(np.abs(found.b - self.b).max())
         return Condition("intercept", "b is the one that goes with w", error / size)
@@ -186,32 +188,34 @@ class _Judge:
     def _completed(
         self, description: Description, best: Assignment, fixed: Values, prefix: str
     ) -> _Side:
-        numbers, sign = self.numbers, description.sign
+        evaluator, sign = self.evaluator, description.sign
         values = dict(best.values) | dict(fixed)
-        rows = [_frozen_row(numbers, row, fixed) for row in description.rows]
-        objective = _frozen(numbers, description.objective, fixed)
+        rows = [_frozen_row(evaluator, c, fixed) for c in description.effective_constraints]
+        objective = _frozen(evaluator, description.objective, fixed)
         rest = Description(
             sign, (("", objective),), tuple(r for r in rows if not r.expr.is_constant)
         )
-        if rest.unknowns:
+        if rest.variables:
             part = replace(self.stated, description=rest)
             with part.loaded(Assignment({})):
-                size = float(numbers.size(description.objective, best.values)) or 1.0
+                size = float(evaluator.size(description.objective, best.values)) or 1.0
                 if not has_answer(run(part.problem(1 / size), cp.CLARABEL, TIGHTER)):
-                    names = " and ".join(row.name for row in rest.rows)
+                    names = " and ".join(c.name for c in rest.effective_constraints)
                     broken = Condition(prefix + names, "can be met with this answer", math.inf)
                     return _Side(sign * math.inf, [broken], values)
                 values |= part.solvers_answer().values
 
-        value, conditions = float(numbers.value(description.objective, values)), []
+        value, conditions = float(evaluator.value(description.objective, values)), []
         padded = padded_values(values)
-        for row in description.rows:
-            g = numbers.value(row.expr, values).ravel()
-            g = np.abs(g) if row.relation == "==" else np.maximum(g, 0)
-            errors = ratio(g, numbers.size(row.expr, padded, nested=True).max())
+        for constraint in description.effective_constraints:
+            g = evaluator.value(constraint.expr, values).ravel()
+            g = np.abs(g) if constraint.relation == "==" else np.maximum(g, 0)
+            errors = ratio(g, evaluator.size(constraint.expr, padded, nested=True).max())
             places = np.arange(len(g))
-            conditions.append(by_row(prefix + row.name, "is met", errors, places, add=False))
-            value += sign * float((np.abs(best.multipliers.get(row.name, 0.0)).ravel() * g).sum())
+            conditions.append(by_row(prefix + constraint.name, "is met", errors, places, add=False))
+            value += sign * float(
+                (np.abs(best.multipliers.get(constraint.name, 0.0)).ravel() * g).sum()
+            )
         return _Side(value, conditions, values)
 
 
@@ -225,31 +229,31 @@ def _factor(value: Array, like: Array | None) -> float:
     return round(k) if math.isclose(k, round(k), rel_tol=_SAME) else k
 
 
-def _frozen_row(numbers: Numbers, row: Row, fixed: Values) -> Row:
-    left = _frozen(numbers, row.expr, fixed)
-    relation = row.relation if row.relation == "==" else "<="
-    return Row(row.name, left, relation, Expr(left.shape))
+def _frozen_row(evaluator: Evaluator, constraint: Constraint, fixed: Values) -> Constraint:
+    left = _frozen(evaluator, constraint.expr, fixed)
+    relation = constraint.relation if constraint.relation == "==" else "<="
+    return Constraint(constraint.name, left, relation, Expr(left.shape))
 
 
-def _frozen(numbers: Numbers, expr: Expr, fixed: Values) -> Expr:
+def _frozen(evaluator: Evaluator, expr: Expr, fixed: Values) -> Expr:
     """Return the expression with the `fixed` variables' numbers in their places."""
 
     def is_known(term: Term) -> bool:
         leaves = (each.leaf for each in Expr(expr.shape, (term,)).walk())
-        return all(leaf in fixed for leaf in leaves if isinstance(leaf, Unknown))
+        return all(leaf in fixed for leaf in leaves if isinstance(leaf, Variable))
 
     result, known = Expr(expr.shape), expr.only(is_known)
     for term in expr.only(lambda term: not is_known(term)).terms:
-        if isinstance(term.leaf, Call):
-            args = tuple(_frozen(numbers, arg, fixed) for arg in term.leaf.args)
+        if isinstance(term.leaf, Atom):
+            args = tuple(_frozen(evaluator, arg, fixed) for arg in term.leaf.args)
             term = term._replace(leaf=replace(term.leaf, args=args))
         result += Expr(expr.shape, (term,))
     if not expr.space:
-        value = numbers.value(known, fixed)
+        value = evaluator.value(known, fixed)
         return result + Expr.constant(Datum(expr.shape, value)) if value.any() else result
     for term in known.terms:  # a vector of the feature space keeps its form
         leaf = term.leaf
-        if isinstance(leaf, Unknown):
+        if isinstance(leaf, Variable):
             result += term.apply(Expr.constant(Datum(leaf.shape, fixed[leaf])), expr.shape)
         else:
             result += Expr(expr.shape, (term,))

@@ -21,7 +21,7 @@ from svm_cvx.core.data.training import (
 )
 from svm_cvx.core.errors import NotPSDError, SolveError
 from svm_cvx.core.kernels import Precomputed
-from svm_cvx.core.solution.predictors import Columns, Expansion, Hyperplane, Predictor, Unknown
+from svm_cvx.core.solution.predictors import Absent, Columns, Expansion, Hyperplane, Predictor
 from svm_cvx.core.solution.solution import Raw, Solution
 from svm_cvx.modelling.model.recovery import Recovered
 from svm_cvx.modelling.statement import Stated
@@ -103,7 +103,7 @@ def _decision(data: TrainingSet, found: Recovered, rho: float) -> _Decision:
         predictor = Hyperplane(w, np.zeros(data.n_features), b)
         return _Decision(predictor, b, predictor(data.X), float((w * w).sum()))
     if found.beta is None:
-        return _Decision(Unknown(), b, np.full((data.n_rows, *f_columns(data)), np.nan), math.nan)
+        return _Decision(Absent(), b, np.full((data.n_rows, *f_columns(data)), np.nan), math.nan)
     span = stacked(data, found.other_points)
     beta = found.beta / rho
     scores = span.gram @ beta if found.scores is None else found.scores / rho

@@ -18,9 +18,9 @@ from svm_cvx.core.errors import InputError
 from svm_cvx.modelling.model.scores import coefficients_in, score_slopes, weights_of
 from svm_cvx.modelling.statement import Stated
 from svm_cvx.symbolic.expressions.description import Assignment
-from svm_cvx.symbolic.expressions.evaluator import Numbers
-from svm_cvx.symbolic.expressions.linear_maps import Product
-from svm_cvx.symbolic.expressions.terms import Unknown
+from svm_cvx.symbolic.expressions.evaluator import Evaluator
+from svm_cvx.symbolic.expressions.linear_maps import MatMul
+from svm_cvx.symbolic.expressions.terms import Variable
 
 # Coefficients that a statement computes agree to this, relatively, if they are meant to be equal.
 _SAME_COEFFICIENT = 1e-9
@@ -29,14 +29,14 @@ _SAME_COEFFICIENT = 1e-9
 _SAME_ANSWER = 1e-4
 
 
-def primal_intercept(stated: Stated, numbers: Numbers, answer: Assignment) -> Any:
+def primal_intercept(stated: Stated, evaluator: Evaluator, answer: Assignment) -> Any:
     """Return b, or None if the statement has neither a variable b nor a loss on f."""
     w, columns = weights_of(stated), f_columns(stated.data)
     named = next((x for x in answer.values if x.name == "b"), None)
     if named and named.function:
         return answer.values[named]
-    slopes = score_slopes(stated, numbers, w, own_points=False)
-    if own := score_slopes(stated, numbers, w, own_points=True):
+    slopes = score_slopes(stated, evaluator, w, own_points=False)
+    if own := score_slopes(stated, evaluator, w, own_points=True):
         slopes = {block: slopes[block] for block in own}
     if not slopes:
         return answer.values[named] if named else None
@@ -46,7 +46,7 @@ def primal_intercept(stated: Stated, numbers: Numbers, answer: Assignment) -> An
     for x in answer.values:
         if x is w or x.function or math.prod(x.shape) != b.size:
             continue
-        own_slope = np.vstack([dense(coefficients_in(numbers, blocks[k], x)) for k in slopes])
+        own_slope = np.vstack([dense(coefficients_in(evaluator, blocks[k], x)) for k in slopes])
         if factor := _ratio(own_slope, shift, _SAME_COEFFICIENT):
             b = b + factor * answer.values[x].reshape(columns)
         elif x is named:
@@ -62,19 +62,19 @@ def primal_intercept(stated: Stated, numbers: Numbers, answer: Assignment) -> An
 
 
 def dual_intercept(
-    stated: Stated, numbers: Numbers, answer: Assignment, w: Array | None, beta: Array | None
+    stated: Stated, evaluator: Evaluator, answer: Assignment, w: Array | None, beta: Array | None
 ) -> Any:
     """Return b from the multipliers, or 0 if nothing holds Σαᵢyᵢ in place."""
     data, blocks = stated.data, stated.description.blocks
     balance = answer.multipliers.get("balance")
     per_point = [x for x in answer.values if x.shape in [(data.n_rows,), (data.n_rows, 1)]]
-    per_point.sort(key=lambda x: (x.name != "alpha", x.name != "beta", x.variable.id))
+    per_point.sort(key=lambda x: (x.name != "alpha", x.name != "beta", x.cvxpy.id))
     if f_columns(data) or not per_point:
         return np.zeros(f_columns(data)) if balance is None else balance
 
     alpha = per_point[0]
     slopes = {
-        block: dense(coefficients_in(numbers, expr, alpha))[0]
+        block: dense(coefficients_in(evaluator, expr, alpha))[0]
         for block, expr in blocks.items()
         if math.prod(expr.shape) == 1 and not expr.per_feature and block in answer.multipliers
     }
@@ -86,10 +86,10 @@ def dual_intercept(
     ]
     if not found:
         return 0.0 if balance is None else balance
-    return sum(found) / _objective_scale(stated, numbers, answer, alpha, signs, w, beta)
+    return sum(found) / _objective_scale(stated, evaluator, answer, alpha, signs, w, beta)
 
 
-def _signs_of(stated: Stated, alpha: Unknown, slopes: list[Array]) -> Array:
+def _signs_of(stated: Stated, alpha: Variable, slopes: list[Array]) -> Array:
     """Return y if the variable is α, or ones if it carries the signs itself, as β does."""
     data = stated.data
     follows_y = any(_is_constant_by_class(s, data.y) and np.ptp(s) for s in slopes)
@@ -99,9 +99,9 @@ def _signs_of(stated: Stated, alpha: Unknown, slopes: list[Array]) -> Array:
 
 def _objective_scale(
     stated: Stated,
-    numbers: Numbers,
+    evaluator: Evaluator,
     answer: Assignment,
-    alpha: Unknown,
+    alpha: Variable,
     signs: Array,
     w: Array | None,
     beta: Array | None,
@@ -111,15 +111,15 @@ def _objective_scale(
     The textbook's −½‖w‖² has the slope −yᵢwᵀφ(xᵢ) in αᵢ, and its Σαᵢ has the slope 1.
     """
     description, data = stated.description, stated.data
-    linear = -description.sign * dense(coefficients_in(numbers, description.objective, alpha))[0]
+    linear = -description.sign * dense(coefficients_in(evaluator, description.objective, alpha))[0]
     by_sum = _ratio(linear, np.ones(len(linear))) if data.task == "classification" else 0.0
     slope = np.zeros(data.n_rows)
     for block, expr in description.blocks.items():
-        meets_data = expr.only(lambda term: any(isinstance(s, Product) for s in term.maps))
+        meets_data = expr.only(lambda term: any(isinstance(s, MatMul) for s in term.maps))
         if meets_data.terms and block in answer.multipliers:
             multiplier = answer.multipliers[block]
-            multiplier = numbers.gram(expr.space) @ multiplier if expr.space else multiplier
-            slope += coefficients_in(numbers, meets_data, alpha).T @ multiplier.ravel()
+            multiplier = evaluator.gram(expr.space) @ multiplier if expr.space else multiplier
+            slope += coefficients_in(evaluator, meets_data, alpha).T @ multiplier.ravel()
     by_norm = 0.0
     if slope.any() and not (w is None and beta is None):
         scores = data.gram @ np.asarray(beta) if w is None else data.X @ w

@@ -21,8 +21,8 @@ from svm_cvx.modelling.model.scores import OBJECTIVE, loss_slopes, weights_of
 from svm_cvx.modelling.statement import Stated
 from svm_cvx.qp.spaces import CANCELLED
 from svm_cvx.symbolic.expressions.description import Assignment
-from svm_cvx.symbolic.expressions.evaluator import Numbers
-from svm_cvx.symbolic.expressions.terms import Unknown
+from svm_cvx.symbolic.expressions.evaluator import Evaluator
+from svm_cvx.symbolic.expressions.terms import Variable
 
 
 class Recovered(NamedTuple):
@@ -39,7 +39,7 @@ class Recovered(NamedTuple):
     by_callback: frozenset[str]  # the names that the statement's own `recover` gave
 
 
-def recovered(stated: Stated, numbers: Numbers, answer: Assignment) -> Recovered:
+def recovered(stated: Stated, evaluator: Evaluator, answer: Assignment) -> Recovered:
     """Read an answer to `stated`."""
     if not all(
         np.isfinite(a).all() for a in [*answer.values.values(), *answer.multipliers.values()]
@@ -47,8 +47,8 @@ def recovered(stated: Stated, numbers: Numbers, answer: Assignment) -> Recovered
         raise FloatingPointError("the answer has non-finite values")
     if stated.primal:
         primal, derivation = stated.primal
-        numbers = type(numbers)(primal.description)
-        return recovered(primal, numbers, derivation.primal_answer(numbers, answer))
+        evaluator = type(evaluator)(primal.description)
+        return recovered(primal, evaluator, derivation.primal_answer(evaluator, answer))
 
     given: dict[str, Any] = {}
     rho = 1.0
@@ -64,7 +64,7 @@ def recovered(stated: Stated, numbers: Numbers, answer: Assignment) -> Recovered
         w, beta = given.get("w"), given.get("beta")
     elif unknown and unknown.space:
         beta = answer.values[unknown]
-        scores = numbers.times_gram(unknown.space, beta)
+        scores = evaluator.times_gram(unknown.space, beta)
         other_points = [points.rows for points in stated.description.span(unknown.space)[1:]]
     elif unknown and unknown.name == "w":
         w = answer.values[unknown]
@@ -74,8 +74,8 @@ def recovered(stated: Stated, numbers: Numbers, answer: Assignment) -> Recovered
 
     if "b" in given:
         b = given["b"]
-    elif (b := primal_intercept(stated, numbers, answer)) is None:
-        b = dual_intercept(stated, numbers, answer, w, beta)
+    elif (b := primal_intercept(stated, evaluator, answer)) is None:
+        b = dual_intercept(stated, evaluator, answer, w, beta)
     b = (
         as_vector(b, "b", f_columns(stated.data)[0], "class")
         if f_columns(stated.data)
@@ -85,7 +85,7 @@ def recovered(stated: Stated, numbers: Numbers, answer: Assignment) -> Recovered
     xi = _per_point(named, "xi", data.n_rows)
     if xi is not None and (xi_star := _per_point(named, "xi_star", data.n_rows)) is not None:
         xi = xi + xi_star
-    coef = _dual_coef(stated, numbers, answer, named, unknown)
+    coef = _dual_coef(stated, evaluator, answer, named, unknown)
     return Recovered(w, beta, other_points, scores, b, coef, xi, rho, frozenset(given))
 
 
@@ -115,7 +115,11 @@ def _shaped(stated: Stated, w: Any, beta: Any, other_points: list[Any]) -> tuple
 
 
 def _dual_coef(
-    stated: Stated, numbers: Numbers, answer: Assignment, named: dict[str, Any], w: Unknown | None
+    stated: Stated,
+    evaluator: Evaluator,
+    answer: Assignment,
+    named: dict[str, Any],
+    w: Variable | None,
 ) -> Array | None:
     """Return αᵢyᵢ, or α − α* for regression: how hard the loss pulls on each f(xᵢ)."""
     data = stated.data
@@ -126,7 +130,7 @@ def _dual_coef(
     ):
         star = _per_point(named, "alpha_star", data.n_rows)
         return recover.beta_from_alpha(alpha if star is None else alpha - star, signs)
-    slopes = loss_slopes(stated, numbers, w)
+    slopes = loss_slopes(stated, evaluator, w)
     multipliers = answer.multipliers | {OBJECTIVE: np.ones(1)}
     if not slopes or not slopes.keys() <= multipliers.keys():
         return None

@@ -11,9 +11,9 @@ from scipy import sparse
 from svm_cvx.core.arrays import Matrix
 from svm_cvx.modelling.statement import Stated
 from svm_cvx.symbolic.expressions.description import Block
-from svm_cvx.symbolic.expressions.evaluator import Numbers
-from svm_cvx.symbolic.expressions.linear_maps import Points, Product
-from svm_cvx.symbolic.expressions.terms import Expr, Term, Unknown
+from svm_cvx.symbolic.expressions.evaluator import Evaluator
+from svm_cvx.symbolic.expressions.linear_maps import MatMul, Points
+from svm_cvx.symbolic.expressions.terms import Expr, Term, Variable
 
 _MARGINS = ("margin", "margin_star")
 
@@ -21,14 +21,14 @@ _MARGINS = ("margin", "margin_star")
 OBJECTIVE: Block = (None, 0)
 
 
-def weights_of(stated: Stated) -> Unknown | None:
+def weights_of(stated: Stated) -> Variable | None:
     """Return w, or failing that β. The weights of the data's own function are called w too."""
-    unknowns = stated.description.unknowns
-    return next((x for name in ("w", "beta") for x in unknowns if x.name == name), None)
+    variables = stated.description.variables
+    return next((x for name in ("w", "beta") for x in variables if x.name == name), None)
 
 
 def score_slopes(
-    stated: Stated, numbers: Numbers, w: Unknown | None, *, own_points: bool
+    stated: Stated, evaluator: Evaluator, w: Variable | None, *, own_points: bool
 ) -> dict[Block, Matrix]:
     """Return, for each block of the loss, its derivative in the values of f that it holds.
 
@@ -41,21 +41,21 @@ def score_slopes(
     for block, expr in blocks.items():
         for term in expr.terms if math.prod(expr.shape) > 1 else ():
             if term.leaf is w and w and (outer := _around_scores(stated, term, own_points)):
-                slope = numbers.coefficients(outer)
+                slope = evaluator.coefficients(outer)
                 slope = slope if own_points else _summed_over_points(slope, w)
                 slopes[block] = slopes[block] + slope if block in slopes else slope
     return slopes
 
 
-def loss_slopes(stated: Stated, numbers: Numbers, w: Unknown | None) -> dict[Block, Matrix]:
+def loss_slopes(stated: Stated, evaluator: Evaluator, w: Variable | None) -> dict[Block, Matrix]:
     """Return `score_slopes` for the training points, trusting a margin that does not show f."""
-    if slopes := score_slopes(stated, numbers, w, own_points=True):
+    if slopes := score_slopes(stated, evaluator, w, own_points=True):
         if not slopes.keys() & set(_MARGINS):  # part of such a loss may be linear in f
             objective = stated.description.objective * stated.description.sign
             parts = (
                 _around_scores(stated, term, True) for term in objective.terms if term.leaf is w
             )
-            linear = [numbers.coefficients(part) for part in parts if part]
+            linear = [evaluator.coefficients(part) for part in parts if part]
             slopes |= {OBJECTIVE: sum(linear)} if linear else {}
         return slopes
     data, blocks = stated.data, stated.description.blocks
@@ -67,19 +67,19 @@ def loss_slopes(stated: Stated, numbers: Numbers, w: Unknown | None) -> dict[Blo
     }
 
 
-def coefficients_in(numbers: Numbers, expr: Expr, x: Unknown) -> Matrix:
+def coefficients_in(evaluator: Evaluator, expr: Expr, x: Variable) -> Matrix:
     """Return the matrix that multiplies x in `expr`, outside any atom."""
-    empty = sparse.csr_array((numbers.length(expr), numbers.length(Expr.of(x))))
-    return sum((numbers.coefficients(term) for term in expr.terms if term.leaf is x), empty)
+    empty = sparse.csr_array((evaluator.length(expr), evaluator.length(Expr.of(x))))
+    return sum((evaluator.coefficients(term) for term in expr.terms if term.leaf is x), empty)
 
 
 def _around_scores(stated: Stated, term: Term, own_points: bool) -> Term | None:
     """Return what a term does to the scores Xw, Φw or Kβ, as a term on a stand-in for them."""
     maps = term.maps
     match maps[-2:]:
-        case Product(Points(), False, _), Product(Points(), True, _):
+        case MatMul(Points(), False, _), MatMul(Points(), True, _):
             maps = maps[:-1]
-    if not maps or not isinstance(product := maps[-1], Product) or product.transposed:
+    if not maps or not isinstance(product := maps[-1], MatMul) or product.transposed:
         return None
     matrix = product.matrix
     if isinstance(matrix, Points):
@@ -88,10 +88,10 @@ def _around_scores(stated: Stated, term: Term, own_points: bool) -> Term | None:
         is_own = matrix.name == "X"
     if own_points and not is_own:
         return None
-    return Term(term.coef, maps[:-1], Unknown("scores", cp.Variable(product.shape)))
+    return Term(term.coef, maps[:-1], Variable("scores", cp.Variable(product.shape)))
 
 
-def _summed_over_points(slope: Matrix, w: Unknown) -> Matrix:
+def _summed_over_points(slope: Matrix, w: Variable) -> Matrix:
     """Return the derivative in a constant that is added to f at every point."""
     k = math.prod(w.shape[1:])
     return slope @ sparse.kron(np.ones((slope.shape[1] // k, 1)), sparse.eye_array(k))

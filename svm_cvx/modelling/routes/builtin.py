@@ -24,13 +24,13 @@ from svm_cvx.modelling.statement import Stated, Statement
 from svm_cvx.qp.models.base import Model
 from svm_cvx.qp.program import Point
 from svm_cvx.symbolic.expressions.description import Assignment
-from svm_cvx.symbolic.expressions.evaluator import Numbers
+from svm_cvx.symbolic.expressions.evaluator import Evaluator
 
 # An optimal value that the solver reaches in this many different units is the statement's own.
 _SETTLED = 3
 
 
-class KnownModel(NamedTuple):
+class BuiltinModel(NamedTuple):
     """`state(data, **parameters)` claims to state `model(given, **parameters)`."""
 
     state: Callable[..., Statement]
@@ -44,14 +44,14 @@ class _Refined(NamedTuple):
     solution: Solution
 
 
-class Known:
+class BuiltinRoute:
     """States the problem again on centred, rescaled data, and certifies by the model's bounds."""
 
-    def __init__(self, known: KnownModel, stated: Stated, solver: str, rtol: float) -> None:
+    def __init__(self, known: BuiltinModel, stated: Stated, solver: str, rtol: float) -> None:
         self.known, self.stated, self.solver, self.rtol = known, stated, solver, rtol
         self.model = known.model(known.given, **known.parameters)
         self.conditioner = Conditioner(self.model)
-        self.dual_side = all(row.name != "margin" for row in stated.description.rows)
+        self.dual_side = all(c.name != "margin" for c in stated.description.effective_constraints)
         self.refined: _Refined | None = None
         self.units, self.value = self.conditioner.first_units(), math.nan  # of the latest copy
 
@@ -87,7 +87,7 @@ class Known:
         named = Named.of(model, self.stated.data, refined.point)
         published = named.answer_to(self.stated)
         multipliers = {
-            row.name: named.multipliers[row.name] for row in self.stated.description.rows
+            c.name: named.multipliers[c.name] for c in self.stated.description.effective_constraints
         }
         checks = before_refinement(
             self.conditioner, point, value, *refined, self.dual_side, tolerance
@@ -115,7 +115,7 @@ class Known:
             self.value = stated.reported(problem.solution.opt_val / units.scale)
             return stated.solvers_answer(units.scale)
 
-        return Copy(problem, for_clarabel, stated, Numbers(stated.description), read)
+        return Copy(problem, for_clarabel, stated, Evaluator(stated.description), read)
 
     def _refined(self, point: Point) -> _Refined:
         """Refine `point`, and keep the result unless the point was better as it came."""
@@ -156,12 +156,12 @@ class Named(NamedTuple):
 
         values = {
             x: fitted(self.variables["beta" if x.space else x.name], x.name == "w" and not x.space)
-            for x in description.unknowns
+            for x in description.variables
         }
         return Assignment(
             values,
             {
                 r.name: fitted(self.multipliers[r.name], r.expr.per_feature)
-                for r in description.rows
+                for r in description.effective_constraints
             },
         )

@@ -22,11 +22,11 @@ from svm_cvx.modelling.model.recovery import Recovered, recovered
 from svm_cvx.modelling.pipeline import Attempt, Copy, Judged
 from svm_cvx.modelling.routes.uncertified import negligible
 from svm_cvx.modelling.scaling.factors import better_units, first_units
-from svm_cvx.modelling.scaling.matrix_form import Found, Lifted
+from svm_cvx.modelling.scaling.matrix_form import Found, MatrixForm
 from svm_cvx.modelling.solvers import NEVER_INFEASIBLE, REMEDIES, TIGHTER, has_answer, run
 from svm_cvx.modelling.statement import Stated
 from svm_cvx.symbolic.expressions.description import Assignment, Description
-from svm_cvx.symbolic.expressions.evaluator import Numbers
+from svm_cvx.symbolic.expressions.evaluator import Evaluator
 
 # Clarabel's settings, one for each attempt. An exponential cone often cannot reach TIGHTER, and
 # with accept_unknown a run that stalls still tells the next one its units.
@@ -47,15 +47,15 @@ _FINE = 1e-9
 _ZERO_NOTE = "The optimum is 0 to rounding, and no gap relative to 0 can be small."
 
 
-class Derived:
+class DerivedRoute:
     """Solves the lifted problem in ever better units, and certifies by weak duality."""
 
     def __init__(self, context: Context, stated: Stated, solver: str, rtol: float) -> None:
         self.context, self.stated, self.solver, self.rtol = context, stated, solver, rtol
-        self.numbers = Numbers(stated.description)
-        self.pair = Pair(stated.derivation(), self.numbers)
-        self.lifted = self._lifted(self.numbers)
-        self.units = first_units(self.lifted)
+        self.evaluator = Evaluator(stated.description)
+        self.pair = Pair(stated.derivation(), self.evaluator)
+        self.form = self._lifted(self.evaluator)
+        self.units = first_units(self.form)
         self.found: Found | None = None
         self.is_retry = False
 
@@ -63,31 +63,33 @@ class Derived:
         diagnose = partial(explain, self.context.name, self.stated, status_of=self._status)
         for for_clarabel in _SETTINGS if self.solver == cp.CLARABEL else _SETTINGS[:3]:
             self.found, self.is_retry = None, bool(attempts)
-            problem, read = self.lifted.problem(self.units)
-            yield Copy(problem, for_clarabel, self.stated, self.numbers, partial(self._read, read))
+            problem, read = self.form.problem(self.units)
+            yield Copy(
+                problem, for_clarabel, self.stated, self.evaluator, partial(self._read, read)
+            )
             if self.is_retry and any(a.judged and a.judged.accepted for a in attempts):
                 return
             if not self.is_retry and not has_answer(attempts[0].status):
                 diagnose(attempts[0].status, final=False)
             if self.found:
                 with np.errstate(all="ignore"):
-                    self.units = better_units(self.lifted, self.units, self.found)
+                    self.units = better_units(self.form, self.units, self.found)
         if not has_answer(attempts[0].status):
             diagnose(attempts[0].status, final=True)
 
     def certified(self, answer: Assignment, found: Recovered) -> Judged:
-        stated, numbers = self.stated, self.numbers
+        stated, evaluator = self.stated, self.evaluator
         raw = raw_of(
-            stated, found, float(numbers.value(stated.description.objective, answer.values))
+            stated, found, float(evaluator.value(stated.description.objective, answer.values))
         )
-        result = self.pair.refined(answer, self.lifted.sizes(self.units, answer), self.rtol)
-        certificate = checked(stated, numbers, result, result.answer)
+        result = self.pair.refined(answer, self.form.sizes(self.units, answer), self.rtol)
+        certificate = checked(stated, evaluator, result, result.answer)
         accepted = certificate.ok
         if not accepted and self.is_retry and self._is_zero(result.certificate):
             kept = tuple(c for c in conditions_of(certificate) if c.statement != "λ·g = 0")
             certificate = replace(certificate, _conditions=kept, notes=(_ZERO_NOTE,))
             accepted = not certificate.broken
-        refined = recovered(stated, numbers, result.answer)
+        refined = recovered(stated, evaluator, result.answer)
         upper = upper_bounds(self.pair, refined, result.answer)
         solution = solution_of(self.context, stated, refined, result.value, certificate, upper)
         multipliers = named_multipliers(stated, result.answer)
@@ -98,22 +100,28 @@ class Derived:
 
     def _read(self, read: Callable[[], Found]) -> Assignment:
         self.found = read()
-        return self.lifted.answer(self.found)
+        return self.form.answer(self.found)
 
     def _is_zero(self, certificate: Certificate) -> bool:
         return max(abs(certificate.primal), abs(certificate.dual)) < negligible(self.stated.data)
 
-    def _lifted(self, numbers: Numbers) -> Lifted:
-        return Lifted(numbers, math.prod(f_columns(self.stated.data)))
+    def _lifted(self, evaluator: Evaluator) -> MatrixForm:
+        return MatrixForm(evaluator, math.prod(f_columns(self.stated.data)))
 
     def _status(self, names: list[str]) -> str:
         """Return the solver's status for some of the constraints alone."""
-        rows = tuple(r for r in self.stated.description.rows if r.name in names or r.attribute)
-        lifted = self._lifted(Numbers(Description(1, (), rows)))
-        return run(lifted.problem(first_units(lifted))[0], self.solver, {})
+        rows = tuple(
+            r
+            for r in self.stated.description.effective_constraints
+            if r.name in names or r.attribute
+        )
+        form = self._lifted(Evaluator(Description(1, (), rows)))
+        return run(form.problem(first_units(form))[0], self.solver, {})
 
 
-def checked(stated: Stated, numbers: Numbers, result: Bounded, sample: Assignment) -> Certificate:
+def checked(
+    stated: Stated, evaluator: Evaluator, result: Bounded, sample: Assignment
+) -> Certificate:
     """Add our checks of ourselves, and put the bounds in the SVM's terms.
 
     Our reading of the statement is compared with CVXPY's at the point `sample`.
@@ -121,9 +129,9 @@ def checked(stated: Stated, numbers: Numbers, result: Bounded, sample: Assignmen
     certificate = result.certificate
     checks = []
     if stated.description.stated is not None and math.isfinite(result.value):
-        checks.append(read_faithfully(stated, numbers, sample))
+        checks.append(read_faithfully(stated, evaluator, sample))
     if stated.primal and stated.primal[1].dual is stated.description:
-        checks.append(leads_back(stated.primal[1], type(numbers), result.answer, result.value))
+        checks.append(leads_back(stated.primal[1], type(evaluator), result.answer, result.value))
     lower, upper = certificate.dual, certificate.primal
     if 0 <= certificate.gap < math.inf:
         lower, upper = sorted(map(stated.reported, (lower, upper)))
@@ -150,5 +158,5 @@ def upper_bounds(pair: Pair, found: Recovered, answer: Assignment) -> Array | No
 
 def named_multipliers(stated: Stated, answer: Assignment) -> dict[str, Array]:
     """Return the multipliers of the constraints that the caller named."""
-    rows = (row.name for row in stated.description.rows if not row.attribute)
+    rows = (c.name for c in stated.description.effective_constraints if not c.attribute)
     return {name: answer.multipliers[name] for name in rows}

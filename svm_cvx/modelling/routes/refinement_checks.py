@@ -25,7 +25,7 @@ from svm_cvx.qp.program import Point
 from svm_cvx.qp.spaces import CANCELLED, KernelSpace
 from svm_cvx.symbolic.duality.lagrangian import Lagrangian
 from svm_cvx.symbolic.expressions.description import Assignment
-from svm_cvx.symbolic.expressions.evaluator import Numbers
+from svm_cvx.symbolic.expressions.evaluator import Evaluator
 from svm_cvx.symbolic.expressions.terms import Expr
 
 # A solver's b may be off by this many times the error that its w makes in f.
@@ -75,32 +75,35 @@ def as_the_caller_stated(
 ) -> Condition:
     """Check the KKT conditions of `problem` itself, of which only a centred copy was solved."""
     description = stated.description
-    numbers, lagrangian = Numbers(description), Lagrangian(description)
+    evaluator, lagrangian = Evaluator(description), Lagrangian(description)
     values = dict(answer.values)
     errors = [0.0]
 
     def relative(error: Array, expr: Expr) -> float:
-        return float(ratio(error.max(), numbers.size(expr, values).max()))
+        return float(ratio(error.max(), evaluator.size(expr, values).max()))
 
-    for row in description.rows:
-        g, multiplier = numbers.value(row.expr, values), answer.multipliers[row.name]
-        values[lagrangian.weights[row.name].bare] = multiplier  # type: ignore[index]
-        if row.relation == "==":
-            errors.append(relative(np.abs(g), row.expr))
-        elif row.name in _EQUALITIES:
+    for constraint in description.effective_constraints:
+        g, multiplier = (
+            evaluator.value(constraint.expr, values),
+            answer.multipliers[constraint.name],
+        )
+        values[lagrangian.weights[constraint.name].bare] = multiplier  # type: ignore[index]
+        if constraint.relation == "==":
+            errors.append(relative(np.abs(g), constraint.expr))
+        elif constraint.name in _EQUALITIES:
             errors.append(1.0)
         else:
             errors += [
-                relative(g, row.expr),
+                relative(g, constraint.expr),
                 float(ratio(-multiplier.min(), abs(multiplier).max())),
             ]
     for slope in lagrangian.explicit_slopes().values():
         if slope.terms and all(term.leaf in values for term in slope.terms if term.leaf):
-            errors.append(relative(np.abs(numbers.value(slope, values)), slope))
+            errors.append(relative(np.abs(evaluator.value(slope, values)), slope))
 
-    value = float(numbers.value(description.objective, values))
+    value = float(evaluator.value(description.objective, values))
     if math.isfinite(value):
-        play = CANCELLED * float(numbers.size(description.objective, values, nested=True))
+        play = CANCELLED * float(evaluator.size(description.objective, values, nested=True))
         ends = sorted(stated.reported(value + side * play) for side in (-1, 1))
         drift = max(ends[0] - solution.objective, solution.objective - ends[1], 0)
         errors.append(float(ratio(drift, abs(solution.objective))))

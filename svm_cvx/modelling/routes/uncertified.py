@@ -25,7 +25,7 @@ from svm_cvx.modelling.statement import Stated
 from svm_cvx.qp.active_set import on_bounds
 from svm_cvx.symbolic.duality import obstacles
 from svm_cvx.symbolic.expressions.description import Assignment
-from svm_cvx.symbolic.expressions.evaluator import Numbers
+from svm_cvx.symbolic.expressions.evaluator import Evaluator
 
 # A solver's optimal value below this, in the data's own unit, may be 0.
 _ZERO = 1e-10
@@ -34,12 +34,12 @@ _ZERO = 1e-10
 _SMALL_OBJECTIVE = 1e-2
 
 
-class Unproved:
+class UncertifiedRoute:
     """Checks that every constraint is met, and complementary slackness."""
 
     def __init__(self, context: Context, stated: Stated, solver: str, rtol: float) -> None:
         self.context, self.stated, self.solver, self.rtol = context, stated, solver, rtol
-        self.numbers, self.zero = Numbers(stated.description), negligible(stated.data)
+        self.evaluator, self.zero = Evaluator(stated.description), negligible(stated.data)
         self.value, self.first = 0.0, True
 
     def conditioned(self, attempts: list[Attempt]) -> Iterator[Copy]:
@@ -61,8 +61,8 @@ class Unproved:
             size = max(float(side[np.isfinite(side)].max(initial=1)) for side in sides)
             errors = np.ravel(dense(constraint.violation())) / size
             conditions.append(by_row(name, "is met", errors, np.arange(len(errors)), add=False))
-        rows = (row for row in stated.description.rows if row.name in answer.multipliers)
-        gaps = {row.name: np.abs(constraints[row.name].expr.value) for row in rows}
+        rows = (c for c in stated.description.effective_constraints if c.name in answer.multipliers)
+        gaps = {c.name: np.abs(constraints[c.name].expr.value) for c in rows}
         products = sum(np.nansum(np.abs(answer.multipliers[k]) * gap) for k, gap in gaps.items())
         size = abs(self.value) if abs(self.value) > self.zero else self.zero / _ZERO
         conditions.append(Condition("complementarity", "λ·g = 0", float(ratio(products, size))))
@@ -103,7 +103,7 @@ class Unproved:
 
     def _copy(self, scale: float) -> Copy:
         read = partial(self.stated.solvers_answer, scale)
-        return Copy(self.stated.problem(scale), TIGHTER, self.stated, self.numbers, read)
+        return Copy(self.stated.problem(scale), TIGHTER, self.stated, self.evaluator, read)
 
     def _status(self, names: list[str]) -> str:
         constraints = [self.stated.in_cvxpy[1][name] for name in names]

@@ -14,20 +14,20 @@ import numpy as np
 from scipy import linalg
 
 from svm_cvx.core.arrays import EPS, Array, Matrix
-from svm_cvx.symbolic.expressions.evaluator import Numbers
-from svm_cvx.symbolic.expressions.linear_maps import FeatureSpace, Points, Product
-from svm_cvx.symbolic.expressions.terms import Call, Expr, Term, Unknown
+from svm_cvx.symbolic.expressions.evaluator import Evaluator
+from svm_cvx.symbolic.expressions.linear_maps import FeatureSpace, MatMul, Points
+from svm_cvx.symbolic.expressions.terms import Atom, Expr, Term, Variable
 
 
-class Coordinates(Numbers):
-    """As `Numbers`, except in a space that holds an unknown or a cone. A usual dual keeps K."""
+class Coordinates(Evaluator):
+    """As `Evaluator`, except in a space that holds an unknown or a cone. A usual dual keeps K."""
 
-    def __init__(self, numbers: Numbers) -> None:
-        super().__init__(numbers.description)
-        self.grams = numbers.grams
-        self.spaces = {x: space for x in self.description.unknowns if (space := self._space_of(x))}
+    def __init__(self, evaluator: Evaluator) -> None:
+        super().__init__(evaluator.description)
+        self.grams = evaluator.grams
+        self.spaces = {x: space for x in self.description.variables if (space := self._space_of(x))}
         self.roots: dict[FeatureSpace, Array] = {}
-        in_cones = {arg.space for call in self._cones() for arg in call.args if arg.space}
+        in_cones = {arg.space for atom in self._cones() for arg in atom.args if arg.space}
         for space in {*self.spaces.values(), *in_cones}:
             eigenvalues, vectors = linalg.eigh(self.gram(space))
             kept = eigenvalues >= min(4 * EPS * eigenvalues[-1], eigenvalues[-1])
@@ -49,12 +49,12 @@ class Coordinates(Numbers):
         return len(self.roots[space].T) * math.prod(expr.shape[1:])
 
     def coefficients(self, term: Term) -> Matrix:
-        if isinstance(term.leaf, Unknown) and term.leaf in self.spaces and not term.leaf.space:
+        if isinstance(term.leaf, Variable) and term.leaf in self.spaces and not term.leaf.space:
             term = term._replace(maps=term.maps[:-1])  # Φᵀβ is the unknown now
         return super().coefficients(term)
 
-    def atom(self, call: Call, args: list[Any]) -> Any:
-        return call.build(*args) if call.args[0].space in self.roots else super().atom(call, args)
+    def atom(self, atom: Atom, args: list[Any]) -> Any:
+        return atom.build(*args) if atom.args[0].space in self.roots else super().atom(atom, args)
 
     def feature_matrix(self, points: Points, transposed: bool) -> Matrix:
         if points.space not in self.roots:
@@ -62,22 +62,22 @@ class Coordinates(Numbers):
         rows = self.roots[points.space][self.place(points)]
         return rows.T if transposed else rows
 
-    def _cones(self) -> list[Call]:
+    def _cones(self) -> list[Atom]:
         """Return the atoms that a solver cannot take as a quadratic objective."""
         objective = self.description.objective.terms
         quadratic = [t.leaf for t in objective if t.leaf and t.leaf.name == "sum_squares"]
-        return [call for call in self.description.calls if call not in quadratic]
+        return [atom for atom in self.description.atoms if atom not in quadratic]
 
-    def _space_of(self, x: Unknown) -> FeatureSpace | None:
+    def _space_of(self, x: Variable) -> FeatureSpace | None:
         """A variable β that stands only in Kβ and βᵀKβ is a vector in feature space too."""
         if x.space:
             return x.space
         innermost = {term.maps[-1:] for term in self.description.walk() if term.leaf is x}
         match list(innermost):
-            case [(Product(Points(space, None, _), True, _),)] if self._is_used_as_scores(x):
+            case [(MatMul(Points(space, None, _), True, _),)] if self._is_used_as_scores(x):
                 return space
         return None
 
-    def _is_used_as_scores(self, x: Unknown) -> bool:
+    def _is_used_as_scores(self, x: Variable) -> bool:
         terms = (term for term in self.description.walk() if term.leaf is x)
-        return any(sum(isinstance(step, Product) for step in term.maps) > 1 for term in terms)
+        return any(sum(isinstance(step, MatMul) for step in term.maps) > 1 for term in terms)

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from svm_cvx.core.arrays import Array, Matrix, dense
-from svm_cvx.modelling.scaling.matrix_form import Found, Lifted, Units
+from svm_cvx.modelling.scaling.matrix_form import Found, MatrixForm, Units
 
 # The objective is scaled to about this, where a solver's absolute and relative errors meet.
 _OBJECTIVE = 10.0
@@ -20,72 +20,72 @@ _OBJECTIVE = 10.0
 _MOST_CHANGE = 1e10
 
 
-def first_units(lifted: Lifted) -> Units:
+def first_units(form: MatrixForm) -> Units:
     """Give each column the largest unit in which no term outweighs the constants of its row."""
-    A = abs(lifted.matrix)
+    A = abs(form.matrix)
     constraints, costs = A[1:], dense(A[[0]])[0]
     units = np.zeros(A.shape[1])
     units[-1] = 1
     results = np.zeros(len(units), bool)
-    for call in lifted.atoms:
-        results[lifted.columns[call]] = True
+    for atom in form.atoms:
+        results[form.columns[atom]] = True
     while (missing := (units == 0) & ~results).any():
         sizes = _row_sizes(constraints, units)
         reach = _inverse(_column_max(sparse.diags_array(_inverse(sizes)) @ constraints))
         if not reach[missing].any():  # no constant bears on these, so any unit will do
-            first = next(place for place in lifted.columns.values() if missing[place].any())
+            first = next(place for place in form.columns.values() if missing[place].any())
             units[first] = np.where(missing[first], 1.0, units[first])
         else:
             units[missing] = reach[missing]
         known = units > 0
-        lifted.tie_atoms(units)
+        form.tie_atoms(units)
         units[~known & ~results] = 0
 
-    squares = [call for call in lifted.atoms if call.name in ("square", "sum_squares")]
+    squares = [atom for atom in form.atoms if atom.name in ("square", "sum_squares")]
     linear = costs * units
     linear[-1] = 0
-    for call in squares:
-        linear[lifted.columns[call]] = 0
+    for atom in squares:
+        linear[form.columns[atom]] = 0
     objective = linear.sum() or float(costs[:-1] @ units[:-1]) or 1.0
-    for call in squares:  # a square cannot be much larger than the objective
-        if cost := costs[lifted.columns[call]].max():
-            t = lifted.columns[call.key, 0]
+    for atom in squares:  # a square cannot be much larger than the objective
+        if cost := costs[form.columns[atom]].max():
+            t = form.columns[atom.key, 0]
             units[t] = np.minimum(units[t], np.sqrt(objective / cost))
-            tie = A[lifted.rows[call.key, 0]][:, : t.start]
+            tie = A[form.rows[atom.key, 0]][:, : t.start]
             alone = sparse.diags_array(1.0 * (np.diff(tie.indptr) == 1)) @ tie
             limit = units[t.start] * _inverse(_column_max(alone))
             units[: t.start] = np.where(
                 limit > 0, np.minimum(units[: t.start], limit), units[: t.start]
             )
-    return _with_rows(lifted, units, objective)
+    return _with_rows(form, units, objective)
 
 
-def better_units(lifted: Lifted, last: Units, found: Found) -> Units:
+def better_units(form: MatrixForm, last: Units, found: Found) -> Units:
     """Size each column by its value or, near 0, by the change that would move the objective."""
-    A, values = abs(lifted.matrix), np.abs(found.columns)
-    terms = lifted.matrix[[0]].multiply(found.columns[None]).tocsr()[:, :-1]
+    A, values = abs(form.matrix), np.abs(found.columns)
+    terms = form.matrix[[0]].multiply(found.columns[None]).tocsr()[:, :-1]
     objective = max(abs(terms.sum()), abs(terms).max(), last.rows[0] / _MOST_CHANGE)
     by_cost = objective / _OBJECTIVE * _inverse(A.T @ np.abs(found.rows))
     shares = sparse.coo_array(A[1:])
     shares.data = (A[1:] @ values)[shares.row] / shares.data
     by_rows = _column_max(shares)
     units = np.maximum(values, np.where(by_cost > 0, np.minimum(by_cost, by_rows), by_rows))
-    for call in lifted.atoms:
-        price = np.abs(lifted.matrix.T @ found.rows)[lifted.columns[call]].max()
-        t = lifted.columns[call.key, 0]
-        if call.name in ("square", "sum_squares") and price:
+    for atom in form.atoms:
+        price = np.abs(form.matrix.T @ found.rows)[form.columns[atom]].max()
+        t = form.columns[atom.key, 0]
+        if atom.name in ("square", "sum_squares") and price:
             units[t] = np.minimum(units[t], max(np.sqrt(objective / price), values[t].max()))
     units = np.where(np.isfinite(units) & (units > 0), units, last.columns)
     units = np.clip(units, last.columns / _MOST_CHANGE**2, last.columns * _MOST_CHANGE**2)
     units[-1] = 1
-    return _with_rows(lifted, units, objective)
+    return _with_rows(form, units, objective)
 
 
-def _with_rows(lifted: Lifted, columns: Array, objective: float) -> Units:
+def _with_rows(form: MatrixForm, columns: Array, objective: float) -> Units:
     """Size each row by its largest term. Powers of 2 make the scaling exact."""
     columns = _power_of_two(columns)
-    lifted.tie_atoms(columns)
-    rows = _row_sizes(abs(lifted.matrix), columns)
+    form.tie_atoms(columns)
+    rows = _row_sizes(abs(form.matrix), columns)
     rows[0] = objective / _OBJECTIVE
     return Units(columns, _power_of_two(rows))
 

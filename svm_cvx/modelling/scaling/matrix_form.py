@@ -20,7 +20,7 @@ from svm_cvx.core.arrays import Array, Indices, Mask, Matrix, dense
 from svm_cvx.modelling.scaling.coordinates import Coordinates
 from svm_cvx.symbolic.duality.rules import RULES
 from svm_cvx.symbolic.expressions.description import Assignment, Block
-from svm_cvx.symbolic.expressions.evaluator import Numbers
+from svm_cvx.symbolic.expressions.evaluator import Evaluator
 from svm_cvx.symbolic.expressions.terms import Expr
 
 # A maximum needs no t. Its result is a variable that is at least each piece, as a slack is.
@@ -41,28 +41,30 @@ class Found(NamedTuple):
     rows: Array
 
 
-class Lifted:
+class MatrixForm:
     """`matrix` is centred. The caller's values are `uncentre` times those of its columns."""
 
-    def __init__(self, numbers: Numbers, n_intercepts: int) -> None:
-        self.description = description = numbers.description
-        self.numbers = numbers = Coordinates(numbers)
-        self.atoms = [call for call in description.calls if call.name not in _EPIGRAPHS]
-        widths: dict[Any, int] = {x: numbers.length(Expr.of(x)) for x in description.unknowns}
-        widths |= {(c.key, j): numbers.length(a) for c in self.atoms for j, a in enumerate(c.args)}
-        widths |= {call: math.prod(call.shape) for call in description.calls} | {None: 1}
+    def __init__(self, evaluator: Evaluator, n_intercepts: int) -> None:
+        self.description = description = evaluator.description
+        self.evaluator = evaluator = Coordinates(evaluator)
+        self.atoms = [atom for atom in description.atoms if atom.name not in _EPIGRAPHS]
+        widths: dict[Any, int] = {x: evaluator.length(Expr.of(x)) for x in description.variables}
+        widths |= {
+            (c.key, j): evaluator.length(a) for c in self.atoms for j, a in enumerate(c.args)
+        }
+        widths |= {atom: math.prod(atom.shape) for atom in description.atoms} | {None: 1}
         self.exprs: dict[Any, Expr] = {None: description.objective * description.sign}
         self.exprs |= description.blocks
         self.columns = _slices(widths)
-        self.rows = _slices({block: numbers.length(expr) for block, expr in self.exprs.items()})
+        self.rows = _slices({block: evaluator.length(expr) for block, expr in self.exprs.items()})
 
         self.relations = {
-            row.name: "==" if row.relation == "==" else "<=" for row in description.rows
+            c.name: "==" if c.relation == "==" else "<=" for c in description.effective_constraints
         }
-        for call in description.calls:
-            for j, arg in enumerate(call.args):
-                tie = ">=" if j in call.concave_args else "==" if arg.is_affine else "<="
-                self.relations[call.key, j] = "<=" if call.name in _EPIGRAPHS else tie  # type: ignore[index]
+        for atom in description.atoms:
+            for j, arg in enumerate(atom.args):
+                tie = ">=" if j in atom.concave_args else "==" if arg.is_affine else "<="
+                self.relations[atom.key, j] = "<=" if atom.name in _EPIGRAPHS else tie  # type: ignore[index]
         self.matrix, self.uncentre, self.uncentre_rows = self._centred(self._matrix(), n_intercepts)
 
     def problem(self, units: Units) -> tuple[cp.Problem, Callable[[], Found]]:
@@ -75,9 +77,9 @@ class Lifted:
             for key, place in self.columns.items()
             if key is not None and key not in self.atoms
         }
-        for call in self.atoms:
-            args = [_shaped(columns[call.key, j], arg) for j, arg in enumerate(call.args)]
-            columns[call] = cp.vec(self.numbers.atom(call, args), order="C")
+        for atom in self.atoms:
+            args = [_shaped(columns[atom.key, j], arg) for j, arg in enumerate(atom.args)]
+            columns[atom] = cp.vec(self.evaluator.atom(atom, args), order="C")
 
         def value(block: Block | None) -> Any:
             rows = sparse.csc_array(scaled[self.rows[block]])
@@ -106,18 +108,18 @@ class Lifted:
         """Return what a solver found, in the description's own terms."""
         columns, rows = self.uncentre @ found.columns, self.uncentre_rows @ found.rows
         prices = self.matrix.T @ found.rows
-        for call in self.atoms:
-            if (space := call.args[0].space) and space not in self.numbers.roots:
+        for atom in self.atoms:
+            if (space := atom.args[0].space) and space not in self.evaluator.roots:
                 # The tie's multiplier is Kβ. The dual's variable is that β, the slope of βᵀKβ.
-                t, *divisor = (columns[self.columns[call.key, j]] for j in range(len(call.args)))
-                slope = 2 * prices[self.columns[call]] * t
-                rows[self.rows[call.key, 0]] = slope / divisor[0] if divisor else slope
+                t, *divisor = (columns[self.columns[atom.key, j]] for j in range(len(atom.args)))
+                slope = 2 * prices[self.columns[atom]] * t
+                rows[self.rows[atom.key, 0]] = slope / divisor[0] if divisor else slope
         return self._split(columns, rows)
 
     def sizes(self, units: Units, answer: Assignment) -> Assignment:
         """Return the unit of each entry of an answer. A β has that of its largest entry."""
         sizes = self._split(units.columns, units.rows[0] / units.rows)
-        for x in self.numbers.spaces:
+        for x in self.evaluator.spaces:
             sizes.values[x] = np.full_like(answer.values[x], np.abs(answer.values[x]).max())
         for block, expr in self.description.blocks.items():
             if expr.space:
@@ -127,20 +129,20 @@ class Lifted:
 
     def tie_atoms(self, units: Array) -> None:
         """Give each atom's t one unit, and its result the unit that the atom's degree implies."""
-        for call in self.atoms:
-            places = [self.columns[call.key, j] for j in range(len(call.args))]
-            degrees = RULES[call.name].degrees
+        for atom in self.atoms:
+            places = [self.columns[atom.key, j] for j in range(len(atom.args))]
+            degrees = RULES[atom.name].degrees
             own = [units[place].max() if degrees else 1.0 for place in places]
             for place, unit in zip(places, own, strict=True):
                 units[place] = unit
             known = all(own)  # a unit of 0 is one that has not been chosen yet
-            units[self.columns[call]] = known and math.prod(map(pow, own, degrees))
+            units[self.columns[atom]] = known and math.prod(map(pow, own, degrees))
 
     def _split(self, per_column: Array, per_row: Array) -> Assignment:
-        beta, spaces = self.numbers.beta, self.numbers.spaces
+        beta, spaces = self.evaluator.beta, self.evaluator.spaces
         values = {
             x: beta(spaces.get(x), per_column[self.columns[x]]).reshape(x.shape)
-            for x in self.description.unknowns
+            for x in self.description.variables
         }
         multipliers = {
             block: beta(expr.space, per_row[self.rows[block]]).reshape(expr.shape)
@@ -150,18 +152,20 @@ class Lifted:
 
     def _matrix(self) -> Matrix:
         pieces = [
-            (self.rows[block], self.columns[term.leaf], self.numbers.coefficients(term))
+            (self.rows[block], self.columns[term.leaf], self.evaluator.coefficients(term))
             for block, expr in self.exprs.items()
             for term in expr.terms
         ]
-        for call in self.description.calls:
-            for j in range(len(call.args)):
-                rows = self.rows[call.key, j]
+        for atom in self.description.atoms:
+            for j in range(len(atom.args)):
+                rows = self.rows[atom.key, j]
                 tie = -sparse.eye_array(rows.stop - rows.start, format="csr")
-                if call.name == "max":
-                    tie = self.numbers.coefficients((-Expr.of(call)).through(call.spread).terms[0])
+                if atom.name == "max":
+                    tie = self.evaluator.coefficients(
+                        (-Expr.of(atom)).through(atom.spread).terms[0]
+                    )
                 pieces.append(
-                    (rows, self.columns[(call.key, j) if call in self.atoms else call], tie)
+                    (rows, self.columns[(atom.key, j) if atom in self.atoms else atom], tie)
                 )
         shape = max(r.stop for r in self.rows.values()), self.columns[None].stop
         total = sparse.csr_array(shape)
@@ -178,18 +182,18 @@ class Lifted:
         In a dual, Σαᵢyᵢxᵢ = Σαᵢyᵢ(xᵢ − c) + c·Σαᵢyᵢ, so the balance's row does the same. It must
         be an equality for that, which is why centring cannot hide one that was stated wrongly.
         """
-        unknowns = self.description.unknowns
-        few = [x for x in unknowns if not x.per_feature and math.prod(x.shape) <= n_intercepts]
+        variables = self.description.variables
+        few = [x for x in variables if not x.per_feature and math.prod(x.shape) <= n_intercepts]
         equalities = [
-            row.name
-            for row in self.description.rows
-            if row.relation == "==" and math.prod(row.expr.shape) <= n_intercepts
+            c.name
+            for c in self.description.effective_constraints
+            if c.relation == "==" and math.prod(c.expr.shape) <= n_intercepts
         ]
-        linear = _mask(self.columns, [*unknowns, None])
+        linear = _mask(self.columns, [*variables, None])
         columns = _centring(matrix, _mask(self.columns, few), linear, ~_mask(self.rows, [None]))
         matrix = matrix @ columns
-        every_row, variables = np.ones(matrix.shape[0], bool), _mask(self.columns, unknowns)
-        rows = _centring(matrix.T, _mask(self.rows, equalities), every_row, variables)
+        every_row, counted = np.ones(matrix.shape[0], bool), _mask(self.columns, variables)
+        rows = _centring(matrix.T, _mask(self.rows, equalities), every_row, counted)
         return sparse.csr_array(rows.T @ matrix), columns, rows
 
 

@@ -48,14 +48,14 @@ class Fitter:
             raise NoEngineFormError(
                 context.name, f"there is no rule for the dual of {' or '.join(found)}"
             )
-        self.numbers, self.derivation = Tiled(own), stated.derivation(absorb=False)
+        self.evaluator, self.derivation = Tiled(own), stated.derivation(absorb=False)
         looks_like_a_dual = own.sign < 0 or stated.is_a_dual
         reasons = []
         for self.is_own in (True, False) if looks_like_a_dual else (False, True):
             description = own if self.is_own else self.derivation.dual
             try:
                 require_quadratic(description)
-                self.boxed = Boxed(Quadratic(description, self.numbers))
+                self.boxed = Boxed(Quadratic(description, self.evaluator))
                 return
             except OutsideFormError as error:
                 reasons.append(in_the_way(error, own, None if self.is_own else self.derivation))
@@ -63,7 +63,7 @@ class Fitter:
 
     def fit(self, tol: float, watch: Watch) -> Solution:
         """Return a certified answer, and leave it in `answer` and the caller's variables."""
-        stated, pair, failures = self.stated, Pair(self.derivation, self.numbers), []
+        stated, pair, failures = self.stated, Pair(self.derivation, self.evaluator), []
         goal = tol if stated.data.n_rows > SMALL else min(tol, _AS_FAR_AS_IT_GOES)
         with own_threads(), np.errstate(all="ignore"):
             self._require_an_optimum(watch)
@@ -90,13 +90,13 @@ class Fitter:
         if self.is_own:
             return pair.judged(answer.values, derivation.dual_values(answer.multipliers), tol)
         return pair.judged(
-            derivation.primal_answer(self.numbers, answer).values, answer.values, tol
+            derivation.primal_answer(self.evaluator, answer).values, answer.values, tol
         )
 
     def _solution(self, pair: Pair, result: Bounded) -> Solution:
         stated, answer = self.stated, result.answer
-        certificate = checked(stated, self.numbers, result, _thinned(answer))
-        found = recovered(stated, self.numbers, answer)
+        certificate = checked(stated, self.evaluator, result, _thinned(answer))
+        found = recovered(stated, self.evaluator, answer)
         upper = upper_bounds(pair, found, answer)
         solution = solution_of(self.context, stated, found, result.value, certificate, upper)
         return replace(solution, _multipliers=named_multipliers(stated, answer))
@@ -117,8 +117,8 @@ class Fitter:
         boxed, derivation = self.boxed, self.derivation
         if self.is_own:
             return [[] for _ in j]
-        unknowns, starts = zip(*boxed.quadratic.starts.items(), strict=True)
-        behind = [constraints_behind(derivation, unknown) for unknown in unknowns]
+        variables, starts = zip(*boxed.quadratic.starts.items(), strict=True)
+        behind = [constraints_behind(derivation, unknown) for unknown in variables]
         slacks = boxed.shared[~boxed.quadratic.is_equality[boxed.shared]]
         behind += [[], *(constraints_behind(derivation, boxed.quadratic.row_of(k)) for k in slacks)]
         places = np.searchsorted([*starts, *range(boxed.one, boxed.size)], j, "right") - 1

@@ -71,7 +71,7 @@ def _source(vectors: Vectors, *, with_zero: bool) -> tuple[Source, Indices, int]
         return source, rows, n_vectors
 
     products = np.zeros((n_vectors - n_inside, n_vectors))
-    in_kernels = Vectors(vectors.numbers, tuple(parts))
+    in_kernels = Vectors(vectors.evaluator, tuple(parts))
     for k, j in enumerate(border):
         products[k, rows] = in_kernels.inner(in_kernels.take(np.array([j])).total(np.ones(1)))
     return Bordered(source, products), rows, n_vectors
@@ -79,7 +79,7 @@ def _source(vectors: Vectors, *, with_zero: bool) -> tuple[Source, Indices, int]
 
 def _distinct(vectors: Vectors, part: Part) -> tuple[Source, Matrix]:
     """Return the source of a part's distinct points, and the matrix that picks each point's."""
-    space, n = vectors.numbers.kernel_space(part.basis), part.weights.shape[1]
+    space, n = vectors.evaluator.kernel_space(part.basis), part.weights.shape[1]
     if space is None:
-        return Held(vectors.numbers.gram(part.basis)), sparse.eye_array(n, format="csr")
+        return Held(vectors.evaluator.gram(part.basis)), sparse.eye_array(n, format="csr")
     return source_of(space), sparse.csr_array((np.ones(n), space.rows, np.arange(n + 1)))

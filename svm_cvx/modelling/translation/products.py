@@ -13,14 +13,14 @@ from svm_cvx.core.data.training import stacked
 from svm_cvx.core.kernels.base import is_psd
 from svm_cvx.qp.spaces import ROUNDING, KernelSpace
 from svm_cvx.symbolic.expressions.description import Description
-from svm_cvx.symbolic.expressions.evaluator import Numbers
+from svm_cvx.symbolic.expressions.evaluator import Evaluator
 from svm_cvx.symbolic.expressions.linear_maps import (
     Datum,
     FeatureSpace,
     Gather,
     Map,
+    MatMul,
     Points,
-    Product,
     Scale,
     Scatter,
 )
@@ -43,8 +43,8 @@ class _Known(NamedTuple):
     product: Array
 
 
-class Tiled(Numbers):
-    """`Numbers` whose products with a kernel are computed in tiles.
+class Tiled(Evaluator):
+    """`Evaluator` whose products with a kernel are computed in tiles.
 
     Only a kernel that no theorem makes valid has its Gram matrix formed, since that must be tested.
     """
@@ -55,7 +55,7 @@ class Tiled(Numbers):
         self._known: dict[object, list[_Known]] = {}
 
     def coefficients(self, term: Term) -> Matrix:
-        """As in `Numbers`, but without keeping the matrix of each map."""
+        """As in `Evaluator`, but without keeping the matrix of each map."""
         kept = dict(self._matrices)
         matrix, self._matrices = super().coefficients(term), kept
         return matrix
@@ -114,9 +114,9 @@ class Tiled(Numbers):
                 if not source:  # NumPy adds in pairs, which keeps the rounding small
                     return np.atleast_1d(flat.sum())
                 return np.bincount(index.ravel(), flat, int(np.prod(source))).astype(np.float64)
-            case Product(Points() as points, False, ()):
+            case MatMul(Points() as points, False, ()):
                 return self.times_gram(points.space, flat)[self.place(points)]
-            case Product(Datum(), _, ()):
+            case MatMul(Datum(), _, ()):
                 if (product := self._recalled(step, flat)) is None:
                     product = self._kept(step, flat, careful_product(self._matrix(step), flat))
                 return product
@@ -128,9 +128,9 @@ class Tiled(Numbers):
                 return self.mapped(step, size)
             case Scale():
                 return np.abs(self.mapped(step, size))
-            case Product(Points() as points, False, ()):
+            case MatMul(Points() as points, False, ()):
                 return self.size_times_gram(points.space, size, flat)[self.place(points)]
-            case Product(Datum() as datum, transposed, ()):
+            case MatMul(Datum() as datum, transposed, ()):
                 if (product := self._recalled((step, "size"), size)) is None:
                     product = _absolute_product(self.datum(datum), size, transposed)
                     self._kept((step, "size"), size, product)

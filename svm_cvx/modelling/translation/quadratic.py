@@ -16,9 +16,9 @@ from scipy import sparse
 from svm_cvx.core.arrays import Array, Matrix, dense, diagonal
 from svm_cvx.modelling.translation.products import FEW, Tiled
 from svm_cvx.modelling.translation.vectors import Part, Vectors
-from svm_cvx.symbolic.expressions.description import Assignment, Block, Description, Row
-from svm_cvx.symbolic.expressions.linear_maps import Datum, Points, Product, is_scalar_factor
-from svm_cvx.symbolic.expressions.terms import Call, Expr, Term, Unknown
+from svm_cvx.symbolic.expressions.description import Assignment, Block, Constraint, Description
+from svm_cvx.symbolic.expressions.linear_maps import Datum, MatMul, Points, is_scalar_factor
+from svm_cvx.symbolic.expressions.terms import Atom, Expr, Term, Variable
 
 PLAIN_SQUARES = "square", "sum_squares"
 
@@ -26,7 +26,7 @@ PLAIN_SQUARES = "square", "sum_squares"
 class OutsideFormError(Exception):
     """A description is no such program. `culprit` is the part of it that is in the way."""
 
-    def __init__(self, reason: str, culprit: Row | Call | Unknown | None = None) -> None:
+    def __init__(self, reason: str, culprit: Constraint | Atom | Variable | None = None) -> None:
         super().__init__(reason)
         self.reason, self.culprit = reason, culprit
 
@@ -34,7 +34,7 @@ class OutsideFormError(Exception):
 class _Square(NamedTuple):
     """½Σ(rootᵢeᵢ)² for the argument e. It has a `place` in x, or is a ridge with e = matrix·u."""
 
-    call: Call
+    atom: Atom
     root: Array
     place: slice | None = None
     matrix: Matrix = None
@@ -42,19 +42,19 @@ class _Square(NamedTuple):
 
 def require_quadratic(description: Description) -> None:
     """Raise unless the constraints are linear and the objective has only squares besides."""
-    for row in description.rows:
-        if not row.expr.is_affine:
-            raise OutsideFormError("is not piecewise linear", row)
-        if row.expr.space or _has_scores(row.expr):
-            raise OutsideFormError("holds kernel values that no squared norm pays for", row)
-    for call in description.calls:
-        if call.name not in PLAIN_SQUARES or not call.args[0].is_affine:
-            raise OutsideFormError("is neither piecewise linear nor a square", call)
-        if call.args[0].space and call.args[0].shape[1:]:
-            raise OutsideFormError("is the norm of one function for each class", call)
-        if _has_scores(call.args[0]):
-            raise OutsideFormError("squares kernel values", call)
-    for x in description.unknowns:
+    for constraint in description.effective_constraints:
+        if not constraint.expr.is_affine:
+            raise OutsideFormError("is not piecewise linear", constraint)
+        if constraint.expr.space or _has_scores(constraint.expr):
+            raise OutsideFormError("holds kernel values that no squared norm pays for", constraint)
+    for atom in description.atoms:
+        if atom.name not in PLAIN_SQUARES or not atom.args[0].is_affine:
+            raise OutsideFormError("is neither piecewise linear nor a square", atom)
+        if atom.args[0].space and atom.args[0].shape[1:]:
+            raise OutsideFormError("is the norm of one function for each class", atom)
+        if _has_scores(atom.args[0]):
+            raise OutsideFormError("squares kernel values", atom)
+    for x in description.variables:
         if x.space:
             raise OutsideFormError("has a vector of the feature space as its multiplier", x)
 
@@ -62,36 +62,41 @@ def require_quadratic(description: Description) -> None:
 class Quadratic:
     """The program above, for a description that has passed `require_quadratic`."""
 
-    def __init__(self, description: Description, numbers: Tiled) -> None:
-        self.description, self.numbers = description, numbers
-        ends = np.cumsum([0, *(numbers.length(Expr.of(x)) for x in description.unknowns)])
-        self.starts = dict(zip(description.unknowns, ends.tolist(), strict=False))
+    def __init__(self, description: Description, evaluator: Tiled) -> None:
+        self.description, self.evaluator = description, evaluator
+        ends = np.cumsum([0, *(evaluator.length(Expr.of(x)) for x in description.variables)])
+        self.starts = dict(zip(description.variables, ends.tolist(), strict=False))
         self.size = int(ends[-1]) + 1
 
         objective = description.objective * -description.sign
-        self.level = dense(self._matrix(objective.only(lambda t: not isinstance(t.leaf, Call))))[0]
+        self.level = dense(self._matrix(objective.only(lambda t: not isinstance(t.leaf, Atom))))[0]
         self.ridge = np.zeros(self.size)
         self._squares: list[_Square] = []
         parts: list[Part] = []
-        for call in sorted(description.calls, key=lambda call: call.args[0].space is None):
-            terms = objective.only(lambda term: term.leaf is call).terms  # noqa: B023
-            price = -sum(dense(numbers.coefficients(term))[0] for term in terms)
+        for atom in sorted(description.atoms, key=lambda atom: atom.args[0].space is None):
+            terms = objective.only(lambda term: term.leaf is atom).terms  # noqa: B023
+            price = -sum(dense(evaluator.coefficients(term))[0] for term in terms)
             parts += self._add_square(
-                call, np.sqrt(2 * price), parts[-1].place.stop if parts else 0
+                atom, np.sqrt(2 * price), parts[-1].place.stop if parts else 0
             )
         if not parts:
             raise OutsideFormError("has no squared norm such as ‖w‖² in its objective")
-        self.vectors = Vectors(numbers, tuple(parts))
+        self.vectors = Vectors(evaluator, tuple(parts))
 
-        rows = [self._matrix(row.expr) for row in description.rows]
+        rows = [self._matrix(c.expr) for c in description.effective_constraints]
         self.rows = sparse.vstack([sparse.csr_array((0, self.size)), *rows], format="csr")
         self._row_ends = np.cumsum([0, *(matrix.shape[0] for matrix in rows)])
-        equalities = np.array([row.relation == "==" for row in description.rows], dtype=bool)
+        equalities = np.array(
+            [c.relation == "==" for c in description.effective_constraints],
+            dtype=bool,
+        )
         self.is_equality = np.repeat(equalities, np.diff(self._row_ends))
 
-    def row_of(self, entry: int) -> Row:
+    def row_of(self, entry: int) -> Constraint:
         """Return the constraint that one of `rows` belongs to."""
-        return self.description.rows[np.searchsorted(self._row_ends, entry, "right") - 1]
+        return self.description.effective_constraints[
+            np.searchsorted(self._row_ends, entry, "right") - 1
+        ]
 
     def answer(self, u: Array, w: Array, at_ridge: Array, per_row: Array) -> Assignment:
         """Return the values u, with multipliers: each row's, and the slope of each square.
@@ -99,24 +104,26 @@ class Quadratic:
         The slopes are taken at `w` for the norm, and at the values `at_ridge` for the ridge.
         """
         values = {
-            x: u[start : start + self.numbers.length(Expr.of(x))].reshape(x.shape)
+            x: u[start : start + self.evaluator.length(Expr.of(x))].reshape(x.shape)
             for x, start in self.starts.items()
         }
         multipliers: dict[Block, Array] = {
-            row.name: part.reshape(row.expr.shape)
-            for row, part in zip(
-                self.description.rows, np.split(per_row, self._row_ends[1:]), strict=False
+            constraint.name: part.reshape(constraint.expr.shape)
+            for constraint, part in zip(
+                self.description.effective_constraints,
+                np.split(per_row, self._row_ends[1:]),
+                strict=False,
             )
         }
-        for call, root, place, matrix in self._squares:
+        for atom, root, place, matrix in self._squares:
             slope = root * w[place] if place else root**2 * (matrix @ at_ridge)
-            multipliers[call.key, 0] = slope.reshape(call.args[0].shape)
+            multipliers[atom.key, 0] = slope.reshape(atom.args[0].shape)
         return Assignment(values, multipliers)
 
-    def _add_square(self, call: Call, root: Array, start: int) -> list[Part]:
+    def _add_square(self, atom: Atom, root: Array, start: int) -> list[Part]:
         """Return a square's parts of the vectors, which are none if it goes into the ridge."""
-        (e,) = call.args
-        place = slice(start, start + self.numbers.length(e))
+        (e,) = atom.args
+        place = slice(start, start + self.evaluator.length(e))
         root = np.broadcast_to(root, place.stop - start)
         parts, plain = [], []
         for term in e.terms:
@@ -131,9 +138,9 @@ class Quadratic:
         if not (parts or e.space) and np.diff(varying.indptr).max() <= 1:
             self.ridge[:-1] += varying.power(2).sum(axis=0)
             self.level[:-1] -= dense(weighted[:, [-1]])[:, 0] @ varying
-            self._squares.append(_Square(call, root, matrix=matrix))
+            self._squares.append(_Square(atom, root, matrix=matrix))
             return []
-        self._squares.append(_Square(call, root, place))
+        self._squares.append(_Square(atom, root, place))
         parts += [Part(sparse.csr_array(weighted.T), e.space, place)] if plain else []
         return _merged(parts)
 
@@ -141,29 +148,29 @@ class Quadratic:
         """If a term is Xᵀc for a matrix X, return X and the term c."""
         count = sum(map(is_scalar_factor, term.maps))
         match term.maps[count : count + 1]:
-            case (Product(Datum() as datum, transposed, ()),):
-                matrix = self.numbers.datum(datum)
+            case (MatMul(Datum() as datum, transposed, ()),):
+                matrix = self.evaluator.datum(datum)
                 inner = term._replace(maps=term.maps[:count] + term.maps[count + 1 :])
                 return matrix if transposed else matrix.T, inner
         return None
 
     def _matrix(self, expr: Expr) -> Matrix:
-        return self._terms(list(expr.terms), self.numbers.length(expr))
+        return self._terms(list(expr.terms), self.evaluator.length(expr))
 
     def _coefficients(self, term: Term, length: int) -> Matrix:
         """A few coefficients, such as Σ(sᵢ − s̄), are summed as the certificate will sum them."""
-        x, numbers = term.leaf, self.numbers
-        width = numbers.length(Expr.of(x)) if x else 1
+        x, evaluator = term.leaf, self.evaluator
+        width = evaluator.length(Expr.of(x)) if x else 1
         if width > 1 and max(width, length) > FEW:
-            return numbers.coefficients(term)
-        return np.column_stack([numbers.applied(term, unit) for unit in np.eye(width)])
+            return evaluator.coefficients(term)
+        return np.column_stack([evaluator.applied(term, unit) for unit in np.eye(width)])
 
     def _terms(self, terms: list[Term], length: int) -> Matrix:
         """Return the matrix that takes u to the sum of some affine terms."""
         total = sparse.csr_array((length, self.size))
         for term in terms:
             own = sparse.csr_array(self._coefficients(term, length))
-            start = self.starts[term.leaf] if isinstance(term.leaf, Unknown) else self.size - 1
+            start = self.starts[term.leaf] if isinstance(term.leaf, Variable) else self.size - 1
             total += sparse.csr_array((own.data, own.indices + start, own.indptr), total.shape)
         total.sum_duplicates()
         total.eliminate_zeros()
@@ -182,5 +189,5 @@ def _merged(parts: list[Part]) -> list[Part]:
 
 
 def _has_scores(expr: Expr) -> bool:
-    steps = (step for term in expr.terms for step in term.maps if isinstance(step, Product))
+    steps = (step for term in expr.terms for step in term.maps if isinstance(step, MatMul))
     return any(isinstance(step.matrix, Points) and not step.transposed for step in steps)

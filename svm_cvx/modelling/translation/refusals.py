@@ -5,8 +5,8 @@ from __future__ import annotations
 from svm_cvx.modelling.translation.quadratic import PLAIN_SQUARES, OutsideFormError
 from svm_cvx.symbolic.duality import Derivation
 from svm_cvx.symbolic.duality.lagrangian import Step
-from svm_cvx.symbolic.expressions.description import Description, Row
-from svm_cvx.symbolic.expressions.terms import Call, Expr, Unknown
+from svm_cvx.symbolic.expressions.description import Constraint, Description
+from svm_cvx.symbolic.expressions.terms import Atom, Expr, Variable
 
 
 def in_the_way(error: OutsideFormError, own: Description, derivation: Derivation | None) -> str:
@@ -15,51 +15,56 @@ def in_the_way(error: OutsideFormError, own: Description, derivation: Derivation
     if derivation is not None:
         if step := next(filter(_is_curved, derivation.lagrangian.steps), None):
             if step.is_square:
-                return f"{_named(own, step.call)} is a square that is not a term of the objective"
-            return f"{_named(own, step.call)} is neither piecewise linear nor quadratic"
+                return f"{_named(own, step.atom)} is a square that is not a term of the objective"
+            return f"{_named(own, step.atom)} is neither piecewise linear nor quadratic"
         culprit = culprit and _origin(derivation, culprit)
     return f"{_named(own, culprit)} {error.reason}"
 
 
-def constraints_behind(derivation: Derivation, part: Unknown | Row) -> list[str]:
+def constraints_behind(derivation: Derivation, part: Variable | Constraint) -> list[str]:
     """Return the names of the constraints that a variable or a row of the dual comes from."""
-    origin, rows = _origin(derivation, part), derivation.lagrangian.description.rows
-    if isinstance(origin, Row):
+    origin, rows = (
+        _origin(derivation, part),
+        derivation.lagrangian.description.effective_constraints,
+    )
+    if isinstance(origin, Constraint):
         return [origin.name]
-    if isinstance(origin, Unknown):  # its bound's multiplier has become the row's slack
+    if isinstance(origin, Variable):  # its bound's multiplier has become the row's slack
         removed = derivation.stationarity[origin].removed
-        return [row.name for row in rows if removed and row is removed.origin]
-    return [row.name for row in rows if origin and row.expr.contains(origin)]
+        return [c.name for c in rows if removed and c is removed.origin]
+    return [c.name for c in rows if origin and c.expr.contains(origin)]
 
 
 def _is_curved(step: Step) -> bool:
-    calls = (term.leaf for term in step.added.walk() if isinstance(term.leaf, Call))
-    in_objective = any(call.name not in PLAIN_SQUARES for call in calls)
-    return in_objective or not all(row.expr.is_affine for row in step.conditions)
+    calls = (term.leaf for term in step.added.walk() if isinstance(term.leaf, Atom))
+    in_objective = any(atom.name not in PLAIN_SQUARES for atom in calls)
+    return in_objective or not all(c.expr.is_affine for c in step.conditions)
 
 
-def _origin(derivation: Derivation, part: Row | Call | Unknown) -> Row | Call | Unknown | None:
+def _origin(
+    derivation: Derivation, part: Constraint | Atom | Variable
+) -> Constraint | Atom | Variable | None:
     """Return the primal's constraint, atom or variable that gave a part of the dual."""
     lagrangian = derivation.lagrangian
-    if isinstance(part, Row):
+    if isinstance(part, Constraint):
         for step in lagrangian.steps:
-            if any(row.name == part.name for row in step.conditions):
-                return step.call
+            if any(c.name == part.name for c in step.conditions):
+                return step.atom
         for x, stationarity in derivation.stationarity.items():
-            if stationarity.row == part.name:
+            if stationarity.constraint == part.name:
                 return x
-    expr = part.expr if isinstance(part, Row) else Expr.of(part)
+    expr = part.expr if isinstance(part, Constraint) else Expr.of(part)
     origin = next((m.origin for m in lagrangian.multipliers if expr.contains(m.unknown)), None)
-    return origin.call if isinstance(origin, Step) else origin
+    return origin.atom if isinstance(origin, Step) else origin
 
 
-def _named(description: Description, part: Row | Call | Unknown | None) -> str:
+def _named(description: Description, part: Constraint | Atom | Variable | None) -> str:
     if part is None:
         return "it"
-    if isinstance(part, Row):
+    if isinstance(part, Constraint):
         return f"the constraint {part.name!r}"
-    rows = [row.name for row in description.rows if row.expr.contains(part)]
-    if isinstance(part, Unknown):
+    rows = [c.name for c in description.effective_constraints if c.expr.contains(part)]
+    if isinstance(part, Variable):
         return f"the variable {part.name!r}" + (
             f", in {' and '.join(map(repr, rows))}," if rows else ""
         )

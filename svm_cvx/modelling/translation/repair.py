@@ -77,7 +77,7 @@ def _without_dust(normals: Vectors, x: Array, dust: float) -> tuple[Vectors, Ind
         return normals, np.zeros(0, dtype=np.intp)
     sizes = np.abs(x)
     for _, space, place in normals.in_kernels:
-        sizes[place] = np.abs(normals.numbers.times_gram(space, x[place])).max()
+        sizes[place] = np.abs(normals.evaluator.times_gram(space, x[place])).max()
     is_dust = sizes < dust * sizes.max()
     parts = (
         p._replace(weights=0 * p.weights) if is_dust[p.place].all() else p for p in normals.parts

@@ -44,7 +44,7 @@ class Part(NamedTuple):
 class Vectors:
     """One vector for each variable."""
 
-    numbers: Tiled
+    evaluator: Tiled
     parts: tuple[Part, ...]
 
     @property
@@ -96,7 +96,7 @@ class Vectors:
         products = np.zeros(len(self))
         for weights, basis, place in self.parts:
             if isinstance(basis, FeatureSpace):
-                scores = self.numbers.times_gram(basis, x[place])
+                scores = self.evaluator.times_gram(basis, x[place])
             else:
                 scores = x[place] if basis is None else basis @ x[place]
             products += careful_product(weights, scores)
@@ -132,9 +132,9 @@ class Vectors:
             own = np.zeros_like(gram)
             if (used := np.unique(weights[short].indices)).size:
                 few = weights[short][:, used]
-                own[np.ix_(short, short)] = few @ (few @ self.numbers.block(space, used)).T
+                own[np.ix_(short, short)] = few @ (few @ self.evaluator.block(space, used)).T
             for j in wide:
-                own[j] = own[:, j] = weights @ self.numbers.times_gram(
+                own[j] = own[:, j] = weights @ self.evaluator.times_gram(
                     space, dense(weights[[j]])[0]
                 )
             gram += own
@@ -145,7 +145,7 @@ class Vectors:
         x = x.copy()
         x[self.explicit_place] += explicit_step
         for weights, space, place in self.in_kernels:
-            x[place] = self.numbers.plus(space, x[place], t @ weights)
+            x[place] = self.evaluator.plus(space, x[place], t @ weights)
         return x
 
 

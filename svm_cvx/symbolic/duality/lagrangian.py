@@ -19,10 +19,10 @@ from svm_cvx.core.errors import InputError
 from svm_cvx.symbolic.duality.names import Names, condition_name, multiplier_names
 from svm_cvx.symbolic.duality.rules import RULES
 from svm_cvx.symbolic.expressions import atoms
-from svm_cvx.symbolic.expressions.description import Block, Description, Relation, Row
-from svm_cvx.symbolic.expressions.evaluator import Numbers
-from svm_cvx.symbolic.expressions.linear_maps import Datum, Gather, Points, Product, positions
-from svm_cvx.symbolic.expressions.terms import Call, Expr, Unknown
+from svm_cvx.symbolic.expressions.description import Block, Constraint, Description, Relation
+from svm_cvx.symbolic.expressions.evaluator import Evaluator
+from svm_cvx.symbolic.expressions.linear_maps import Datum, Gather, MatMul, Points, positions
+from svm_cvx.symbolic.expressions.terms import Atom, Expr, Variable
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,16 +32,16 @@ class Multiplier:
     Its optimal value is Σ share·(a solver's multiplier for the block), over `sources`.
     """
 
-    unknown: Unknown
+    unknown: Variable
     weighs: Expr
     sources: tuple[tuple[Block, float], ...]
-    origin: Row | Step
+    origin: Constraint | Step
 
     @property
-    def owner(self) -> Unknown | None:
+    def owner(self) -> Variable | None:
         """The primal variable, if `weighs` has just one term that is not constant."""
         leaves = [term.leaf for term in self.weighs.terms if term.leaf]
-        return leaves[0] if len(leaves) == 1 and isinstance(leaves[0], Unknown) else None
+        return leaves[0] if len(leaves) == 1 and isinstance(leaves[0], Variable) else None
 
 
 class Lagrangian:
@@ -58,64 +58,72 @@ class Lagrangian:
         self.slopes = {x: Expr(x.shape) for x in description.in_written_order}
         self.weights: dict[Block, Expr] = {}
         self.multipliers: list[Multiplier] = []
-        self.conditions: list[Row] = []
+        self.conditions: list[Constraint] = []
         self.steps: list[Step] = []
         self.row_names = Names()
         names, self.names = multiplier_names(description)
 
-        for row in description.rows:  # first, so that α is the dual's first variable
-            u = self.new_multiplier(names[row.name], row.expr, ((row.name, 1.0),), row)
-            self.weights[row.name] = Expr.of(u)
-            if row.relation != "==":
+        for (
+            constraint
+        ) in description.effective_constraints:  # first, so that α is the dual's first variable
+            u = self.new_multiplier(
+                names[constraint.name], constraint.expr, ((constraint.name, 1.0),), constraint
+            )
+            self.weights[constraint.name] = Expr.of(u)
+            if constraint.relation != "==":
                 self.require(condition_name(u.name, "nonnegative"), Expr.of(u), ">=", Expr(u.shape))
         self.pass_down(description.objective, Expr.number(description.sign))
-        for row in description.rows:
-            self.pass_down(row.expr, self.weights[row.name])
+        for constraint in description.effective_constraints:
+            self.pass_down(constraint.expr, self.weights[constraint.name])
 
     def pass_down(self, expr: Expr, weight: Expr) -> None:
         """Add ⟨weight, expr⟩ to L."""
-        prices: dict[Call, Expr] = {}
+        prices: dict[Atom, Expr] = {}
         for term in expr.terms:
             reached = term.pull_back(weight)
             if term.leaf is None:
                 self.constant += reached
-            elif isinstance(term.leaf, Unknown):
+            elif isinstance(term.leaf, Variable):
                 self.slopes[term.leaf] += reached
             else:
                 prices[term.leaf] = prices.get(term.leaf, Expr(reached.shape)) + reached
-        for call, price in prices.items():
-            self.steps.append(step := Step(self, call, price))
-            RULES[call.name].conjugate(step)
+        for atom, price in prices.items():
+            self.steps.append(step := Step(self, atom, price))
+            RULES[atom.name].conjugate(step)
             for block, argument, own in step.weighted:
                 self.weights[block] = own
                 self.pass_down(argument, own)
 
-    def explicit_slopes(self, squares: list[Step] | None = None) -> dict[Unknown, Expr]:
+    def explicit_slopes(self, squares: list[Step] | None = None) -> dict[Variable, Expr]:
         """Return the slopes with each square's multiplier written as the derivative 2λe."""
         slopes = self.slopes
         for step in [s for s in self.steps if s.is_explicit] if squares is None else squares:
-            (e,) = step.call.args
+            (e,) = step.atom.args
             e = e * (math.copysign(1, e.terms[0].coef) if _positive_part(e) else 1)
             derivative = e * step.price * 2
             slopes = {x: s.substitute(step.variables[0], derivative) for x, s in slopes.items()}
         return slopes
 
     def new_multiplier(
-        self, name: str, weighs: Expr, sources: tuple[tuple[Block, float], ...], origin: Row | Step
-    ) -> Unknown:
+        self,
+        name: str,
+        weighs: Expr,
+        sources: tuple[tuple[Block, float], ...],
+        origin: Constraint | Step,
+    ) -> Variable:
         """Make a variable of the dual with the shape of `weighs`."""
         space, shape = weighs.space, weighs.shape
         if space:
             variable = cp.Variable((space.own_points.shape[0], *shape[1:]), name=_beta(name))
         else:
             variable = cp.Variable(shape, name=name)
-        unknown = Unknown(name, variable, space, weighs.per_feature)
+        unknown = Variable(name, variable, space, weighs.per_feature)
         self.multipliers.append(Multiplier(unknown, weighs, sources, origin))
         return unknown
 
-    def require(self, name: str, left: Expr, relation: Relation, right: Expr) -> Row:
+    def require(self, name: str, left: Expr, relation: Relation, right: Expr) -> Constraint:
         """Add a condition on the multipliers."""
-        self.conditions.append(Row(self.row_names.first_free(name), left, relation, right))
+        self.conditions.append(Constraint(self.row_names.first_free(name), left, relation, right))
         return self.conditions[-1]
 
 
@@ -124,11 +132,11 @@ class Step:
     """One atom, which L multiplies by `price`, and what its rule makes of it."""
 
     lagrangian: Lagrangian
-    call: Call
+    atom: Atom
     price: Expr
-    variables: list[Unknown] = field(default_factory=list)
+    variables: list[Variable] = field(default_factory=list)
     weighted: list[tuple[Block, Expr, Expr]] = field(default_factory=list)  # argument, weight
-    conditions: list[Row] = field(default_factory=list)
+    conditions: list[Constraint] = field(default_factory=list)
     added: Expr = field(default_factory=lambda: Expr(()))
 
     def variable(
@@ -144,14 +152,14 @@ class Step:
         `symmetric` says that the atom depends on that argument's size alone. `shares` gives the
         variable in terms of each argument's own weight, where it is not simply that of j.
         """
-        argument = self.call.args[j]
-        block: Block = self.call.key, j
+        argument = self.atom.args[j]
+        block: Block = self.atom.key, j
         sources: tuple[tuple[Block, float], ...] = tuple(
-            ((self.call.key, k), s) for k, s in enumerate(shares) if s
+            ((self.atom.key, k), s) for k, s in enumerate(shares) if s
         )
         share = shares[j] if shares else 1
         outer = None
-        concave = j in self.call.concave_args
+        concave = j in self.atom.concave_args
         if symmetric and (inner := _positive_part(argument)):
             # g(max(e, 0)) is g(e) with only the weights u ≥ 0, so one variable serves both atoms.
             outer = block, math.copysign(1, argument.terms[0].coef)
@@ -173,7 +181,7 @@ class Step:
 
     def weigh(self, j: int, weight: Expr) -> None:
         """Give argument j a weight that the other variables fix."""
-        self.weighted.append(((self.call.key, j), self.call.args[j], weight))
+        self.weighted.append(((self.atom.key, j), self.atom.args[j], weight))
 
     def add(self, terms: Expr) -> None:
         """Add the sum of `terms` to the dual's objective."""
@@ -192,20 +200,20 @@ class Step:
         number = bound.as_number
         whole = number is not None and float(number).is_integer() and u.per_feature
         self.require(f"at_most_{number:g}" if whole else "upper", u, "<=", bound)
-        if not any(row.name.endswith("nonnegative") for row in self.conditions):
+        if not any(c.name.endswith("nonnegative") for c in self.conditions):
             self.require(f"at_least_minus_{number:g}" if whole else "lower", u, ">=", -bound)
 
     def spread(self, per_result: Expr) -> Expr:
         """Repeat one value per result of the atom for each entry that went into it."""
-        return per_result if self.call.elementwise else per_result.through(self.call.spread)
+        return per_result if self.atom.elementwise else per_result.through(self.atom.spread)
 
     def reduce(self, per_entry: Expr) -> Expr:
         """Add up the entries that go into each result of the atom."""
-        return per_entry.through(self.call.spread.adjoint())
+        return per_entry.through(self.atom.spread.adjoint())
 
     @property
     def is_square(self) -> bool:
-        return self.call.name in ("square", "sum_squares")
+        return self.atom.name in ("square", "sum_squares")
 
     @property
     def is_explicit(self) -> bool:
@@ -214,14 +222,14 @@ class Step:
 
     @property
     def terms_per_result(self) -> int:
-        return math.prod(self.call.args[0].shape) // math.prod(self.call.shape)
+        return math.prod(self.atom.args[0].shape) // math.prod(self.atom.shape)
 
     def zero_prices(self) -> Gather | None:
         """Return the map that picks the entries with a constant price of 0, if there are any."""
         if not self.price.is_constant:
             return None
         try:
-            zero = Numbers(self.lagrangian.description).value(self.price, {}) == 0
+            zero = Evaluator(self.lagrangian.description).value(self.price, {}) == 0
         except InputError:  # a parameter has no value yet
             return None
         return Gather(positions(zero.shape)[zero], zero.shape) if np.any(zero) else None
@@ -232,14 +240,14 @@ class Step:
         if _has_scores(argument) and math.prod(argument.shape) > 1:
             starred = ["alpha_star"] * (self.price.is_constant and "alpha" in names.taken)
             return names.letter("alpha", *starred)
-        if self.is_square and self.price.is_constant and isinstance(x := argument.bare, Unknown):
+        if self.is_square and self.price.is_constant and isinstance(x := argument.bare, Variable):
             return names.first_free(f"slope_in_{x.name}", "u")  # stationarity removes the first
         return names.letter("w") if argument.per_feature else names.letter()
 
 
 def obstacles(description: Description) -> list[str]:
     """Name everything in the description that has no rule."""
-    names = dict.fromkeys(call.name for call in description.calls if call.name not in RULES)
+    names = dict.fromkeys(atom.name for atom in description.atoms if atom.name not in RULES)
     return [*(f"the atom {name}" for name in names), *description.obstacles]
 
 
@@ -250,7 +258,7 @@ def _beta(name: str) -> str:
 
 def _has_scores(expr: Expr) -> bool:
     """Return whether the expression holds wᵀφ(xᵢ) for the training points."""
-    products = (s for term in expr.walk() for s in term.maps if isinstance(s, Product))
+    products = (s for term in expr.walk() for s in term.maps if isinstance(s, MatMul))
     return any(
         not product.transposed
         and (
@@ -265,8 +273,8 @@ def _positive_part(expr: Expr) -> tuple[Block, Expr, float] | None:
     """If `expr` is c·max(e, 0), return the block of e, e itself, and |c|."""
     if len(expr.terms) != 1:
         return None
-    coef, maps, call = expr.terms[0]
-    if maps or not isinstance(call, Call) or call.name != "maximum" or len(call.args) != 2:
+    coef, maps, atom = expr.terms[0]
+    if maps or not isinstance(atom, Atom) or atom.name != "maximum" or len(atom.args) != 2:
         return None
-    others = [j for j, arg in enumerate(call.args) if arg.terms]
-    return ((call.key, others[0]), call.args[others[0]], abs(coef)) if len(others) == 1 else None
+    others = [j for j, arg in enumerate(atom.args) if arg.terms]
+    return ((atom.key, others[0]), atom.args[others[0]], abs(coef)) if len(others) == 1 else None

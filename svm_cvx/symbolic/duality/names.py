@@ -49,12 +49,12 @@ def multiplier_names(description: Description) -> tuple[dict[str, str], Names]:
     """Name each constraint's multiplier. Also return the register of the names now in use."""
     data = (step for term in description.walk() for step in term.maps)
     constants = (getattr(getattr(step, "datum", None), "name", "") for step in data)
-    names = Names([*constants, *(unknown.name for unknown in description.unknowns)])
+    names = Names([*constants, *(unknown.name for unknown in description.variables)])
     found = {}
-    for row in description.constraints:
-        usual = getattr(row, "multiplier", "") or _starred(row.name, _MULTIPLIER_OF)
-        own = f"lambda_{row.name}"
-        found[row.name] = names.first_free(usual, own) if usual else names.first_free(own)
+    for constraint in description.constraints:
+        usual = getattr(constraint, "multiplier", "") or _starred(constraint.name, _MULTIPLIER_OF)
+        own = f"lambda_{constraint.name}"
+        found[constraint.name] = names.first_free(usual, own) if usual else names.first_free(own)
     return found, names
 
 

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 def _maximum(step: Step) -> None:
     """Each piece gets a weight uₖ ≥ 0, and they add up to λ."""
-    pieces, price = step.call.args, step.price
+    pieces, price = step.atom.args, step.price
     if len(pieces) == 2 and (slope := _multiple(*pieces)):  # max(e, slope·e), as in a pinball loss
         u = step.variable(0, shares=(1, slope))
         step.require("lower", u, ">=", price * min(1, slope))
@@ -45,7 +45,7 @@ def _max(step: Step) -> None:
 
 def _sum_largest(step: Step) -> None:
     """0 ≤ u ≤ λ and Σu = kλ."""
-    u, (k,) = step.variable(0, nonnegative=True), step.call.parameters
+    u, (k,) = step.variable(0, nonnegative=True), step.atom.parameters
     step.require("box", u, "<=", step.spread(step.price))
     step.require("total", step.reduce(u), "==", step.price * min(k, step.terms_per_result))
 
@@ -60,7 +60,7 @@ def _dual_norm(name: str) -> Callable[[Step], None]:
 
     def rule(step: Step) -> None:
         norm = atoms.reduction(
-            name, step.variable(0, symmetric=True), step.call.shape, step.call.axis
+            name, step.variable(0, symmetric=True), step.atom.shape, step.atom.axis
         )
         step.require("norm", norm, "<=", step.price)
 
@@ -80,7 +80,7 @@ def _square_over(step: Step) -> None:
 
 def _huber(step: Step) -> None:
     """−u²/(4λ), with |u| ≤ 2Mλ."""
-    u, (M,) = step.variable(0, symmetric=True), step.call.parameters
+    u, (M,) = step.variable(0, symmetric=True), step.atom.parameters
     step.add(-_quadratic(step, u))
     step.bound_size(u, step.price * M.broadcast(u.shape) * 2)
 
@@ -100,7 +100,7 @@ def _exp(step: Step) -> None:
 
 def _rel_entr(step: Step) -> None:
     """For x·log(x/y): y gets the weight −s, where s ≥ λ·exp(u/λ − 1)."""
-    u, price, y = step.variable(0), step.price, step.call.args[1]
+    u, price, y = step.variable(0), step.price, step.atom.args[1]
     if y.is_constant and price.is_constant and step.zero_prices() is None:
         step.add(-atoms.exp(u / price - Expr.number(1, u.shape)) * price * y)
     else:
@@ -111,9 +111,9 @@ def _rel_entr(step: Step) -> None:
 def _quadratic(step: Step, u: Expr) -> Expr:
     """Return u²/(4λ). Where λ is the constant 0, that is finite only for u = 0."""
     if (zero := step.zero_prices()) is not None:
-        held = u.through(zero) if step.call.elementwise else u
+        held = u.through(zero) if step.atom.elementwise else u
         step.require("zero", held, "==", Expr(held.shape))
-    over = atoms.square_over if step.call.elementwise else atoms.sum_squares_over
+    over = atoms.square_over if step.atom.elementwise else atoms.sum_squares_over
     return over(u, step.price) / 4
 
 
@@ -132,7 +132,7 @@ class Rule(NamedTuple):
     degrees: tuple[int, ...] = ()
 
 
-# By the name of the `Call`, which for any atom not in `atoms` is its CVXPY class in lower case.
+# By the name of the `Atom`, which for any atom not in `atoms` is its CVXPY class in lower case.
 # A minimum is read as −max(−e), entr(x) as −rel_entr(x, 1), and eᵀPe as ‖Re‖² with P = RᵀR.
 RULES = {
     "maximum": Rule(_maximum),

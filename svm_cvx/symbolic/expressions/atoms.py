@@ -7,7 +7,7 @@ from typing import Any
 
 import cvxpy as cp
 
-from svm_cvx.symbolic.expressions.terms import Call, Expr
+from svm_cvx.symbolic.expressions.terms import Atom, Expr
 
 # Each squares its first argument. Those with "over" divide by a second, which is not constant.
 SQUARES = ("square", "sum_squares", "square_over", "sum_squares_over")
@@ -15,46 +15,46 @@ SQUARES = ("square", "sum_squares", "square_over", "sum_squares_over")
 
 def square(e: Expr) -> Expr:
     """Return e², entry by entry."""
-    return Expr.of(Call("square", (e,), e.shape, cp.square, elementwise=True))
+    return Expr.of(Atom("square", (e,), e.shape, cp.square, elementwise=True))
 
 
 def sum_squares(e: Expr) -> Expr:
     """Return ‖e‖²."""
-    return Expr.of(Call("sum_squares", (e,), (), cp.sum_squares))
+    return Expr.of(Atom("sum_squares", (e,), (), cp.sum_squares))
 
 
 def square_over(e: Expr, d: Expr) -> Expr:
     """Return e²/d, entry by entry."""
     if d.is_constant:
         return square(e) / d
-    return Expr.of(Call("square_over", (e, d), e.shape, _square_over, elementwise=True))
+    return Expr.of(Atom("square_over", (e, d), e.shape, _square_over, elementwise=True))
 
 
 def sum_squares_over(e: Expr, d: Expr) -> Expr:
     """Return ‖e‖²/d for a scalar d."""
     if d.is_constant:
         return sum_squares(e) / d
-    return Expr.of(Call("sum_squares_over", (e, d), (), cp.quad_over_lin))
+    return Expr.of(Atom("sum_squares_over", (e, d), (), cp.quad_over_lin))
 
 
 def maximum(*pieces: Expr) -> Expr:
     """Return the largest of several expressions, entry by entry."""
-    return Expr.of(Call("maximum", pieces, pieces[0].shape, cp.maximum, elementwise=True))
+    return Expr.of(Atom("maximum", pieces, pieces[0].shape, cp.maximum, elementwise=True))
 
 
 def exp(e: Expr) -> Expr:
     """Return exp(e), entry by entry."""
-    return Expr.of(Call("exp", (e,), e.shape, cp.exp, elementwise=True))
+    return Expr.of(Atom("exp", (e,), e.shape, cp.exp, elementwise=True))
 
 
 def rel_entr(x: Expr, y: Expr) -> Expr:
     """Return x·log(x/y), entry by entry."""
-    return Expr.of(Call("rel_entr", (x, y), x.shape, cp.rel_entr, elementwise=True))
+    return Expr.of(Atom("rel_entr", (x, y), x.shape, cp.rel_entr, elementwise=True))
 
 
 def reduction(name: str, e: Expr, shape: tuple[int, ...], axis: Any) -> Expr:
     """Return "max", "norm1", "norm2" or "norm_inf" of `e` along `axis`, as an array of `shape`."""
-    return Expr.of(Call(name, (e,), shape, partial(_reduce, name, shape, axis), axis=axis))
+    return Expr.of(Atom(name, (e,), shape, partial(_reduce, name, shape, axis), axis=axis))
 
 
 def _reduce(name: str, shape: tuple[int, ...], axis: Any, e: Any) -> Any:

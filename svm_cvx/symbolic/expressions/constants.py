@@ -19,8 +19,8 @@ from svm_cvx.symbolic.expressions.linear_maps import (
     FeatureSpace,
     Gather,
     Map,
+    MatMul,
     Points,
-    Product,
     Scale,
     positions,
 )
@@ -66,7 +66,7 @@ class Constants:
     def product(self, matrix: Any, columns: tuple[int, ...]) -> list[Map]:
         """Return the maps, innermost first, that multiply by a constant CVXPY matrix."""
         if matrix.parameters() or _name(matrix):
-            return [Product(self._datum(matrix), False, columns)]
+            return [MatMul(self._datum(matrix), False, columns)]
         value = matrix.value
         if value.shape[1] == 1 and (dense(value) == 1).all():  # how CVXPY broadcasts a row
             return [Gather.broadcast((1, *columns), (value.shape[0], *columns))]
@@ -75,29 +75,29 @@ class Constants:
         if steps := self._from_X(value.T, columns):
             return [step.adjoint() for step in reversed(steps)]
         if (space := self._gram_space(value)) is not None:
-            return [Product(space.own_points, side, columns) for side in (True, False)]
+            return [MatMul(space.own_points, side, columns) for side in (True, False)]
         if (
             value.shape[1] == self.data.n_features
             and (rows := _among(self.data.X, value)) is not None
         ):
-            return [Product(self.X, False, columns), _pick(rows, self.data.n_rows, columns)]
+            return [MatMul(self.X, False, columns), _pick(rows, self.data.n_rows, columns)]
         if (entries := _diagonal(value)) is not None:  # as in np.diag(y) @ X
             datum = self.y if _equal(entries, self.data.y) else self._anonymous(entries)
             return [_times(datum, columns)]
         for datum in self.others:
             if not datum.name and _equal(datum.source, value.T) and not _equal(value, value.T):
-                return [Product(datum, True, columns)]
-        return [Product(self._anonymous(value), False, columns)]
+                return [MatMul(datum, True, columns)]
+        return [MatMul(self._anonymous(value), False, columns)]
 
     def root(self, P: Any) -> list[Map]:
         """Return the maps, innermost first, of the R for which eᵀPe = ‖Re‖²."""
         if (space := self._gram_space(P)) is not None:
-            return [Product(space.own_points, True)]
+            return [MatMul(space.own_points, True)]
         gram, y = formed_gram(self.data), self.data.y
         if gram is not None and P.shape == gram.shape and _equal(P, gram * np.outer(y, y)):
             return [_times(self.y, ()), *self.root(gram)]
         datum = self._anonymous(P)
-        return [Product(self.spaces.setdefault(datum, FeatureSpace(matrix=datum)).own_points, True)]
+        return [MatMul(self.spaces.setdefault(datum, FeatureSpace(matrix=datum)).own_points, True)]
 
     def space(self, data: TrainingSet) -> FeatureSpace:
         """Return the feature space of a training set's kernel."""
@@ -106,7 +106,7 @@ class Constants:
     def at_points(self, data: TrainingSet, rows: Matrix, columns: tuple[int, ...]) -> list[Map]:
         """Return the maps, innermost first, from w to wᵀφ(x) for each of `rows`."""
         space = self.space(data)
-        own = Product(space.own_points, False, columns)
+        own = MatMul(space.own_points, False, columns)
         if _equal(rows, data.X):
             return [own]
         if (picked := _among(data.X, rows)) is not None:
@@ -118,13 +118,13 @@ class Constants:
             )
         for points in self.points:
             if points.space is space and _equal(points.rows, rows):
-                return [Product(points, False, columns)]
+                return [MatMul(points, False, columns)]
         self.points.append(Points(space, rows, len(self.points) + 1))
-        return [Product(self.points[-1], False, columns)]
+        return [MatMul(self.points[-1], False, columns)]
 
     def _from_X(self, value: Matrix, columns: tuple[int, ...]) -> list[Map]:
         """Return the maps for `value` if it is X, or X with each row times its label."""
-        X, times_X = self.data.X, Product(self.X, False, columns)
+        X, times_X = self.data.X, MatMul(self.X, False, columns)
         if value.shape != X.shape or isinstance(self.data.kernel, Precomputed):
             return []
         if _equal(value, X):

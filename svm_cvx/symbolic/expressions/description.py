@@ -8,8 +8,8 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from svm_cvx.core.arrays import Array
-from svm_cvx.symbolic.expressions.linear_maps import FeatureSpace, Points, Product
-from svm_cvx.symbolic.expressions.terms import Call, Expr, Term, Unknown
+from svm_cvx.symbolic.expressions.linear_maps import FeatureSpace, MatMul, Points
+from svm_cvx.symbolic.expressions.terms import Atom, Expr, Term, Variable
 
 Relation: TypeAlias = Literal["<=", ">=", "=="]
 
@@ -18,7 +18,7 @@ Block: TypeAlias = str | tuple[object, int]
 
 
 @dataclass(frozen=True, eq=False)
-class Row:
+class Constraint:
     """The constraint `left relation right`."""
 
     name: str
@@ -52,34 +52,40 @@ class Description:
 
     sign: int
     parts: tuple[tuple[str, Expr], ...]
-    constraints: tuple[Row | Cone, ...]
+    constraints: tuple[Constraint | Cone, ...]
     stated: Any = None  # the caller's own CVXPY objective, if there is one
     obstacles: tuple[str, ...] = ()
-    unbounded_rows: frozenset[str] = frozenset()  # such as α ≤ ∞, which are shown and never bind
+    trivial_constraints: frozenset[str] = (
+        frozenset()
+    )  # such as α ≤ ∞, which are shown and never bind
 
     @cached_property
     def objective(self) -> Expr:
         return sum((part for _, part in self.parts), Expr(()))
 
     @cached_property
-    def rows(self) -> list[Row]:
+    def effective_constraints(self) -> list[Constraint]:
         """The comparisons that can bind."""
-        rows = (row for row in self.constraints if isinstance(row, Row))
-        return [row for row in rows if row.name not in self.unbounded_rows]
+        rows = (c for c in self.constraints if isinstance(c, Constraint))
+        return [c for c in rows if c.name not in self.trivial_constraints]
 
     def walk(self) -> Iterator[Term]:
         """Yield every term of the objective and the constraints, those inside atoms too."""
         yield from self.objective.walk()
-        for row in self.constraints:
-            for side in row.args if isinstance(row, Cone) else (row.left, row.right):
+        for constraint in self.constraints:
+            for side in (
+                constraint.args
+                if isinstance(constraint, Cone)
+                else (constraint.left, constraint.right)
+            ):
                 yield from side.walk()
 
     @cached_property
-    def unknowns(self) -> list[Unknown]:
-        return list(dict.fromkeys(t.leaf for t in self.walk() if isinstance(t.leaf, Unknown)))
+    def variables(self) -> list[Variable]:
+        return list(dict.fromkeys(t.leaf for t in self.walk() if isinstance(t.leaf, Variable)))
 
     @property
-    def in_written_order(self) -> list[Unknown]:
+    def in_written_order(self) -> list[Variable]:
         """The unknowns as a person lists them: w, b, ξ, and then any others."""
         places = {
             "w": -5,
@@ -91,25 +97,25 @@ class Description:
             "xi": 0,
             "xi_star": 1,
         }
-        return sorted(self.unknowns, key=lambda x: (places.get(x.name, 2), x.variable.id))
+        return sorted(self.variables, key=lambda x: (places.get(x.name, 2), x.cvxpy.id))
 
     @cached_property
-    def calls(self) -> list[Call]:
+    def atoms(self) -> list[Atom]:
         """The atoms, each before those inside it."""
-        return list(dict.fromkeys(t.leaf for t in self.walk() if isinstance(t.leaf, Call)))
+        return list(dict.fromkeys(t.leaf for t in self.walk() if isinstance(t.leaf, Atom)))
 
     @cached_property
     def blocks(self) -> dict[Block, Expr]:
         """Every expression that has a multiplier: the constraints, then the atoms' arguments."""
-        rows: dict[Block, Expr] = {row.name: row.expr for row in self.rows}
-        return rows | {(call.key, j): arg for call in self.calls for j, arg in enumerate(call.args)}
+        rows: dict[Block, Expr] = {c.name: c.expr for c in self.effective_constraints}
+        return rows | {(atom.key, j): arg for atom in self.atoms for j, arg in enumerate(atom.args)}
 
     def span(self, space: FeatureSpace) -> list[Points]:
         """Return the points over which a vector of `space` is expanded.
 
         By the representer theorem, those at which the statement evaluates it are enough.
         """
-        products = (s.matrix for t in self.walk() for s in t.maps if isinstance(s, Product))
+        products = (s.matrix for t in self.walk() for s in t.maps if isinstance(s, MatMul))
         met = {p for p in products if isinstance(p, Points) and p.space is space}
         return sorted(met | {space.own_points}, key=lambda points: points.number)
 
@@ -118,5 +124,5 @@ class Description:
 class Assignment:
     """A value for each unknown, and a multiplier for each block."""
 
-    values: dict[Unknown, Array]
+    values: dict[Variable, Array]
     multipliers: dict[Block, Array] = field(default_factory=dict)

@@ -24,20 +24,20 @@ from svm_cvx.symbolic.expressions.linear_maps import (
     FeatureSpace,
     Gather,
     Map,
+    MatMul,
     Points,
-    Product,
     Scale,
     Scatter,
 )
-from svm_cvx.symbolic.expressions.terms import Call, Expr, Leaf, Term, Unknown
+from svm_cvx.symbolic.expressions.terms import Atom, Expr, Leaf, Term, Variable
 
-Values = Mapping[Unknown, Array]
+Values = Mapping[Variable, Array]
 
 # The relative step by which `size` finds how strongly an atom passes on its arguments' rounding.
 _NUDGE = 1e-8
 
 
-class Numbers:
+class Evaluator:
     """Evaluates at the parameters' present values, so it must not outlive one solve."""
 
     def __init__(self, description: Description) -> None:
@@ -62,7 +62,7 @@ class Numbers:
         for term in expr.terms:
             leaf = self._leaf(term.leaf, values)
             size = np.array(np.abs(leaf))
-            if isinstance(term.leaf, Call):
+            if isinstance(term.leaf, Atom):
                 size += self._cancelled_in(term.leaf, values)
                 size += self._passed_on(term.leaf, values) if nested else 0
             total += self._apply_to_size(term, size.ravel(), leaf.ravel())
@@ -78,14 +78,14 @@ class Numbers:
             return coef * sparse.eye_array(length, format="csr")
         return coef * reduce(lambda inner, outer: outer @ inner, matrices)
 
-    def jacobian(self, expr: Expr, values: Values) -> dict[Unknown, Matrix]:
+    def jacobian(self, expr: Expr, values: Values) -> dict[Variable, Matrix]:
         """Return the derivative in each unknown. At a kink it is one of the subgradients."""
-        result: dict[Unknown, Matrix] = {}
+        result: dict[Variable, Matrix] = {}
         for term in expr.terms:
-            inner: list[tuple[Unknown, Matrix]] = []
-            if isinstance(term.leaf, Unknown):
+            inner: list[tuple[Variable, Matrix]] = []
+            if isinstance(term.leaf, Variable):
                 inner = [(term.leaf, self.coefficients(term))]
-            elif isinstance(term.leaf, Call):
+            elif isinstance(term.leaf, Atom):
                 outer = self.coefficients(term)
                 for arg, slope in zip(term.leaf.args, self._slopes(term.leaf, values), strict=True):
                     inner += [(x, outer @ slope @ J) for x, J in self.jacobian(arg, values).items()]
@@ -157,55 +157,55 @@ class Numbers:
                 )
         return datum.source.value
 
-    def atom(self, call: Call, args: list[Any]) -> Any:
+    def atom(self, atom: Atom, args: list[Any]) -> Any:
         """Return the CVXPY atom of CVXPY `args`. In feature space, ‖Σβⱼφ(xⱼ)‖² is βᵀKβ."""
-        if not call.args or (space := call.args[0].space) is None:
-            return call.build(*args)
+        if not atom.args or (space := atom.args[0].space) is None:
+            return atom.build(*args)
         K, (beta, *divisor) = self.gram(space), args
         if divisor:
             eigenvalues, vectors = linalg.eigh(K)
             root = (vectors * np.sqrt(np.maximum(eigenvalues, 0)))[:, eigenvalues >= 0]
-            return call.build(root.T @ beta, *divisor)
+            return atom.build(root.T @ beta, *divisor)
         # CVXPY's own test refuses most valid Gram matrices. This one has passed ours.
         columns = [beta] if beta.ndim == 1 else [beta[:, k] for k in range(beta.shape[1])]
         return sum(cp.quad_form(column, K, assume_PSD=True) for column in columns)
 
-    def atom_value(self, call: Call, args: list[Array]) -> Array:
+    def atom_value(self, atom: Atom, args: list[Array]) -> Array:
         """Return an atom's value, which is +∞ outside its domain."""
-        if call.name not in SQUARES:
-            return np.array(call.build(*map(cp.Constant, args)).value, float).reshape(call.shape)
-        e, space = args[0], call.args[0].space
+        if atom.name not in SQUARES:
+            return np.array(atom.build(*map(cp.Constant, args)).value, float).reshape(atom.shape)
+        e, space = args[0], atom.args[0].space
         squares = e * (self.times_gram(space, e) if space else e)
-        top = squares if call.elementwise else np.maximum(squares.sum(), 0)
+        top = squares if atom.elementwise else np.maximum(squares.sum(), 0)
         if len(args) == 1:
             return np.asarray(top)
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.where(args[1] > 0, top / args[1], np.where(top == 0, 0.0, np.inf))
 
-    def _cancelled_in(self, call: Call, values: Values) -> Any:
+    def _cancelled_in(self, atom: Atom, values: Values) -> Any:
         """Return the size of what can cancel in a square, where no slope shows it."""
-        if call.name not in SQUARES:
+        if atom.name not in SQUARES:
             return 0.0
-        e, *divisor = call.args
+        e, *divisor = atom.args
         if e.space:  # βᵀKβ is a sum of terms of both signs
             beta = self.size(e, values)
             squares = beta * self.size_times_gram(e.space, beta, self.value(e, values))
         else:  # e may be 0 by rounding alone
             squares = EPS * self.size(e, values) ** 2
-        squares = squares if call.elementwise else squares.sum()
+        squares = squares if atom.elementwise else squares.sum()
         d = self.value(divisor[0], values) if divisor else np.ones(())
-        return np.divide(squares, d, out=np.zeros(call.shape), where=d > 0)
+        return np.divide(squares, d, out=np.zeros(atom.shape), where=d > 0)
 
-    def _passed_on(self, call: Call, values: Values) -> Array:
+    def _passed_on(self, atom: Atom, values: Values) -> Array:
         """Return the size of the terms in an atom's arguments, times its slope in them."""
-        args = [self.value(arg, values) for arg in call.args]
-        moves = [_NUDGE * self.size(arg, values, nested=True) for arg in call.args]
+        args = [self.value(arg, values) for arg in atom.args]
+        moves = [_NUDGE * self.size(arg, values, nested=True) for arg in atom.args]
         nudged = [arg + np.copysign(move, arg) for arg, move in zip(args, moves, strict=True)]
-        change = np.abs(self.atom_value(call, nudged) - self.atom_value(call, args))
+        change = np.abs(self.atom_value(atom, nudged) - self.atom_value(atom, args))
         return np.where(np.isfinite(change), change, 0) / _NUDGE  # 0 outside the domain
 
     def _leaf(self, leaf: Leaf, values: Values) -> Array:
-        if isinstance(leaf, Call):
+        if isinstance(leaf, Atom):
             return self.atom_value(leaf, [self.value(arg, values) for arg in leaf.args])
         return np.ones(1) if leaf is None else np.asarray(values[leaf])
 
@@ -213,7 +213,7 @@ class Numbers:
         steps = list(reversed(term.maps))
         for k, step in enumerate(steps, start=1):
             size = self.mapped_size(step, size, flat)
-            if any(isinstance(later, Product) for later in steps[k:]):  # only those look at it
+            if any(isinstance(later, MatMul) for later in steps[k:]):  # only those look at it
                 flat = self.mapped(step, flat)
         return size * abs(term.coef)
 
@@ -236,20 +236,20 @@ class Numbers:
                 if divide:  # a rule that divides by 0 also holds the numerator at 0
                     factor = np.divide(1, factor, out=np.zeros_like(factor), where=factor != 0)
                 return diagonal(factor.ravel()[at.index.ravel()]) if at else factor.item()
-            case Product(Points() as points, transposed, _):
+            case MatMul(Points() as points, transposed, _):
                 matrix = self.feature_matrix(points, transposed)
-            case Product(Datum() as datum, transposed, _):
+            case MatMul(Datum() as datum, transposed, _):
                 matrix = self.datum(datum).T if transposed else self.datum(datum)
         return (
             sparse.kron(matrix, sparse.eye_array(*step.columns), "csr") if step.columns else matrix
         )
 
-    def _slopes(self, call: Call, values: Values) -> list[Matrix]:
+    def _slopes(self, atom: Atom, values: Values) -> list[Matrix]:
         """Return the atom's derivative in each of its arguments, which CVXPY works out."""
-        at = [self.value(arg, values) for arg in call.args]
+        at = [self.value(arg, values) for arg in atom.args]
         flat = [cp.Variable(arg.size, value=arg.ravel()) for arg in at]
         shaped = [cp.reshape(x, arg.shape, order="C") for x, arg in zip(flat, at, strict=True)]
-        output = cp.vec(self.atom(call, shaped), order="C")
+        output = cp.vec(self.atom(atom, shaped), order="C")
         gradient = output.grad
         shapes = [(x.size, output.size) for x in flat]
         return [

@@ -130,7 +130,7 @@ class Scale:
 
 
 @dataclass(frozen=True)
-class Product:
+class MatMul:
     """Multiply by a matrix from the left. `columns` is () for a vector and (k,) for a matrix."""
 
     matrix: Datum | Points
@@ -141,11 +141,11 @@ class Product:
     def shape(self) -> Shape:
         return self.matrix.shape[self.transposed], *self.columns
 
-    def adjoint(self) -> Product:
-        return Product(self.matrix, not self.transposed, self.columns)
+    def adjoint(self) -> MatMul:
+        return MatMul(self.matrix, not self.transposed, self.columns)
 
 
-Map: TypeAlias = Gather | Scatter | Scale | Product
+Map: TypeAlias = Gather | Scatter | Scale | MatMul
 
 
 def is_scalar_factor(step: Map) -> bool:

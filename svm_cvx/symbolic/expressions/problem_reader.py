@@ -11,10 +11,10 @@ import numpy as np
 
 from svm_cvx.core.arrays import dense
 from svm_cvx.core.errors import InputError
-from svm_cvx.symbolic.expressions.description import Cone, Description, Relation, Row
-from svm_cvx.symbolic.expressions.linear_maps import Gather, Product, Scale, positions
+from svm_cvx.symbolic.expressions.description import Cone, Constraint, Description, Relation
+from svm_cvx.symbolic.expressions.linear_maps import Gather, MatMul, Scale, positions
 from svm_cvx.symbolic.expressions.reader import Reader
-from svm_cvx.symbolic.expressions.terms import Expr, Unknown
+from svm_cvx.symbolic.expressions.terms import Expr, Variable
 
 _SIGNS: dict[str, Relation] = {"nonneg": ">=", "pos": ">=", "nonpos": "<=", "neg": "<="}
 
@@ -48,56 +48,56 @@ def extend(
         if name not in unbounded and _has_infinity(constraint)
     ]
     whole = Description(parent.sign, parent.parts + parts, (*parent.constraints, *rows), objective)
-    for unknown in whole.unknowns:
-        if unknown not in parent.unknowns:
+    for unknown in whole.variables:
+        if unknown not in parent.variables:
             rows += _attribute_rows(reader, unknown)
             obstacles += [f"the attribute {key} of {unknown.name}" for key in kinds_of(unknown)]
     return replace(
         whole,
         constraints=(*parent.constraints, *rows),
         obstacles=(*parent.obstacles, *obstacles),
-        unbounded_rows=parent.unbounded_rows | unbounded,
+        trivial_constraints=parent.trivial_constraints | unbounded,
     )
 
 
-def kinds_of(unknown: Unknown) -> list[str]:
+def kinds_of(unknown: Variable) -> list[str]:
     """Return the variable's attributes that are neither signs nor bounds, such as "integer"."""
-    attributes = unknown.variable.attributes.items()
+    attributes = unknown.cvxpy.attributes.items()
     given = [key for key, value in attributes if value is not False and value is not None]
     return [key for key in given if key not in _SIGNS and key != "bounds"]
 
 
-def _row(reader: Reader, name: str, constraint: Any) -> Row | Cone:
+def _row(reader: Reader, name: str, constraint: Any) -> Constraint | Cone:
     args = [reader.read(arg) for arg in constraint.args]
     if isinstance(constraint, cp.NonNeg | cp.NonPos | cp.Zero):
         relation: Relation = "==" if isinstance(constraint, cp.Zero) else "<="
         relation = ">=" if isinstance(constraint, cp.NonNeg) else relation
-        return Row(name, args[0], relation, Expr(args[0].shape), constraint)
+        return Constraint(name, args[0], relation, Expr(args[0].shape), constraint)
     if not isinstance(constraint, cp.constraints.Inequality | cp.constraints.Equality):
         return Cone(name, tuple(args), constraint)
     left, right = (arg.broadcast(constraint.shape) for arg in args)
     if isinstance(constraint, cp.constraints.Equality):
-        return Row(name, left, "==", right, constraint)
+        return Constraint(name, left, "==", right, constraint)
     # CVXPY stores a ≥ b as b ≤ a. People write the side with the data, or the variables, first.
     if _prominence(right) > _prominence(left):
-        return Row(name, right, ">=", left, constraint)
-    return Row(name, left, "<=", right, constraint)
+        return Constraint(name, right, ">=", left, constraint)
+    return Constraint(name, left, "<=", right, constraint)
 
 
 def _prominence(side: Expr) -> tuple[bool, bool, bool]:
     """Whether the side has a term yᵢf(xᵢ), a matrix, and a variable."""
-    with_matrix = [t.maps for t in side.walk() if any(isinstance(s, Product) for s in t.maps)]
+    with_matrix = [t.maps for t in side.walk() if any(isinstance(s, MatMul) for s in t.maps)]
     labelled = any(
         isinstance(s, Scale) and s.datum.name == "y" for maps in with_matrix for s in maps
     )
     return labelled, bool(with_matrix), not side.is_constant
 
 
-def _attribute_rows(reader: Reader, unknown: Unknown) -> Iterator[Row]:
-    attributes, x = unknown.variable.attributes, Expr.of(unknown)
+def _attribute_rows(reader: Reader, unknown: Variable) -> Iterator[Constraint]:
+    attributes, x = unknown.cvxpy.attributes, Expr.of(unknown)
     for key, relation in _SIGNS.items():
         if attributes[key]:
-            yield Row(
+            yield Constraint(
                 f"sign of {unknown.name}",
                 x,
                 relation,
@@ -118,7 +118,7 @@ def _attribute_rows(reader: Reader, unknown: Unknown) -> Iterator[Row]:
             right = reader.read(cp.Constant(np.array(values if finite.all() else values[finite])))
         multiplier = f"{'eta' if side == 'lower' else 'theta'}_{unknown.name}"
         name = f"{side} bound of {unknown.name}"
-        yield Row(name, left, relation, right, attribute=True, multiplier=multiplier)
+        yield Constraint(name, left, relation, right, attribute=True, multiplier=multiplier)
 
 
 def _has_infinity(part: Any) -> bool:

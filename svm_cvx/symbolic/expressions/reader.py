@@ -35,12 +35,12 @@ from svm_cvx.symbolic.expressions.linear_maps import (
     Datum,
     Gather,
     Map,
-    Product,
+    MatMul,
     Scatter,
     positions,
     spreading,
 )
-from svm_cvx.symbolic.expressions.terms import Call, Expr, Unknown
+from svm_cvx.symbolic.expressions.terms import Atom, Expr, Variable
 
 # Atoms that only pick entries, and atoms that also place them among zeros or other arguments.
 # CVXPY exports few of their classes, so they go by name. Any other linear atom becomes a matrix.
@@ -53,7 +53,7 @@ class Reader:
 
     def __init__(self, data: TrainingSet) -> None:
         self.data, self.constants = data, Constants(data)
-        self.unknowns: dict[int, Unknown] = {}
+        self.variables: dict[int, Variable] = {}
         self.other_functions: list[Function] = []
 
     def read(self, e: Any) -> Expr:
@@ -68,7 +68,7 @@ class Reader:
             return Expr.constant(self.constants.C)
         if e.is_complex():
             return Expr.of(
-                Call("complex numbers", tuple(map(self.read, e.variables())), e.shape, e)
+                Atom("complex numbers", tuple(map(self.read, e.variables())), e.shape, e)
             )
         if not e.args:
             return self.constants.array(e)
@@ -77,9 +77,9 @@ class Reader:
             return result
         return Expr.constant(Datum(e.shape, e, formula=result))
 
-    def unknown(self, variable: Any) -> Unknown:
-        """Return a variable's `Unknown`. A second function's are called w_star and b_star."""
-        if variable.id not in self.unknowns:
+    def unknown(self, variable: Any) -> Variable:
+        """Return a variable's `Variable`. A second function's are called w_star and b_star."""
+        if variable.id not in self.variables:
             name, function = variable.name(), None
             per_feature = name == "w"
             if isinstance(variable, OtherCoefficients):
@@ -92,15 +92,15 @@ class Reader:
                 name += self._suffix(function)
             if isinstance(variable, Weights):
                 space = self.constants.space(variable.function.data)
-                unknown = Unknown(name, variable.function.beta, space, True, function)
+                unknown = Variable(name, variable.function.beta, space, True, function)
             else:
-                unknown = Unknown(name, variable, None, per_feature, function)
-            self.unknowns[variable.id] = unknown
-        return self.unknowns[variable.id]
+                unknown = Variable(name, variable, None, per_feature, function)
+            self.variables[variable.id] = unknown
+        return self.variables[variable.id]
 
-    def adopt(self, unknowns: list[Unknown]) -> None:
+    def adopt(self, variables: list[Variable]) -> None:
         """Learn the variables of a derived dual, which a variant of it may use."""
-        self.unknowns |= {x.variable.id: x for x in unknowns if x.space is None}
+        self.variables |= {x.cvxpy.id: x for x in variables if x.space is None}
 
     def _suffix(self, function: Function) -> str:
         if function.data is self.data:
@@ -209,8 +209,8 @@ class Reader:
         given = (getattr(e, key) for key in ("M", "k", "p") if hasattr(e, key))
         parameters = tuple(self.read(p) if isinstance(p, cp.Expression) else p for p in given)
         elementwise, axis = isinstance(e, Elementwise), getattr(e, "axis", None)
-        call = Call(name, tuple(args), e.shape, partial(_copy, e), elementwise, axis, parameters)
-        return _with_curvature(Expr.of(call), e)
+        atom = Atom(name, tuple(args), e.shape, partial(_copy, e), elementwise, axis, parameters)
+        return _with_curvature(Expr.of(atom), e)
 
 
 def _copy(atom: Any, *args: Any) -> Any:
@@ -225,7 +225,7 @@ def _with_curvature(result: Expr, e: Any) -> Expr:
     """Note which arguments of the one atom in `result` are concave."""
     (term,) = result.terms
     concave = frozenset(j for j, arg in enumerate(e.args) if not arg.is_convex())
-    assert isinstance(term.leaf, Call)
+    assert isinstance(term.leaf, Atom)
     return Expr(result.shape, (term._replace(leaf=replace(term.leaf, concave_args=concave)),))
 
 
@@ -265,4 +265,4 @@ def _by_matrix(e: Any, j: int, arg: Expr) -> Expr:
     matrix = sparse.hstack(columns, format="csr")
     if matrix.shape == (size, size) and not (matrix != sparse.eye_array(size)).nnz:
         return arg.reshape(e.shape)
-    return arg.reshape((size,)).through(Product(Datum(matrix.shape, matrix))).reshape(e.shape)
+    return arg.reshape((size,)).through(MatMul(Datum(matrix.shape, matrix))).reshape(e.shape)

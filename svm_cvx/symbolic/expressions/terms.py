@@ -1,6 +1,6 @@
 """An expression as a sum of terms, each a number times a chain of linear maps on one leaf.
 
-A leaf is an `Unknown`, the `Call` of a non-linear atom, or None, which stands for the number 1.
+A leaf is an `Variable`, the `Atom` of a non-linear atom, or None, which stands for the number 1.
 In this form an adjoint is a reversed chain, and collecting a variable's terms is a filter.
 """
 
@@ -19,8 +19,8 @@ from svm_cvx.symbolic.expressions.linear_maps import (
     FeatureSpace,
     Gather,
     Map,
+    MatMul,
     Points,
-    Product,
     Scale,
     Scatter,
     Shape,
@@ -31,11 +31,11 @@ from svm_cvx.symbolic.expressions.linear_maps import (
 
 
 @dataclass(frozen=True, eq=False)
-class Unknown:
-    """A variable. In a feature space it is Σβⱼφ(xⱼ), and `variable` holds β for the own points."""
+class Variable:
+    """A variable. In a feature space it is Σβⱼφ(xⱼ), and `cvxpy` holds β for the own points."""
 
     name: str
-    variable: Any
+    cvxpy: Any
     space: FeatureSpace | None = None
     per_feature: bool = False  # whether its first axis runs over features, as w's does
     function: Function | None = None
@@ -43,15 +43,15 @@ class Unknown:
 
     @property
     def shape(self) -> Shape:
-        shape: Shape = self.variable.shape
+        shape: Shape = self.cvxpy.shape
         return (FEATURES, *shape[1:]) if self.space else shape
 
     def coefficients(self, points: Points) -> Any:
         """Return the CVXPY variable that holds β for `points`."""
         if points.rows is None:
-            return self.variable
+            return self.cvxpy
         if points not in self.other_points:
-            name = f"{self.variable.name()}_at_{points.number}"
+            name = f"{self.cvxpy.name()}_at_{points.number}"
             self.other_points[points] = OtherCoefficients((points.shape[0], *self.shape[1:]), name)
             if self.function:
                 self.function.expansion.append((points.rows, self.other_points[points]))
@@ -59,7 +59,7 @@ class Unknown:
 
 
 @dataclass(frozen=True, eq=False)
-class Call:
+class Atom:
     """A non-linear atom with its arguments. `build` makes the atom from CVXPY arguments."""
 
     name: str
@@ -78,7 +78,7 @@ class Call:
         return spreading(self.args[0].shape, self.axis, self.shape)
 
 
-Leaf: TypeAlias = Unknown | Call | None
+Leaf: TypeAlias = Variable | Atom | None
 
 
 class Term(NamedTuple):
@@ -132,7 +132,7 @@ class Expr:
     terms: tuple[Term, ...] = ()
 
     @classmethod
-    def of(cls, leaf: Unknown | Call) -> Expr:
+    def of(cls, leaf: Variable | Atom) -> Expr:
         return cls(leaf.shape, (Term(1.0, (), leaf),))
 
     @classmethod
@@ -193,16 +193,16 @@ class Expr:
         """Return some of the terms."""
         return Expr(self.shape, tuple(filter(wanted, self.terms)))
 
-    def substitute(self, leaf: Unknown, replacement: Expr) -> Expr:
+    def substitute(self, leaf: Variable, replacement: Expr) -> Expr:
         """Replace an unknown, inside atoms too, by what is affine or is ± one convex atom."""
         result = Expr(self.shape)
         for term in self.terms:
-            if isinstance(term.leaf, Call):
+            if isinstance(term.leaf, Atom):
                 args = tuple(arg.substitute(leaf, replacement) for arg in term.leaf.args)
                 if term.leaf.name.startswith("sum_squares") and not args[0].terms:
                     continue
                 concave = term.leaf.concave_args
-                if any(isinstance(t.leaf, Call) and t.coef < 0 for t in replacement.terms):
+                if any(isinstance(t.leaf, Atom) and t.coef < 0 for t in replacement.terms):
                     concave |= {j for j, arg in enumerate(term.leaf.args) if arg.bare is leaf}
                 term = term._replace(leaf=replace(term.leaf, args=args, concave_args=concave))
             kept = Expr(self.shape, (term,))
@@ -213,7 +213,7 @@ class Expr:
         """Yield every term, each followed by those inside its atom."""
         for term in self.terms:
             yield term
-            if isinstance(term.leaf, Call):
+            if isinstance(term.leaf, Atom):
                 for arg in term.leaf.args:
                     yield from arg.walk()
 
@@ -226,7 +226,7 @@ class Expr:
 
     @property
     def is_affine(self) -> bool:
-        return not any(isinstance(term.leaf, Call) for term in self.terms)
+        return not any(isinstance(term.leaf, Atom) for term in self.terms)
 
     @property
     def bare(self) -> Leaf:
@@ -247,7 +247,7 @@ class Expr:
         if self.shape[:1] != (FEATURES,) or not self.terms:
             return None
         term = self.terms[0]
-        products = [step.matrix for step in term.maps if isinstance(step, Product)]
+        products = [step.matrix for step in term.maps if isinstance(step, MatMul)]
         return (products[0] if products else term.leaf).space  # type: ignore[union-attr]
 
     @property
@@ -274,11 +274,11 @@ class Expr:
 
 def _per_feature(term: Term) -> bool:
     outer = next((step for step in term.maps if not isinstance(step, Scale)), None)
-    if isinstance(outer, Product):
+    if isinstance(outer, MatMul):
         return outer.transposed and (isinstance(outer.matrix, Points) or outer.matrix.name == "X")
-    if outer is None and isinstance(term.leaf, Call):
+    if outer is None and isinstance(term.leaf, Atom):
         return term.leaf.elementwise and any(arg.per_feature for arg in term.leaf.args)
-    return outer is None and isinstance(term.leaf, Unknown) and term.leaf.per_feature
+    return outer is None and isinstance(term.leaf, Variable) and term.leaf.per_feature
 
 
 class Factored(NamedTuple):

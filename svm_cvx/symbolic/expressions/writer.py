@@ -11,18 +11,18 @@ from scipy import sparse
 
 from svm_cvx.core.arrays import dense
 from svm_cvx.core.data.function import has_placeholder
-from svm_cvx.symbolic.expressions.description import Cone, Description, Row
-from svm_cvx.symbolic.expressions.evaluator import Numbers
+from svm_cvx.symbolic.expressions.description import Cone, Constraint, Description
+from svm_cvx.symbolic.expressions.evaluator import Evaluator
 from svm_cvx.symbolic.expressions.linear_maps import (
     Datum,
     Gather,
+    MatMul,
     Points,
-    Product,
     Scale,
     Scatter,
     spreading,
 )
-from svm_cvx.symbolic.expressions.terms import Call, Expr, Factored, Leaf, factored
+from svm_cvx.symbolic.expressions.terms import Atom, Expr, Factored, Leaf, factored
 
 
 def state(description: Description) -> tuple[Any, dict[str, Any]]:
@@ -32,23 +32,23 @@ def state(description: Description) -> tuple[Any, dict[str, Any]]:
     if objective is None or has_placeholder(objective):
         sense = cp.Minimize if description.sign > 0 else cp.Maximize
         objective = sense(writer.expression(description.objective))
-    rows = (row for row in description.constraints if isinstance(row, Cone) or not row.attribute)
-    return objective, {row.name: writer.constraint(row) for row in rows}
+    rows = (c for c in description.constraints if isinstance(c, Cone) or not c.attribute)
+    return objective, {c.name: writer.constraint(c) for c in rows}
 
 
 class _Writer:
     def __init__(self, description: Description) -> None:
-        self.description, self.numbers = description, Numbers(description)
+        self.description, self.evaluator = description, Evaluator(description)
 
-    def constraint(self, row: Row | Cone) -> Any:
-        if row.stated is not None and not has_placeholder(row.stated):
-            return row.stated
-        if isinstance(row, Cone):
-            return row.stated.copy([self.expression(arg) for arg in row.args])
-        left, right = self.expression(row.left), self.expression(row.right)
-        if row.relation == "==":
+    def constraint(self, constraint: Constraint | Cone) -> Any:
+        if constraint.stated is not None and not has_placeholder(constraint.stated):
+            return constraint.stated
+        if isinstance(constraint, Cone):
+            return constraint.stated.copy([self.expression(arg) for arg in constraint.args])
+        left, right = self.expression(constraint.left), self.expression(constraint.right)
+        if constraint.relation == "==":
             return cp.constraints.Equality(left, right)  # `==` may swap the sides, and so the sign
-        return left <= right if row.relation == "<=" else left >= right
+        return left <= right if constraint.relation == "<=" else left >= right
 
     def expression(self, expr: Expr) -> Any:
         if (number := expr.as_number) is not None:
@@ -64,10 +64,10 @@ class _Writer:
     def _leaf(self, leaf: Leaf) -> Any:
         if leaf is None:
             return cp.Constant(1.0)
-        if isinstance(leaf, Call):
-            return self.numbers.atom(leaf, [self.expression(arg) for arg in leaf.args])
+        if isinstance(leaf, Atom):
+            return self.evaluator.atom(leaf, [self.expression(arg) for arg in leaf.args])
         if leaf.space is None:
-            return leaf.variable
+            return leaf.cvxpy
         return _stack([leaf.coefficients(points) for points in self.description.span(leaf.space)])
 
     def _mapped(self, part: Factored) -> Any:
@@ -86,14 +86,14 @@ class _Writer:
                 if not (inner.is_affine() or factor.is_nonneg() or factor.is_nonpos()):
                     factor = cp.pos(factor)  # C, as a Parameter that was given no sign
                 return factor if part.inner.as_number == 1 and at else cp.multiply(factor, inner)
-            case Product(Points() as points, False, _):
-                return self.numbers.gram(points.space)[self.numbers.place(points)] @ inner
-            case Product(Points() as points, True, columns):
+            case MatMul(Points() as points, False, _):
+                return self.evaluator.gram(points.space)[self.evaluator.place(points)] @ inner
+            case MatMul(Points() as points, True, columns):
                 span = self.description.span(points.space)
                 return _stack(
                     [inner if p is points else np.zeros((p.shape[0], *columns)) for p in span]
                 )
-            case Product(Datum() as datum, transposed, _):
+            case MatMul(Datum() as datum, transposed, _):
                 return (datum.source.T if transposed else datum.source) @ inner
 
     def _factor(self, datum: Datum, divide: bool) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 
 from svm_cvx.symbolic.expressions.atoms import SQUARES
 from svm_cvx.symbolic.expressions.linear_maps import Points
-from svm_cvx.symbolic.expressions.terms import Call, Expr
+from svm_cvx.symbolic.expressions.terms import Atom, Expr
 from svm_cvx.symbolic.latex import monomials as m
 from svm_cvx.symbolic.latex.index_notation import Index, Letters, NeedsIndex, Writer
 from svm_cvx.symbolic.latex.monomials import Factor, Rank, Sum
@@ -21,23 +21,23 @@ _OPERATORS = {"maximum": r"\max", "exp": r"\exp", "log": r"\log", "sigma_max": r
 class AtomWriter(Writer):
     """Writes any expression."""
 
-    def call(self, call: Call, index: Index, used: Letters) -> Sum:
-        if call.elementwise:
-            if None in index and call.name not in ("maximum", "abs"):
+    def atom(self, atom: Atom, index: Index, used: Letters) -> Sum:
+        if atom.elementwise:
+            if None in index and atom.name not in ("maximum", "abs"):
                 raise NeedsIndex
-            return elementwise(call, [self.entry(arg, index, used) for arg in call.args], self)
-        if call.name in SQUARES:
-            squares = self._squared_norm(call.args[0], used)
-            divisors = (m.source(self.entry(d, (), used)) for d in call.args[1:])
+            return elementwise(atom, [self.entry(arg, index, used) for arg in atom.args], self)
+        if atom.name in SQUARES:
+            squares = self._squared_norm(atom.args[0], used)
+            divisors = (m.source(self.entry(d, (), used)) for d in atom.args[1:])
             return next((m.over(squares, d) for d in divisors), squares)
         if None in index:
             raise NeedsIndex
-        if call.name in _NORMS or call.name == "max":
-            return self._reduced(call, index, used)
-        args = [self.listed(arg, used) for arg in call.args]
-        written = operator(call, args, self)
-        if call.axis is not None:
-            written = rf"\big[{written} \ {text(f'along axis {call.axis}')}\big]"
+        if atom.name in _NORMS or atom.name == "max":
+            return self._reduced(atom, index, used)
+        args = [self.listed(arg, used) for arg in atom.args]
+        written = operator(atom, args, self)
+        if atom.axis is not None:
+            written = rf"\big[{written} \ {text(f'along axis {atom.axis}')}\big]"
         return m.single(Rank.BRACKET, subscripted(written, index))
 
     def parameter(self, value: Any) -> str:
@@ -74,26 +74,26 @@ class AtomWriter(Writer):
             result += m.scaled(m.summed(term, *ranges), 1 if c is d else 2)
         return result
 
-    def _reduced(self, call: Call, index: Index, used: Letters) -> Sum:
-        e = call.args[0]
-        is_norm = call.name == "norm2" or (call.name in _NORMS and len(e.shape) < 2)
-        if is_norm and call.axis is None and (whole := self._as_whole(e, used)):
-            mark = "_F" if len(e.shape) > 1 else _NORMS[call.name]
+    def _reduced(self, atom: Atom, index: Index, used: Letters) -> Sum:
+        e = atom.args[0]
+        is_norm = atom.name == "norm2" or (atom.name in _NORMS and len(e.shape) < 2)
+        if is_norm and atom.axis is None and (whole := self._as_whole(e, used)):
+            mark = "_F" if len(e.shape) > 1 else _NORMS[atom.name]
             return m.single(Rank.BRACKET, m.bars(whole, "Vert") + mark)
         axes = range(len(e.shape))
-        reduced = axes if call.axis is None else [axes[k] for k in _as_tuple(call.axis)]
+        reduced = axes if atom.axis is None else [axes[k] for k in _as_tuple(atom.axis)]
         kept = [k for k in axes if k not in reduced]
         given = [index[k] for k in kept] if len(index) == len(axes) else index[: len(kept)]
         own = self.letters(e, used, dict(zip(kept, given, strict=True)))
         terms, ranges = self.entry(e, own, used), [str(own[k]) for k in reduced if own[k]]
         size = m.single(Rank.BRACKET, m.bars(m.source(terms)))
-        if call.name == "norm1":
+        if atom.name == "norm1":
             return m.summed(size, *ranges)
-        if call.name == "norm2":
+        if atom.name == "norm2":
             return m.single(
                 Rank.BRACKET, rf"\sqrt{{{m.source(m.summed(squared(terms), *ranges))}}}"
             )
-        inside = m.source(size) if call.name == "norm_inf" else m.tight(terms)
+        inside = m.source(size) if atom.name == "norm_inf" else m.tight(terms)
         return m.single(Rank.VECTOR, subscripted(r"\max", ranges) + " " + inside)
 
     def _as_whole(self, e: Expr, used: Letters) -> str | None:
@@ -110,10 +110,10 @@ class AtomWriter(Writer):
         return subscripted(m.bracket(m.source(self.entry(e, index, used))), index)
 
 
-def elementwise(call: Call, args: list[Sum], writer: AtomWriter) -> Sum:
+def elementwise(atom: Atom, args: list[Sum], writer: AtomWriter) -> Sum:
     """Write one entry of an elementwise atom, given that entry of each argument."""
     first, sources = args[0], [m.source(arg) for arg in args]
-    match call.name:
+    match atom.name:
         case "square":
             return squared(first)
         case "square_over":
@@ -128,18 +128,18 @@ def elementwise(call: Call, args: list[Sum], writer: AtomWriter) -> Sum:
         case "logistic":
             written = r"\log" + m.bracket(rf"1 + \exp{m.bracket(sources[0])}")
         case "power":
-            written = f"{m.tight(first)}^{{{writer.parameter(call.parameters[0])}}}"
+            written = f"{m.tight(first)}^{{{writer.parameter(atom.parameters[0])}}}"
         case "maximum" if sources[1:] == ["0"]:
-            written = operator(call, sources[::-1], writer)
+            written = operator(atom, sources[::-1], writer)
         case _:
-            written = operator(call, sources, writer)
+            written = operator(atom, sources, writer)
     return m.single(Rank.BRACKET, written)
 
 
-def operator(call: Call, args: list[str], writer: AtomWriter) -> str:
+def operator(atom: Atom, args: list[str], writer: AtomWriter) -> str:
     """Write name(args), with any parameters below the name."""
-    name = _OPERATORS.get(call.name) or rf"\mathop{{{text(call.name)}}}\nolimits"
-    return subscripted(name, map(writer.parameter, call.parameters)) + m.bracket(", ".join(args))
+    name = _OPERATORS.get(atom.name) or rf"\mathop{{{text(atom.name)}}}\nolimits"
+    return subscripted(name, map(writer.parameter, atom.parameters)) + m.bracket(", ".join(args))
 
 
 def squared(terms: Sum) -> Sum:

@@ -11,16 +11,16 @@ from svm_cvx.core.tables import Typeset
 from svm_cvx.symbolic.duality import obstacles
 from svm_cvx.symbolic.duality.lagrangian import Lagrangian, Step
 from svm_cvx.symbolic.duality.names import multiplier_names
-from svm_cvx.symbolic.expressions.description import Cone, Description, Row
+from svm_cvx.symbolic.expressions.description import Cone, Constraint, Description
 from svm_cvx.symbolic.expressions.linear_maps import (
     Gather,
-    Product,
+    MatMul,
     Scale,
     Scatter,
     is_scalar_factor,
 )
 from svm_cvx.symbolic.expressions.problem_reader import kinds_of
-from svm_cvx.symbolic.expressions.terms import Expr, Term, Unknown
+from svm_cvx.symbolic.expressions.terms import Expr, Term, Variable
 from svm_cvx.symbolic.latex import monomials as m
 from svm_cvx.symbolic.latex.atoms import AtomWriter
 from svm_cvx.symbolic.latex.glossary import Glossary
@@ -51,15 +51,15 @@ class Blackboard:
         self.glossary.begin()
         sense = r"\min" if description.sign > 0 else r"\max"
         objective = self._objective(description)
-        rows = [self.labelled(row) for row in description.constraints]
-        unknowns = description.in_written_order
-        where = [self._expansion(description, x) for x in unknowns if x.space]
+        rows = [self.labelled(c) for c in description.constraints]
+        variables = description.in_written_order
+        where = [self._expansion(description, x) for x in variables if x.space]
         where += [
-            rf"{symbol(x.name)} \ {text(f'is {kind}')}" for x in unknowns for kind in kinds_of(x)
+            rf"{symbol(x.name)} \ {text(f'is {kind}')}" for x in variables for kind in kinds_of(x)
         ]
         return aligned(
             {
-                f"{sense}_{{{self.names(unknowns)}}}": objective,
+                f"{sense}_{{{self.names(variables)}}}": objective,
                 text("subject to"): rows,
                 text("where"): [*where, *self.glossary.definitions],
             }
@@ -68,30 +68,34 @@ class Blackboard:
     def lagrangian(self, description: Description) -> Typeset:
         """Return L with CVXPY's signs, so that its multipliers are the ones CVXPY reports."""
         lines, names = self._objective(description), multiplier_names(description)[0]
-        for row in description.constraints:
-            plus = (description.sign > 0) == (isinstance(row, Row) and row.relation == "==")
-            term = self.priced(row, names[row.name], summed=True)
-            lines.append(rf"{{}} {'+' if plus else '-'} {term} && {text(f'({row.name})')}")
+        for constraint in description.constraints:
+            plus = (description.sign > 0) == (
+                isinstance(constraint, Constraint) and constraint.relation == "=="
+            )
+            term = self.priced(constraint, names[constraint.name], summed=True)
+            lines.append(rf"{{}} {'+' if plus else '-'} {term} && {text(f'({constraint.name})')}")
         return aligned({"L =": lines}, gap="{}")
 
     def kkt(self, description: Description) -> Typeset:
         """Return the four groups of conditions."""
         names = multiplier_names(description)[0]
         inequalities = [r for r in description.constraints if getattr(r, "relation", "") != "=="]
-        signs = [self._sign(row, names[row.name]) for row in inequalities]
-        slackness = [f"{self.priced(row, names[row.name])} = 0" for row in inequalities]
+        signs = [self._sign(c, names[c.name]) for c in inequalities]
+        slackness = [
+            f"{self.priced(constraint, names[constraint.name])} = 0" for constraint in inequalities
+        ]
         if obstacles(description):
             stationarity = [rf"0 \in \partial_{{{self.names(description.in_written_order)}}} L"]
         else:
             lagrangian = Lagrangian(description)
             stationarity = self.stationarity(lagrangian.explicit_slopes(), lagrangian.steps)
             steps = [s for s in lagrangian.steps if not (s.is_explicit or _subgradient_of(s))]
-            signs += [self.relation(row) for step in steps for row in step.conditions]
+            signs += [self.relation(c) for step in steps for c in step.conditions]
             slackness += [" = ".join(self.conjugate(step)) for step in steps]
         return aligned(
             {
                 text("stationarity"): stationarity,
-                text("feasibility"): [self.labelled(row) for row in description.constraints],
+                text("feasibility"): [self.labelled(c) for c in description.constraints],
                 text("multiplier signs"): [
                     r",\quad ".join(signs[k : k + 4]) for k in range(0, len(signs), 4)
                 ],
@@ -99,7 +103,9 @@ class Blackboard:
             }
         )
 
-    def stationarity(self, slopes: Mapping[Unknown, Expr], kinks: Sequence[Step] = ()) -> list[str]:
+    def stationarity(
+        self, slopes: Mapping[Variable, Expr], kinks: Sequence[Step] = ()
+    ) -> list[str]:
         """Return ∂L/∂x = 0 for each variable. Each of `kinks` is written as a set, like ∂‖w‖₁."""
         lines = []
         for x in slopes:
@@ -123,7 +129,7 @@ class Blackboard:
         """Return both sides of λ·g(e) = ⟨u, e⟩ − λ·g*(u/λ)."""
         linear = [t for _, e, weight in step.weighted for t in self.inner(weight, e)]
         conjugate = self.writer.entry(step.added, (), _NOTHING)
-        return m.source(self.inner(step.price, Expr.of(step.call))), m.source(linear + conjugate)
+        return m.source(self.inner(step.price, Expr.of(step.atom))), m.source(linear + conjugate)
 
     def inner(self, weight: Expr, expr: Expr) -> Sum:
         """Return ⟨weight, expr⟩."""
@@ -150,23 +156,33 @@ class Blackboard:
                 continue
         raise AssertionError("With a letter for every axis, anything can be written.")
 
-    def relation(self, row: Row | Cone) -> str:
+    def relation(self, constraint: Constraint | Cone) -> str:
         """Return a constraint."""
-        if isinstance(row, Cone):
-            return rf"{self._member(row)} \in {_cone(row)}"
-        _, (left, right) = self.side_by_side(row.left, row.right, whole=row.relation == "==")
-        return f"{left} {RELATIONS[row.relation]} {right}"
+        if isinstance(constraint, Cone):
+            return rf"{self._member(constraint)} \in {_cone(constraint)}"
+        _, (left, right) = self.side_by_side(
+            constraint.left, constraint.right, whole=constraint.relation == "=="
+        )
+        return f"{left} {RELATIONS[constraint.relation]} {right}"
 
-    def labelled(self, row: Row | Cone) -> str:
+    def labelled(self, constraint: Constraint | Cone) -> str:
         """Return a constraint with its name."""
-        return f"{self.relation(row)} && {text(f'({row.name})')}"
+        return f"{self.relation(constraint)} && {text(f'({constraint.name})')}"
 
-    def priced(self, row: Row | Cone, multiplier: str, *, summed: bool = False) -> str:
+    def priced(
+        self, constraint: Constraint | Cone, multiplier: str, *, summed: bool = False
+    ) -> str:
         """Return the multiplier times the g that the constraint keeps at or above 0, or at 0."""
-        if isinstance(row, Cone):
-            return rf"\langle {symbol(multiplier)}, {self._member(row)} \rangle"
-        g = row.right - row.left if row.relation == "<=" else row.left - row.right
-        index, (written, _) = self.side_by_side(g, row.left, whole=row.relation == "==")
+        if isinstance(constraint, Cone):
+            return rf"\langle {symbol(multiplier)}, {self._member(constraint)} \rangle"
+        g = (
+            constraint.right - constraint.left
+            if constraint.relation == "<="
+            else constraint.left - constraint.right
+        )
+        index, (written, _) = self.side_by_side(
+            g, constraint.left, whole=constraint.relation == "=="
+        )
         terms = self.writer.entry(g, index, _NOTHING)
         simple = len(terms) == 1 and terms[0].coef == 1 and not terms[0].sums
         joint = r"^\top " if None in index else r" \, "
@@ -176,9 +192,9 @@ class Blackboard:
         ranges = filter(None, index if summed else ())
         return m.source(m.summed(m.single(Rank.BRACKET, product), *ranges))
 
-    def names(self, unknowns: Sequence[Unknown]) -> str:
+    def names(self, variables: Sequence[Variable]) -> str:
         """List variables."""
-        return ", ".join(symbol(x.name) for x in unknowns)
+        return ", ".join(symbol(x.name) for x in variables)
 
     def _objective(self, description: Description) -> list[str]:
         terms: Sum = []
@@ -188,7 +204,7 @@ class Blackboard:
             terms += m.single(Rank.BRACKET, braced) if name else written
         return wrapped(terms)
 
-    def _expansion(self, description: Description, x: Unknown) -> str:
+    def _expansion(self, description: Description, x: Variable) -> str:
         assert x.space
         terms: Sum = []
         name = "beta" + x.name[1:] if x.name.startswith("w") else f"beta_{x.name}"
@@ -200,21 +216,21 @@ class Blackboard:
             terms += m.summed(m.times(m.single(Rank.VARIABLE, beta), feature), "j")
         return f"{symbol(x.name, [column])} = {m.source(terms)}"
 
-    def _sign(self, row: Row | Cone, multiplier: str) -> str:
-        if isinstance(row, Cone):
-            return rf"{symbol(multiplier)} \in {_cone(row)}^*"
-        index, _ = self.side_by_side(row.left, row.right, whole=False)
+    def _sign(self, constraint: Constraint | Cone, multiplier: str) -> str:
+        if isinstance(constraint, Cone):
+            return rf"{symbol(multiplier)} \in {_cone(constraint)}^*"
+        index, _ = self.side_by_side(constraint.left, constraint.right, whole=False)
         return rf"{symbol(multiplier, index)} \ge 0"
 
-    def _member(self, row: Cone) -> str:
-        args = [self.writer.listed(arg, _NOTHING) for arg in row.args]
+    def _member(self, constraint: Cone) -> str:
+        args = [self.writer.listed(arg, _NOTHING) for arg in constraint.args]
         return args[0] if len(args) == 1 else f"({', '.join(args)})"
 
     def _subdifferential(self, step: Step, index: tuple[str | None, ...]) -> str:
-        term = m.as_one(self.inner(step.price, Expr.of(step.call)))
+        term = m.as_one(self.inner(step.price, Expr.of(step.atom)))
         plain = len(term.factors) == 1 and not (term.sums or term.below or term.before)
         inside = term.factors[0].source if plain else m.bracket(m.source([term]))
-        partial = rf"\partial_{{{symbol(step.call.args[0].terms[0].leaf.name, index)}}}"  # type: ignore[union-attr]
+        partial = rf"\partial_{{{symbol(step.atom.args[0].terms[0].leaf.name, index)}}}"  # type: ignore[union-attr]
         written = (partial if any(index) else r"\partial") + " " + inside
         return m.source(m.scaled(m.single(Rank.BRACKET, written), term.coef if plain else 1))
 
@@ -241,18 +257,18 @@ def wrapped(terms: Sum) -> list[str]:
     return [m.source(lines[0]), *rest]
 
 
-def _cone(row: Cone) -> str:
-    return rf"\mathcal{{K}}_{{{text(type(row.stated).__name__)}}}"
+def _cone(constraint: Cone) -> str:
+    return rf"\mathcal{{K}}_{{{text(type(constraint.stated).__name__)}}}"
 
 
-def _subgradient_of(step: Step) -> Unknown | None:
+def _subgradient_of(step: Step) -> Variable | None:
     """Return the variable, if the step is a kinked atom of that variable alone, like ‖w‖₁."""
-    x = step.call.args[0].bare
-    alone = len(step.call.args) == 1 and isinstance(x, Unknown) and not step.is_explicit
-    return x if alone and isinstance(x, Unknown) else None
+    x = step.atom.args[0].bare
+    alone = len(step.atom.args) == 1 and isinstance(x, Variable) and not step.is_explicit
+    return x if alone and isinstance(x, Variable) else None
 
 
-def _sides(slope: Expr, x: Unknown) -> tuple[Expr, Expr]:
+def _sides(slope: Expr, x: Variable) -> tuple[Expr, Expr]:
     """Split slope = 0 into two sides: x alone if it is there, else the data, else the variables."""
 
     def outermost(term: Term) -> Any:
@@ -261,11 +277,11 @@ def _sides(slope: Expr, x: Unknown) -> tuple[Expr, Expr]:
     def is_x(term: Term) -> bool:
         return term.leaf is x and all(isinstance(step, Scale) for step in term.maps)
 
-    with_data = slope.only(lambda term: any(isinstance(step, Product) for step in term.maps))
+    with_data = slope.only(lambda term: any(isinstance(step, MatMul) for step in term.maps))
     brackets = [outermost(term) for term in with_data.terms]
 
     def beside_data(term: Term) -> bool:
-        shifts = isinstance(outermost(term), Gather) and isinstance(brackets[0], Product)
+        shifts = isinstance(outermost(term), Gather) and isinstance(brackets[0], MatMul)
         shifts |= isinstance(outermost(term), Scatter) and not getattr(term.leaf, "shape", True)
         return term.leaf is not None and (outermost(term) in brackets or shifts)
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from svm_cvx.core.tables import Typeset
 from svm_cvx.symbolic.duality import Derivation
 from svm_cvx.symbolic.duality.lagrangian import Step
-from svm_cvx.symbolic.expressions.description import Row
-from svm_cvx.symbolic.expressions.terms import Call, Expr, Unknown
+from svm_cvx.symbolic.expressions.description import Constraint
+from svm_cvx.symbolic.expressions.terms import Atom, Expr, Variable
 from svm_cvx.symbolic.latex import monomials as m
 from svm_cvx.symbolic.latex.blackboard import Blackboard, aligned, wrapped
 from svm_cvx.symbolic.latex.monomials import Sum
@@ -20,7 +20,7 @@ def lecture(board: Blackboard, derivation: Derivation) -> Typeset:
     lagrangian = derivation.lagrangian
     description = lagrangian.description
     # A square of one variable is simply differentiated. Every other atom gets a multiplier.
-    squares = [step for x in description.unknowns if (step := derivation.removed_square(x))]
+    squares = [step for x in description.variables if (step := derivation.removed_square(x))]
     steps = [step for step in lagrangian.steps if step not in squares]
     extreme = "least" if description.sign > 0 else "greatest"
     parts = {
@@ -51,7 +51,7 @@ def _block(lines: list[str]) -> str:
 def _as_maximum(board: Blackboard, step: Step) -> list[str]:
     atom, conjugate = board.conjugate(step)
     over = rf"\max_{{{board.names(step.variables)}}}"
-    conditions = r",\quad ".join(board.relation(row) for row in step.conditions)
+    conditions = r",\quad ".join(board.relation(c) for c in step.conditions)
     lines = [r"\rule{0pt}{4ex}" + atom, rf"\quad = {over} {m.bracket(conjugate)}"]
     return [*lines, rf"\qquad {text('subject to')} \ \ {conditions}"] if conditions else lines
 
@@ -60,24 +60,26 @@ def _lagrangian(board: Blackboard, derivation: Derivation, steps: list[Step]) ->
     """Write L, with each maximum replaced by what it is the maximum of."""
     lagrangian = derivation.lagrangian
     description, sign = lagrangian.description, lagrangian.description.sign
-    replaced = {step.call for step in steps}
+    replaced = {step.atom for step in steps}
 
     def rest(expr: Expr) -> Expr:
-        return expr.only(lambda term: not (isinstance(term.leaf, Call) and term.leaf in replaced))
+        return expr.only(lambda term: not (isinstance(term.leaf, Atom) and term.leaf in replaced))
 
     terms: Sum = board.writer.entry(rest(description.objective), (), frozenset())
     for step in steps:
         own = [t for _, e, weight in step.weighted for t in board.inner(weight, rest(e))]
         terms += m.scaled(own + board.writer.entry(step.added, (), frozenset()), sign)
     lines, signs = wrapped(terms), []
-    for row in description.rows:
-        multiplier = lagrangian.weights[row.name].bare
-        assert isinstance(multiplier, Unknown)
-        linear = Row(row.name, rest(row.left), row.relation, rest(row.right))
+    for constraint in description.effective_constraints:
+        multiplier = lagrangian.weights[constraint.name].bare
+        assert isinstance(multiplier, Variable)
+        linear = Constraint(
+            constraint.name, rest(constraint.left), constraint.relation, rest(constraint.right)
+        )
         if linear.expr.terms:
-            plus = (sign > 0) == (row.relation == "==")
+            plus = (sign > 0) == (constraint.relation == "==")
             term = board.priced(linear, multiplier.name, summed=True)
-            lines.append(rf"{{}} {'+' if plus else '-'} {term} && {text(f'({row.name})')}")
+            lines.append(rf"{{}} {'+' if plus else '-'} {term} && {text(f'({constraint.name})')}")
         signs += [board.relation(r) for r in lagrangian.conditions if r.left.bare is multiplier]
     signs_line = r",\quad ".join(dict.fromkeys(signs))
     return aligned({"L =": lines, text("with"): [signs_line]}, gap=r"\ {}")
@@ -86,7 +88,7 @@ def _lagrangian(board: Blackboard, derivation: Derivation, steps: list[Step]) ->
 def _substitutions(board: Blackboard, derivation: Derivation) -> Iterator[str]:
     """Say what each stationarity equation does to L."""
     lagrangian = derivation.lagrangian
-    rows = {row.name: row for row in derivation.dual.rows}
+    rows = {c.name: c for c in derivation.dual.effective_constraints}
     for x in derivation.stationarity:
         _, removed, value, absorbed, name = derivation.stationarity[x]
         its_terms = rf"{text('the terms in')} \ {symbol(x.name)} \ "
@@ -100,7 +102,7 @@ def _substitutions(board: Blackboard, derivation: Derivation) -> Iterator[str]:
             mu, best = symbol(absorbed.unknown.name), _formula(board, derivation, x)
             yield rf"{text('the best')} \ {mu} \ge 0 \ {text('makes')} \ {best}"
         if square := derivation.removed_square(x):
-            constants = (t.pull_back(u) for t in square.call.args[0].terms if t.leaf is None)
+            constants = (t.pull_back(u) for t in square.atom.args[0].terms if t.leaf is None)
             gained = sum(constants, square.added).substitute(removed.unknown, value)
             gained *= lagrangian.description.sign
             yield rf"{its_terms} {text('add up to')}"
@@ -108,11 +110,11 @@ def _substitutions(board: Blackboard, derivation: Derivation) -> Iterator[str]:
                 r"\qquad " + line for line in wrapped(board.writer.entry(gained, (), frozenset()))
             )
             continue
-        equation = board.relation(Row("", u, "==", value))
+        equation = board.relation(Constraint("", u, "==", value))
         yield rf"{its_terms} {text('vanish, and')} \ {equation}"
         if name in rows:
             sign, becomes = (
-                board.relation(Row("", u, ">=", Expr(u.shape))),
+                board.relation(Constraint("", u, ">=", Expr(u.shape))),
                 board.relation(rows[name]),
             )
             yield rf"\qquad {text('which turns')} \ {sign} \ {text('into')} \ {becomes}"
@@ -123,25 +125,25 @@ def _way_back(board: Blackboard, derivation: Derivation) -> Iterator[str]:
         yield _formula(board, derivation, x)
 
 
-def _formula(board: Blackboard, derivation: Derivation, x: Unknown) -> str:
+def _formula(board: Blackboard, derivation: Derivation, x: Variable) -> str:
     """Give x outright where a square allows it, or else by the dual's own multipliers."""
     if (explicit := derivation.explicit_formula(x)) is not None:
-        return board.relation(Row("", explicit[0], "==", explicit[1]))
+        return board.relation(Constraint("", explicit[0], "==", explicit[1]))
     formula = derivation.formulas[x]
     blocks = {unknown: block for block, unknown in derivation.symbols.items()}
-    used = [term.leaf for term in formula.terms if isinstance(term.leaf, Unknown)]
+    used = [term.leaf for term in formula.terms if isinstance(term.leaf, Variable)]
     if not all(isinstance(blocks.get(leaf), str) for leaf in used):
         return rf"{symbol(x.name)} \ {text('is the one that minimises L, given the multipliers')}"
-    if isinstance(formula.bare, Unknown):
+    if isinstance(formula.bare, Variable):
         return rf"{symbol(x.name)} = {text(f'the multiplier of ({blocks[formula.bare]})')}"
     meanings = []
     for k, leaf in enumerate(dict.fromkeys(used), start=1):
-        named = Unknown(
-            "pi" if len(set(used)) == 1 else f"pi_{k}", leaf.variable, leaf.space, leaf.per_feature
+        named = Variable(
+            "pi" if len(set(used)) == 1 else f"pi_{k}", leaf.cvxpy, leaf.space, leaf.per_feature
         )
         formula = formula.substitute(leaf, Expr.of(named))
         meanings.append(rf"{symbol(named.name)} \ {text(f'of ({blocks[leaf]})')}")
-    equation = board.relation(Row("", Expr.of(x), "==", formula))
+    equation = board.relation(Constraint("", Expr.of(x), "==", formula))
     with_them = rf", \ {text('with the multiplier' + 's' * (len(meanings) > 1))} \ " * bool(
         meanings
     )

@@ -129,7 +129,7 @@ def _values(datum: Datum) -> str:
     shown = ", ".join(number(float(f"{value:.4g}")) for value in first[:_MOST_VALUES])
     shown += r", \dots" * (len(first) > _MOST_VALUES)
     if datum.source.ndim > 1:
-        return rf"\in \mathbb{{R}}^{{{size}}} \ {text('has the first row')} \ ({shown})"
+        return rf"\in \mathbb{{R}}^{{{size}}} \ {text('has the first constraint')} \ ({shown})"
     return rf"= ({shown})" + rf" \in \mathbb{{R}}^{{{size}}}" * (len(first) > _MOST_VALUES)
 
 

@@ -17,12 +17,12 @@ from svm_cvx.symbolic.expressions.linear_maps import (
     FEATURES,
     Datum,
     Gather,
+    MatMul,
     Points,
-    Product,
     Scale,
     Scatter,
 )
-from svm_cvx.symbolic.expressions.terms import Call, Expr, Unknown, factored
+from svm_cvx.symbolic.expressions.terms import Atom, Expr, Variable, factored
 from svm_cvx.symbolic.latex import monomials as m
 from svm_cvx.symbolic.latex.glossary import Glossary
 from svm_cvx.symbolic.latex.monomials import Factor, Monomial, Rank, Sum
@@ -62,18 +62,18 @@ class Writer:
                     part = self._scattered(gather, inner, index, used)
                 case Scale():
                     part = self._scaled(step, inner, index, used)
-                case Product(matrix, True, _):
+                case MatMul(matrix, True, _):
                     part = self._combination(matrix, inner, index, used)
-                case Product(matrix, False, _):
+                case MatMul(matrix, False, _):
                     part = self._scores(matrix, inner, index, used)
-                case _ if isinstance(leaf, Unknown):
+                case _ if isinstance(leaf, Variable):
                     part = m.single(Rank.VARIABLE, symbol(leaf.name, _dotted(leaf, index)))
                 case _:
-                    part = self.call(leaf, index, used) if leaf else [Monomial()]
+                    part = self.atom(leaf, index, used) if leaf else [Monomial()]
             terms += m.scaled(part, coef)
         return terms
 
-    def call(self, call: Call, index: Index, used: Letters) -> Sum:
+    def atom(self, atom: Atom, index: Index, used: Letters) -> Sum:
         raise NotImplementedError
 
     def letters(
@@ -115,7 +115,7 @@ class Writer:
         for coef, step, inner, _ in factored(expr):
             if isinstance(step, Scale) and step.at is None and (rest := self.expansions(inner)):
                 found += [(points, c.through(step) * coef) for points, c in rest]
-            elif isinstance(step, Product) and step.transposed and _has_points(step.matrix):
+            elif isinstance(step, MatMul) and step.transposed and _has_points(step.matrix):
                 found.append((step.matrix, inner * coef))
             else:
                 return None
@@ -124,7 +124,9 @@ class Writer:
     def plain_expansion(self, expr: Expr) -> tuple[str, str] | None:
         """Return K and β, if `expr` is Σβᵢφ(xᵢ) for a variable that is best left whole."""
         match self.expansions(expr):
-            case [(Points(space, None, _), c)] if isinstance(c.bare, Unknown) and len(c.shape) == 1:
+            case [(Points(space, None, _), c)] if (
+                isinstance(c.bare, Variable) and len(c.shape) == 1
+            ):
                 if space.matrix or c.bare.name == "beta":
                     return self.glossary.gram(space), symbol(c.bare.name)
         return None
@@ -260,7 +262,7 @@ class Writer:
         return None
 
 
-def _dotted(x: Unknown, index: Index) -> Index:
+def _dotted(x: Variable, index: Index) -> Index:
     """Tell a row from a column by a dot. The weights of class k are plainly wₖ."""
     if not any(index) or (x.per_feature and index[0] is None):
         return index

@@ -10,10 +10,10 @@ import numpy as np
 from svm_cvx.core.arrays import EPS, dense
 from svm_cvx.core.errors import TooLargeError
 from svm_cvx.core.tables import Typeset
-from svm_cvx.symbolic.expressions.description import Cone, Description, Row
-from svm_cvx.symbolic.expressions.evaluator import Numbers
+from svm_cvx.symbolic.expressions.description import Cone, Constraint, Description
+from svm_cvx.symbolic.expressions.evaluator import Evaluator
 from svm_cvx.symbolic.expressions.linear_maps import positions
-from svm_cvx.symbolic.expressions.terms import Call, Expr, Unknown
+from svm_cvx.symbolic.expressions.terms import Atom, Expr, Variable
 from svm_cvx.symbolic.latex import monomials as m
 from svm_cvx.symbolic.latex.atoms import elementwise, operator, squared
 from svm_cvx.symbolic.latex.blackboard import RELATIONS, Blackboard, aligned, wrapped
@@ -25,27 +25,27 @@ MOST_ENTRIES = 12
 
 def written_out(board: Blackboard, description: Description) -> Typeset:
     """Return the problem. Entries are numbered from 0, as they are in Python."""
-    numbers = Numbers(description)
-    arrays = [*map(Expr.of, description.unknowns), *description.blocks.values()]
-    if (longest := max(map(numbers.length, arrays), default=0)) > MOST_ENTRIES:
+    evaluator = Evaluator(description)
+    arrays = [*map(Expr.of, description.variables), *description.blocks.values()]
+    if (longest := max(map(evaluator.length, arrays), default=0)) > MOST_ENTRIES:
         raise TooLargeError(
             f"latex(numbers=True) writes out variables and constraints of up to {MOST_ENTRIES} "
             f"entries; this problem has one of {longest:,}. Use fewer points, or latex()."
         )
-    writer = _Writer(board, numbers)
+    writer = _Writer(board, evaluator)
     rows = [line for row in description.constraints for line in writer.constraint(row)]
-    unknowns = description.in_written_order
-    over = ", ".join(symbol(_name(x)) for x in unknowns)
+    variables = description.in_written_order
+    over = ", ".join(symbol(_name(x)) for x in variables)
     sense = r"\min" if description.sign > 0 else r"\max"
     (objective,) = writer.entries(description.objective)
     return aligned({f"{sense}_{{{over}}}": wrapped(objective), text("subject to"): rows})
 
 
 class _Writer:
-    def __init__(self, board: Blackboard, numbers: Numbers) -> None:
-        self.board, self.numbers = board, numbers
+    def __init__(self, board: Blackboard, evaluator: Evaluator) -> None:
+        self.board, self.evaluator = board, evaluator
 
-    def constraint(self, row: Row | Cone) -> list[str]:
+    def constraint(self, row: Constraint | Cone) -> list[str]:
         if isinstance(row, Cone):
             args = (", ".join(map(m.source, self.entries(arg))) for arg in row.args)
             cone = text(type(row.stated).__name__)
@@ -59,21 +59,21 @@ class _Writer:
 
     def entries(self, expr: Expr) -> list[Sum]:
         """Return each entry as a sum, with like terms collected."""
-        result: list[dict[Monomial, float]] = [{} for _ in range(self.numbers.length(expr))]
+        result: list[dict[Monomial, float]] = [{} for _ in range(self.evaluator.length(expr))]
         for term in expr.terms:
             leaves = self._leaf(term.leaf)
-            for entry, row in zip(result, dense(self.numbers.coefficients(term)), strict=True):
+            for entry, row in zip(result, dense(self.evaluator.coefficients(term)), strict=True):
                 for k in np.flatnonzero(row):
                     for part in leaves[k]:
                         key = part._replace(coef=1.0)
                         entry[key] = entry.get(key, 0.0) + float(row[k]) * part.coef
         return [[key._replace(coef=c) for key, c in entry.items() if c] for entry in result]
 
-    def _leaf(self, leaf: Unknown | Call | None) -> list[Sum]:
+    def _leaf(self, leaf: Variable | Atom | None) -> list[Sum]:
         if leaf is None:
             return [[Monomial()]]
-        if isinstance(leaf, Unknown):
-            flat = np.arange(self.numbers.length(Expr.of(leaf))).reshape(leaf.shape)
+        if isinstance(leaf, Variable):
+            flat = np.arange(self.evaluator.length(Expr.of(leaf))).reshape(leaf.shape)
             indices = (map(str, at) for at in np.ndindex(flat.shape))
             return [m.single(Rank.VARIABLE, symbol(_name(leaf), at)) for at in indices]
         args, writer = [self.entries(arg) for arg in leaf.args], self.board.writer
@@ -93,17 +93,17 @@ class _Writer:
             self._reduced(leaf, group + [e for arg in args[1:] for e in arg]) for group in members
         ]
 
-    def _reduced(self, call: Call, entries: list[Sum]) -> Sum:
+    def _reduced(self, atom: Atom, entries: list[Sum]) -> Sum:
         sizes = [m.bars(m.source(entry)) for entry in entries]
-        if call.name == "norm1":
+        if atom.name == "norm1":
             return [term for size in sizes for term in m.single(Rank.BRACKET, size)]
-        if call.name == "norm2":
+        if atom.name == "norm2":
             written = rf"\sqrt{{{m.source([t for entry in entries for t in squared(entry)])}}}"
-        elif call.name in ("max", "norm_inf"):
-            listed = sizes if call.name == "norm_inf" else map(m.source, entries)
+        elif atom.name in ("max", "norm_inf"):
+            listed = sizes if atom.name == "norm_inf" else map(m.source, entries)
             written = r"\max" + m.bracket(", ".join(listed))
         else:
-            written = operator(call, list(map(m.source, entries)), self.board.writer)
+            written = operator(atom, list(map(m.source, entries)), self.board.writer)
         return m.single(Rank.BRACKET, written)
 
     def _squared_norm(self, expr: Expr, entries: list[Sum]) -> Sum:
@@ -115,7 +115,7 @@ class _Writer:
                 row[parts.index(term._replace(coef=1.0))] = term.coef
         G: Any = np.eye(len(entries))
         if expr.space:
-            G = np.kron(self.numbers.gram(expr.space), np.eye(math.prod(expr.shape[1:])))
+            G = np.kron(self.evaluator.gram(expr.space), np.eye(math.prod(expr.shape[1:])))
         Q, sizes = A.T @ G @ A, np.abs(A).T @ np.abs(G) @ np.abs(A)
         terms: Sum = []
         for i, j in zip(*np.nonzero(np.triu(np.abs(Q) > 4 * EPS * sizes)), strict=True):
@@ -125,8 +125,8 @@ class _Writer:
         return terms
 
 
-def _name(x: Unknown) -> str:
+def _name(x: Variable) -> str:
     """A vector in feature space is written by its coefficients."""
     if not x.space:
         return x.name
-    return "beta" + x.name[1:] if x.function else str(x.variable.name())
+    return "beta" + x.name[1:] if x.function else str(x.cvxpy.name())

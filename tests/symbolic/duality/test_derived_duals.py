@@ -14,7 +14,7 @@ import svm_cvx as svm
 from svm_cvx import formulations as family
 from svm_cvx.modelling.formulation import stated_of
 from svm_cvx.symbolic.duality import rules
-from svm_cvx.symbolic.expressions.evaluator import Numbers
+from svm_cvx.symbolic.expressions.evaluator import Evaluator
 
 X, y = blobs(n=30)
 X[:, 1] *= -1  # so that w ≥ 0 binds
@@ -102,7 +102,7 @@ def test_the_random_statements_use_every_rule():
     descriptions = [
         d for stated in primals for d in (stated.description, stated.dual().description)
     ]
-    assert {call.name for d in descriptions for call in d.calls} == rules.RULES.keys()
+    assert {atom.name for d in descriptions for atom in d.atoms} == rules.RULES.keys()
 
 
 def scaled(conjugate, factor):
@@ -147,10 +147,10 @@ def test_the_formula_for_w_under_a_sign_constraint():
 
     stated = stated_of(dual)
     derivation = stated.primal[1]
-    w, formula = derivation.explicit_formula(derivation.lagrangian.description.unknowns[0])
-    (alpha,) = stated.description.unknowns
+    w, formula = derivation.explicit_formula(derivation.lagrangian.description.variables[0])
+    (alpha,) = stated.description.variables
     assert w.bare.name == "w"
-    assert_close(Numbers(stated.description).value(formula, {alpha: solution.alpha}), solution.w)
+    assert_close(Evaluator(stated.description).value(formula, {alpha: solution.alpha}), solution.w)
 
 
 @pytest.mark.parametrize(

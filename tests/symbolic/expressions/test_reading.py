@@ -7,10 +7,10 @@ from problems import assert_close, blobs
 from scipy import sparse
 
 import svm_cvx as svm
-from svm_cvx.symbolic.expressions.description import Description, Row
-from svm_cvx.symbolic.expressions.evaluator import Numbers
+from svm_cvx.symbolic.expressions.description import Constraint, Description
+from svm_cvx.symbolic.expressions.evaluator import Evaluator
 from svm_cvx.symbolic.expressions.reader import Reader
-from svm_cvx.symbolic.expressions.terms import Expr, Unknown
+from svm_cvx.symbolic.expressions.terms import Expr, Variable
 from svm_cvx.symbolic.expressions.writer import state
 
 rng = np.random.default_rng(0)
@@ -54,26 +54,26 @@ CONVEX = [
 
 def read(expression):
     expr = Reader(DATA).read(expression)
-    description = Description(1, (), (Row("row", expr, "<=", Expr(expr.shape)),))
-    return expr, description, {x: x.variable.value for x in description.unknowns}
+    description = Description(1, (), (Constraint("row", expr, "<=", Expr(expr.shape)),))
+    return expr, description, {x: x.cvxpy.value for x in description.variables}
 
 
 @pytest.mark.parametrize("expression", AFFINE + CONVEX)
 def test_values(expression):
     expr, description, values = read(expression)
     assert expr.shape == expression.shape
-    assert_close(Numbers(description).value(expr, values), expression.value, 1e-13)
+    assert_close(Evaluator(description).value(expr, values), expression.value, 1e-13)
     assert_close(state(description)[1]["row"].expr.value, expression.value, 1e-13)
 
 
 @pytest.mark.parametrize("expression", AFFINE)
 def test_pulling_back_is_the_adjoint(expression):
     expr, description, values = read(expression)
-    weight = Unknown("weight", cp.Variable(expr.shape))
+    weight = Variable("weight", cp.Variable(expr.shape))
     values[weight] = rng.normal(size=expr.shape)
     pulled = (
         (
-            Numbers(description).value(term.pull_back(Expr.of(weight)), values)
+            Evaluator(description).value(term.pull_back(Expr.of(weight)), values)
             * values.get(term.leaf, 1)
         ).sum()
         for term in expr.terms
