@@ -38,6 +38,7 @@ from svm_cvx.formulations import (
     soft_margin_primal,
 )
 from svm_cvx.modelling import Formulation
+from svm_cvx.modelling.cvxpy_problem import from_cvxpy
 from svm_cvx.qp.engine import fit, fit_path
 from svm_cvx.qp.path import exact_path
 
@@ -73,6 +74,7 @@ __all__ = [
     "exact_path",
     "fit",
     "fit_path",
+    "from_cvxpy",
     "functional_margins",
     "geometric_margins",
     "hard_margin_primal",

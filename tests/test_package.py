@@ -88,9 +88,9 @@ def test_importing_loads_nothing_heavy():
             """Certificate CrossCheck Formulation Gaussian InputError Laplacian Linear NotPSDError
             NotSeparableError Polynomial Precomputed SVMError Sigmoid Solution SolveError
             TooLargeError certify certify_estimator compare cross_check exact_path fit fit_path
-            functional_margins geometric_margins hard_margin_primal kernel_dual mercer_check
-            read_libsvm_model recover representer_primal soft_margin_primal training_set
-            write_libsvm_model""",
+            from_cvxpy functional_margins geometric_margins hard_margin_primal kernel_dual
+            mercer_check read_libsvm_model recover representer_primal soft_margin_primal
+            training_set write_libsvm_model""",
         ),
         (
             svm.formulations,
@@ -122,7 +122,7 @@ def test_the_public_attributes():
         dual: """certify constraints data derivation dual fit kkt lagrangian latex name plus
             problem solve subject_to variables""",
         dual.solve(): """alpha b b_interval certificate classes decision_function dual_coef kernel
-            margin multipliers objective points predict raw slack support w""",
+            margin multipliers objective points predict raw slack support values w""",
         dual.solve().certificate: "broken dual gap notes ok primal residuals rtol worst_rows",
         svm.cross_check(*LINE): "differences failures gap ok solutions",
     }

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from svm_cvx.checks.liblinear import classifier_problems, regression_problem
-from svm_cvx.checks.libsvm import KINDS, Kind, Trained, judge_pairs, worst_of
+from svm_cvx.checks.libsvm import KINDS, Kind, Trained, certify_pairs, worst_of
 from svm_cvx.core.arrays import Array, ArrayLike, Indices, Matrix, as_matrix, as_positive, dense
 from svm_cvx.core.certificate import DEFAULT_RTOL, Certificate
 from svm_cvx.core.data.training import as_weights
@@ -128,7 +128,7 @@ def _of_libsvm(
     parameters = {name: getattr(estimator, name) for name in kind.parameters}
     X = dense(X) if isinstance(kernel, Precomputed) else X
     problem = Trained(kind, parameters, kernel, X, y, weights, classes)
-    return judge_pairs(problem, coef_of, sign * estimator.intercept_, rtol)
+    return certify_pairs(problem, coef_of, sign * estimator.intercept_, rtol)
 
 
 def _support_rows(estimator: Any, X: Matrix, numbering: Indices, owner: Indices) -> Indices:

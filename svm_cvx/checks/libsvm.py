@@ -50,7 +50,7 @@ class Trained(NamedTuple):
     classes: NDArray[Any] | None
 
 
-def judge_pairs(
+def certify_pairs(
     problem: Trained, coef_of: Callable[[int, int, Indices], Array], b: Array, rtol: float
 ) -> Certificate:
     """Return the worst pair's certificate.

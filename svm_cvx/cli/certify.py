@@ -21,7 +21,7 @@ from svm_cvx.core.errors import InputError
 from svm_cvx.core.tables import listing, report_of
 from svm_cvx.datasets.files.contents import Contents, naming, read_contents
 from svm_cvx.datasets.files.vectors import read_vector
-from svm_cvx.estimators.model_files.certification import judge_stored
+from svm_cvx.estimators.model_files.certification import certify_model_file
 from svm_cvx.estimators.model_files.format import load
 
 
@@ -65,7 +65,7 @@ def _certify_model(args: Namespace) -> bool:
     parameters = {n: defaults[n] if getattr(args, n) is None else getattr(args, n) for n in taken}
     data = read_contents(args.file, reading_options(args))
     with naming(args.model):
-        certificate = judge_stored(model, data.X, data.y, parameters, args.rtol)
+        certificate = certify_model_file(model, data.X, data.y, parameters, args.rtol)
     if not certificate.ok and (unset := [name for name in taken if getattr(args, name) is None]):
         note = f"A model file does not hold {' or '.join(unset)}; give --{unset[0]} if it was set."
         certificate = replace(certificate, notes=(*certificate.notes, note))

@@ -27,6 +27,16 @@ class NoEngineFormError(InputError):
         return f"{self.args[0]}: fit() cannot take it, because {self.reason}. Use solve()."
 
 
+class NoModelError(InputError, AttributeError):
+    """A problem that came without data was asked for something that needs a model."""
+
+    def __str__(self) -> str:
+        return (
+            "This problem has no data, and so no model: its solution has objective, values, "
+            "multipliers and certificate. For an SVM, pass data=svm_cvx.training_set(X, y)."
+        )
+
+
 class TooLargeError(SVMError):
     """The input is past a stated limit. Raised before the memory is taken."""
 

@@ -17,7 +17,7 @@ from svm_cvx.estimators.answers import Summary
 from svm_cvx.estimators.pairs import Layout, pairs_of
 from svm_cvx.estimators.shared import Shared
 from svm_cvx.estimators.solvers import Recipe
-from svm_cvx.qp.batch import Batch, judge_all
+from svm_cvx.qp.batch import Batch, certify_batch
 from svm_cvx.qp.engine.driver import SMALL
 from svm_cvx.qp.engine.signed import LIBSVM_VIOLATION
 from svm_cvx.qp.models.base import Model
@@ -47,7 +47,7 @@ class Found(NamedTuple):
         return cls([None] * n_pairs, np.zeros(n_pairs, np.intp), np.zeros(n), np.zeros(n), centre)
 
 
-def solve_together(
+def solve_batched(
     recipe: Recipe, X: Matrix, layout: Layout, targets: Array | None, weights: Array
 ) -> Found:
     """Return what can be had cheaply. The other pairs are left to `Recipe.solve`."""
@@ -88,7 +88,7 @@ def solve_together(
         scores = _own_scores(shared, layout, X, gram, support)
         sizes, words = np.sqrt(points.diagonal[rows]), recipe.model.statements
         both = (np.tile(scores, 2), np.tile(sizes, 2)) if copies == 2 else (scores, sizes)
-        verdicts = judge_all(batch, beta, *both, recipe.tol, words)
+        verdicts = certify_batch(batch, beta, *both, recipe.tol, words)
 
     offsets = verdicts.offset + baseline
     intercepts = offsets if centre is None else offsets - shared.w @ centre

@@ -16,7 +16,7 @@ from svm_cvx.core.kernels import Kernel, finite
 from svm_cvx.core.kernels.products import gram_matrix
 from svm_cvx.core.threads import for_each, own_threads
 from svm_cvx.estimators.pairs import Layout
-from svm_cvx.qp.batch import Batch, best_offsets
+from svm_cvx.qp.batch import Batch, best_intercepts
 from svm_cvx.qp.engine.batch import PATIENCE, Points
 from svm_cvx.qp.engine.signed import LIBSVM_VIOLATION
 
@@ -103,4 +103,4 @@ def _path(
         converged = any(
             points.solve(rows, batch, beta, scores, aims).min() >= 0 for _ in range(resumed)
         )
-        yield beta, scores, best_offsets(batch, beta, batch.level - scores)[0], converged
+        yield beta, scores, best_intercepts(batch, beta, batch.level - scores)[0], converged

@@ -18,7 +18,7 @@ from svm_cvx.core.errors import InputError, NoEngineFormError, NotPSDError, Solv
 from svm_cvx.core.kernels import Kernel, Linear, Polynomial, Sigmoid
 from svm_cvx.core.solution import Solution
 from svm_cvx.modelling import Formulation
-from svm_cvx.modelling.formulation import fitted
+from svm_cvx.modelling.formulation import route_of
 from svm_cvx.qp.engine.definiteness import Untested, as_stationary
 from svm_cvx.qp.engine.driver import solve_watched
 from svm_cvx.qp.engine.progress import Watch
@@ -47,7 +47,8 @@ def by_any_means(
     fine, enough = min(tol, _AS_GOOD_AS_SOLVE), min(tol, DEFAULT_RTOL)
     with Watch(fine, None, progress, max_steps) as watch:
         try:
-            return Fitted(fitted(formulation, fine, watch), max(watch.steps, 1))
+            solution = route_of(formulation).fit(formulation.name, fine, watch)
+            return Fitted(solution, max(watch.steps, 1))
         except NoEngineFormError:
             pass
         except SolveError as error:

@@ -7,11 +7,16 @@ from collections.abc import Callable
 import cvxpy as cp
 
 from svm_cvx.core.errors import SolveError
-from svm_cvx.modelling.statement import Stated
+from svm_cvx.symbolic.problem import ConvexProblem
 
 
 def explain(
-    name: str, stated: Stated, status: str, status_of: Callable[[list[str]], str], *, final: bool
+    name: str,
+    problem: ConvexProblem,
+    status: str,
+    status_of: Callable[[list[str]], str],
+    *,
+    final: bool,
 ) -> None:
     """Raise if some constraints conflict or, with no attempt left, for any other such status.
 
@@ -21,7 +26,7 @@ def explain(
     def clash(names: list[str]) -> bool:
         return status_of(names).startswith(cp.INFEASIBLE)
 
-    rows = stated.description.constraints
+    rows = problem.description.constraints
     conflict = [c.name for c in rows if not getattr(c, "attribute", False)]
     if status.startswith(cp.INFEASIBLE) and clash(conflict):
         for key in list(conflict):  # drop every constraint that the conflict survives without

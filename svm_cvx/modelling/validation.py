@@ -12,9 +12,9 @@ from cvxpy.atoms.affine.binary_operators import MulExpression
 from cvxpy.atoms.quad_form import QuadForm
 
 from svm_cvx.core.errors import InputError
-from svm_cvx.modelling.statement import Stated
 from svm_cvx.symbolic.expressions.linear_maps import Gather, MatMul, Scale
 from svm_cvx.symbolic.expressions.terms import Atom, Expr
+from svm_cvx.symbolic.problem import ConvexProblem
 
 
 def require_constraints(constraints: Mapping[str, Any]) -> None:
@@ -45,15 +45,10 @@ def require_convex(part: Any, what: str) -> None:
     raise InputError(f"{what} does not make a convex problem by CVXPY's rules (DCP). {advice}")
 
 
-def require_sensible(stated: Stated) -> None:
+def require_sensible(problem: ConvexProblem) -> None:
     """Require names that tell the variables apart, and no broadcast of the points to n × n."""
-    variables, n = stated.description.variables, stated.data.n_rows
-    if len({x.function for x in variables if x.function and x.function.data is stated.data}) > 1:
-        raise InputError(
-            "Two functions were made from the formulation's own data, so it is not clear which "
-            "one predicts. Make the other from a second training_set(...)."
-        )
-    names = Counter(name for x in variables for name in stated.variables_of(x))
+    variables, n = problem.description.variables, problem.notation.n_points
+    names = Counter(name for x in variables for name in problem.variables_of(x))
     if repeated := [key for key, count in names.items() if count > 1]:
         raise InputError(
             f"Two different variables are named {repeated[0]!r}. Take the variable from "
@@ -61,9 +56,9 @@ def require_sensible(stated: Stated) -> None:
         )
     parts = {
         f"The constraint {constraint.name!r}": constraint.expr
-        for constraint in stated.description.effective_constraints
+        for constraint in problem.description.effective_constraints
     }
-    for what, part in {"The objective's loss": stated.description.objective, **parts}.items():
+    for what, part in {"The objective's loss": problem.description.objective, **parts}.items():
         inner = (a for term in part.walk() if isinstance(term.leaf, Atom) for a in term.leaf.args)
         if any(e.shape == (n, n) and _repeats_the_scores(e) for e in (part, *inner)):
             raise InputError(

@@ -94,7 +94,7 @@ def snapped(program: Program, point: Point) -> Array:
     """Return the point's α, with each entry on its bound where `on_bounds` says so."""
     scores = program.space.evaluate(point.w).scores
     unit = np.abs(program.target).max() or np.abs(scores).max() or 1.0
-    return on_bounds(point.alpha, program.upper, program.excess(scores, point.offsets) / unit)
+    return on_bounds(point.alpha, program.upper, program.excess(scores, point.intercepts) / unit)
 
 
 def on_bounds(alpha: Array, upper: Array, excess: Array) -> Array:

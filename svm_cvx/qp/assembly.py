@@ -72,7 +72,7 @@ def assemble(
             names,
             fields.epsilon,
             standard,
-            given.X[coef != 0] if getattr(fields.predictor, "polynomial", None) else None,
+            vectors=given.X[coef != 0] if getattr(fields.predictor, "polynomial", None) else None,
         ),
     )
 

@@ -44,7 +44,7 @@ class Verdicts(NamedTuple):
     has_dust: Mask
 
 
-def best_offsets(batch: Batch, beta: Array, pull: Array) -> tuple[Array, Array]:
+def best_intercepts(batch: Batch, beta: Array, pull: Array) -> tuple[Array, Array]:
     """Return each offset and its play: the free variables' pull, or the middle of what is left."""
     first, rises, falls = batch.starts[:-1], beta < batch.high, beta > batch.low
     n_free = np.add.reduceat(free := (rises & falls) * 1.0, first)
@@ -55,7 +55,7 @@ def best_offsets(batch: Batch, beta: Array, pull: Array) -> tuple[Array, Array]:
     return np.where(n_free > 0, mean, (top + bottom) / 2), play
 
 
-def judge_all(
+def certify_batch(
     batch: Batch, beta: Array, scores: Array, sizes: Array, rtol: float, words: Mapping[str, str]
 ) -> Verdicts:
     """Choose each offset, and certify. Per variable, `scores` is wᵀφ(x) and `sizes` is ‖φ(x)‖."""
@@ -69,13 +69,13 @@ def judge_all(
         return np.maximum.reduceat(values, first)
 
     pull, alpha, room = level - scores, np.abs(beta), np.minimum(high - beta, beta - low)
-    offset, play = best_offsets(batch, beta, pull)
+    offset, play = best_intercepts(batch, beta, pull)
 
     # As in `KernelSpace.noise`, the rounding errors of the entries of K add in quadrature.
-    offsets = offset.repeat(counts)
+    intercepts = offset.repeat(counts)
     score_noise = ROUNDING * sizes * np.sqrt(total((sizes * beta) ** 2)).repeat(counts)
-    noise = score_noise + ROUNDING * (np.abs(offsets) + np.abs(level))
-    pull -= offsets
+    noise = score_noise + ROUNDING * (np.abs(intercepts) + np.abs(level))
+    pull -= intercepts
     squared_norm, norm_noise = np.maximum(total(beta * scores), 0), total(alpha * score_noise)
 
     extra = np.zeros(len(first))  # the upper bound is that of (1 + extra)·(w, b)

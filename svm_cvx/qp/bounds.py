@@ -57,12 +57,12 @@ class Margins(NamedTuple):
     noise: float  # the rounding error in the objective that the margins cause
 
 
-def judge(program: Program, point: Point, rtol: float, labels: Indices) -> Verdict:
+def certify(program: Program, point: Point, rtol: float, labels: Indices) -> Verdict:
     """Certify `point`. `labels` gives the caller's row number for each variable."""
     alpha = program.feasible(point.alpha)
     values = program.space.evaluate(point.w)
     excess, noise = excess_of(program, point, values)
-    linear = float(program.total @ point.offsets)
+    linear = float(program.total @ point.intercepts)
 
     def objective(m: Margins) -> float:
         return m.stretch**2 * values.norm2 / 2 + m.cost + m.stretch * linear
@@ -92,8 +92,8 @@ def judge(program: Program, point: Point, rtol: float, labels: Indices) -> Verdi
 
 def excess_of(program: Program, point: Point, values: Values) -> tuple[Array, Array]:
     """Return each margin's excess over its target, 0 where that is rounding, and the rounding."""
-    excess = program.excess(values.scores, point.offsets)
-    constants = np.abs(point.offsets)[program.group] + np.abs(program.target)
+    excess = program.excess(values.scores, point.intercepts)
+    constants = np.abs(point.intercepts)[program.group] + np.abs(program.target)
     noise = values.noise[program.rows] + ROUNDING * constants
     return np.where(np.abs(excess) <= noise, 0.0, excess), noise
 
@@ -132,7 +132,7 @@ def repairs(
 
 def dual_noise(program: Program, point: Point, alpha: Array) -> float:
     """Return what rounding in the balance and in Σ tⱼαⱼ can add to the dual objective."""
-    unbalanced = np.abs(point.offsets) @ np.abs(program.imbalance(alpha))
+    unbalanced = np.abs(point.intercepts) @ np.abs(program.imbalance(alpha))
     return float(unbalanced + ROUNDING * (np.abs(program.target) @ alpha))
 
 

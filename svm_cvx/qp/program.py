@@ -24,7 +24,7 @@ class Point(NamedTuple):
 
     alpha: Array
     w: Array
-    offsets: Array
+    intercepts: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,14 +56,14 @@ class Program:
         sums = [math.fsum(signed[j[alpha[j] != 0]].tolist()) for j in self.members]
         return np.asarray(self.total - sums)
 
-    def excess(self, scores: Array, offsets: Array) -> Array:
+    def excess(self, scores: Array, intercepts: Array) -> Array:
         """Return each *excess*: the margin sⱼf(xⱼ) less its target. A negative one is slack."""
-        return self.sign * (scores[self.rows] + offsets[self.group]) - self.target
+        return self.sign * (scores[self.rows] + intercepts[self.group]) - self.target
 
     def point(self, alpha: Array, w: Array | None = None) -> Point:
         """Complete α with the w that it implies, unless one is given, and the best offsets."""
         w = self.space.expand(self.coef(alpha)) if w is None else w
-        return Point(alpha, w, self.best_offsets(self.space.evaluate(w).scores))
+        return Point(alpha, w, self.best_intercepts(self.space.evaluate(w).scores))
 
     def feasible(self, alpha: Array) -> Array:
         """Clip α to its box and restore the balance, moving free variables first."""
@@ -85,11 +85,11 @@ class Program:
             alpha[j] = np.clip(a, 0, u)
         return alpha
 
-    def best_offsets(self, scores: Array) -> Array:
+    def best_intercepts(self, scores: Array) -> Array:
         """Return the middle of each group's best offsets, or the finite end of a half-line."""
-        return np.array([ends[np.isfinite(ends)].mean() for ends in self.offset_ranges(scores)])
+        return np.array([ends[np.isfinite(ends)].mean() for ends in self.intercept_ranges(scores)])
 
-    def offset_ranges(self, scores: Array) -> Array:
+    def intercept_ranges(self, scores: Array) -> Array:
         """Return, for each group, the interval of offsets that minimise the primal for this w.
 
         The primal is piecewise linear in an offset, with a kink where each row reaches its

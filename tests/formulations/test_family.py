@@ -13,7 +13,7 @@ from sklearn import svm as peers
 
 import svm_cvx as svm
 from svm_cvx import formulations as family
-from svm_cvx.modelling.formulation import builtin_model_of
+from svm_cvx.modelling.formulation import route_of
 
 X, LABELS = blobs(n=30)
 X += 2  # away from the origin, so that the linear one-class SVM has a margin
@@ -64,21 +64,21 @@ def test_the_problems_solve_in_plain_cvxpy(name, kernel):
 @every_pair
 def test_the_certificate_fails_on_a_perturbed_answer(name, kernel):
     primal = pair(name, **kernel)[0]
-    _, kind, data, parameters = builtin_model_of(primal)
+    _, kind, data, parameters = route_of(primal).builtin
     model = kind(data, **parameters)
     solution = primal.solve()
     alpha = np.concatenate([solution.multipliers["margin" + star] for star in model.suffixes])
     w = primal.variables["w"].value if "w" in primal.variables else None
     point = model.refine(model.program.point(alpha, w))
-    optimum = model.judge(point, 1e-6)
+    optimum = model.certify(point, 1e-6)
     assert optimum.certificate
     for wrong in (
         point._replace(w=point.w * 1.05),
-        point._replace(offsets=point.offsets + 0.3 * np.abs(point.offsets).max()),
+        point._replace(intercepts=point.intercepts + 0.3 * np.abs(point.intercepts).max()),
         point._replace(alpha=np.roll(point.alpha, 1)),
         point._replace(alpha=point.alpha * 0.9),
     ):
-        certificate = model.judge(wrong, 1e-6).certificate
+        certificate = model.certify(wrong, 1e-6).certificate
         assert certificate.broken
         assert certificate.dual <= optimum.primal <= certificate.primal
 

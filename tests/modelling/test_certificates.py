@@ -10,7 +10,7 @@ from variants import VARIANTS, hinge, signs
 
 import svm_cvx as svm
 from svm_cvx.modelling.bounds.weak_duality import Pair
-from svm_cvx.modelling.formulation import judged, stated_of
+from svm_cvx.modelling.formulation import route_of
 from svm_cvx.symbolic.duality import derivation
 from svm_cvx.symbolic.expressions import reader
 from svm_cvx.symbolic.expressions.evaluator import Evaluator
@@ -21,9 +21,10 @@ X, y = blobs(n=20)
 @pytest.mark.parametrize("name", VARIANTS)
 def test_the_bounds_hold_at_any_point_and_need_feasibility(name):
     formulation, rng = VARIANTS[name](X, y), np.random.default_rng(0)
-    best, stated = judged(formulation, cp.CLARABEL, {}, 1e-6), stated_of(formulation)
-    pair = Pair(stated.derivation(), Evaluator(stated.description))
-    points = best.answer.values, pair.derivation.dual_values(best.answer.multipliers)
+    route = route_of(formulation)
+    best, answer = route.solve(name, cp.CLARABEL, {}, 1e-6)
+    pair = Pair(route.problem.derivation(), Evaluator(route.problem.description))
+    points = answer.values, pair.derivation.dual_values(answer.multipliers)
     for noise in 1e-8, 1e-3, 0.3:
         x, u = ({k: v + noise * rng.normal(size=v.shape) for k, v in p.items()} for p in points)
         moved = [
@@ -31,9 +32,9 @@ def test_the_bounds_hold_at_any_point_and_need_feasibility(name):
             for side, p in [(pair.own, x), (pair.dual, u)]
         ]
         with np.errstate(all="ignore"):
-            for certificate in (pair.judged(*p, 1e-6).certificate for p in [(x, u), moved]):
-                assert certificate.dual <= best.solution.certificate.primal
-                assert certificate.primal >= best.solution.certificate.dual
+            for certificate in (pair.certified(*p, 1e-6).certificate for p in [(x, u), moved]):
+                assert certificate.dual <= best.certificate.primal
+                assert certificate.primal >= best.certificate.dual
                 assert noise < 0.1 or not certificate
 
 

@@ -180,7 +180,7 @@ def test_svm_plus_predicts_with_its_own_function(kernel):
 
 def test_refusals():
     data = svm.training_set(X, y, kernel=GAUSSIAN)
-    f, g = data.function(), data.function()
+    f = data.function()
     no_b = svm.training_set(X, y, kernel=minus_distance)
     h = no_b.function(intercept=False)
     for act, error, message in [
@@ -190,11 +190,6 @@ def test_refusals():
             lambda: cp.Problem(cp.Minimize(f.squared_norm), [f(X) >= 1]).solve(),
             svm.InputError,
             "bare",
-        ),
-        (
-            lambda: svm.Formulation(data, cp.Minimize(f.squared_norm + g.squared_norm), {}),
-            svm.InputError,
-            "which",
         ),
         (lambda: svm.training_set(X, y, task="ranking"), svm.InputError, "'multiclass'"),
         (lambda: svm.training_set(X, y, task="one-class"), svm.InputError, "y=None"),

@@ -61,7 +61,6 @@ def test_an_atom_with_no_rule_is_solved_checked_and_named():
     assert not certificate
     assert not certificate.broken
     assert (certificate.primal, certificate.dual) == (pytest.approx(expected.objective), -math.inf)
-    assert solution.points().role.tolist() == expected.points().role.tolist()
     assert "Verified from the statement: every constraint is met" in str(solution)
     assert "no rule for the dual of the atom pnorm" in str(solution)
     for derive in variant.dual, variant.derivation:

@@ -8,7 +8,7 @@ from problems import LINE, assert_close, blobs
 
 import svm_cvx as svm
 from svm_cvx.qp.active_set import on_bounds, refine
-from svm_cvx.qp.bounds import judge
+from svm_cvx.qp.bounds import certify
 from svm_cvx.qp.models.base import Model
 from svm_cvx.qp.models.nu import NuClassification
 from svm_cvx.qp.models.regression import Regression
@@ -35,7 +35,7 @@ every_program = pytest.mark.parametrize("program", list(programs()))
 
 
 def verdict(program, point):
-    return judge(program, point, 1e-9, np.arange(len(point.alpha)))
+    return certify(program, point, 1e-9, np.arange(len(point.alpha)))
 
 
 @every_program
@@ -50,9 +50,9 @@ def test_any_alpha_is_made_feasible(program):
 
 def test_the_offset_range_is_the_flat_bottom_of_the_primal():
     # With w = 0.1 and C = 1 the three hinges of each class cancel, until one reaches its margin.
-    (ends,) = line().offset_ranges(0.1 * LINE[0][:, 0])
+    (ends,) = line().intercept_ranges(0.1 * LINE[0][:, 0])
     assert_close(ends, [-1, 0.1], 1e-12)
-    (ends,) = line().offset_ranges(0.5 * LINE[0][:, 0])
+    (ends,) = line().intercept_ranges(0.5 * LINE[0][:, 0])
     assert_close(ends, [-1.5, -1.5], 1e-12)
 
 
@@ -83,9 +83,9 @@ def test_the_residuals_add_up_to_the_gap_and_the_bounds_hold(program):
 def test_a_short_hard_margin_is_stretched_and_a_negative_one_gives_no_bound():
     program = Model(svm.training_set([[-1], [1]], [-1, 1], math.inf)).program
     best = program.point(np.array([0.5, 0.5]))
-    short = verdict(program, Point(best.alpha, best.w / 4, best.offsets / 4))
+    short = verdict(program, Point(best.alpha, best.w / 4, best.intercepts / 4))
     assert (short.stretch, short.primal, short.certificate.residuals["margin"]) == (4, 0.5, 0.75)
-    assert verdict(program, Point(best.alpha, -best.w, -best.offsets)).primal == math.inf
+    assert verdict(program, Point(best.alpha, -best.w, -best.intercepts)).primal == math.inf
 
 
 @pytest.mark.parametrize("start", [np.zeros(6), np.ones(6), ALPHA + 1e-5, ALPHA[::-1] / 2])

@@ -32,7 +32,7 @@ from svm_cvx.formulations import (
     soft_margin_primal,
 )
 from svm_cvx.modelling import Formulation
-from svm_cvx.modelling.formulation import judged
+from svm_cvx.modelling.formulation import route_of
 from svm_cvx.modelling.solvers import solver_name
 
 
@@ -167,8 +167,8 @@ def compare_each(formulations: Iterable[Formulation], rtol: float, solver: str) 
         name = formulation.name
         name = f"{name} #{k}" if name in answers or name in failures else name
         try:
-            found = judged(formulation, solver, {}, rtol)
-            answers[name] = Answer(formulation, found.solution, found.unchecked)
+            solution, _ = route_of(formulation).solve(formulation.name, solver, {}, rtol)
+            answers[name] = Answer(formulation, solution)
         except SolveError as error:
             failures[name] = str(error)
             if error.solution is not None:

@@ -18,7 +18,7 @@ from svm_cvx.checks.comparison.values import (
 )
 from svm_cvx.core.arrays import Array
 from svm_cvx.core.certificate import ratio
-from svm_cvx.modelling.routes.uncertified import negligible
+from svm_cvx.modelling.methods.uncertified import negligible
 
 RELATIVE_TO = {
     "objective": "the larger optimum",

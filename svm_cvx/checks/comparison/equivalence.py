@@ -8,16 +8,18 @@ from typing import Any
 import numpy as np
 
 from svm_cvx.checks.comparison.values import Answer, decision_values, f_distances
-from svm_cvx.core.data.training import prices, with_numeric_C
+from svm_cvx.core.data.training import C_per_row, with_numeric_C
 from svm_cvx.core.errors import SVMError
 from svm_cvx.core.solution import Solution
-from svm_cvx.modelling.formulation import builtin_model_of, judged
+from svm_cvx.core.solution.solution import training_of
+from svm_cvx.modelling.formulation import route_of
+from svm_cvx.modelling.routes import BuiltinRoute
 
 
 def is_proved(answer: Answer, field: str) -> bool:
     """Return whether the answer's certificate passes, and covers "w" or "alpha"."""
     sources = {"w", "beta"} if field == "w" else {field}
-    return answer.solution.certificate.ok and not sources & answer.unchecked
+    return answer.solution.certificate.ok and not sources & training_of(answer.solution).unchecked
 
 
 def allows_shift(solution: Solution, shift: Any, play: float) -> bool:
@@ -39,13 +41,16 @@ def both_optimal(first: Answer, second: Answer, rtol: float, solver: str) -> boo
 
 def _same_model(first: Answer, second: Answer) -> bool:
     """Whether both certificates speak of one and the same problem."""
-    a, b = builtin_model_of(first.formulation), builtin_model_of(second.formulation)
-    if not (a and b and a.model == b.model and a.parameters == b.parameters):
+    one, other = route_of(first.formulation), route_of(second.formulation)
+    if not (isinstance(one, BuiltinRoute) and isinstance(other, BuiltinRoute)):
+        return False
+    a, b = one.builtin, other.builtin
+    if not (a.model == b.model and a.parameters == b.parameters):
         return False
     d, e = with_numeric_C(a.given), with_numeric_C(b.given)
     return (
         d.kernel == e.kernel
-        and np.array_equal([d.y, prices(d)], [e.y, prices(e)])
+        and np.array_equal([d.y, C_per_row(d)], [e.y, C_per_row(e)])
         and d.X.shape == e.X.shape
         and not (d.X != e.X).sum()
     )
@@ -67,7 +72,7 @@ def _admits(own: Answer, other: Answer, rtol: float, solver: str) -> bool:
             if held.get(name) is not None and np.size(held[name]) == variable.size
         }
         pinned = formulation.subject_to(**pins)
-        result = Answer(pinned, judged(pinned, solver, {}, rtol).solution)
+        result = Answer(pinned, route_of(pinned).solve(pinned.name, solver, {}, rtol)[0])
     except SVMError:
         return False
     w, values = result.solution.w, decision_values(result, other)

@@ -15,11 +15,10 @@ from svm_cvx.modelling import Formulation
 
 
 class Answer(NamedTuple):
-    """A solved formulation. `unchecked` names the fields that its own `recover` gave."""
+    """A solved formulation."""
 
     formulation: Formulation
     solution: Solution
-    unchecked: frozenset[str] = frozenset()
 
 
 class Distances(NamedTuple):

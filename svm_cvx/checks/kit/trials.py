@@ -16,7 +16,7 @@ import numpy as np
 from svm_cvx.core.arrays import Array
 from svm_cvx.core.errors import InputError, SVMError
 from svm_cvx.modelling import Formulation, Statement
-from svm_cvx.modelling.formulation import stated_of
+from svm_cvx.modelling.formulation import route_of
 from svm_cvx.modelling.solvers import TIGHTER, run
 
 Builder = Callable[..., Formulation | cp.Problem]
@@ -102,8 +102,11 @@ def _numeric_defaults(build: Builder) -> dict[str, Any]:
 
 def _statement(stated: Any) -> Statement:
     if isinstance(stated, Formulation):
-        parts = stated_of(stated)
-        return Statement(*parts.in_cvxpy, parts.recover, reported=parts.reported)
+        problem, spec = route_of(stated).problem, route_of(stated).spec
+        if spec is None:
+            return Statement(*problem.in_cvxpy)
+        recover = None if problem.primal else spec.recover  # which speaks of the primal's variables
+        return Statement(*problem.in_cvxpy, recover, reported=spec.reported)
     if not isinstance(stated, cp.Problem):
         raise InputError(
             f"primal and dual must return a Formulation or cp.Problem, not {type(stated).__name__}."

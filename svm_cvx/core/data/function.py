@@ -13,55 +13,56 @@ import cvxpy as cp
 import numpy as np
 
 from svm_cvx.core.arrays import Array, ArrayLike, Matrix, as_matrix
-from svm_cvx.core.data.training import TrainingSet, f_columns
 from svm_cvx.core.errors import InputError
 from svm_cvx.core.kernels import Linear
 from svm_cvx.core.kernels.base import is_psd
+from svm_cvx.core.kernels.gram import PointSet
 from svm_cvx.core.kernels.products import kernel_product
 
 
-class Function:
+class DecisionFunction:
     """What `data.function()` returns.
 
     Attributes
     ----------
-    squared_norm
-        ‖w‖², summed over the classes if there are many.
+    squared_norm, norm
+        ‖w‖², summed over the columns if f has several, and its square root ‖w‖.
     b
         The intercept: a variable, or the constant 0.
     w
         The weights, for the linear kernel only.
     """
 
-    def __init__(self, data: TrainingSet, intercept: bool) -> None:
-        self.data = data
-        columns = f_columns(data)
-        if isinstance(data.kernel, Linear):
-            self.weights = FunctionVariable(self, (data.n_features, *columns), "w")
+    def __init__(self, point_set: PointSet, intercept: bool, columns: tuple[int, ...]) -> None:
+        self.point_set = point_set
+        n_rows, n_features = point_set.X.shape
+        if isinstance(point_set.kernel, Linear):
+            self.weights = FunctionVariable(self, (n_features, *columns), "w")
         else:
             self.weights = Weights(self, (), "w")
-            self.beta = cp.Variable((data.n_rows, *columns), name="beta")
-            self.expansion: list[tuple[Matrix, Any]] = [(data.X, self.beta)]
+            self.beta = cp.Variable((n_rows, *columns), name="beta")
+            self.expansion: list[tuple[Matrix, Any]] = [(point_set.X, self.beta)]
         zero = cp.Constant(np.zeros(columns))
         self.b = FunctionVariable(self, columns, "b") if intercept else zero
         self.squared_norm = cp.sum_squares(self.weights)
+        self.norm = cp.norm(self.weights, "fro" if self.weights.ndim > 1 else 2)
 
     @property
     def w(self) -> cp.Variable:
         if isinstance(self.weights, Weights):
             raise InputError(
-                f"f.w exists only for the linear kernel. With {self.data.kernel!r}, use f(X) and "
-                "f.squared_norm."
+                f"f.w exists only for the linear kernel. With {self.point_set.kernel!r}, use f(X), "
+                "f.norm and f.squared_norm."
             )
         return self.weights
 
     def __call__(self, X: ArrayLike) -> cp.Expression:
         """Return f(x) for each row of `X`, with one column per class if there are many."""
-        X = self.data.X if X is self.data.X else as_matrix(X, copy=True)
-        if X.shape[1] != self.data.n_features:
+        X = self.point_set.X if X is self.point_set.X else as_matrix(X, copy=True)
+        if X.shape[1] != self.point_set.X.shape[1]:
             raise InputError(
                 f"f was given rows with {X.shape[1]} features; its training set has "
-                f"{self.data.n_features}."
+                f"{self.point_set.X.shape[1]}."
             )
         scores = Scores(self, X) if isinstance(self.weights, Weights) else X @ self.weights
         if self.b.is_constant():
@@ -72,7 +73,7 @@ class Function:
 class FunctionVariable(cp.Variable):  # type: ignore[misc]
     """A variable that knows which function it belongs to."""
 
-    def __init__(self, function: Function, shape: tuple[int, ...], name: str) -> None:
+    def __init__(self, function: DecisionFunction, shape: tuple[int, ...], name: str) -> None:
         self.function = function
         super().__init__(shape, name=name)
 
@@ -100,24 +101,24 @@ class _Placeholder(FunctionVariable):
         raise NotImplementedError
 
     def _scores(self, X: Matrix, expansion: list[tuple[Matrix, Array]]) -> Array:
-        data = self.function.data
-        if is_psd(data.kernel):
+        points = self.function.point_set
+        if is_psd(points.kernel):
             used = [
                 np.flatnonzero(beta.reshape(len(beta), -1).any(axis=1)) for _, beta in expansion
             ]
             pairs = zip(expansion, used, strict=True)
             return np.asarray(
-                sum(kernel_product(data.kernel, X, Z[j], b[j]) for (Z, b), j in pairs)
+                sum(kernel_product(points.kernel, X, Z[j], b[j]) for (Z, b), j in pairs)
             )
-        if X is data.X and len(expansion) == 1:  # the Gram matrix may have been centred
-            return data.gram @ expansion[0][1]
-        return np.asarray(sum(data.kernel(X, rows) @ beta for rows, beta in expansion))
+        if X is points.X and len(expansion) == 1:  # the Gram matrix may have been centred
+            return points.gram @ expansion[0][1]
+        return np.asarray(sum(points.kernel(X, rows) @ beta for rows, beta in expansion))
 
 
 class Scores(_Placeholder):
     """Stands for wᵀφ(x) at each of `rows`."""
 
-    def __init__(self, function: Function, rows: Matrix) -> None:
+    def __init__(self, function: DecisionFunction, rows: Matrix) -> None:
         self.rows = rows
         super().__init__(function, (rows.shape[0], *function.beta.shape[1:]), "scores")
 

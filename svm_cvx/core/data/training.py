@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import linalg, sparse
 
 from svm_cvx.core.arrays import (
     Array,
@@ -25,19 +23,11 @@ from svm_cvx.core.arrays import (
 from svm_cvx.core.data.labels import many_classes, two_classes
 from svm_cvx.core.errors import InputError, NotPSDError
 from svm_cvx.core.kernels import Kernel, KernelLike, Linear, Precomputed, as_kernel
-from svm_cvx.core.kernels.base import is_psd
-from svm_cvx.core.kernels.mercer import (
-    double_centred,
-    eigenvalue_rounding,
-    negative_direction,
-    require_gram_fits,
-    stored_rounding,
-    symmetric,
-)
+from svm_cvx.core.kernels.gram import PointSet
 from svm_cvx.core.tables import listing
 
 if TYPE_CHECKING:
-    from svm_cvx.core.data.function import Function
+    from svm_cvx.core.data.function import DecisionFunction
 
 Task = Literal["classification", "regression", "one-class", "multiclass"]
 
@@ -88,14 +78,30 @@ class TrainingSet:
 
     @cached_property
     def C(self) -> Any:
-        C = prices(self)
+        C = C_per_row(self)
         return C.view(_MARKED_AS_C) if isinstance(C, np.ndarray) else C
 
-    def function(self, intercept: bool = True) -> Function:
+    def function(
+        self,
+        intercept: bool = True,
+        *,
+        kernel: KernelLike | None = None,
+        outputs: int | None = None,
+    ) -> DecisionFunction:
         """Return a new unknown f(x) = wᵀφ(x) + b, for this set's kernel.
 
-        `f(X)`, `f.squared_norm` and `f.b` are CVXPY expressions, and so is `f.w` for the linear
-        kernel. No Gram matrix is formed until the formulation is solved.
+        `f(X)`, `f.squared_norm`, `f.norm` and `f.b` are CVXPY expressions, and so is `f.w` for the
+        linear kernel. No Gram matrix is formed until the formulation is solved.
+
+        Parameters
+        ----------
+        intercept
+            Whether f has a variable b.
+        kernel
+            Another kernel, on the same rows.
+        outputs
+            The number of columns of f(X). By default f(X) is a vector, except in a multiclass
+            task, where it has one column for each class.
 
         Examples
         --------
@@ -107,47 +113,32 @@ class TrainingSet:
         >>> model.solve().predict([[0.9], [2.5]])
         array([1, 0])
         """
-        from svm_cvx.core.data.function import Function  # which builds on this module
+        from svm_cvx.core.data.function import DecisionFunction  # which loads CVXPY
 
-        return Function(self, bool(intercept))
+        points = self._point_set
+        if kernel is not None and (other := as_kernel(kernel)) != self.kernel:
+            if isinstance(other, Precomputed) or isinstance(self.kernel, Precomputed):
+                raise InputError(
+                    "function(kernel=...) applies another kernel to the same rows, and a "
+                    "precomputed matrix has no rows. Make a second training_set(...) for it."
+                )
+            points = replace(points, kernel=other)
+        if outputs is None:
+            return DecisionFunction(points, bool(intercept), f_columns(self))
+        count = as_number(outputs, "outputs", "a whole number, 1 or more", _is_count)
+        return DecisionFunction(points, bool(intercept), (int(count),))
 
     @cached_property
     def gram(self) -> Array:
-        """The Gram matrix, tested to be positive semidefinite.
+        """The Gram matrix, tested to be positive semidefinite where the dual needs it to be."""
+        try:
+            return self._point_set.gram
+        except NotPSDError as error:
+            raise NotPSDError(str(error), per_input_row(self, error.witness)) from None
 
-        The dual needs that only where Σαᵢyᵢ = 0. A kernel that passes only there, such as
-        −‖x − z‖, comes back centred, which changes neither the optimum nor α. One that fails only
-        by the rounding of its own digits comes back with its diagonal raised.
-        """
-        require_gram_fits(self.n_rows, "Use svm_cvx.fit, if the plain soft margin will do.")
-        if not (is_psd(self.kernel) or isinstance(self.kernel, Precomputed)):
-            # A function written for one pair of rows shows its fault only on unequal numbers.
-            self.kernel(self.X[:1], self.X)
-        K = symmetric(given := self.kernel(self.X, self.X))
-        rounding = eigenvalue_rounding(K)
-        if is_psd(self.kernel) or (witness := negative_direction(K, rounding)) is None:
-            return K
-        if is_centrable(self):
-            centred = double_centred(K)
-            if (witness := negative_direction(centred, rounding)) is None:
-                return centred
-        error, stored_as = stored_rounding(given)
-        if (
-            error
-            and (lift := -float(linalg.eigvalsh(K, subset_by_index=(0, 0))[0])) <= len(K) * error
-        ):
-            self.__dict__["_allowance"] = (
-                f"The Gram matrix is valid only up to its rounding to {stored_as}. The bounds are "
-                f"for it with {lift:.1e} added to its diagonal."
-            )
-            return K + lift * np.eye(len(K))
-        raise NotPSDError(
-            f"The kernel {self.kernel!r} is not positive semidefinite on this data, so the dual is "
-            f"not concave: the unit vector z in .witness has zᵀKz = {witness @ K @ witness:.3g}, "
-            f"where entries of K reach {np.abs(K).max():.3g}. Use a valid kernel such as Gaussian, "
-            "computed in float64.",
-            per_input_row(self, witness),
-        )
+    @cached_property
+    def _point_set(self) -> PointSet:
+        return PointSet(self.X, self.kernel, is_centrable(self))
 
 
 def training_set(
@@ -276,15 +267,9 @@ def stated_C(data: TrainingSet) -> Any:
     return data._C
 
 
-def prices(data: TrainingSet) -> Any:
+def C_per_row(data: TrainingSet) -> Any:
     """Return Cᵢ for each row, as `data.C` does but with a plain dtype."""
     return np.where(data.weights > 0, math.inf, 0.0) if data.hard else data._C * data.weights
-
-
-def is_C(data: TrainingSet, array: Array) -> bool:
-    """Return whether `array` is `data.C` or a copy of it, and not just equal to it."""
-    marked = array.dtype.metadata == _MARKED_AS_C.metadata
-    return marked and isinstance(data.C, np.ndarray) and np.array_equal(array.ravel(), data.C)
 
 
 def f_columns(data: TrainingSet) -> tuple[int, ...]:
@@ -292,37 +277,9 @@ def f_columns(data: TrainingSet) -> tuple[int, ...]:
     return (len(data.classes),) if data.task == "multiclass" and data.classes is not None else ()
 
 
-def formed_gram(data: TrainingSet) -> Array | None:
-    """Return the Gram matrix, if something has formed it."""
-    return vars(data).get("gram")
-
-
-def stacked(data: TrainingSet, others: Sequence[Matrix]) -> TrainingSet:
-    """Return the set with `others` below its rows, for the sake of their joint Gram matrix."""
-    if not others:
-        return data
-    rows = [data.X, *others]
-    X = (
-        sparse.vstack(rows, format="csr")
-        if all(map(sparse.issparse, rows))
-        else np.vstack([*map(dense, rows)])
-    )
-    return replace(unlabelled_set(X, 1.0, None, data.kernel, copy=False), task=data.task)
-
-
-def uncentred(data: TrainingSet, beta: Array) -> tuple[Array, Any]:
-    """Return the β' and c for which Kβ' + c = `data.gram` @ β, where K is the kernel's own matrix.
-
-    They differ from β and 0 only for a kernel that `gram` had to centre.
-    """
-    if (
-        is_psd(data.kernel)
-        or allowance(data)
-        or np.allclose(data.gram, K := data.kernel(data.X, data.X))
-    ):
-        return beta, 0.0
-    beta = beta - beta.mean(axis=0)
-    return beta, -(K @ beta).mean(axis=0)
+def point_set(data: TrainingSet) -> PointSet:
+    """Return the rows with their kernel, which hold the Gram matrix."""
+    return data._point_set
 
 
 def input_rows(data: TrainingSet) -> Indices:
@@ -387,5 +344,8 @@ def _as_C(C: Any, weights: Array) -> float:
 
 def allowance(data: TrainingSet) -> tuple[str, ...]:
     """Return a note, if the Gram matrix has been formed and had to be mended."""
-    note = vars(data).get("_allowance")
-    return (note,) if note else ()
+    return tuple(data._point_set.notes)
+
+
+def _is_count(value: float) -> bool:
+    return value >= 1 and value.is_integer()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from svm_cvx.core.arrays import Array, ArrayLike, Indices, as_matrix
 from svm_cvx.core.certificate import Certificate, verdict_of
 from svm_cvx.core.data.training import Task, column_names
-from svm_cvx.core.errors import InputError
+from svm_cvx.core.errors import InputError, NoModelError
 from svm_cvx.core.kernels import Kernel, Precomputed
 from svm_cvx.core.solution.predictors import Predictor
 from svm_cvx.core.tables import Report, Reported, listing
@@ -50,6 +50,7 @@ class Training(Frozen):
     columns: tuple[Any, ...] | None
     epsilon: float = 0.0
     standard: bool = True  # whether it is one of our own models, whose KKT conditions are known
+    unchecked: frozenset[str] = frozenset()  # what a `recover` gave and no condition covers
     vectors: Any = None  # the support vectors, if the predictor has only a polynomial's weights
 
 
@@ -115,6 +116,7 @@ class Solution(Frozen, Reported):
     _training: Training
     _multipliers: dict[str, Array] = field(default_factory=dict)
     raw: Raw | None = None
+    _values: dict[str, Array] | None = None
 
     @property
     def support(self) -> Indices:
@@ -125,6 +127,11 @@ class Solution(Frozen, Reported):
     def multipliers(self) -> dict[str, Array]:
         """The Lagrange multiplier of each named constraint. Empty for `fit`, which names none."""
         return {name: np.array(value) for name, value in self._multipliers.items()}
+
+    @property
+    def values(self) -> dict[str, Array]:
+        """The value of each of the formulation's variables, by name. Empty for `svm_cvx.fit`."""
+        return {name: np.array(value) for name, value in (self._values or {}).items()}
 
     def decision_function(self, X: ArrayLike) -> Array:
         """Return f(x) for each row of `X`."""
@@ -188,7 +195,7 @@ class Solution(Frozen, Reported):
         if self.w is None or self.w.ndim > 1:
             rows.append(("kernel", repr(self.kernel)))
         else:
-            rows.append(("w", f"[{listing(f'{value + 0:.6g}' for value in self.w[:7])}]"))
+            rows.append(("w", _entries(self.w)))
         rows += [
             ("b", b),
             ("margin", f"{self.margin:.8g}"),
@@ -202,6 +209,36 @@ class Solution(Frozen, Reported):
         if self.classes is not None and self._training.task == "multiclass":
             rows.append(("classes", listing(self.classes)))
         return Report(f"Solution: {verdict_of(self.certificate)}", [rows], self.certificate.notes)
+
+
+class BareSolution(Solution):
+    """The solution of a problem with no data. Whatever needs a model raises `NoModelError`."""
+
+    def __init__(
+        self,
+        objective: float,
+        certificate: Certificate,
+        values: dict[str, Array],
+        multipliers: dict[str, Array],
+    ) -> None:
+        vars(self).update(
+            objective=objective, certificate=certificate, _values=values, _multipliers=multipliers
+        )
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in {field.name for field in fields(self)}:
+            raise AttributeError(f"'Solution' object has no attribute {name!r}")
+        raise NoModelError
+
+    def _report(self) -> Report:
+        rows = [("quantity", "value"), ("objective", f"{self.objective:.10g}")]
+        rows += [(name, _entries(value)) for name, value in self.values.items()]
+        return Report(f"Solution: {verdict_of(self.certificate)}", [rows], self.certificate.notes)
+
+
+def _entries(array: Array) -> str:
+    entries = listing(f"{value + 0:.6g}" for value in array.flat[:7])
+    return f"[{entries}]" if array.ndim else entries
 
 
 def onto_boundary(f: Array, b: float) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from svm_cvx.checks.libsvm import KINDS, Trained, judge_pairs
+from svm_cvx.checks.libsvm import KINDS, Trained, certify_pairs
 from svm_cvx.core.arrays import Array, Indices, Matrix
 from svm_cvx.core.certificate import Certificate
 from svm_cvx.core.errors import InputError
@@ -24,7 +24,7 @@ from svm_cvx.estimators.model_files.format import Stored
 _NOT_ITS_DATA = "Give the very file that the model was trained on, scaled as it was then."
 
 
-def judge_stored(
+def certify_model_file(
     model: Stored, X: Matrix, y: NDArray[Any], parameters: dict[str, float], rtol: float
 ) -> Certificate:
     """Return the certificate of the worst pair of classes, or of the one function."""
@@ -55,7 +55,7 @@ def judge_stored(
     targets = None if model.svm_type == "one_class" else y
     weights, kind = np.ones(len(y)), KINDS[model.svm_type]
     problem = Trained(kind, parameters, model.kernel, X, targets, weights, model.labels)
-    return judge_pairs(problem, coef_of, -sign * model.rho, rtol)
+    return certify_pairs(problem, coef_of, -sign * model.rho, rtol)
 
 
 def _kinds(X: Matrix, vectors: Matrix) -> tuple[Indices, Indices]:

@@ -6,20 +6,20 @@ import cvxpy as cp
 import numpy as np
 
 from svm_cvx.core.certificate import Condition, ratio
-from svm_cvx.modelling.statement import Stated
 from svm_cvx.qp.spaces import ROUNDING
 from svm_cvx.symbolic.duality import Derivation
 from svm_cvx.symbolic.expressions.description import Assignment
 from svm_cvx.symbolic.expressions.evaluator import Evaluator, Values
+from svm_cvx.symbolic.problem import ConvexProblem
 
 # A variable that is 0 but for noise gives its constraints no size. So each entry counts as at
 # least this share of the largest of all.
 _LEAST_SHARE = 1e-3
 
 
-def read_faithfully(stated: Stated, evaluator: Evaluator, answer: Assignment) -> Condition:
+def read_faithfully(problem: ConvexProblem, evaluator: Evaluator, answer: Assignment) -> Condition:
     """Both bounds rest on the description, so CVXPY must give the statement the same values."""
-    description, x = stated.description, answer.values
+    description, x = problem.description, answer.values
     parts = [(description.stated, description.objective)]
     for constraint in description.effective_constraints:
         if constraint.stated is not None:  # CVXPY keeps NonNeg(e) as e, where we keep −e ≤ 0
@@ -32,7 +32,7 @@ def read_faithfully(stated: Stated, evaluator: Evaluator, answer: Assignment) ->
                 )
             )
     errors, padded = [0.0], padded_values(x)
-    with stated.loaded(answer):
+    with problem.loaded(answer):
         for theirs, ours in parts:
             error = np.nan_to_num(np.abs(theirs.value - evaluator.value(ours, x))).max()
             if error:

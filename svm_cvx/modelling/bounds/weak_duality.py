@@ -60,12 +60,21 @@ class Pair:
 
         results = []
         for near, way in product((_NEAR, 0.0), [(_NEAR, 1.0), (0.0, 1.0), (_NEAR, _STRETCH)]):
-            results.append(result := self.judged(point(*way), dual_point(near), rtol))
+            results.append(result := self.certified(point(*way), dual_point(near), rtol))
             if result.certificate.ok and result.certificate.gap <= rtol / 100:
                 return result
         return min(results, key=lambda r: (not r.certificate.ok, abs(r.certificate.gap)))
 
-    def judged(self, x: Values, u: Values, rtol: float) -> Bounded:
+    def upper_bounds(self, answer: Assignment) -> list[tuple[Array, Array]]:
+        """Return the value and the upper bound of each variable, on both sides."""
+        dual_values = self.derivation.dual_values(answer.multipliers)
+        return [
+            (values[x], upper)
+            for side, values in [(self.own, answer.values), (self.dual, dual_values)]
+            for x, upper in side.upper_bounds().items()
+        ]
+
+    def certified(self, x: Values, u: Values, rtol: float) -> Bounded:
         """Evaluate both objectives. A point that is not feasible to rounding gives no bound."""
         evaluator, description = self.evaluator, self.own.description
         multipliers = self.derivation.multipliers_at(evaluator, u)

@@ -69,7 +69,7 @@ def _judge(
     program, alpha = model.program, model.alpha_from(given[input_rows(model.data)])
     implied = model.space.expand(program.coef(program.feasible(alpha)))
     point = _point(model, alpha, implied if w is None else w, b)
-    verdict = model.judge(point, rtol)
+    verdict = model.certify(point, rtol)
     certificate = verdict.certificate
     if certificate.ok:
         certificate = replace(
@@ -79,7 +79,7 @@ def _judge(
         exact = model.refine(point)
         if np.abs(exact.alpha - alpha).max() <= _SAME_ALPHA * alpha.max():
             note = "Σαᵢyᵢφ(xᵢ) cancels to rounding here, so w was taken from the margin equations."
-            certificate = model.judge(_point(model, alpha, exact.w, b), rtol).certificate
+            certificate = model.certify(_point(model, alpha, exact.w, b), rtol).certificate
             certificate = replace(certificate, notes=(note,))
     stray = ratio(np.abs(given) * (model.given.weights == 0), np.abs(given).max())
     if not stray.any():
@@ -122,10 +122,10 @@ def _point(model: Model, alpha: Array, w: Array, b: float | None) -> Point:
         size += float(np.abs(w) @ np.abs(space.centre))
     play = 4 * EPS * size
     middle = (
-        best.offsets.mean()
+        best.intercepts.mean()
     )  # two offsets are b ∓ ρ or b ± ε, whose difference stays at its best
     return best._replace(
-        offsets=best.offsets - middle + np.clip(middle, offset - play, offset + play)
+        intercepts=best.intercepts - middle + np.clip(middle, offset - play, offset + play)
     )
 
 

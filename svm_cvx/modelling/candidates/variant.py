@@ -10,7 +10,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -19,7 +18,6 @@ import numpy as np
 
 from svm_cvx.core.arrays import Array
 from svm_cvx.core.certificate import (
-    DEFAULT_RTOL,
     Certificate,
     Condition,
     by_row,
@@ -27,37 +25,31 @@ from svm_cvx.core.certificate import (
     worst_error,
 )
 from svm_cvx.core.data.training import input_rows
-from svm_cvx.core.errors import InputError, NoEngineFormError, SolveError
-from svm_cvx.modelling import pipeline
+from svm_cvx.core.errors import InputError
+from svm_cvx.core.solution import Solution
 from svm_cvx.modelling.bounds.self_checks import padded_values
 from svm_cvx.modelling.candidates.candidate import Candidate
-from svm_cvx.modelling.model.fields import Context
 from svm_cvx.modelling.model.recovery import Recovered, recovered
 from svm_cvx.modelling.model.scores import weights_of
-from svm_cvx.modelling.routes.derived import DerivedRoute
-from svm_cvx.modelling.routes.uncertified import UncertifiedRoute
+from svm_cvx.modelling.model.specification import ModelSpec, Stated
 from svm_cvx.modelling.solvers import TIGHTER, has_answer, run
-from svm_cvx.modelling.statement import Stated
-from svm_cvx.modelling.translation import Fitter
 from svm_cvx.modelling.translation.products import Tiled
-from svm_cvx.qp.engine.progress import Watch
 from svm_cvx.symbolic.duality import obstacles
 from svm_cvx.symbolic.expressions.description import Assignment, Constraint, Description
 from svm_cvx.symbolic.expressions.evaluator import Evaluator, Values
 from svm_cvx.symbolic.expressions.linear_maps import Datum
 from svm_cvx.symbolic.expressions.terms import Atom, Expr, Term, Variable
+from svm_cvx.symbolic.problem import ConvexProblem
 
 # A variable stands for α if, in our own solution, it is a multiple of α to this.
 _SAME = 1e-6
-
-_FINE = 1e-9  # the gap of our own solution, at most
 
 
 class Reference(NamedTuple):
     """Our own answer to the statement, and its certificate."""
 
+    solution: Solution
     answer: Assignment
-    certificate: Certificate
 
 
 class _Side(NamedTuple):
@@ -66,24 +58,11 @@ class _Side(NamedTuple):
     values: Values
 
 
-def reference(context: Context, stated: Stated, rtol: float) -> Reference:
-    """Solve the statement as well as we can."""
-    with suppress(NoEngineFormError, SolveError), Watch(_FINE, None, None) as watch:
-        fitter = Fitter(context, stated)
-        certificate = fitter.fit(min(rtol / 100, _FINE), watch).certificate
-        return Reference(fitter.answer, certificate)
-    route = (UncertifiedRoute if obstacles(stated.description) else DerivedRoute)(
-        context, stated, cp.CLARABEL, DEFAULT_RTOL
-    )
-    judged = pipeline.solve(context.name, stated, route, cp.CLARABEL, {})
-    assert judged.answer
-    return Reference(judged.answer, judged.solution.certificate)
-
-
 def certify_variant(
-    stated: Stated, ours: Reference, candidate: Candidate, rtol: float
+    spec: ModelSpec, problem: ConvexProblem, ours: Reference, candidate: Candidate, rtol: float
 ) -> Certificate:
-    """Return the certificate of the `offered` answer."""
+    """Return the certificate of the `candidate`."""
+    stated = Stated(spec, problem)
     judge = _Judge(stated, ours, candidate, rtol)
     return min(map(judge.certificate, judge.functions()), key=worst_error)
 
@@ -121,15 +100,16 @@ class _Judge:
         yield expanded(self.coef)
 
     def certificate(self, function: Array | None) -> Certificate:
-        stated, (answer, proof), own = self.stated, self.ours, self.stated.description
+        stated, (best_solution, answer), own = self.stated, self.ours, self.stated.description
+        proof, is_a_dual = best_solution.certificate, any(x.name == "alpha" for x in own.variables)
         sides = [(own, answer)]
         if not obstacles(own):
-            derivation = stated.derivation(absorb=False)
+            derivation = stated.problem.derivation(absorb=False)
             sides.append((derivation.dual, Assignment(derivation.dual_values(answer.multipliers))))
-        primal = min(int(stated.is_a_dual or weights_of(stated) is None), len(sides) - 1)
+        primal = min(int(is_a_dual or weights_of(stated) is None), len(sides) - 1)
         lower, upper, conditions, notes = proof.dual, proof.primal, [], []
         for k, (description, best) in enumerate(sides):
-            is_primal = k == primal and not (stated.is_a_dual and k == 0)
+            is_primal = k == primal and not (is_a_dual and k == 0)
             fixed = self._function(best.values, function) if is_primal else self._alpha(best.values)
             if not fixed:
                 notes += ["α was judged only by the function that it gives."] * (
@@ -138,7 +118,7 @@ class _Judge:
                 continue
             side = self._completed(description, best, fixed, "" if k == 0 else "dual: ")
             conditions += side.conditions
-            value = side.value if math.isinf(side.value) else stated.reported(side.value)
+            value = side.value if math.isinf(side.value) else stated.spec.reported(side.value)
             lower, upper = min(lower, value), max(upper, value)
             if is_primal and self.b is not None and not any(x.name == "b" for x in fixed):
                 conditions.append(self._intercept(side.values if k == 0 else answer.values))
@@ -196,10 +176,10 @@ class _Judge:
             sign, (("", objective),), tuple(r for r in rows if not r.expr.is_constant)
         )
         if rest.variables:
-            part = replace(self.stated, description=rest)
+            part = replace(self.stated.problem, description=rest)
             with part.loaded(Assignment({})):
                 size = float(evaluator.size(description.objective, best.values)) or 1.0
-                if not has_answer(run(part.problem(1 / size), cp.CLARABEL, TIGHTER)):
+                if not has_answer(run(part.cvxpy_problem(1 / size), cp.CLARABEL, TIGHTER)):
                     names = " and ".join(c.name for c in rest.effective_constraints)
                     broken = Condition(prefix + names, "can be met with this answer", math.inf)
                     return _Side(sign * math.inf, [broken], values)

@@ -10,30 +10,22 @@ import numpy as np
 from scipy import linalg
 
 from svm_cvx.core.arrays import Array
-from svm_cvx.core.certificate import Certificate
 from svm_cvx.core.data.training import (
     TrainingSet,
     f_columns,
     input_rows,
     per_input_row,
-    stacked,
-    uncentred,
+    point_set,
 )
 from svm_cvx.core.errors import NotPSDError, SolveError
 from svm_cvx.core.kernels import Precomputed
 from svm_cvx.core.solution.predictors import Absent, Columns, Expansion, Hyperplane, Predictor
-from svm_cvx.core.solution.solution import Raw, Solution
-from svm_cvx.modelling.model.recovery import Recovered
-from svm_cvx.modelling.statement import Stated
+from svm_cvx.core.solution.solution import Raw, Solution, training_of
+from svm_cvx.modelling.model.recovery import Recovered, recovered
+from svm_cvx.modelling.model.specification import ModelSpec, Stated
+from svm_cvx.modelling.optimum import Optimum, with_variables
 from svm_cvx.qp.assembly import Fields, alpha_of, assemble, slack_of
-
-
-class Context(NamedTuple):
-    """What a variant inherits that is not in its statement."""
-
-    given: TrainingSet  # with its rows of weight 0, which a statement may leave out
-    epsilon: float | None = None
-    name: str = ""
+from svm_cvx.symbolic.problem import ConvexProblem
 
 
 class _Decision(NamedTuple):
@@ -50,25 +42,24 @@ def raw_of(stated: Stated, found: Recovered, value: float) -> Raw:
     alpha = per_input_row(data, alpha_of(data, _dual_coef(data, found) / rho))
     w = None if found.w is None else found.w / rho
     f = per_input_row(data, decision.f)
-    return Raw("", "", stated.reported(value), w, decision.b, alpha, f)
+    return Raw("", "", stated.spec.reported(value), w, decision.b, alpha, f)
 
 
-def solution_of(
-    context: Context,
-    stated: Stated,
-    found: Recovered,
-    value: float,
-    certificate: Certificate,
-    upper: Array | None,
-) -> Solution:
-    """Return the solution. `upper` is the bound on each α, if there is one."""
+def solution_of(spec: ModelSpec, problem: ConvexProblem, optimum: Optimum) -> Solution:
+    """Return the solution."""
+    stated, value, certificate = Stated(spec, problem), optimum.value, optimum.certificate
+    if 0 <= certificate.gap < math.inf:
+        lower, upper_ = sorted(map(spec.reported, (certificate.dual, certificate.primal)))
+        certificate = replace(certificate, primal=upper_, dual=lower)
+    found = recovered(stated, optimum.evaluator, optimum.answer)
+    upper = _box(optimum, found.dual_coef)
     data, rho = stated.data, found.rho
     if not rho > 0 and (certificate.ok or abs(value) < 1e-10 * certificate.rtol):
         raise SolveError("The optimum has no margin (ρ = 0), so there is no classifier. Raise nu.")
     rho = rho if rho > 0 else 1.0
     predictor, b, f, squared_norm = _decision(data, found, rho)
     coef, xi = _dual_coef(data, found) / rho, None if found.xi is None else found.xi / rho
-    epsilon = _tube(data, f, coef, xi) if context.epsilon is None else context.epsilon
+    epsilon = _tube(data, f, coef, xi) if stated.spec.epsilon is None else stated.spec.epsilon
     if given := sorted(found.by_callback & {"w", "beta", "b", "alpha"}):
         note = f"The statement's own recover gave {', '.join(given)}, which no bound covers."
         certificate = replace(certificate, notes=(*certificate.notes, note))
@@ -76,7 +67,7 @@ def solution_of(
         note = "No support vector is free, so other values of b may be optimal too."
         certificate = replace(certificate, notes=(*certificate.notes, note))
     fields = Fields(
-        objective=stated.reported(value),
+        objective=stated.spec.reported(value),
         w=None if found.w is None else found.w / rho,
         b=b,
         b_interval=(b, b),
@@ -88,7 +79,28 @@ def solution_of(
         predictor=predictor,
         epsilon=epsilon,
     )
-    return assemble(context.given, data, fields, certificate, standard=False)
+    solution = assemble(spec.given, data, fields, certificate, standard=False)
+    if raw := optimum.raw:
+        unrefined = raw_of(stated, recovered(stated, optimum.evaluator, raw.answer), raw.value)
+        solution = replace(solution, raw=replace(unrefined, solver=raw.solver, status=raw.status))
+    training = replace(training_of(solution), unchecked=found.by_callback)
+    return with_variables(replace(solution, _training=training), problem, optimum.answer)
+
+
+def _box(optimum: Optimum, dual_coef: Array | None) -> Array | None:
+    """Return the bound on α, from the first variable of either side that is a multiple of α."""
+    if dual_coef is None or dual_coef.ndim > 1 or not dual_coef.any():
+        return None
+    alpha = np.abs(dual_coef)
+    for value, upper in optimum.upper_bounds:
+        if upper.shape != alpha.shape or not np.isfinite(upper).all():
+            continue
+        value = np.abs(value)
+        factors = alpha[value > 0] / value[value > 0]
+        if factors.size and np.allclose(factors, factors[0]):
+            factor = 1.0 if math.isclose(factors[0], 1) else factors[0]
+            return np.where((value == upper) & (upper > 0), alpha, upper * factor)
+    return None
 
 
 def _dual_coef(data: TrainingSet, found: Recovered) -> Array:
@@ -104,11 +116,11 @@ def _decision(data: TrainingSet, found: Recovered, rho: float) -> _Decision:
         return _Decision(predictor, b, predictor(data.X), float((w * w).sum()))
     if found.beta is None:
         return _Decision(Absent(), b, np.full((data.n_rows, *f_columns(data)), np.nan), math.nan)
-    span = stacked(data, found.other_points)
+    span = point_set(data).stacked(found.other_points)
     beta = found.beta / rho
     scores = span.gram @ beta if found.scores is None else found.scores / rho
     f, squared_norm = scores[: data.n_rows] + b, max(float((beta * scores).sum()), 0.0)
-    beta, shift = uncentred(span, beta)
+    beta, shift = span.uncentred(beta)
     if np.any(shift) and not np.any(b):
         raise NotPSDError(
             f"The kernel {data.kernel!r} is positive semidefinite only where Σβᵢ = 0, so it needs "

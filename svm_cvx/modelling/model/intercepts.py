@@ -16,7 +16,7 @@ from svm_cvx.core.arrays import Array, dense
 from svm_cvx.core.data.training import f_columns
 from svm_cvx.core.errors import InputError
 from svm_cvx.modelling.model.scores import coefficients_in, score_slopes, weights_of
-from svm_cvx.modelling.statement import Stated
+from svm_cvx.modelling.model.specification import Stated
 from svm_cvx.symbolic.expressions.description import Assignment
 from svm_cvx.symbolic.expressions.evaluator import Evaluator
 from svm_cvx.symbolic.expressions.linear_maps import MatMul

@@ -6,7 +6,6 @@ A statement says which variable is which by its function, by the documented name
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,9 +15,10 @@ from svm_cvx.core.arrays import Array, as_number, as_vector, dense
 from svm_cvx.core.data.training import f_columns
 from svm_cvx.core.errors import InputError
 from svm_cvx.core.kernels import Linear
+from svm_cvx.modelling.model.conventions import from_callbacks
 from svm_cvx.modelling.model.intercepts import dual_intercept, primal_intercept
 from svm_cvx.modelling.model.scores import OBJECTIVE, loss_slopes, weights_of
-from svm_cvx.modelling.statement import Stated
+from svm_cvx.modelling.model.specification import Stated
 from svm_cvx.qp.spaces import CANCELLED
 from svm_cvx.symbolic.expressions.description import Assignment
 from svm_cvx.symbolic.expressions.evaluator import Evaluator
@@ -45,17 +45,13 @@ def recovered(stated: Stated, evaluator: Evaluator, answer: Assignment) -> Recov
         np.isfinite(a).all() for a in [*answer.values.values(), *answer.multipliers.values()]
     ):
         raise FloatingPointError("the answer has non-finite values")
-    if stated.primal:
-        primal, derivation = stated.primal
+    if stated.problem.primal:
+        primal, derivation = stated.problem.primal
         evaluator = type(evaluator)(primal.description)
-        return recovered(primal, evaluator, derivation.primal_answer(evaluator, answer))
+        answer = derivation.primal_answer(evaluator, answer)
+        return recovered(stated._replace(problem=primal), evaluator, answer)
 
-    given: dict[str, Any] = {}
-    rho = 1.0
-    if stated.recover or stated.rho:
-        with stated.loaded(answer):
-            given = _checked(stated.recover() if stated.recover else {})
-            rho = float(stated.rho()) if stated.rho else 1.0
+    given, rho = from_callbacks(*stated, answer)
     named = {x.name: value for x, value in answer.values.items() if not x.function} | given
     data, unknown = stated.data, weights_of(stated)
 
@@ -72,6 +68,7 @@ def recovered(stated: Stated, evaluator: Evaluator, answer: Assignment) -> Recov
         beta = answer.values[unknown]
     w, beta = _shaped(stated, w, beta, other_points)
 
+    b: Any
     if "b" in given:
         b = given["b"]
     elif (b := primal_intercept(stated, evaluator, answer)) is None:
@@ -87,15 +84,6 @@ def recovered(stated: Stated, evaluator: Evaluator, answer: Assignment) -> Recov
         xi = xi + xi_star
     coef = _dual_coef(stated, evaluator, answer, named, unknown)
     return Recovered(w, beta, other_points, scores, b, coef, xi, rho, frozenset(given))
-
-
-def _checked(given: Any) -> dict[str, Any]:
-    if not isinstance(given, Mapping):
-        raise InputError(f"recover returned a {type(given).__name__}; it must return a dict.")
-    values = {name: np.array(value, dtype=np.float64) for name, value in given.items()}
-    if not all(np.isfinite(value).all() for value in values.values()):
-        raise FloatingPointError("recover returned non-finite values")
-    return values
 
 
 def _shaped(stated: Stated, w: Any, beta: Any, other_points: list[Any]) -> tuple[Any, Any]:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from svm_cvx.core.arrays import Matrix
-from svm_cvx.modelling.statement import Stated
+from svm_cvx.modelling.model.specification import Stated
 from svm_cvx.symbolic.expressions.description import Block
 from svm_cvx.symbolic.expressions.evaluator import Evaluator
 from svm_cvx.symbolic.expressions.linear_maps import MatMul, Points

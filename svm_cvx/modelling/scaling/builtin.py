@@ -13,11 +13,11 @@ import numpy as np
 
 from svm_cvx.core.arrays import squared_norms
 from svm_cvx.core.data import TrainingSet
-from svm_cvx.core.data.training import is_centrable, prices
+from svm_cvx.core.data.training import C_per_row, is_centrable
 from svm_cvx.core.kernels import Linear, Precomputed
 from svm_cvx.core.kernels.mercer import double_centred
 from svm_cvx.core.solution import Solution
-from svm_cvx.modelling.model.recovery import Recovered
+from svm_cvx.modelling.model.conventions import Recovered
 from svm_cvx.qp.models.base import Model
 from svm_cvx.qp.program import Point
 from svm_cvx.qp.spaces import LinearSpace
@@ -56,7 +56,7 @@ class Conditioner:
 
     def first_units(self) -> Units:
         """Return the data's spread, or a longer unit if a tiny C would vanish in that."""
-        return Units(max(self.spread, self._length_for(prices(self.model.data).max())))
+        return Units(max(self.spread, self._length_for(C_per_row(self.model.data).max())))
 
     def other_units(self, hint: Solution, point: Point) -> list[Units]:
         """Return units to retry in, sized by the best answer that this formulation has found."""
@@ -85,7 +85,7 @@ class Conditioner:
             data = replace(data, X=self.X / units.length**2, kernel=_TestedGram())
         if not data.hard:
             data = replace(
-                data, weights=np.minimum(prices(data), units.ceiling) / alpha_unit, _C=1.0
+                data, weights=np.minimum(C_per_row(data), units.ceiling) / alpha_unit, _C=1.0
             )
         return model.restated(data, height)
 
@@ -96,7 +96,7 @@ class Conditioner:
         # What a wrong statement fails to give counts as 0, which the checks then refuse.
         nothing = np.zeros(model.data.n_rows)
         alpha = model.alpha_from(nothing if found.dual_coef is None else found.dual_coef)
-        offsets = model.offsets_from(found.b, found.rho) * height
+        intercepts = model.intercepts_from(found.b, found.rho) * height
         if isinstance(space, LinearSpace):
             w = space.expand(nothing) if found.w is None else found.w * height / units.length
         else:
@@ -105,8 +105,8 @@ class Conditioner:
                 beta = beta - beta.mean()
             w = np.bincount(space.rows, beta, space.n).astype(np.float64)
             if centred:
-                offsets -= space.scores(w)[space.rows].mean()
-        return Point(alpha * alpha_unit, w, offsets), value * height * alpha_unit
+                intercepts -= space.scores(w)[space.rows].mean()
+        return Point(alpha * alpha_unit, w, intercepts), value * height * alpha_unit
 
     def _length_for(self, alpha: float) -> float:
         """Return the length that makes `alpha` 1, or 0 if none does."""

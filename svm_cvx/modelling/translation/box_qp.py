@@ -92,8 +92,10 @@ class Boxed:
     def answer(self, z: Array, x: Array) -> Assignment:
         """Return the description's variables at z, with the multipliers that x implies."""
         quadratic = self.quadratic
-        w, offsets = np.split(x, [len(x) - len(self.E)])
-        slope = quadratic.level - quadratic.vectors.inner(w) - offsets @ quadratic.rows[self.shared]
+        w, intercepts = np.split(x, [len(x) - len(self.E)])
+        slope = (
+            quadratic.level - quadratic.vectors.inner(w) - intercepts @ quadratic.rows[self.shared]
+        )
         at_ridge = z
         if self.ridge.any():  # there the primal is feasible only at the best z for this x
             pull = slope @ self.to_u + (self.level - quadratic.level @ self.to_u)
@@ -105,7 +107,7 @@ class Boxed:
         for rows, variables, coefficients in self._bounding:
             found[rows] = np.maximum(slope[variables] / coefficients, 0)
         np.add.at(found, self.cells.sides, self.cells.multipliers(slope))
-        found[self.shared] = offsets
+        found[self.shared] = intercepts
         found[len(quadratic.is_equality) :] *= -1
         per_row = np.bincount(self._origin, found).astype(np.float64)
         return quadratic.answer(self.to_u @ z, w, u_at_ridge, per_row)

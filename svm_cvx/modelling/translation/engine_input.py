@@ -79,11 +79,11 @@ class Translation:
             [at_low, at_high], [boxed.low[kept], boxed.high[kept]], beta / self.scale
         )
         z[boxed.one] = 1
-        offsets = np.zeros(len(boxed.E))
-        offsets[self._groups] = iterate.offsets[: len(self._groups)] / self._factors
-        offsets[self._sides] = iterate.offsets[len(iterate.offsets) - len(self._sides) :]
+        intercepts = np.zeros(len(boxed.E))
+        intercepts[self._groups] = iterate.intercepts[: len(self._groups)] / self._factors
+        intercepts[self._sides] = iterate.intercepts[len(iterate.intercepts) - len(self._sides) :]
         w = boxed.vectors.total(z) if boxed.vectors.in_kernels else iterate.w
-        return z, np.append(w, offsets)
+        return z, np.append(w, intercepts)
 
     def _find_groups(self, E: Array, is_point: Mask, is_zero: Mask) -> Indices:
         """Return each variable's group. Vectors that are not points are rescaled to join one."""

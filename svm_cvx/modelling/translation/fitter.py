@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from svm_cvx.core.arrays import Array, Indices
@@ -12,10 +10,8 @@ from svm_cvx.core.solution import Solution
 from svm_cvx.core.threads import own_threads
 from svm_cvx.modelling.bounds.weak_duality import Bounded, Pair
 from svm_cvx.modelling.conflicts import infeasible
-from svm_cvx.modelling.model.fields import Context, solution_of
-from svm_cvx.modelling.model.recovery import recovered
-from svm_cvx.modelling.routes.derived import checked, named_multipliers, upper_bounds
-from svm_cvx.modelling.statement import Stated
+from svm_cvx.modelling.methods.derived import checked
+from svm_cvx.modelling.optimum import Optimum, ToSolution
 from svm_cvx.modelling.translation.box_qp import Boxed
 from svm_cvx.modelling.translation.engine_input import Translation
 from svm_cvx.modelling.translation.infeasibility import conflict, unreachable
@@ -27,6 +23,7 @@ from svm_cvx.qp.engine.driver import SMALL, shortfall_error
 from svm_cvx.qp.engine.progress import Watch
 from svm_cvx.symbolic.duality import obstacles
 from svm_cvx.symbolic.expressions.description import Assignment
+from svm_cvx.symbolic.problem import ConvexProblem
 
 # CVXPY evaluates a statement with a kernel at this many of the answer's coefficients.
 _COMPARED = 20
@@ -42,14 +39,13 @@ _DUST = 1e-9
 class Fitter:
     """Raises `NoEngineFormError` unless the derived dual, or the statement itself, has the form."""
 
-    def __init__(self, context: Context, stated: Stated) -> None:
-        self.context, self.stated, own = context, stated, stated.description
+    def __init__(self, name: str, problem: ConvexProblem, to_solution: ToSolution) -> None:
+        self.name, self.problem, self.to_solution = name, problem, to_solution
+        own = problem.description
         if found := obstacles(own):
-            raise NoEngineFormError(
-                context.name, f"there is no rule for the dual of {' or '.join(found)}"
-            )
-        self.evaluator, self.derivation = Tiled(own), stated.derivation(absorb=False)
-        looks_like_a_dual = own.sign < 0 or stated.is_a_dual
+            raise NoEngineFormError(name, f"there is no rule for the dual of {' or '.join(found)}")
+        self.evaluator, self.derivation = Tiled(own), problem.derivation(absorb=False)
+        looks_like_a_dual = own.sign < 0 or any(x.name == "alpha" for x in own.variables)
         reasons = []
         for self.is_own in (True, False) if looks_like_a_dual else (False, True):
             description = own if self.is_own else self.derivation.dual
@@ -59,50 +55,48 @@ class Fitter:
                 return
             except OutsideFormError as error:
                 reasons.append(in_the_way(error, own, None if self.is_own else self.derivation))
-        raise NoEngineFormError(context.name, reasons[0])
+        raise NoEngineFormError(name, reasons[0])
 
     def fit(self, tol: float, watch: Watch) -> Solution:
         """Return a certified answer, and leave it in `answer` and the caller's variables."""
-        stated, pair, failures = self.stated, Pair(self.derivation, self.evaluator), []
-        goal = tol if stated.data.n_rows > SMALL else min(tol, _AS_FAR_AS_IT_GOES)
+        problem, pair, failures = self.problem, Pair(self.derivation, self.evaluator), []
+        goal = tol if problem.notation.n_points > SMALL else min(tol, _AS_FAR_AS_IT_GOES)
         with own_threads(), np.errstate(all="ignore"):
             self._require_an_optimum(watch)
             for z, x in Translation(self.boxed).answers(goal, watch):
                 if not (np.isfinite(z).all() and np.isfinite(x).all()):
                     break
-                result = self._judged(pair, z, x, tol, 0.0)
+                result = self._certified(pair, z, x, tol, 0.0)
                 if result.certificate.gap == np.inf:
-                    retried = self._judged(pair, z, x, tol, _DUST)
+                    retried = self._certified(pair, z, x, tol, _DUST)
                     result = retried if retried.certificate.gap < np.inf else result
                 solution = self._solution(pair, result)
                 if solution.certificate.ok:
                     self.answer = result.answer
-                    stated.load(result.answer)
+                    problem.load(result.answer)
                     return solution
                 failures.append(solution)
         if not failures:
-            raise SolveError(f"{self.context.name}: it seems to have no optimum. Try solve().")
+            raise SolveError(f"{self.name}: it seems to have no optimum. Try solve().")
         raise shortfall_error(failures, tol, watch)
 
-    def _judged(self, pair: Pair, z: Array, x: Array, tol: float, dust: float) -> Bounded:
+    def _certified(self, pair: Pair, z: Array, x: Array, tol: float, dust: float) -> Bounded:
         boxed, derivation = self.boxed, self.derivation
         answer = boxed.answer(balanced(boxed, z), admissible(boxed, z, x, dust))
         if self.is_own:
-            return pair.judged(answer.values, derivation.dual_values(answer.multipliers), tol)
-        return pair.judged(
+            return pair.certified(answer.values, derivation.dual_values(answer.multipliers), tol)
+        return pair.certified(
             derivation.primal_answer(self.evaluator, answer).values, answer.values, tol
         )
 
     def _solution(self, pair: Pair, result: Bounded) -> Solution:
-        stated, answer = self.stated, result.answer
-        certificate = checked(stated, self.evaluator, result, _thinned(answer))
-        found = recovered(stated, self.evaluator, answer)
-        upper = upper_bounds(pair, found, answer)
-        solution = solution_of(self.context, stated, found, result.value, certificate, upper)
-        return replace(solution, _multipliers=named_multipliers(stated, answer))
+        problem, answer = self.problem, result.answer
+        certificate = checked(problem, self.evaluator, result, _thinned(answer))
+        bounds = pair.upper_bounds(answer)
+        return self.to_solution(Optimum(answer, result.value, certificate, self.evaluator, bounds))
 
     def _require_an_optimum(self, watch: Watch) -> None:
-        name, quadratic = self.context.name, self.boxed.quadratic
+        name, quadratic = self.name, self.boxed.quadratic
         rows = [quadratic.row_of(int(k)).name for k in np.unique(unreachable(self.boxed))]
         if self.is_own and rows:
             raise infeasible(name, list(dict.fromkeys(rows)))

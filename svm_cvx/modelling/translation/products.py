@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from svm_cvx.core.arrays import EPS, Array, Indices, Matrix
-from svm_cvx.core.data.training import stacked
+from svm_cvx.core.data.training import unlabelled_set
 from svm_cvx.core.kernels.base import is_psd
 from svm_cvx.qp.spaces import ROUNDING, KernelSpace
 from svm_cvx.symbolic.expressions.description import Description
@@ -62,12 +61,14 @@ class Tiled(Evaluator):
 
     def kernel_space(self, space: FeatureSpace) -> KernelSpace | None:
         """Return the distinct points of the span, or None if its Gram matrix is held."""
-        if not space.data or not is_psd(space.data.kernel):
+        if not space.point_set or not is_psd(space.point_set.kernel):
             return None
         if space not in self._spaces:
-            span = stacked(space.data, [p.rows for p in self.description.span(space)[1:]])
+            span = space.point_set.stacked([p.rows for p in self.description.span(space)[1:]])
             # Nothing here says that Σβ = 0, so the kernel is left uncentred, as for one class.
-            self._spaces[space] = KernelSpace(replace(span, task="one-class"))
+            self._spaces[space] = KernelSpace(
+                unlabelled_set(span.X, 1.0, None, span.kernel, copy=False)
+            )
         return self._spaces[space]
 
     def block(self, space: FeatureSpace, j: Indices) -> Array:

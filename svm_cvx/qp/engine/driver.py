@@ -108,8 +108,8 @@ def attempts(
         program.space.hold_gram()  # refinement reads it many times
     first = None
     if start is not None:
-        (alpha, w, offsets), scores = start
-        first = Iterate(program.sign * alpha, w, offsets, scores)
+        (alpha, w, intercepts), scores = start
+        first = Iterate(program.sign * alpha, w, intercepts, scores)
     found = method.iterates(signed_form(program), _goal_for(tol, model.data.n_rows), watch, first)
     for number, iterate in enumerate(first_few(found)):
         best = _candidate(program, iterate)
@@ -172,10 +172,10 @@ def _refined(model: Model, candidate: Candidate) -> Candidate:
 
 
 def _candidate(program: Program, iterate: Iterate) -> Candidate:
-    alpha, offsets = np.abs(iterate.beta), iterate.offsets
+    alpha, intercepts = np.abs(iterate.beta), iterate.intercepts
     with np.errstate(all="ignore"):
         if iterate.scores is None:
             alpha = program.feasible(alpha)
         elif not iterate.pinned:
-            offsets = program.best_offsets(iterate.scores)
-    return Candidate(Point(alpha, iterate.w, offsets), iterate.scores)
+            intercepts = program.best_intercepts(iterate.scores)
+    return Candidate(Point(alpha, iterate.w, intercepts), iterate.scores)

@@ -137,9 +137,9 @@ def _warm_start(answer: Candidate, old: Model, new: Model) -> Candidate:
     """
     if new.data.hard:
         return answer
-    (alpha, w, offsets), scores = answer
+    (alpha, w, intercepts), scores = answer
     bounded, ratio = alpha == old.program.upper, stated_C(new.data) / stated_C(old.data)
     if scores is not None and ratio <= _MAX_RATIO and 2 * bounded.sum() > np.count_nonzero(alpha):
         alpha, w, scores = ratio * alpha, ratio * w, ratio * scores
     alpha = new.program.feasible(np.where(bounded, new.program.upper, alpha))
-    return Candidate(Point(alpha, w, offsets), scores)
+    return Candidate(Point(alpha, w, intercepts), scores)

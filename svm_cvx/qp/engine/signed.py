@@ -87,7 +87,7 @@ class Iterate(NamedTuple):
 
     beta: Array
     w: Array
-    offsets: Array
+    intercepts: Array
     scores: Array | None = None
     pinned: bool = True  # False if no free variable fixes some offset, which is then a guess
 

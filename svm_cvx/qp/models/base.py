@@ -13,10 +13,10 @@ from svm_cvx.core.arrays import Array, Indices
 from svm_cvx.core.certificate import Certificate, conditions_of
 from svm_cvx.core.data import TrainingSet
 from svm_cvx.core.data.training import (
+    C_per_row,
     Task,
     input_rows,
     per_input_row,
-    prices,
     with_numeric_C,
     without_zero_weights,
 )
@@ -26,7 +26,7 @@ from svm_cvx.core.kernels.base import is_universal
 from svm_cvx.core.solution.solution import Raw, Solution
 from svm_cvx.qp.active_set import refine, snapped
 from svm_cvx.qp.assembly import Fields, alpha_of, assemble
-from svm_cvx.qp.bounds import Verdict, excess_of, judge
+from svm_cvx.qp.bounds import Verdict, certify, excess_of
 from svm_cvx.qp.program import Point, Program
 from svm_cvx.qp.separability import contradiction, overlap
 from svm_cvx.qp.spaces import Space, space_of
@@ -76,7 +76,7 @@ class Model:
     @cached_property
     def program(self) -> Program:
         """By default, the soft-margin classifier."""
-        return self.program_of(self.data.y, np.ones(self.data.n_rows), prices(self.data))
+        return self.program_of(self.data.y, np.ones(self.data.n_rows), C_per_row(self.data))
 
     def units(self, length: float) -> tuple[float, float]:
         """Return the units of f and of α when the features are measured in `length`."""
@@ -90,20 +90,20 @@ class Model:
         """Return the program's α from a recovered αᵢyᵢ."""
         return dual_coef * self.program.sign
 
-    def offsets_from(self, b: float, rho: float) -> Array:
+    def intercepts_from(self, b: float, rho: float) -> Array:
         """Return the program's offsets from the recovered b, and ρ if there is one."""
         return np.array([b])
 
-    def intercepts(self, offsets: Array, ranges: Array) -> tuple[float, Array, float]:
+    def intercept_of(self, intercepts: Array, ranges: Array) -> tuple[float, Array, float]:
         """Return the offset of f, its optimal range, and what f must be divided by."""
-        return float(offsets[0]), ranges[0], 1.0
+        return float(intercepts[0]), ranges[0], 1.0
 
     def named(self, point: Point, shift: float) -> tuple[dict[str, Array], dict[str, Array]]:
         """Return the variables and the multipliers by their usual names. `shift` moves b."""
         program, spread = self.program, partial(per_input_row, self.data)
         excess = excess_of(program, point, self.space.evaluate(point.w))[0]
         excesses = [spread(part) for part in np.split(excess, len(self.suffixes))]
-        offset = point.offsets.mean() + self.baseline
+        offset = point.intercepts.mean() + self.baseline
         if (ignored := np.flatnonzero(self.given.weights == 0)).size:
             f = self.space.predictor(point.w, offset)(self.given.X[ignored])
             for whole, part in zip(
@@ -143,9 +143,9 @@ class Model:
         """Return α with each entry on its bound where complementary slackness says so."""
         return snapped(self.program, point)
 
-    def judge(self, point: Point, rtol: float) -> Verdict:
+    def certify(self, point: Point, rtol: float) -> Verdict:
         """Certify `point`."""
-        return judge(self.program, point, rtol, self.labels)
+        return certify(self.program, point, rtol, self.labels)
 
     def diagnose(self, expired: Callable[[], bool] = lambda: False) -> None:
         """Raise if the problem is hard and has no solution, or none that float64 can reach."""
@@ -176,9 +176,11 @@ class Model:
     def solution(self, point: Point, rtol: float, *, dual_side: bool = False) -> Solution:
         """Certify `point` and put it in the caller's terms. `dual_side` picks the objective."""
         program, space, data = self.program, self.space, self.data
-        verdict = self.judge(point, rtol)
+        verdict = self.certify(point, rtol)
         values = verdict.values
-        offset, ends, divisor = self.intercepts(point.offsets, self.offset_ranges(point, verdict))
+        offset, ends, divisor = self.intercept_of(
+            point.intercepts, self.intercept_ranges(point, verdict)
+        )
         w, offset = point.w / divisor, offset / divisor + self.baseline
         shift = space.shift(w)
         low, high = ends / divisor + self.baseline + shift
@@ -200,20 +202,22 @@ class Model:
     def raw(self, point: Point, value: float) -> Raw:
         """Put an unrefined `point` in the caller's terms."""
         space, data = self.space, self.data
-        offset, _, divisor = self.intercepts(point.offsets, np.tile(point.offsets[:, None], 2))
+        offset, _, divisor = self.intercept_of(
+            point.intercepts, np.tile(point.intercepts[:, None], 2)
+        )
         w, offset = point.w / divisor, offset / divisor + self.baseline
         coef = self.per_input_row(self.program.sign * point.alpha) / divisor
         f = per_input_row(data, space.evaluate(w).scores[space.rows] + offset)
         shown = w if isinstance(data.kernel, Linear) else None
         return Raw("", "", value, shown, offset + space.shift(w), alpha_of(self.given, coef), f)
 
-    def offset_ranges(self, point: Point, verdict: Verdict) -> Array:
+    def intercept_ranges(self, point: Point, verdict: Verdict) -> Array:
         """Return each offset's optimal range. A free support vector pins it to one value."""
         pinned = self.program.group[(point.alpha > 0) & (point.alpha < self.program.upper)]
-        if np.bincount(pinned, minlength=len(point.offsets)).all():
-            return np.column_stack([point.offsets, point.offsets])
-        ranges = self.program.offset_ranges(verdict.values.scores)
-        ranges[pinned] = point.offsets[pinned, None]
+        if np.bincount(pinned, minlength=len(point.intercepts)).all():
+            return np.column_stack([point.intercepts, point.intercepts])
+        ranges = self.program.intercept_ranges(verdict.values.scores)
+        ranges[pinned] = point.intercepts[pinned, None]
         return ranges
 
     def worded(self, certificate: Certificate) -> Certificate:

@@ -24,7 +24,7 @@ class L1(Model):
     alpha_power = 1
     space: LinearSpace
 
-    def judge(self, point: Point, rtol: float) -> bounds.Verdict:
+    def certify(self, point: Point, rtol: float) -> bounds.Verdict:
         program, space, rows = self.program, self.space, self.labels
         alpha = program.feasible(point.alpha)
         v = space.expand(program.coef(alpha))
@@ -57,7 +57,7 @@ class L1(Model):
         used = np.flatnonzero(np.abs(point.w) * extent > 1 - np.abs((y * point.alpha) @ X))
         used = used[extent[used] > 0]
         free = np.flatnonzero((alpha > 0) & (alpha < program.upper))
-        w, offset = np.zeros_like(point.w), point.offsets
+        w, offset = np.zeros_like(point.w), point.intercepts
         w[used] = point.w[used]
         if 0 < len(free) * (len(used) + 1) <= MAX_ENTRIES:
             A = np.column_stack([dense(X[free][:, used]) / extent[used], np.ones(len(free))])

@@ -40,8 +40,8 @@ class _FixedTotal(Model):
     def restated(self, data: TrainingSet, unit: float) -> tuple[TrainingSet, dict[str, float]]:
         return replace(data, weights=self.data.weights, _C=1.0), self.parameters
 
-    def judge(self, point: Point, rtol: float) -> Verdict:
-        verdict = super().judge(point, rtol)
+    def certify(self, point: Point, rtol: float) -> Verdict:
+        verdict = super().certify(point, rtol)
         if not verdict.certificate.ok:
             alpha = self.program.feasible(point.alpha)
             coef = self.program.coef(alpha)  # where equal rows cancel, only rounding is left
@@ -85,20 +85,20 @@ class NuClassification(_FixedTotal):
             program, group=(y < 0).astype(np.intp), total=np.array([1, -1]) * self.nu / 2
         )
 
-    def offsets_from(self, b: float, rho: float) -> Array:
+    def intercepts_from(self, b: float, rho: float) -> Array:
         return np.array([b - rho, b + rho])
 
     def excess_at(self, y: Array, f: Array, point: Point) -> list[Array]:
-        return [y * f - np.diff(point.offsets) / 2]
+        return [y * f - np.diff(point.intercepts) / 2]
 
-    def intercepts(self, offsets: Array, ranges: Array) -> tuple[float, Array, float]:
-        b, rho = float(offsets.mean()), float(offsets[1] - offsets[0]) / 2
-        moves = ranges - offsets[:, None]  # b moves both offsets at once
+    def intercept_of(self, intercepts: Array, ranges: Array) -> tuple[float, Array, float]:
+        b, rho = float(intercepts.mean()), float(intercepts[1] - intercepts[0]) / 2
+        moves = ranges - intercepts[:, None]  # b moves both offsets at once
         return b, b + np.array([moves[:, 0].max(), moves[:, 1].min()]), rho if rho > 0 else 1.0
 
     def named(self, point: Point, shift: float) -> tuple[dict[str, Array], dict[str, Array]]:
         variables, multipliers = super().named(point, shift)
-        variables["rho"] = multipliers["total"] = np.array(np.diff(point.offsets)[0] / 2)
+        variables["rho"] = multipliers["total"] = np.array(np.diff(point.intercepts)[0] / 2)
         return variables, multipliers
 
 
@@ -135,7 +135,7 @@ class OneClass(_FixedTotal):
             self.space.evaluate_ahead([point.w])  # the certificate needs the same scores
         scores = self.space.evaluate(point.w).scores[self.program.rows]
         lowest = scores[point.alpha < self.program.upper].min(initial=np.inf)
-        return point._replace(offsets=np.maximum(point.offsets, -lowest))
+        return point._replace(intercepts=np.maximum(point.intercepts, -lowest))
 
     def named(self, point: Point, shift: float) -> tuple[dict[str, Array], dict[str, Array]]:
         variables, multipliers = super().named(point, shift)

@@ -11,7 +11,7 @@ import numpy as np
 
 from svm_cvx.core.arrays import Array, as_number, centre_of
 from svm_cvx.core.data import TrainingSet
-from svm_cvx.core.data.training import prices
+from svm_cvx.core.data.training import C_per_row
 from svm_cvx.core.errors import InputError, NotSeparableError
 from svm_cvx.qp.models.base import Model
 from svm_cvx.qp.program import Point, Program
@@ -43,7 +43,9 @@ class Regression(Model):
     def program(self) -> Program:
         y = self.data.y - self.baseline
         sign = np.repeat([1.0, -1.0], len(y))
-        return self.program_of(sign, np.append(y, -y) - self.epsilon, np.tile(prices(self.data), 2))
+        return self.program_of(
+            sign, np.append(y, -y) - self.epsilon, np.tile(C_per_row(self.data), 2)
+        )
 
     def units(self, length: float) -> tuple[float, float]:
         height = float(np.abs(self.program.target).mean()) or 1.0
@@ -84,21 +86,21 @@ class NuRegression(Regression):
     @cached_property
     def program(self) -> Program:
         program = super().program
-        total = np.array([1, -1]) * self.nu * prices(self.data).sum() / 2
+        total = np.array([1, -1]) * self.nu * C_per_row(self.data).sum() / 2
         return replace(program, group=(program.sign < 0).astype(np.intp), total=total)
 
     def alpha_from(self, dual_coef: Array) -> Array:
         """Where the tube has no width, α and α* overlap, which their difference does not show."""
         alpha, program = super().alpha_from(dual_coef), self.program
-        room = np.tile(np.maximum(prices(self.data) - np.abs(dual_coef), 0), 2)
+        room = np.tile(np.maximum(C_per_row(self.data) - np.abs(dual_coef), 0), 2)
         lack = np.abs(program.total).sum() - alpha.sum()
         is_rounding = lack <= _ROUNDED_TOTAL * alpha.sum() or not room.any()
         return alpha if is_rounding else alpha + room * min(lack / room.sum(), 0.5)
 
-    def intercepts(self, offsets: Array, ranges: Array) -> tuple[float, Array, float]:
-        moves = ranges - offsets[:, None]  # b moves both offsets at once
-        b = float(offsets.mean())
+    def intercept_of(self, intercepts: Array, ranges: Array) -> tuple[float, Array, float]:
+        moves = ranges - intercepts[:, None]  # b moves both offsets at once
+        b = float(intercepts.mean())
         return b, b + np.array([moves[:, 0].max(), moves[:, 1].min()]), 1.0
 
     def tube(self, point: Point) -> float:
-        return float(point.offsets[0] - point.offsets[1]) / 2
+        return float(point.intercepts[0] - point.intercepts[1]) / 2

@@ -11,7 +11,7 @@ from scipy import linalg, sparse
 
 from svm_cvx.core.arrays import Array, Indices, dense
 from svm_cvx.core.certificate import Certificate, Condition, by_row, ratio
-from svm_cvx.core.data.training import prices
+from svm_cvx.core.data.training import C_per_row
 from svm_cvx.core.kernels.mercer import MAX_GRAM_ROWS
 from svm_cvx.qp import bounds
 from svm_cvx.qp.models.base import Model
@@ -30,10 +30,10 @@ class SquaredHinge(Model):
     def program(self) -> Program:
         ones = np.ones(self.data.n_rows)
         hard_margin = self.program_of(self.data.y, ones, ones * math.inf)
-        return replace(hard_margin, ridge=0.5 / prices(self.data))
+        return replace(hard_margin, ridge=0.5 / C_per_row(self.data))
 
-    def judge(self, point: Point, rtol: float) -> bounds.Verdict:
-        program, C, rows = self.program, prices(self.data), self.labels
+    def certify(self, point: Point, rtol: float) -> bounds.Verdict:
+        program, C, rows = self.program, C_per_row(self.data), self.labels
         alpha, values = program.feasible(point.alpha), self.space.evaluate(point.w)
         excess, noise = bounds.excess_of(program, point, values)
         xi = np.maximum(-excess, 0)
@@ -56,8 +56,8 @@ class SquaredHinge(Model):
         certificate = Certificate(upper, lower, rtol, conditions)
         return bounds.Verdict(certificate, primal, dual, values, excess)
 
-    def offset_ranges(self, point: Point, verdict: bounds.Verdict) -> Array:
-        return np.tile(point.offsets, (1, 2))
+    def intercept_ranges(self, point: Point, verdict: bounds.Verdict) -> Array:
+        return np.tile(point.intercepts, (1, 2))
 
     def refine(self, point: Point) -> Point:
         """Newton's method: on the rows with slack, the problem is ridge regression on y."""
@@ -78,7 +78,7 @@ class SquaredHinge(Model):
         return bounds.excess_of(self.program, point, self.space.evaluate(point.w))[0]
 
     def _ridge(self, active: Indices) -> Point:
-        space, y, weight = self.space, self.data.y[active], 2 * prices(self.data)[active]
+        space, y, weight = self.space, self.data.y[active], 2 * C_per_row(self.data)[active]
         rows, alpha = space.rows[active], np.zeros(self.data.n_rows)
         d = space.X.shape[1]
         if isinstance(space, LinearSpace) and d + 1 < len(active) and d <= MAX_GRAM_ROWS:

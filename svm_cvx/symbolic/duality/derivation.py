@@ -109,13 +109,16 @@ def _zeros(evaluator: Evaluator, like: Expr) -> Array:
     return np.zeros(evaluator.length(like)).reshape(like.shape)
 
 
-def derive(description: Description, *, one_class: bool = False, absorb: bool = True) -> Derivation:
+def derive(
+    description: Description, negated: Mapping[str, str], *, absorb: bool = True
+) -> Derivation:
     """Return the dual. Raise `InputError`, naming the atom, if one has no rule.
 
     With `absorb`, the multiplier of a sign such as w ≥ 0 gives way to a max(0, ·).
+    `negated` is that of `Notation`.
     """
     lagrangian = Lagrangian(description)
-    work = _Simplifier(lagrangian, one_class)
+    work = _Simplifier(lagrangian, negated)
     stationarity = {x: work.settle(x, absorb) for x in description.in_written_order}
     # A maximum lists its linear terms first, and a minimum its norm.
     objective = work.objective * description.sign
@@ -128,8 +131,8 @@ def derive(description: Description, *, one_class: bool = False, absorb: bool = 
 
 
 class _Simplifier:
-    def __init__(self, lagrangian: Lagrangian, one_class: bool) -> None:
-        self.lagrangian, self.one_class = lagrangian, one_class
+    def __init__(self, lagrangian: Lagrangian, negated: Mapping[str, str]) -> None:
+        self.lagrangian, self.negated = lagrangian, negated
         self.objective, self.rows = lagrangian.constant, list(lagrangian.conditions)
         self.weights = dict(lagrangian.weights)
         self.symbols: dict[Block, Variable] = {}
@@ -169,9 +172,8 @@ class _Simplifier:
             )
         if slope.space:  # Σcⱼφ(xⱼ) = 0 exactly when Kc = 0
             slope = slope.through(MatMul(slope.space.own_points, False, slope.shape[1:]))
-        is_minus_b = self.one_class and x.name == "rho"
-        sign = -1 if is_minus_b else 1
-        variable = "b" if is_minus_b else x.name
+        sign = -1 if x.name in self.negated else 1
+        variable = self.negated.get(x.name, x.name)
         name = self.lagrangian.row_names.first_free(stationarity_name(variable))
         self.rows.append(
             _tidy(Constraint(name, slope * -sign, "==", Expr(slope.shape), multiplier=variable))

@@ -9,11 +9,10 @@ import numpy as np
 from scipy import sparse
 
 from svm_cvx.core.arrays import Array, Indices, Matrix, dense
-from svm_cvx.core.data import TrainingSet
-from svm_cvx.core.data.training import formed_gram, is_C
 from svm_cvx.core.errors import InputError
 from svm_cvx.core.kernels import Precomputed
 from svm_cvx.core.kernels.distances import distinct_rows
+from svm_cvx.core.kernels.gram import PointSet
 from svm_cvx.symbolic.expressions.linear_maps import (
     Datum,
     FeatureSpace,
@@ -24,6 +23,7 @@ from svm_cvx.symbolic.expressions.linear_maps import (
     Scale,
     positions,
 )
+from svm_cvx.symbolic.expressions.notation import Notation
 from svm_cvx.symbolic.expressions.terms import Expr
 
 
@@ -38,13 +38,15 @@ class Named(cp.Constant):  # type: ignore[misc]
 class Constants:
     """Gives equal constants one `Datum`, so that their terms can be collected."""
 
-    def __init__(self, data: TrainingSet) -> None:
-        self.data = data
-        self.X = Datum(data.X.shape, data.X, "X")
-        self.y = Datum(data.y.shape, data.y, "y")
-        self.C = Datum(data.y.shape, data.C, "C")
+    def __init__(self, notation: Notation) -> None:
+        self.point_set = point_set = notation.point_set
+        # One that the notation lacks has no source, and so is equal to no constant.
+        X, y = point_set and point_set.X, notation.y
+        self.X = Datum(np.shape(X), X, "X")  # type: ignore[arg-type]
+        self.y = Datum(np.shape(y), y, "y")  # type: ignore[arg-type]
+        self.C = Datum(self.y.shape, notation.C, "C")
         self.others: list[Datum] = []
-        self.spaces: dict[TrainingSet | Datum, FeatureSpace] = {}
+        self.spaces: dict[PointSet | Datum, FeatureSpace] = {}
         self.points: list[Points] = []
 
     def array(self, leaf: Any) -> Expr:
@@ -53,11 +55,11 @@ class Constants:
             return Expr.constant(self._datum(leaf))
         value = dense(leaf.value)
         flat = value.ravel()
-        if is_C(self.data, value):
+        if self._is_C(value):
             datum = self.C
         elif (flat == flat[0]).all():
             return Expr.number(float(flat[0]), value.shape)
-        elif np.array_equal(flat, self.data.y):
+        elif _equal(flat, self.y.source):
             datum = self.y
         else:
             datum = self._anonymous(value.squeeze())
@@ -77,12 +79,12 @@ class Constants:
         if (space := self._gram_space(value)) is not None:
             return [MatMul(space.own_points, side, columns) for side in (True, False)]
         if (
-            value.shape[1] == self.data.n_features
-            and (rows := _among(self.data.X, value)) is not None
+            value.shape[1:] == self.X.shape[1:]
+            and (rows := _among(self.X.source, value)) is not None
         ):
-            return [MatMul(self.X, False, columns), _pick(rows, self.data.n_rows, columns)]
+            return [MatMul(self.X, False, columns), _pick(rows, self.X.shape[0], columns)]
         if (entries := _diagonal(value)) is not None:  # as in np.diag(y) @ X
-            datum = self.y if _equal(entries, self.data.y) else self._anonymous(entries)
+            datum = self.y if _equal(entries, self.y.source) else self._anonymous(entries)
             return [_times(datum, columns)]
         for datum in self.others:
             if not datum.name and _equal(datum.source, value.T) and not _equal(value, value.T):
@@ -93,25 +95,25 @@ class Constants:
         """Return the maps, innermost first, of the R for which eᵀPe = ‖Re‖²."""
         if (space := self._gram_space(P)) is not None:
             return [MatMul(space.own_points, True)]
-        gram, y = formed_gram(self.data), self.data.y
+        gram, y = self.point_set.formed_gram if self.point_set else None, self.y.source
         if gram is not None and P.shape == gram.shape and _equal(P, gram * np.outer(y, y)):
             return [_times(self.y, ()), *self.root(gram)]
         datum = self._anonymous(P)
         return [MatMul(self.spaces.setdefault(datum, FeatureSpace(matrix=datum)).own_points, True)]
 
-    def space(self, data: TrainingSet) -> FeatureSpace:
-        """Return the feature space of a training set's kernel."""
-        return self.spaces.setdefault(data, FeatureSpace(data))
+    def space(self, point_set: PointSet) -> FeatureSpace:
+        """Return the feature space of a point set's kernel."""
+        return self.spaces.setdefault(point_set, FeatureSpace(point_set))
 
-    def at_points(self, data: TrainingSet, rows: Matrix, columns: tuple[int, ...]) -> list[Map]:
+    def at_points(self, point_set: PointSet, rows: Matrix, columns: tuple[int, ...]) -> list[Map]:
         """Return the maps, innermost first, from w to wᵀφ(x) for each of `rows`."""
-        space = self.space(data)
+        space = self.space(point_set)
         own = MatMul(space.own_points, False, columns)
-        if _equal(rows, data.X):
+        if _equal(rows, point_set.X):
             return [own]
-        if (picked := _among(data.X, rows)) is not None:
-            return [own, _pick(picked, data.n_rows, columns)]
-        if isinstance(data.kernel, Precomputed):
+        if (picked := _among(point_set.X, rows)) is not None:
+            return [own, _pick(picked, point_set.X.shape[0], columns)]
+        if isinstance(point_set.kernel, Precomputed):
             raise InputError(
                 "With Precomputed(), a statement can use f only at the training points: the kernel "
                 "between two new points is not known. Pass the kernel itself."
@@ -124,16 +126,26 @@ class Constants:
 
     def _from_X(self, value: Matrix, columns: tuple[int, ...]) -> list[Map]:
         """Return the maps for `value` if it is X, or X with each row times its label."""
-        X, times_X = self.data.X, MatMul(self.X, False, columns)
-        if value.shape != X.shape or isinstance(self.data.kernel, Precomputed):
+        X, times_X = self.X.source, MatMul(self.X, False, columns)
+        if not self.point_set or isinstance(self.point_set.kernel, Precomputed):
+            return []
+        if value.shape != X.shape:
             return []
         if _equal(value, X):
             return [times_X]
-        return [times_X, _times(self.y, columns)] if _equal(value, X * self.data.y[:, None]) else []
+        return (
+            [times_X, _times(self.y, columns)] if _equal(value, X * self.y.source[:, None]) else []
+        )
+
+    def _is_C(self, array: Array) -> bool:
+        """Whether `array` is C or a copy of it, which keeps its dtype, and not just equal to it."""
+        C = self.C.source
+        marked = isinstance(C, np.ndarray) and array.dtype.metadata == C.dtype.metadata
+        return marked and np.array_equal(array.ravel(), C)
 
     def _gram_space(self, value: Matrix) -> FeatureSpace | None:
-        if _equal(value, formed_gram(self.data)):
-            return self.space(self.data)
+        if self.point_set and _equal(value, self.point_set.formed_gram):
+            return self.space(self.point_set)
         matrices = (key for key in self.spaces if isinstance(key, Datum))
         return next((self.spaces[key] for key in matrices if _equal(key.source, value)), None)
 

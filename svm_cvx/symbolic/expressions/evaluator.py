@@ -15,7 +15,6 @@ import numpy as np
 from scipy import linalg, sparse
 
 from svm_cvx.core.arrays import EPS, Array, Matrix, dense, diagonal
-from svm_cvx.core.data.training import stacked
 from svm_cvx.core.errors import InputError
 from svm_cvx.symbolic.expressions.atoms import SQUARES
 from svm_cvx.symbolic.expressions.description import Description
@@ -104,7 +103,9 @@ class Evaluator:
         if space not in self.grams:
             others = [points.rows for points in self.description.span(space)[1:]]
             given: Any = space.matrix
-            self.grams[space] = stacked(space.data, others).gram if space.data else given.source
+            self.grams[space] = (
+                space.point_set.stacked(others).gram if space.point_set else given.source
+            )
         return self.grams[space]
 
     def times_gram(self, space: FeatureSpace, beta: Array) -> Array:

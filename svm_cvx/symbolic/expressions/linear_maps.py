@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from svm_cvx.core.arrays import Indices, Matrix
-from svm_cvx.core.data import TrainingSet
+from svm_cvx.core.kernels.gram import PointSet
 
 if TYPE_CHECKING:
     from svm_cvx.symbolic.expressions.terms import Expr
@@ -34,14 +34,14 @@ class Datum:
 
 @dataclass(frozen=True, eq=False)
 class FeatureSpace:
-    """The feature space of a training set's kernel, or one in which `matrix` is a Gram matrix."""
+    """The feature space of a point set's kernel, or one in which `matrix` is a Gram matrix."""
 
-    data: TrainingSet | None = None
+    point_set: PointSet | None = None
     matrix: Datum | None = None
 
     @cached_property
     def own_points(self) -> Points:
-        """The training points, or those whose inner products are in `matrix`."""
+        """The rows of the point set, or those whose inner products are in `matrix`."""
         return Points(self)
 
 
@@ -55,8 +55,7 @@ class Points:
 
     @property
     def shape(self) -> Shape:
-        data, matrix = self.space.data, self.space.matrix
-        own = data.X if data else matrix
+        own = self.space.point_set.X if self.space.point_set else self.space.matrix
         return (own if self.rows is None else self.rows).shape[0], FEATURES  # type: ignore[union-attr]
 
 

@@ -38,6 +38,7 @@ def extend(
             "The objective has an infinite coefficient. With C=math.inf there is no slack to pay "
             "for: state the margins as constraints."
         )
+    reader.name_functions([*terms.values(), *constraints.values()])
     parts = tuple((name, reader.read(term).reshape(())) for name, term in terms.items())
     rows = [_row(reader, name, constraint) for name, constraint in constraints.items()]
     unbounded = {name for name, constraint in constraints.items() if _never_binds(constraint)}

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
+from itertools import chain, count
 from typing import Any
 
 import cvxpy as cp
@@ -20,9 +22,8 @@ from cvxpy.atoms.quad_form import QuadForm
 from scipy import sparse
 
 from svm_cvx.core.arrays import dense
-from svm_cvx.core.data import TrainingSet
 from svm_cvx.core.data.function import (
-    Function,
+    DecisionFunction,
     FunctionVariable,
     OtherCoefficients,
     Scores,
@@ -40,6 +41,7 @@ from svm_cvx.symbolic.expressions.linear_maps import (
     positions,
     spreading,
 )
+from svm_cvx.symbolic.expressions.notation import Notation
 from svm_cvx.symbolic.expressions.terms import Atom, Expr, Variable
 
 # Atoms that only pick entries, and atoms that also place them among zeros or other arguments.
@@ -51,20 +53,20 @@ _STACKS = ("Hstack", "Vstack", "Concatenate", "diag_vec", "diag_mat", "upper_tri
 class Reader:
     """Reads the parts of one statement and of its variants, so that they share their leaves."""
 
-    def __init__(self, data: TrainingSet) -> None:
-        self.data, self.constants = data, Constants(data)
+    def __init__(self, notation: Notation) -> None:
+        self.notation, self.constants = notation, Constants(notation)
         self.variables: dict[int, Variable] = {}
-        self.other_functions: list[Function] = []
+        self.suffixes: dict[DecisionFunction, str] = {}
 
     def read(self, e: Any) -> Expr:
         """Return the CVXPY expression `e`."""
         if isinstance(e, Scores):
             w = self.unknown(e.function.weights)
-            steps = self.constants.at_points(e.function.data, e.rows, w.shape[1:])
+            steps = self.constants.at_points(e.function.point_set, e.rows, w.shape[1:])
             return _through(Expr.of(w), steps)
         if isinstance(e, cp.Variable):
             return Expr.of(self.unknown(e))
-        if e is self.data.C or (isinstance(e, cp.maximum) and self._is_pos_of_C(e)):
+        if e is self.notation.C or (isinstance(e, cp.maximum) and self._is_pos_of_C(e)):
             return Expr.constant(self.constants.C)
         if e.is_complex():
             return Expr.of(
@@ -78,9 +80,9 @@ class Reader:
         return Expr.constant(Datum(e.shape, e, formula=result))
 
     def unknown(self, variable: Any) -> Variable:
-        """Return a variable's `Variable`. A second function's are called w_star and b_star."""
+        """Return a variable's `Variable`. A second function's are w_2 and b_2, or w_star."""
         if variable.id not in self.variables:
-            name, function = variable.name(), None
+            name, function = self.notation.name_of(variable), None
             per_feature = name == "w"
             if isinstance(variable, OtherCoefficients):
                 raise InputError(
@@ -91,7 +93,7 @@ class Reader:
                 function = variable.function
                 name += self._suffix(function)
             if isinstance(variable, Weights):
-                space = self.constants.space(variable.function.data)
+                space = self.constants.space(variable.function.point_set)
                 unknown = Variable(name, variable.function.beta, space, True, function)
             else:
                 unknown = Variable(name, variable, None, per_feature, function)
@@ -102,13 +104,20 @@ class Reader:
         """Learn the variables of a derived dual, which a variant of it may use."""
         self.variables |= {x.cvxpy.id: x for x in variables if x.space is None}
 
-    def _suffix(self, function: Function) -> str:
-        if function.data is self.data:
-            return ""
-        if function not in self.other_functions:
-            self.other_functions.append(function)
-        number = self.other_functions.index(function) + 2
-        return "_star" if number == 2 else f"_{number}"
+    def name_functions(self, parts: Iterable[Any]) -> None:
+        """Name the variables of the functions in some CVXPY `parts`, in the order of making."""
+        found = (v for part in parts for v in part.variables() if isinstance(v, FunctionVariable))
+        for variable in sorted(found, key=lambda variable: variable.function.weights.id):
+            self._suffix(variable.function)
+
+    def _suffix(self, function: DecisionFunction) -> str:
+        """The first function on the rows of X has none, and the first on other rows has a star."""
+        if function not in self.suffixes:
+            on_X = function.point_set.X is self.constants.X.source
+            numbered = (f"_{k}" for k in count(2 if on_X else 3))
+            choices = chain(["" if on_X else "_star"], numbered)
+            self.suffixes[function] = next(s for s in choices if s not in self.suffixes.values())
+        return self.suffixes[function]
 
     def _is_pos_of_C(self, e: Any) -> bool:
         """`cp.pos(data.C)` only tells CVXPY the sign of C."""

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias
 
 from svm_cvx.core.arrays import EPS
-from svm_cvx.core.data.function import Function, OtherCoefficients
+from svm_cvx.core.data.function import DecisionFunction, OtherCoefficients
 from svm_cvx.symbolic.expressions.linear_maps import (
     FEATURES,
     Datum,
@@ -38,7 +38,7 @@ class Variable:
     cvxpy: Any
     space: FeatureSpace | None = None
     per_feature: bool = False  # whether its first axis runs over features, as w's does
-    function: Function | None = None
+    function: DecisionFunction | None = None
     other_points: dict[Points, Any] = field(default_factory=dict)  # the variables for their β
 
     @property

@@ -6,7 +6,6 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from svm_cvx.core.data import TrainingSet
 from svm_cvx.core.tables import Typeset
 from svm_cvx.symbolic.duality import obstacles
 from svm_cvx.symbolic.duality.lagrangian import Lagrangian, Step
@@ -19,6 +18,7 @@ from svm_cvx.symbolic.expressions.linear_maps import (
     Scatter,
     is_scalar_factor,
 )
+from svm_cvx.symbolic.expressions.notation import Notation
 from svm_cvx.symbolic.expressions.problem_reader import kinds_of
 from svm_cvx.symbolic.expressions.terms import Expr, Term, Variable
 from svm_cvx.symbolic.latex import monomials as m
@@ -39,10 +39,10 @@ _NOTHING: frozenset[str] = frozenset()
 class Blackboard:
     """Writes a statement and its duals, with one letter for each thing throughout."""
 
-    def __init__(self, data: TrainingSet, family: Sequence[Description]) -> None:
+    def __init__(self, notation: Notation, family: Sequence[Description]) -> None:
         """`family` has the statement that the user wrote, and then any duals derived from it."""
         taken = [name for one in family for name in multiplier_names(one)[1].taken]
-        self.glossary = Glossary(data, [*taken, "u", "v", "s", "t"])
+        self.glossary = Glossary(notation, [*taken, "u", "v", "s", "t"])
         self.writer = AtomWriter(self.glossary)
         self.problem(family[0])
 

@@ -7,10 +7,11 @@ from collections.abc import Hashable, Iterable, Sequence
 import numpy as np
 
 from svm_cvx.core.arrays import Indices, dense
-from svm_cvx.core.data import TrainingSet
 from svm_cvx.core.kernels import Linear
+from svm_cvx.core.kernels.gram import PointSet
 from svm_cvx.symbolic.duality.names import Names
 from svm_cvx.symbolic.expressions.linear_maps import Datum, FeatureSpace, Points
+from svm_cvx.symbolic.expressions.notation import Notation
 from svm_cvx.symbolic.latex.symbols import number, subscripted, symbol, text
 
 _VECTORS, _ROWS, _LISTS, _SETS = "cadeh", "zaedh", "pqg", "IJM"
@@ -22,10 +23,10 @@ _MOST_VALUES, _MOST_INDICES = 6, 16
 class Glossary:
     """Gives each thing one letter for good. `definitions` has those used since `begin`."""
 
-    def __init__(self, data: TrainingSet, taken: Iterable[str]) -> None:
-        self.data, self.names = data, Names(taken)
+    def __init__(self, notation: Notation, taken: Iterable[str]) -> None:
+        self.notation, self.names = notation, Names(taken)
         self.letters: dict[Hashable, str] = {}
-        self.other_data: list[TrainingSet] = []
+        self.other_sets: list[PointSet] = []
         self.definitions: dict[str, None] = {}
 
     def begin(self) -> None:
@@ -38,8 +39,8 @@ class Glossary:
             self._define(datum.meaning)
             return symbol("x" if datum.name == "X" else datum.name, index)
         i, k, *_ = *index, None, None
-        if self.data.task == "multiclass" and i and k and isinstance(datum.source, np.ndarray):
-            own = self.data.y[:, None] == np.arange(datum.shape[-1])
+        if self.notation.y_holds == "classes" and i and k and isinstance(datum.source, np.ndarray):
+            own = np.c_[self.notation.y] == np.arange(datum.shape[-1])
             for relation, table in ("=", own), (r"\ne", ~own):
                 if np.array_equal(datum.source, table):
                     return f"[{subscripted('y', [i])} {relation} {k}]"
@@ -62,7 +63,7 @@ class Glossary:
             root = self._letter(space, "rd")
             self._define(rf"{root}_i^\top {root}_j = {self.entry(space.matrix, 'ij')}")
             return symbol(root, [i])
-        linear = space.data and isinstance(space.data.kernel, Linear)
+        linear = space.point_set and isinstance(space.point_set.kernel, Linear)
         return (
             self.point(points, i)
             if linear
@@ -75,7 +76,7 @@ class Glossary:
         if space.matrix:
             return self.entry(space.matrix, (i, j))
         x, z = self.point(first, i), self.point(second, j)
-        if space.data and isinstance(space.data.kernel, Linear):
+        if space.point_set and isinstance(space.point_set.kernel, Linear):
             return rf"{x}^\top {z}"
         return f"K{self._mark(space)}({x}, {z})"
 
@@ -85,7 +86,7 @@ class Glossary:
 
     def lookup(self, table: Indices, index: list[str | None]) -> str:
         """Return the index that `table` gives for `index`: yᵢ for the labels, or p(i)."""
-        if np.array_equal(table, self.data.y):
+        if self.notation.y is not None and np.array_equal(table, self.notation.y):
             return subscripted("y", index)
         name = symbol(self._letter((table.shape, table.tobytes()), _LISTS))
         self._define(f"{name} = ({_listed(table.ravel())})")
@@ -93,8 +94,8 @@ class Glossary:
 
     def membership(self, members: Indices, size: int, i: str) -> str:
         """Return the condition that i is one of `members`, which are some of `size` indices."""
-        y = self.data.y
-        if size == len(y) and self.data.classes is not None:
+        y = self.notation.y
+        if y is not None and size == len(y) and self.notation.y_holds != "numbers":
             label = y[members[0]]
             if np.array_equal(np.sort(members), np.flatnonzero(y == label)):
                 return f"y_{i} = {label:g}"
@@ -103,12 +104,12 @@ class Glossary:
         return rf"{i} \in {name}"
 
     def _mark(self, space: FeatureSpace) -> str:
-        """A second training set has x*, φ* and K*."""
-        if space.data is None or space.data is self.data:
+        """A second point set has x*, φ* and K*."""
+        if space.point_set is None or space.point_set is self.notation.point_set:
             return ""
-        if space.data not in self.other_data:
-            self.other_data.append(space.data)
-        place = self.other_data.index(space.data)
+        if space.point_set not in self.other_sets:
+            self.other_sets.append(space.point_set)
+        place = self.other_sets.index(space.point_set)
         return f"^{{({place + 2})}}" if place else "^*"
 
     def _letter(self, thing: Hashable, choices: str) -> str:

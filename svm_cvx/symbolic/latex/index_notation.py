@@ -89,7 +89,7 @@ class Writer:
             elif length == 1:
                 index.append("")
             else:
-                per_point = length == self.glossary.data.n_rows and not (
+                per_point = length == self.glossary.notation.n_points and not (
                     expr.per_feature and not axis
                 )
                 choices = (

@@ -12,7 +12,7 @@ from variants import ANY_KERNEL, VARIANTS, signs, targets
 
 import svm_cvx as svm
 from svm_cvx import formulations as family
-from svm_cvx.modelling.formulation import stated_of
+from svm_cvx.modelling.formulation import route_of
 from svm_cvx.symbolic.duality import rules
 from svm_cvx.symbolic.expressions.evaluator import Evaluator
 
@@ -98,7 +98,7 @@ def test_strong_duality_of_random_statements(seed):
 
 
 def test_the_random_statements_use_every_rule():
-    primals = [stated_of(random_statement(seed)) for seed in range(24)]
+    primals = [route_of(random_statement(seed)).problem for seed in range(24)]
     descriptions = [
         d for stated in primals for d in (stated.description, stated.dual().description)
     ]
@@ -145,7 +145,7 @@ def test_the_formula_for_w_under_a_sign_constraint():
     assert_close(solution.w, np.maximum((solution.alpha * y) @ X, 0), 1e-9)
     assert solution.w[1] == 0 > ((solution.alpha * y) @ X)[1]
 
-    stated = stated_of(dual)
+    stated = route_of(dual).problem
     derivation = stated.primal[1]
     w, formula = derivation.explicit_formula(derivation.lagrangian.description.variables[0])
     (alpha,) = stated.description.variables

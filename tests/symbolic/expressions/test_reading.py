@@ -7,6 +7,7 @@ from problems import assert_close, blobs
 from scipy import sparse
 
 import svm_cvx as svm
+from svm_cvx.modelling.model.specification import notation_of
 from svm_cvx.symbolic.expressions.description import Constraint, Description
 from svm_cvx.symbolic.expressions.evaluator import Evaluator
 from svm_cvx.symbolic.expressions.reader import Reader
@@ -53,7 +54,7 @@ CONVEX = [
 
 
 def read(expression):
-    expr = Reader(DATA).read(expression)
+    expr = Reader(notation_of(DATA)).read(expression)
     description = Description(1, (), (Constraint("row", expr, "<=", Expr(expr.shape)),))
     return expr, description, {x: x.cvxpy.value for x in description.variables}
 

@@ -66,10 +66,10 @@ class Decomposition:
             violation = descend(goal)
             gap, last = problem.gap(), not 0 < violation <= goal
             if last or gap <= tol / 2:
-                single, (offsets, pinned) = merged.shared_out(beta), problem.offsets()
-                offsets = offsets if side is None else np.append(offsets, side.offsets)
+                single, (intercepts, pinned) = merged.shared_out(beta), problem.intercepts()
+                intercepts = intercepts if side is None else np.append(intercepts, side.intercepts)
                 w = np.bincount(program.rows, single, n_rows).astype(np.float64)
-                yield Iterate(single, w, offsets, scores.copy(), pinned and not last)
+                yield Iterate(single, w, intercepts, scores.copy(), pinned and not last)
             if last:
                 return
             # The gap is about proportional to the violation.

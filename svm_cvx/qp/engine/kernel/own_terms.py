@@ -52,7 +52,7 @@ class SideOffsets:
     """The method of multipliers. `size` is that of a typical ‖v‖²."""
 
     def __init__(self, side: Array, total: Array, size: float) -> None:
-        self.side, self.total, self.offsets = side, total, np.zeros(len(total))
+        self.side, self.total, self.intercepts = side, total, np.zeros(len(total))
         squares = (side**2).sum(axis=0) / np.count_nonzero(side, axis=0)
         self.rho, self.growth, self.last_shift = size / squares, 1.0, np.inf
 
@@ -62,12 +62,14 @@ class SideOffsets:
 
     def lowered(self, level: Array) -> Array:
         """Return the levels with the offsets and the linear part of the charge."""
-        return np.asarray(level - self.side @ (self.offsets - self.growth * self.rho * self.total))
+        return np.asarray(
+            level - self.side @ (self.intercepts - self.growth * self.rho * self.total)
+        )
 
     def update(self, beta: Array) -> float:
         """Move the offsets, and return the most that this changes a pull."""
         step = self.growth * self.rho * (beta @ self.side - self.total)
-        self.offsets = self.offsets + step
+        self.intercepts = self.intercepts + step
         shift = float(np.abs(self.side @ step).max())
         if shift / self.growth > self.last_shift / _GROWTH:
             self.last_shift, self.growth = shift / self.growth, self.growth * _GROWTH

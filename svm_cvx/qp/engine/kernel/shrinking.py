@@ -131,13 +131,13 @@ class Subproblem:
         shortfall = self.box.shortfall(self.beta, self.pull, self.own.ridge)
         return relative(shortfall, self.effort.dual + shortfall)
 
-    def offsets(self) -> tuple[Array, bool]:
+    def intercepts(self) -> tuple[Array, bool]:
         """Return the offsets that `gap` assumes, and whether each group has a free variable."""
         free, group = self.box.free(self.beta), self.box.group
-        offsets = np.zeros(self.n_groups)
+        intercepts = np.zeros(self.n_groups)
         for j in np.arange(len(free)), np.flatnonzero(free):
-            offsets[group[j]] = self.level[j] - self.scores[self.row[j]] - self.pull[j]
-        return offsets, bool(np.bincount(group[free], minlength=self.n_groups).all())
+            intercepts[group[j]] = self.level[j] - self.scores[self.row[j]] - self.pull[j]
+        return intercepts, bool(np.bincount(group[free], minlength=self.n_groups).all())
 
     def _proceed(self) -> bool:
         return self.effort.watch.proceed(self.gap)

@@ -46,7 +46,7 @@ class Coordinates:
         """Yield ever better answers, from the first that seems to meet `tol` to the last."""
         descent = _Descent(self.X, self.norms[program.rows], program, start)
         converged = descent.run(tol, watch)
-        start = Iterate(descent.beta, descent.w, descent.offsets)
+        start = Iterate(descent.beta, descent.w, descent.intercepts)
         if converged or watch.expired:
             yield start
         if not watch.expired:
@@ -60,7 +60,7 @@ class _Descent:
         self.X, self.program, box, n = X, program, program.box, len(norms)
         self.E = Equalities.of(box.group, len(program.total), program.side).dense()
         self.beta = np.clip(np.zeros(n) if start is None else start.beta, box.low, box.high)
-        self.offsets = np.zeros(self.E.shape[1]) if start is None else start.offsets.copy()
+        self.intercepts = np.zeros(self.E.shape[1]) if start is None else start.intercepts.copy()
         coef = np.bincount(program.rows, self.beta, X.shape[0])
         self.w = coef @ X if coef.any() else np.zeros(X.shape[1])
         self.imbalance = self.beta @ self.E - np.append(program.total, program.side_total)
@@ -107,7 +107,7 @@ class _Descent:
         order = np.append(self.rng.permutation(active[is_point]), active[~is_point])
         rows = X.indptr, X.indices, X.data, program.rows
         variables = *program.box[:3], self.ridge, self.curvature, self.beta, self.w
-        equalities = self.E, self.charges, self.offsets, self.imbalance
+        equalities = self.E, self.charges, self.intercepts, self.imbalance
         return _sweep(*rows, *variables, *equalities, order, self.pull)
 
     def _pushed_pass(self, active: Indices) -> float:
@@ -128,7 +128,7 @@ class _Descent:
         box, beta = self.program.box, self.beta
         dual = float(box.level @ beta - self.w @ self.w / 2 - self.ridge @ beta**2 / 2)
         error = box.shortfall(beta, self.pull, self.program.ridge)
-        error += float(np.abs(self.offsets) @ np.abs(self.imbalance))
+        error += float(np.abs(self.intercepts) @ np.abs(self.imbalance))
         return relative(error, dual + error)
 
 
@@ -147,7 +147,7 @@ def _sweep(
     w: Array,
     E: Array,
     charges: Array,
-    offsets: Array,
+    intercepts: Array,
     imbalance: Array,
     order: Indices,
     pulls: Array,
@@ -157,18 +157,18 @@ def _sweep(
     for j in order:
         first, last = np.uintp(starts[rows[j]]), np.uintp(starts[rows[j] + 1])
         pull = level[j] - _score(features, values, w, first, last) - ridge[j] * beta[j]
-        for k in range(len(offsets)):
-            pull -= E[j, k] * (offsets[k] + charges[k] * imbalance[k])
+        for k in range(len(intercepts)):
+            pull -= E[j, k] * (intercepts[k] + charges[k] * imbalance[k])
         pulls[j], new = pull, min(max(beta[j] + pull / curvature[j], low[j]), high[j])
         change = new - beta[j]
         if change != 0:
             beta[j], violation = new, max(violation, abs(pull))
-            for k in range(len(offsets)):
+            for k in range(len(intercepts)):
                 imbalance[k] += change * E[j, k]
             for p in range(first, last):
                 w[np.uintp(features[p])] += change * values[p]
-    for k in range(len(offsets)):
-        offsets[k] += charges[k] * imbalance[k]
+    for k in range(len(intercepts)):
+        intercepts[k] += charges[k] * imbalance[k]
     return violation
 
 

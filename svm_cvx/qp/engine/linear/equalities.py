@@ -29,9 +29,9 @@ class Equalities(NamedTuple):
         """Return E."""
         return np.hstack([self.group[:, None] == np.arange(self.n_groups), self.side])
 
-    def times(self, offsets: Array) -> Array:
+    def times(self, intercepts: Array) -> Array:
         """Return E·offsets, which may be one number for all."""
-        own, side = offsets[: self.n_groups], offsets[self.n_groups :]
+        own, side = intercepts[: self.n_groups], intercepts[self.n_groups :]
         shifts = own if self.one_group else np.append(own, 0)[self.group]
         return shifts + self.side @ side if side.size else shifts
 

@@ -35,7 +35,7 @@ class Hessian:
 
     def __init__(self, X: Matrix, rows: Indices, equalities: Equalities) -> None:
         self.X, self.rows, self.equalities = X, rows, equalities
-        self.n_offsets = equalities.n_groups + equalities.side.shape[1]
+        self.n_intercepts = equalities.n_groups + equalities.side.shape[1]
         self.row_scales: Array | None = None
         self.width = X.shape[1]
         self.counted = np.zeros(len(rows), dtype=bool)  # the variables in `gram`
@@ -51,12 +51,12 @@ class Hessian:
     def solve(self, free: Indices, sigma: float, rhs: Array, flat: Callable[[], float]) -> Array:
         """Return (D + σAᵀA)⁻¹·rhs. `flat` gives D for an offset that meets no free row."""
         empty = self.equalities.take(free).absent()
-        offsets = empty * (flat() if empty.any() else 0.0)
+        intercepts = empty * (flat() if empty.any() else 0.0)
         if self.width <= min(_MAX_FACTORISED, max(2 * len(free), _NARROW)):
-            D = np.append(np.ones(self.width), offsets)
+            D = np.append(np.ones(self.width), intercepts)
             return solve_definite(sigma * self._updated_gram(free), D, rhs)
         method = _by_rows if len(free) <= _MAX_FACTORISED else _by_iteration
-        return method(*self._rows(free), sigma, offsets, rhs)
+        return method(*self._rows(free), sigma, intercepts, rhs)
 
     def _updated_gram(self, free: Indices) -> Array:
         wanted = np.zeros(len(self.rows), dtype=bool)
@@ -74,7 +74,7 @@ class Hessian:
 
     def _gram(self, j: Indices, n_added: int) -> Array:
         """Return AᵀA for the first `n_added` of the variables `j`, less that for the others."""
-        d, gram = self.width, np.zeros((self.width + self.n_offsets,) * 2)
+        d, gram = self.width, np.zeros((self.width + self.n_intercepts,) * 2)
         signs = np.where(np.arange(len(j)) < n_added, 1.0, -1.0)
         if self.is_sparse:
             from svm_cvx.qp.engine.linear.sparse_gram import add_rows  # loads Numba
@@ -105,17 +105,17 @@ class Hessian:
         return scales @ X, scales @ E
 
 
-def _by_rows(A: Matrix, E: Array, sigma: float, offsets: Array, rhs: Array) -> Array:
+def _by_rows(A: Matrix, E: Array, sigma: float, intercepts: Array, rhs: Array) -> Array:
     """With v = σ(A·dw + E·db): dw = r − Aᵀv, (AAᵀ + I/σ)v = Ar + E·db, and Eᵀv = r_b."""
     r, r_b = np.split(rhs, [A.shape[1]])
     solved = solve_definite(dense(A @ A.T), np.full(len(E), 1 / sigma), np.column_stack([A @ r, E]))
-    db = solve_definite(E.T @ solved[:, 1:], offsets, r_b - E.T @ solved[:, 0])
+    db = solve_definite(E.T @ solved[:, 1:], intercepts, r_b - E.T @ solved[:, 0])
     return np.append(r - (solved[:, 0] + solved[:, 1:] @ db) @ A, db)
 
 
-def _by_iteration(A: Matrix, E: Array, sigma: float, offsets: Array, rhs: Array) -> Array:
+def _by_iteration(A: Matrix, E: Array, sigma: float, intercepts: Array, rhs: Array) -> Array:
     d, transposed = A.shape[1], A.T
-    D = np.append(np.ones(d), offsets)
+    D = np.append(np.ones(d), intercepts)
 
     def times(x: Array) -> Array:
         v = sigma * (A @ x[:d] + E @ x[d:])

@@ -60,7 +60,7 @@ class Lagrangian:
         hessian = Hessian(self.X, rows, equalities)
         state = State(np.zeros(len(total)), box.level, np.zeros(len(box.level)))
         if start is not None:
-            x = np.append(start.w[self.used], start.offsets)
+            x = np.append(start.w[self.used], start.intercepts)
             state = State(x, box.level - whole.times(x), start.beta)
         unit = float(np.abs(box.level).mean()) or self.size * float(np.abs(total).sum()) or 1.0
         sigma = min(program.width / unit, _FIRST_STIFFNESS / self.size)
@@ -89,9 +89,9 @@ class Lagrangian:
         yield self._iterate(best)
 
     def _iterate(self, state: State) -> Iterate:
-        w, offsets = np.zeros(self.n_features), state.x[len(self.used) :].copy()
+        w, intercepts = np.zeros(self.n_features), state.x[len(self.used) :].copy()
         w[self.used] = state.x[: len(self.used)]
-        return Iterate(state.beta, w, offsets)
+        return Iterate(state.beta, w, intercepts)
 
 
 def _stage(

@@ -65,9 +65,9 @@ class Smoothed:
 
     def times(self, x: Array) -> Array:
         """Return wᵀxⱼ + (E·offsets)ⱼ for each variable."""
-        scores, offsets = self.X @ x[: self.width], x[self.width :]
+        scores, intercepts = self.X @ x[: self.width], x[self.width :]
         scores = scores if self.rows is None else scores[self.rows]
-        scores += self.equalities.times(offsets)
+        scores += self.equalities.times(intercepts)
         return np.asarray(scores)
 
     def transposed(self, beta: Array) -> Array:

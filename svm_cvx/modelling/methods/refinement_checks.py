@@ -10,6 +10,7 @@ it is not w. So a recovered value passes if it is near the optimum or leaves no 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -18,7 +19,6 @@ from svm_cvx.core.certificate import Condition, ratio, worst_error
 from svm_cvx.core.data.training import is_centrable
 from svm_cvx.core.solution import Solution
 from svm_cvx.modelling.scaling.builtin import Conditioner
-from svm_cvx.modelling.statement import Stated
 from svm_cvx.qp.bounds import STATIONARITY
 from svm_cvx.qp.models.base import Model
 from svm_cvx.qp.program import Point
@@ -27,6 +27,7 @@ from svm_cvx.symbolic.duality.lagrangian import Lagrangian
 from svm_cvx.symbolic.expressions.description import Assignment
 from svm_cvx.symbolic.expressions.evaluator import Evaluator
 from svm_cvx.symbolic.expressions.terms import Expr
+from svm_cvx.symbolic.problem import ConvexProblem
 
 # A solver's b may be off by this many times the error that its w makes in f.
 _B_NOISE = 30
@@ -49,13 +50,13 @@ def before_refinement(
     if dual_side:
         # The solver's own α, paired with the refined (w, b), must still pass the certificate.
         # Stationarity is left out: with a large C, Σαᵢyᵢφ(xᵢ) cancels to far below α's noise.
-        mixed = model.judge(exact._replace(alpha=raw.alpha), tolerance).certificate
+        mixed = model.certify(exact._replace(alpha=raw.alpha), tolerance).certificate
         own = max(v for name, v in mixed.residuals.items() if name != STATIONARITY)
         recovery = _hyperplane_error(model, raw, exact, conditioner.spread, tolerance)
     else:
         # The solver's own (w, b), paired with the refined α, must leave no gap. A hard tube that
         # it misses by its noise gives no upper bound, and is judged by its residuals.
-        mixed = model.judge(raw._replace(alpha=exact.alpha), tolerance).certificate
+        mixed = model.certify(raw._replace(alpha=exact.alpha), tolerance).certificate
         own = mixed.gap if math.isfinite(mixed.gap) else max(mixed.residuals.values())
         recovery = 0.0
     recovery = max(recovery, _alpha_error(model, raw, exact, conditioner.spread, tolerance))
@@ -71,10 +72,14 @@ def before_refinement(
 
 
 def as_the_caller_stated(
-    stated: Stated, answer: Assignment, solution: Solution, tolerance: float
+    problem: ConvexProblem,
+    reported: Callable[[float], float],
+    answer: Assignment,
+    solution: Solution,
+    tolerance: float,
 ) -> Condition:
     """Check the KKT conditions of `problem` itself, of which only a centred copy was solved."""
-    description = stated.description
+    description = problem.description
     evaluator, lagrangian = Evaluator(description), Lagrangian(description)
     values = dict(answer.values)
     errors = [0.0]
@@ -104,7 +109,7 @@ def as_the_caller_stated(
     value = float(evaluator.value(description.objective, values))
     if math.isfinite(value):
         play = CANCELLED * float(evaluator.size(description.objective, values, nested=True))
-        ends = sorted(stated.reported(value + side * play) for side in (-1, 1))
+        ends = sorted(reported(value + side * play) for side in (-1, 1))
         drift = max(ends[0] - solution.objective, solution.objective - ends[1], 0)
         errors.append(float(ratio(drift, abs(solution.objective))))
     statement = "the answer meets the KKT conditions in the caller's units"
@@ -116,7 +121,7 @@ def _alpha_error(model: Model, raw: Point, exact: Point, spread: float, toleranc
     program, space, total = model.program, model.space, float(exact.alpha.sum())
     if not total:
         return 0.0
-    mixed = model.judge(exact._replace(alpha=raw.alpha), tolerance).certificate
+    mixed = model.certify(exact._replace(alpha=raw.alpha), tolerance).certificate
     kept = ("box", "balance", "margin complementarity", "slack complementarity")
     change = raw.alpha - exact.alpha
     moved = space.evaluate(space.expand(program.coef(change))).norm2
@@ -132,7 +137,7 @@ def _hyperplane_error(
     model: Model, raw: Point, exact: Point, spread: float, tolerance: float
 ) -> float:
     """Return how far the recovered w and b are from being optimal."""
-    space, verdict = model.space, model.judge(exact, tolerance)
+    space, verdict = model.space, model.certify(exact, tolerance)
     scores, raw_scores = verdict.values.scores, space.evaluate(raw.w).scores
     height = max(float(np.abs(model.program.target).max()), float(np.ptp(scores)))
     height = height or float(np.abs(scores).max())
@@ -147,11 +152,13 @@ def _hyperplane_error(
     )
 
     # And b, which goes with that w, need only be about as good as it is.
-    offsets = raw.offsets
+    intercepts = raw.intercepts
     if isinstance(space, KernelSpace) and is_centrable(model.data):  # the solver saw φ − mean φ
-        offsets = offsets + (raw_scores - scores)[space.rows].mean()
-    low, high = model.offset_ranges(exact, verdict).T
-    outside = np.maximum(np.maximum(low - offsets, offsets - high) - _B_NOISE * noise, 0).max()
-    b_error = float(ratio(outside, max(height, np.abs(exact.offsets).max())))
-    gap = abs(model.judge(exact._replace(offsets=offsets), tolerance).certificate.gap)
+        intercepts = intercepts + (raw_scores - scores)[space.rows].mean()
+    low, high = model.intercept_ranges(exact, verdict).T
+    outside = np.maximum(
+        np.maximum(low - intercepts, intercepts - high) - _B_NOISE * noise, 0
+    ).max()
+    b_error = float(ratio(outside, max(height, np.abs(exact.intercepts).max())))
+    gap = abs(model.certify(exact._replace(intercepts=intercepts), tolerance).certificate.gap)
     return max(float(w_error) ** 2, min(b_error**2, gap))

@@ -1,4 +1,4 @@
-"""The route of our own formulations, whose model is known: refined exactly, and then checked."""
+"""Solve a built-in formulation: refine its answer exactly, and then check it."""
 
 from __future__ import annotations
 
@@ -12,21 +12,24 @@ import numpy as np
 
 from svm_cvx.core.arrays import Array
 from svm_cvx.core.certificate import DEFAULT_RTOL, conditions_of, worst_error
-from svm_cvx.core.data.training import TrainingSet, input_rows, uncentred
+from svm_cvx.core.data.training import TrainingSet, input_rows, point_set
 from svm_cvx.core.kernels.mercer import MAX_GRAM_ROWS
 from svm_cvx.core.solution import Solution
-from svm_cvx.modelling.model.recovery import Recovered
-from svm_cvx.modelling.pipeline import Attempt, Copy, Judged
-from svm_cvx.modelling.routes.refinement_checks import as_the_caller_stated, before_refinement
+from svm_cvx.modelling.methods.refinement_checks import as_the_caller_stated, before_refinement
+from svm_cvx.modelling.model.conventions import recovered
+from svm_cvx.modelling.model.specification import ModelSpec, notation_of
+from svm_cvx.modelling.optimum import with_variables
+from svm_cvx.modelling.pipeline import Attempt, ScaledProblem
 from svm_cvx.modelling.scaling.builtin import Conditioner, Units
 from svm_cvx.modelling.solvers import NEVER_INFEASIBLE, REMEDIES
-from svm_cvx.modelling.statement import Stated, Statement
+from svm_cvx.modelling.statement import Statement
 from svm_cvx.qp.models.base import Model
 from svm_cvx.qp.program import Point
 from svm_cvx.symbolic.expressions.description import Assignment
-from svm_cvx.symbolic.expressions.evaluator import Evaluator
+from svm_cvx.symbolic.problem import ConvexProblem
 
-# An optimal value that the solver reaches in this many different units is the statement's own.
+# Trust an optimal value, and stop retrying, once the solver has returned it under this many
+# scalings.
 _SETTLED = 3
 
 
@@ -38,26 +41,44 @@ class BuiltinModel(NamedTuple):
     given: TrainingSet
     parameters: dict[str, float]
 
+    def problem_on(
+        self, data: TrainingSet, parameters: Mapping[str, float]
+    ) -> tuple[ConvexProblem, ModelSpec]:
+        """State the problem, on the given rows or on a rescaled copy of them."""
+        objective, constraints, *callbacks = self.state(data, **parameters)
+        spec = ModelSpec(data, self.given, None, *callbacks, parameters.get("epsilon"))  # type: ignore
+        return ConvexProblem.of(objective, constraints, notation_of(data)), spec
+
 
 class _Refined(NamedTuple):
     point: Point
     solution: Solution
 
 
-class BuiltinRoute:
+class BuiltinMethod:
     """States the problem again on centred, rescaled data, and certifies by the model's bounds."""
 
-    def __init__(self, known: BuiltinModel, stated: Stated, solver: str, rtol: float) -> None:
-        self.known, self.stated, self.solver, self.rtol = known, stated, solver, rtol
-        self.model = known.model(known.given, **known.parameters)
+    def __init__(
+        self,
+        builtin: BuiltinModel,
+        problem: ConvexProblem,
+        spec: ModelSpec,
+        solver: str,
+        rtol: float,
+    ) -> None:
+        self.builtin, self.problem, self.spec = builtin, problem, spec
+        self.solver, self.rtol = solver, rtol
+        self.model = builtin.model(builtin.given, **builtin.parameters)
         self.conditioner = Conditioner(self.model)
-        self.dual_side = all(c.name != "margin" for c in stated.description.effective_constraints)
+        self.dual_side = all(c.name != "margin" for c in problem.description.effective_constraints)
         self.refined: _Refined | None = None
-        self.units, self.value = self.conditioner.first_units(), math.nan  # of the latest copy
+        # These three are of the latest scaled problem.
+        self.units, self.value = self.conditioner.first_units(), math.nan
+        self.restated = spec, problem
 
-    def conditioned(self, attempts: list[Attempt]) -> Iterator[Copy]:
+    def scaled(self, attempts: list[Attempt]) -> Iterator[ScaledProblem]:
         model = self.model
-        yield self._copy(self.units, {} if model.data.hard else NEVER_INFEASIBLE)
+        yield self._scaled_by(self.units, {} if model.data.hard else NEVER_INFEASIBLE)
         hint = self.refined
         if not (hint and hint.solution.certificate.ok):
             model.diagnose()
@@ -67,34 +88,37 @@ class BuiltinRoute:
                 hint = self._refined(start)
         for remedy in REMEDIES if self.solver == cp.CLARABEL else [{}]:
             for units in self.conditioner.other_units(hint.solution, hint.point):
-                yield self._copy(units, NEVER_INFEASIBLE | remedy)
+                yield self._scaled_by(units, NEVER_INFEASIBLE | remedy)
                 if self._is_settled(attempts):
                     return
 
-    def certified(self, answer: Assignment, found: Recovered) -> Judged:
+    def certified(self, answer: Assignment, status: str) -> Attempt:
         """Keep the refined answer only if it is what the solver found, less its noise.
 
         Refinement knows the model and not the statement, so it would lead a wrong statement or a
         wrong recovery to the right answer.
         """
         model, tolerance = self.model, max(self.rtol, DEFAULT_RTOL)
+        found = recovered(*self.restated, answer)
         point, value = self.conditioner.read(found, self.value, self.units)
-        raw = model.raw(point, value)
+        raw = replace(model.raw(point, value), solver=self.solver, status=status)
         self.refined = refined = self._refined(point)
         if not refined.solution.certificate.ok:
-            return Judged(refined.solution, raw, accepted=False)
+            return Attempt(status, replace(refined.solution, raw=raw))
 
-        named = Named.of(model, self.stated.data, refined.point)
-        published = named.answer_to(self.stated)
-        multipliers = {
-            c.name: named.multipliers[c.name] for c in self.stated.description.effective_constraints
-        }
+        exact = NamedAnswer.of(model, self.spec.data, refined.point)
+        published = exact.answer_to(self.problem, self.spec.data)
         checks = before_refinement(
             self.conditioner, point, value, *refined, self.dual_side, tolerance
         )
-        checks += [as_the_caller_stated(self.stated, published, refined.solution, tolerance)]
+        checks += [
+            as_the_caller_stated(
+                self.problem, self.spec.reported, published, refined.solution, tolerance
+            )
+        ]
         if not (broken := [check for check in checks if not check.residual <= tolerance]):
-            return Judged(refined.solution, raw, True, published, multipliers)
+            solution = with_variables(refined.solution, self.problem, published)
+            return Attempt(status, replace(solution, raw=raw), published)
         solution = model.solution(point, self.rtol)
         note = (
             f"The solver's optimal value is {value:.10g} and the model's is "
@@ -103,19 +127,18 @@ class BuiltinRoute:
         )
         conditions = (*conditions_of(solution.certificate), *broken)
         certificate = replace(solution.certificate, _conditions=conditions, notes=(note,))
-        return Judged(replace(solution, objective=value, certificate=certificate), raw, False)
+        return Attempt(status, replace(solution, objective=value, certificate=certificate, raw=raw))
 
-    def _copy(self, units: Units, for_clarabel: Mapping[str, Any]) -> Copy:
-        data, parameters = self.conditioner.restate(units)
-        stated = Stated.of(data, self.known.state(data, **parameters))
-        problem = stated.problem(units.scale)
-        self.units = units
+    def _scaled_by(self, units: Units, for_clarabel: Mapping[str, Any]) -> ScaledProblem:
+        problem, spec = self.builtin.problem_on(*self.conditioner.restate(units))
+        for_solver = problem.cvxpy_problem(units.scale)
+        self.units, self.restated = units, (spec, problem)
 
         def read() -> Assignment:
-            self.value = stated.reported(problem.solution.opt_val / units.scale)
-            return stated.solvers_answer(units.scale)
+            self.value = spec.reported(for_solver.solution.opt_val / units.scale)
+            return problem.solvers_answer(units.scale)
 
-        return Copy(problem, for_clarabel, stated, Evaluator(stated.description), read)
+        return ScaledProblem(for_solver, for_clarabel, read)
 
     def _refined(self, point: Point) -> _Refined:
         """Refine `point`, and keep the result unless the point was better as it came."""
@@ -128,28 +151,29 @@ class BuiltinRoute:
         return min(answers, key=lambda answer: worst_error(answer.solution.certificate))
 
     def _is_settled(self, attempts: list[Attempt]) -> bool:
-        values = [a.judged.raw.objective for a in attempts if a.judged and a.status == cp.OPTIMAL]
+        raws = (a.solution.raw for a in attempts if a.solution and a.status == cp.OPTIMAL)
+        values = [raw.objective for raw in raws if raw]
         same = [v for v in values if math.isclose(v, values[-1], rel_tol=self.rtol / 100)]
         return len(same) >= _SETTLED
 
 
-class Named(NamedTuple):
-    """A known model's answer by the usual names, with an entry for every input row."""
+class NamedAnswer(NamedTuple):
+    """A built-in model's answer by the usual names, with an entry for every input row."""
 
     variables: dict[str, Array]
     multipliers: dict[str, Array]
 
     @classmethod
-    def of(cls, model: Model, data: TrainingSet, point: Point) -> Named:
+    def of(cls, model: Model, data: TrainingSet, point: Point) -> NamedAnswer:
         """Name the answer `point` for a statement on `data`."""
         beta = model.per_input_row(model.program.sign * point.alpha)[input_rows(data)]
         # Only a kernel that was tested on its whole Gram matrix can have been centred for it.
-        shift = uncentred(data, beta)[1] if data.n_rows <= MAX_GRAM_ROWS else 0.0
+        shift = point_set(data).uncentred(beta)[1] if data.n_rows <= MAX_GRAM_ROWS else 0.0
         return cls(*model.named(point, -shift))
 
-    def answer_to(self, stated: Stated) -> Assignment:
+    def answer_to(self, problem: ConvexProblem, data: TrainingSet) -> Assignment:
         """Return the values and multipliers that a statement has."""
-        rows, description = input_rows(stated.data), stated.description
+        rows, description = input_rows(data), problem.description
 
         def fitted(value: Any, per_feature: bool) -> Any:
             return value[rows] if value.ndim and not per_feature else value

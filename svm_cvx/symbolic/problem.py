@@ -1,0 +1,210 @@
+"""A convex problem, held both as a description and as CVXPY objects."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from svm_cvx.core.arrays import Array
+from svm_cvx.symbolic.duality import Derivation, derive
+from svm_cvx.symbolic.expressions.description import Assignment, Constraint, Description
+from svm_cvx.symbolic.expressions.linear_maps import MatMul, Points
+from svm_cvx.symbolic.expressions.notation import Notation
+from svm_cvx.symbolic.expressions.problem_reader import describe, extend
+from svm_cvx.symbolic.expressions.reader import Reader
+from svm_cvx.symbolic.expressions.terms import Expr, Variable
+from svm_cvx.symbolic.expressions.writer import state
+
+
+@dataclass(frozen=True, eq=False)
+class ConvexProblem:
+    """A problem as the user wrote it, a variant of one, or a derived dual.
+
+    For a derived dual, `primal` has the problem that it came from, and the derivation that leads
+    from each one's answer to the other's.
+    """
+
+    reader: Reader
+    description: Description
+    primal: tuple[ConvexProblem, Derivation] | None = None
+
+    @classmethod
+    def of(
+        cls, objective: Any, constraints: Mapping[str, Any], notation: Notation
+    ) -> ConvexProblem:
+        """Read a CVXPY objective and its named constraints."""
+        reader = Reader(notation)
+        return cls(reader, describe(reader, objective, constraints))
+
+    @property
+    def notation(self) -> Notation:
+        return self.reader.notation
+
+    @property
+    def is_derived_dual(self) -> bool:
+        """Whether it is the dual of `primal`, with nothing added since."""
+        return bool(self.primal and self.primal[1].dual is self.description)
+
+    def extended(self, constraints: Mapping[str, Any], terms: Mapping[str, Any]) -> ConvexProblem:
+        """Return a variant with more constraints, and more terms in the objective."""
+        coefficients = {x.cvxpy.id for x in self.description.variables if x.space}
+        additions = [*constraints.values(), *terms.values()]
+        if any(v.id in coefficients for part in additions for v in part.variables()):
+            # An addition speaks of β itself, so w is no longer any vector of the feature space.
+            return ConvexProblem.of(*self.in_cvxpy, self.notation).extended(constraints, terms)
+        objective = self.description.stated
+        if objective is not None and terms:
+            objective = type(objective)(sum(terms.values(), objective.expr))
+        description = extend(self.reader, self.description, constraints, terms, objective)
+        variant = replace(self, description=description)
+        return replace(variant, primal=None) if variant.adds_data_to(self) else variant
+
+    def adds_data_to(self, parent: ConvexProblem) -> bool:
+        """Whether this variant adds a part with X or K. In a dual, that changes what w is."""
+        own, old = self.description, parent.description
+        added = [term for _, term in own.parts[len(old.parts) :]]
+        added += [c.expr for c in own.effective_constraints[len(old.effective_constraints) :]]
+        return any(map(self._meets_the_points, added))
+
+    def _meets_the_points(self, added: Expr) -> bool:
+        steps = (step for term in added.walk() if term.leaf is not None for step in term.maps)
+        matrices = (step.matrix for step in steps if isinstance(step, MatMul))
+        return any(
+            matrix.space.point_set is self.notation.point_set
+            if isinstance(matrix, Points)
+            else matrix is self.reader.constants.X
+            for matrix in matrices
+        )
+
+    def derivation(self, *, absorb: bool = True) -> Derivation:
+        """Derive the dual. It is not kept, since it can depend on which parameters are 0."""
+        return derive(self.description, self.notation.negated, absorb=absorb)
+
+    def dual(self) -> ConvexProblem:
+        """Return the derived dual."""
+        derivation = self.derivation()
+        self.reader.adopt(derivation.dual.variables)
+        return ConvexProblem(self.reader, derivation.dual, (self, derivation))
+
+    def family(self) -> list[Description]:
+        """Return the statement that a person wrote, and the duals from there to this one."""
+        return [*(self.primal[0].family() if self.primal else []), self.description]
+
+    @cached_property
+    def in_cvxpy(self) -> tuple[Any, dict[str, Any]]:
+        """The objective and the constraints. With a kernel, this forms the Gram matrix."""
+        objective, constraints = state(self.description)
+        for constraint in (
+            self.description.effective_constraints
+        ):  # `fit` may have left multipliers in the caller's own
+            if constraint.stated is not None and constraint.stated.dual_value is not None:
+                constraints[constraint.name].dual_variables[0].save_value(
+                    constraint.stated.dual_value
+                )
+        return objective, constraints
+
+    def cvxpy_problem(self, scale: float = 1.0) -> cp.Problem:
+        """Return the problem, with its objective multiplied by `scale`."""
+        objective, constraints = self.in_cvxpy
+        return cp.Problem(
+            objective if scale == 1 else scale * objective, list(constraints.values())
+        )
+
+    def variables_of(self, unknown: Variable) -> dict[str, Any]:
+        """Return an unknown's CVXPY variables by name. A vector in feature space has its β."""
+        if unknown.space is None:
+            return {unknown.name: unknown.cvxpy}
+        name = "beta" + unknown.name[1:] if unknown.function else unknown.cvxpy.name()
+        own, *others = map(unknown.coefficients, self.description.span(unknown.space))
+        return {name: own} | {f"{name}_at_{k}": beta for k, beta in enumerate(others, start=1)}
+
+    @property
+    def cvxpy_variables(self) -> dict[str, Any]:
+        """All the CVXPY variables, by name."""
+        return {k: v for x in self.description.variables for k, v in self.variables_of(x).items()}
+
+    @property
+    def constraint_names(self) -> list[str]:
+        """The names of the constraints, other than those from attributes such as nonneg=True."""
+        return [c.name for c in self.description.constraints if not getattr(c, "attribute", False)]
+
+    def by_name(self, answer: Assignment) -> tuple[dict[str, Array], dict[str, Array]]:
+        """Return an answer's values and its multipliers, by the names that the user knows."""
+        values: dict[str, Array] = {}
+        for x, value in answer.values.items():
+            values |= zip(self.variables_of(x), self._parts(x, value), strict=True)
+        named = (name for name in self.constraint_names if name in answer.multipliers)
+        return values, {name: answer.multipliers[name] for name in named}
+
+    def _parts(self, x: Variable, value: Array) -> list[Array]:
+        """Split a value among the CVXPY variables of `variables_of`."""
+        if x.space is None:
+            return [value]
+        return np.split(value, np.cumsum([p.shape[0] for p in self.description.span(x.space)])[:-1])
+
+    def solvers_answer(self, scale: float = 1.0) -> Assignment:
+        """Read what a solver left in `cvxpy_problem(scale)`."""
+        values = {
+            x: np.concatenate([np.atleast_1d(v.value) for v in self.variables_of(x).values()])
+            .reshape(x.shape)
+            .astype(float)
+            for x in self.description.variables
+        }
+        multipliers = {
+            name: np.array(constraint.dual_value, dtype=float) / scale
+            for name, constraint in self.in_cvxpy[1].items()
+            if len(constraint.dual_variables) == 1 and constraint.dual_value is not None
+        }
+        for constraint in (
+            self.description.effective_constraints
+        ):  # CVXPY gives a quadratic constraint's the shape (1,)
+            if constraint.name in multipliers:
+                multipliers[constraint.name] = multipliers[constraint.name].reshape(
+                    constraint.expr.shape
+                )
+        return Assignment(values, dict(multipliers))  # type: ignore[arg-type]
+
+    def load(self, answer: Assignment) -> None:
+        """Put an answer into the CVXPY variables and the constraints' `dual_value`."""
+        for unknown, value in answer.values.items():
+            for _, beta in unknown.function.expansion if unknown.space and unknown.function else ():
+                beta.value = None  # a variant may have used f at more points
+            variables = self.variables_of(unknown).values()
+            for variable, part in zip(variables, self._parts(unknown, value), strict=True):
+                variable.value = variable.project(part)
+        constraints = self._constraints_in_use()
+        for constraint in self.description.constraints:
+            found = answer.multipliers.get(constraint.name)
+            if constraint.name in self.description.trivial_constraints and isinstance(
+                constraint, Constraint
+            ):
+                found = np.zeros(constraint.left.shape)
+            for target in constraints.get(constraint.name), constraint.stated:
+                if target is not None and found is not None:
+                    target.dual_variables[0].save_value(np.array(found)[()])
+
+    @contextmanager
+    def loaded(self, answer: Assignment) -> Iterator[None]:
+        """Hold an answer in the CVXPY objects for a while, and then put back what they held."""
+        leaves = [v for x in self.description.variables for v in self.variables_of(x).values()]
+        leaves += [leaf for c in self._constraints_in_use().values() for leaf in c.dual_variables]
+        own = (c.stated for c in self.description.effective_constraints if c.stated is not None)
+        leaves += [leaf for c in own for leaf in c.dual_variables]
+        before = [leaf.value for leaf in leaves]
+        self.load(answer)
+        try:
+            yield
+        finally:
+            for leaf, value in zip(leaves, before, strict=True):
+                leaf.save_value(value)
+
+    def _constraints_in_use(self) -> dict[str, Any]:
+        """Return the constraints of `in_cvxpy`, unless nobody has asked for those or needs them."""
+        is_derived = self.description.stated is None
+        return self.in_cvxpy[1] if is_derived or "in_cvxpy" in vars(self) else {}
