@@ -16,7 +16,7 @@ from svm_cvx.core.tables import Report, Reported, Typeset
 from svm_cvx.datasets.grader import Feedback, grade
 from svm_cvx.datasets.sampler import LEVELS, draw_any, draw_at_level, exact_gram
 from svm_cvx.datasets.toy import generator
-from svm_cvx.datasets.worked import worked_answer
+from svm_cvx.datasets.worked_answer import worked_answer
 
 
 @dataclass(frozen=True, repr=False)

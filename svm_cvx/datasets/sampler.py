@@ -14,7 +14,7 @@ from svm_cvx.core.errors import InputError
 from svm_cvx.core.kernels import Kernel, Linear, Precomputed
 from svm_cvx.core.kernels.base import is_universal
 from svm_cvx.core.kernels.mercer import mercer_check
-from svm_cvx.datasets.exact import Exact, Vector, exact_optimum, on_margins
+from svm_cvx.datasets.rational_solver import Exact, Vector, exact_optimum, on_margins
 
 Points = tuple[tuple[int, ...], ...]
 

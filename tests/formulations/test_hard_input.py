@@ -17,7 +17,7 @@ from problems import (
 from scipy.stats import special_ortho_group
 
 import svm_cvx as svm
-from svm_cvx.datasets.exact import exact_optimum
+from svm_cvx.datasets.rational_solver import exact_optimum
 from svm_cvx.testing import cases
 
 

@@ -1,52 +1,5 @@
-"""Our kernel for scikit-learn's `kernel`, `gamma`, `degree` and `coef0`."""
+"""Now `names`."""
 
-from __future__ import annotations
+from svm_cvx.core.kernels.names import kernel_by_name
 
-import numpy as np
-from scipy import sparse
-
-from svm_cvx.core.arrays import Array, Matrix
-from svm_cvx.core.errors import InputError
-from svm_cvx.core.kernels.base import Kernel, KernelLike, Precomputed, as_kernel
-from svm_cvx.core.kernels.standard import Gaussian, Linear, Polynomial, Sigmoid
-
-
-def kernel_by_name(
-    kernel: str | KernelLike,
-    gamma: str | float,
-    degree: int,
-    coef0: float,
-    X: Matrix,
-    weights: Array | None = None,
-) -> Kernel:
-    """Return the kernel. `gamma="scale"` is 1/(n_features·Var X), under `weights` if given."""
-    if not isinstance(kernel, str):
-        return as_kernel(kernel)
-    if kernel in ("linear", "precomputed"):
-        return Linear() if kernel == "linear" else Precomputed()
-    if gamma == "auto":
-        gamma = 1 / X.shape[1]
-    elif gamma == "scale":
-        variance = _variance(X, weights)
-        gamma = 1 / (X.shape[1] * variance) if variance > 0 else 1.0
-    if isinstance(gamma, str):
-        raise InputError(f"gamma is {gamma!r}; it must be 'scale', 'auto' or a positive number.")
-    if kernel == "rbf":
-        return Gaussian(gamma=gamma)
-    if kernel == "poly":
-        return Polynomial(degree, gamma, coef0)
-    if kernel == "sigmoid":
-        return Sigmoid(gamma, coef0)
-    raise InputError(
-        f"kernel is {kernel!r}; it must be 'linear', 'poly', 'rbf', 'sigmoid', 'precomputed', "
-        "a kernel object or a callable."
-    )
-
-
-def _variance(X: Matrix, weights: Array | None) -> float:
-    if not sparse.issparse(X) and (weights is None or not np.ptp(weights)):
-        return float(X.var())
-    mean = np.average(X.mean(axis=1), weights=weights)
-    if sparse.issparse(X):
-        return float(np.average(X.power(2).mean(axis=1), weights=weights) - mean**2)
-    return float(np.average(((X - mean) ** 2).mean(axis=1), weights=weights))
+__all__ = ["kernel_by_name"]

@@ -17,10 +17,10 @@ from numpy.typing import NDArray
 from svm_cvx.core.arrays import Array, Indices, Mask, Matrix
 from svm_cvx.core.errors import InputError, TooLargeError
 from svm_cvx.core.tables import listing
-from svm_cvx.datasets.files import choices
+from svm_cvx.datasets.files import selection
 from svm_cvx.datasets.files.cells import is_missing, is_number, numbers, quoted
-from svm_cvx.datasets.files.delimited import Table, read_table
 from svm_cvx.datasets.files.libsvm import is_libsvm, read_libsvm
+from svm_cvx.datasets.files.table import Table, read_table
 from svm_cvx.datasets.files.text import read_lines
 
 _DROP = "Fill it in, or leave such rows out with --drop-incomplete."
@@ -30,8 +30,8 @@ _DROP = "Fill it in, or leave such rows out with --drop-incomplete."
 class Options:
     """How to read a file: the keywords of `read_file`."""
 
-    label: choices.Column | None = None
-    columns: Sequence[choices.Column] | None = None
+    label: selection.Column | None = None
+    columns: Sequence[selection.Column] | None = None
     classes: Sequence[object] | None = None
     drop_incomplete: bool = False
     header: bool | None = None
@@ -120,7 +120,7 @@ def _from_libsvm(lines: list[str], options: Options) -> Contents:
     notes = ["Feature indices start at 0."] * (first == 0)
     indices: Sequence[int] = range(X.shape[1])
     if options.columns is not None:
-        indices = choices.find_columns(options.columns, None, X.shape[1], first)
+        indices = selection.find_columns(options.columns, None, X.shape[1], first)
         X = X[:, indices]
     entries = X.tocoo()
     bad = ~np.isfinite(entries.data)
@@ -133,15 +133,15 @@ def _from_libsvm(lines: list[str], options: Options) -> Contents:
 
     rows = _rows_of_classes(y, np.isfinite(y), options, notes)
     rows = _complete_rows(rows, complete, line_numbers, fault, options, notes)
-    return Contents(X[rows], choices.whole_if_possible(y[rows]), line_numbers[rows], notes=notes)
+    return Contents(X[rows], selection.whole_if_possible(y[rows]), line_numbers[rows], notes=notes)
 
 
 def _from_table(table: Table, options: Options) -> Contents:
     notes = list(table.notes)
-    target, features = choices.label_and_features(table, options.label, options.columns, notes)
-    y = choices.text_labels(table.cells[:, target], options.classes, notes)
+    target, features = selection.label_and_features(table, options.label, options.columns, notes)
+    y = selection.text_labels(table.cells[:, target], options.classes, notes)
     known = y != ""
-    used = [*features, target] if choices.all_numbers(y) else features
+    used = [*features, target] if selection.all_numbers(y) else features
     values = numbers(
         table.cells[:, used], options.decimal, table.separator, lambda i, j: table.where(i, used[j])
     )
@@ -155,7 +155,7 @@ def _from_table(table: Table, options: Options) -> Contents:
     _refuse_text(table, values, rows, used, target, options)
     complete = known & np.isfinite(values).all(axis=1)
     rows = _complete_rows(rows, complete, table.lines, fault, options, notes)
-    y = choices.whole_if_possible(y[rows]) if target in used else y[rows].astype(str)
+    y = selection.whole_if_possible(y[rows]) if target in used else y[rows].astype(str)
     X, names = values[rows, : len(features)], [table.title(j) for j in features]
     return Contents(X, y, table.lines[rows], names, table.title(target), notes)
 
@@ -189,9 +189,9 @@ def _rows_of_classes(y: NDArray[Any], known: Mask, options: Options, notes: list
     """Return the rows of the chosen classes, and those without a label, which might be."""
     if options.classes is None:
         return np.arange(len(y))
-    other = known & ~choices.in_classes(y, known, options.classes)
+    other = known & ~selection.in_classes(y, known, options.classes)
     if other.any():
-        names = listing(choices.whole_if_possible(np.unique(y[other])))
+        names = listing(selection.whole_if_possible(np.unique(y[other])))
         notes.append(f"Left out {_rows(other.sum())} of other classes: {names}.")
     return np.flatnonzero(~other)
 

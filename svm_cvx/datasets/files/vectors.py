@@ -14,7 +14,7 @@ from svm_cvx.core.errors import InputError
 from svm_cvx.core.tables import listing
 from svm_cvx.datasets.files.cells import is_missing, is_number, numbers, quoted
 from svm_cvx.datasets.files.contents import Options, naming
-from svm_cvx.datasets.files.delimited import Table, counts_rows, read_table
+from svm_cvx.datasets.files.table import Table, counts_rows, read_table
 from svm_cvx.datasets.files.text import read_lines
 
 Entries = list[tuple[str, str]]  # each cell, and its place in words

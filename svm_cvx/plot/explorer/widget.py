@@ -22,7 +22,7 @@ from svm_cvx.core.solution import Solution
 from svm_cvx.datasets import overlapping
 from svm_cvx.plot import canvas
 from svm_cvx.plot.explorer.frames import Frame, frame_of
-from svm_cvx.plot.explorer.still import still
+from svm_cvx.plot.explorer.snapshot import still
 from svm_cvx.plot.explorer.view import View
 
 MAX_ROWS = 500  # past this the points crowd the picture, and a solve no longer feels live

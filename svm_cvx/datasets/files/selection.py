@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from svm_cvx.core.errors import InputError
 from svm_cvx.core.tables import listing
 from svm_cvx.datasets.files.cells import Cells, is_missing, is_number, number, quoted, tidy
-from svm_cvx.datasets.files.delimited import Table, counts_rows
+from svm_cvx.datasets.files.table import Table, counts_rows
 
 Column = str | int
 
