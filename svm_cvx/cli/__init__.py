@@ -11,8 +11,9 @@ from collections.abc import Sequence
 from importlib import resources
 
 from svm_cvx.cli.arguments import parse
-from svm_cvx.cli.certify import certify_command
-from svm_cvx.cli.check import check_command
+from svm_cvx.cli.certify_command import certify_command
+from svm_cvx.cli.check_command import check_command
+from svm_cvx.core.console import SPELL_OUT
 from svm_cvx.core.errors import SVMError
 
 __all__ = ["main"]
@@ -64,11 +65,13 @@ def _run(argv: Sequence[str]) -> int:
 
 
 def _own_the_process() -> None:
+    """Set up signals and streams, which `main` leaves alone when another program calls it."""
     # Python's own handler would wait until a compiled solver returns, which can take minutes.
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
-    if isinstance(sys.stdout, io.TextIOWrapper):  # not every terminal has α
-        sys.stdout.reconfigure(errors="replace")
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors=SPELL_OUT)
 
 
 def _say(message: str) -> None:

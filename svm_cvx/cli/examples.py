@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.datasets import load_breast_cancer, load_iris
 
-from svm_cvx.cli.problem import Problem, from_data, reading_options, states_a_problem
+from svm_cvx.cli.problem import TwoClassProblem, from_data, reading_options, states_a_problem
 from svm_cvx.core.errors import InputError
 from svm_cvx.core.kernels import Gaussian, Linear
 from svm_cvx.datasets.files.contents import Contents, Options
@@ -17,7 +17,7 @@ from svm_cvx.datasets.files.contents import Contents, Options
 _PETALS = [2, 3]
 
 
-def examples(args: Namespace) -> list[Problem]:
+def examples(args: Namespace) -> list[TwoClassProblem]:
     """Return three problems, or the one that the options state, on two overlapping species."""
     if reading_options(args) != Options():
         raise InputError(
@@ -28,9 +28,11 @@ def examples(args: Namespace) -> list[Problem]:
     if states_a_problem(args):
         return [from_data("Iris", overlapping, args)]
     return [
-        Problem("Iris", _contents(iris, [0, 1], _PETALS), math.inf, Linear(), False),
-        Problem("Breast cancer", _contents(cancer, [0, 1], slice(None)), 1.0, Linear(), True),
-        Problem("Iris", overlapping, 10.0, Gaussian(sigma=1.0), False),
+        TwoClassProblem("Iris", _contents(iris, [0, 1], _PETALS), math.inf, Linear(), False),
+        TwoClassProblem(
+            "Breast cancer", _contents(cancer, [0, 1], slice(None)), 1.0, Linear(), True
+        ),
+        TwoClassProblem("Iris", overlapping, 10.0, Gaussian(sigma=1.0), False),
     ]
 
 

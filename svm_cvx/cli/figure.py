@@ -10,7 +10,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from svm_cvx import plot
-from svm_cvx.cli.problem import Problem
+from svm_cvx.cli.problem import TwoClassProblem
 from svm_cvx.cli.solvers import Outcome
 from svm_cvx.core.errors import InputError
 
@@ -27,7 +27,7 @@ def require_writable(path: Path) -> None:
         raise InputError(f"--plot {path}: that file cannot be written.")
 
 
-def save(path: Path, problems: list[Problem], outcomes: list[Outcome]) -> None:
+def save(path: Path, problems: list[TwoClassProblem], outcomes: list[Outcome]) -> None:
     """Draw each solution's boundary if it has two features, otherwise α against the margin."""
     if any(outcome.solution is None for outcome in outcomes):
         print(f"svm-cvx: {path} was not written: there is no solution to draw.", file=sys.stderr)

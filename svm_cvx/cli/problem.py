@@ -29,7 +29,7 @@ _KERNEL_OPTIONS = {
 
 
 @dataclass(frozen=True)
-class Problem:
+class TwoClassProblem:
     """Two-class data, C and a kernel."""
 
     name: str
@@ -119,7 +119,7 @@ def reading_options(args: Namespace) -> Options:
     return Options(**given)
 
 
-def from_file(args: Namespace) -> Problem:
+def from_file(args: Namespace) -> TwoClassProblem:
     """Read the file that the arguments name."""
     options = reading_options(args)
     data = read_contents(args.file, options)
@@ -128,11 +128,11 @@ def from_file(args: Namespace) -> Problem:
     return from_data(str(args.file), data, args)
 
 
-def from_data(name: str, data: Contents, args: Namespace) -> Problem:
+def from_data(name: str, data: Contents, args: Namespace) -> TwoClassProblem:
     """State the problem that the arguments describe on this data."""
     given = 1.0 if args.C is None else args.C
     C = as_number(given, "--C", "positive, or inf for the hard margin", lambda C: C > 0)
-    return Problem(name, data, C, _kernel(args, data.X.shape[1]), args.standardize)
+    return TwoClassProblem(name, data, C, _kernel(args, data.X.shape[1]), args.standardize)
 
 
 def states_a_problem(args: Namespace) -> bool:

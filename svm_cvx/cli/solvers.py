@@ -13,7 +13,7 @@ from scipy import sparse
 from tqdm import tqdm
 
 from svm_cvx.checks.comparison.check import applicable, compare_each
-from svm_cvx.cli.problem import Problem
+from svm_cvx.cli.problem import TwoClassProblem
 from svm_cvx.core.errors import NotSeparableError, SolveError, TooLargeError
 from svm_cvx.core.kernels import Linear
 from svm_cvx.core.kernels.mercer import MAX_GRAM_ROWS
@@ -39,7 +39,7 @@ class Outcome:
     solution: Solution | None = None
 
 
-def why_slow(problem: Problem) -> str | None:
+def why_slow(problem: TwoClassProblem) -> str | None:
     """Say what makes the problem too large for the formulations to be quick, if anything."""
     X = problem.data.X
     n, d = X.shape[0], len(problem.used)
@@ -53,7 +53,7 @@ def why_slow(problem: Problem) -> str | None:
     return None
 
 
-def solve(problem: Problem, method: str, rtol: float, solver: str) -> Outcome:
+def solve(problem: TwoClassProblem, method: str, rtol: float, solver: str) -> Outcome:
     """Solve by "formulations" or "fit". A missing hard margin is an outcome, not an error."""
     try:
         return (
@@ -63,7 +63,7 @@ def solve(problem: Problem, method: str, rtol: float, solver: str) -> Outcome:
         return _not_separable(problem, error)
 
 
-def _by_formulations(problem: Problem, rtol: float, solver: str) -> Outcome:
+def _by_formulations(problem: TwoClassProblem, rtol: float, solver: str) -> Outcome:
     if len(problem.data.y) > MAX_GRAM_ROWS and not isinstance(problem.kernel, Linear):
         raise TooLargeError(
             f"With a kernel the formulations take at most {MAX_GRAM_ROWS:,} rows, and there are "
@@ -108,7 +108,7 @@ def _with_progress(formulations: list[Formulation]) -> Generator[Formulation, No
             clock.join()
 
 
-def _by_fit(problem: Problem, rtol: float) -> Outcome:
+def _by_fit(problem: TwoClassProblem, rtol: float) -> Outcome:
     tol = min(rtol, _FIT_TOL)
     try:
         solution = fit(problem.X, problem.data.y, C=problem.C, kernel=problem.kernel, tol=tol)
@@ -123,7 +123,7 @@ def _by_fit(problem: Problem, rtol: float) -> Outcome:
     return Outcome(certificate.ok, text, fields, solution)
 
 
-def _not_separable(problem: Problem, error: NotSeparableError) -> Outcome:
+def _not_separable(problem: TwoClassProblem, error: NotSeparableError) -> Outcome:
     point = problem.per_feature(error.point)
     where = "in feature space"
     if point is not None:
@@ -136,12 +136,12 @@ def _not_separable(problem: Problem, error: NotSeparableError) -> Outcome:
     return Outcome(False, message, _answer(problem, []) | {"message": message, "overlap": proof})
 
 
-def _in_full(problem: Problem, solution: Solution) -> Solution:
+def _in_full(problem: TwoClassProblem, solution: Solution) -> Solution:
     """Return the solution for printing, with a weight for every feature of the file."""
     return replace(solution, w=problem.per_feature(solution.w))
 
 
-def _answer(problem: Problem, solutions: list[Solution]) -> dict[str, Any]:
+def _answer(problem: TwoClassProblem, solutions: list[Solution]) -> dict[str, Any]:
     """Return the tightest bounds that any solution proves, and the first solution."""
     if not solutions:
         return dict.fromkeys(["primal", "dual", "gap", "b", "margin", "n_support", "w", "alpha"])

@@ -36,6 +36,8 @@ MOVED_MODULES = {
     "data.training": "core.data.training",
     "datasets.grading": "datasets.grader",
     "engine.fitting": "qp.engine.interface",
+    "estimators.imported": "estimators.file_model",
+    "estimators.shared": "estimators.expansions",
     "files.contents": "datasets.files.contents",
     "kernels.mercer": "core.kernels.mercer",
     "libsvm.reading": "estimators.model_files.reader",
@@ -48,7 +50,11 @@ MOVED_MODULES = {
 }
 
 # (New path, old name): new name.
-RENAMED_CLASSES: dict[tuple[str, str], str] = {("core.solution.predictors", "Unknown"): "Absent"}
+RENAMED_CLASSES: dict[tuple[str, str], str] = {
+    ("estimators.expansions", "Shared"): "PairExpansions",
+    ("estimators.file_model", "Imported"): "FileModel",
+    ("core.solution.predictors", "Unknown"): "Absent",
+}
 
 
 def register_old_paths() -> None:

@@ -16,8 +16,8 @@ from svm_cvx.core.data.training import Task
 from svm_cvx.core.kernels import Kernel, Linear, Precomputed
 from svm_cvx.core.solution.predictors import Hyperplane
 from svm_cvx.core.solution.solution import Solution, Training, predictor_of
+from svm_cvx.estimators.expansions import PairExpansions
 from svm_cvx.estimators.pairs import Layout, pairs_of
-from svm_cvx.estimators.shared import Shared
 from svm_cvx.qp.assembly import slack_of
 
 # Past this many values of f, they would be most of a stored classifier.
@@ -32,7 +32,7 @@ class Summary(NamedTuple):
     margin: float
     b: float
     b_interval: tuple[float, float]
-    offset: float  # what the pair adds to its column of `Shared`
+    offset: float  # what the pair adds to its column of `PairExpansions`
     price: float  # the bound on the α of a row of weight 1
     noise: float  # a slack up to this is rounding
     epsilon: float = 0.0
@@ -81,7 +81,7 @@ class Answers:
     kernel: Kernel
     rows: Rows
     pairs: list[Summary | Solution]
-    shared: Shared | None = None
+    shared: PairExpansions | None = None
     support: NDArray[Any] = field(default_factory=lambda: np.zeros(0, np.int32))
     f: Values | None = None
 

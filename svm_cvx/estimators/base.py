@@ -20,13 +20,12 @@ from svm_cvx.core.kernels.by_name import kernel_by_name
 from svm_cvx.core.solution.solution import Solution, training_of
 from svm_cvx.estimators.answers import Answers, Rows, Summary, Values
 from svm_cvx.estimators.batched import solve_batched
-from svm_cvx.estimators.imported import Imported
+from svm_cvx.estimators.expansions import PairExpansions
+from svm_cvx.estimators.file_model import FileModel
 from svm_cvx.estimators.keywords import FormulationKeywords, as_side_data
 from svm_cvx.estimators.pairs import Layout
 from svm_cvx.estimators.per_pair import solve_pairs, summarised
-from svm_cvx.estimators.shared import Shared
-from svm_cvx.estimators.solvers import Fitted, Recipe, most_steps, warn_if_cut_short
-from svm_cvx.qp.engine.driver import as_tol
+from svm_cvx.estimators.solvers import Fitted, Recipe, gap_tolerance, most_steps, warn_if_cut_short
 
 
 def validated(estimator: Any, *data: ArrayLike, **options: Any) -> Any:
@@ -48,7 +47,7 @@ class BaseSVM(FormulationKeywords, BaseEstimator):  # type: ignore[misc]
     verbose: bool
     max_iter: int
     n_iter_: Any
-    _answers: Answers | Imported
+    _answers: Answers | FileModel
     _objects: Any = None  # the training rows, if they are not numbers, for a callable kernel
 
     @property
@@ -144,7 +143,7 @@ class BaseSVM(FormulationKeywords, BaseEstimator):  # type: ignore[misc]
             parameters,
             kernel_by_name(kernel, self.gamma, self.degree, self.coef0, rows, weights),
             kernel_chosen=(self.kernel, self.gamma) != ("rbf", "scale"),
-            tol=as_tol(self.tol),
+            tol=gap_tolerance(self.tol),
             max_steps=most_steps(self.max_iter),
             progress=bool(self.verbose),
             formulation=self.formulation,
@@ -199,7 +198,7 @@ class BaseSVM(FormulationKeywords, BaseEstimator):  # type: ignore[misc]
         rows = Rows(recipe.model.task, X.shape[1], small, classes, *kept)
         if any(isinstance(pair, Summary) for pair in pairs):
             ends = np.append(0, self.n_support_.cumsum())
-            shared = Shared(kernel, self.support_vectors_, table, sign, ends, centre)
+            shared = PairExpansions(kernel, self.support_vectors_, table, sign, ends, centre)
             if isinstance(kernel, Linear) and fits:
                 shared = shared.with_weights(
                     {p: fit.solution.w for p, fit in zip(left, fits, strict=True)}
@@ -261,8 +260,8 @@ def adopt(
     own = 1.0 if classes is None else -1.0  # takes LIBSVM's signs to ours
     shown = -1.0 if classes is not None and len(classes) == 2 else 1.0
     centre = None if sparse.issparse(vectors) else np.zeros(vectors.shape[1])
-    shared = Shared(kernel, vectors, coef, own, np.append(0, counts.cumsum()), centre)
-    estimator._answers = Imported(shared, own * intercepts)
+    shared = PairExpansions(kernel, vectors, coef, own, np.append(0, counts.cumsum()), centre)
+    estimator._answers = FileModel(shared, own * intercepts)
     estimator.support_vectors_, estimator.n_support_ = vectors, counts.astype(np.int32)
     if isinstance(kernel, Precomputed):
         estimator.support_, estimator.support_vectors_ = vectors[:, 0], np.empty((0, 0))

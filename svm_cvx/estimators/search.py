@@ -27,7 +27,7 @@ from svm_cvx.estimators.base import validated
 from svm_cvx.estimators.classes import classes_of
 from svm_cvx.estimators.classifiers import SVC
 from svm_cvx.estimators.pairs import Layout, one_per_class, tally
-from svm_cvx.qp.engine.driver import as_tol
+from svm_cvx.estimators.solvers import gap_tolerance
 from svm_cvx.qp.engine.progress import counted
 
 # The ends of the grid in Hsu, Chang and Lin, "A Practical Guide to Support Vector Classification".
@@ -252,7 +252,9 @@ def _shared_fits(
             return None
         folds.append(Fold(own * np.append(factors, 0)[index], test))
     order, persist = np.argsort(Cs), not isinstance(kernel, Linear) or X.shape[1] > _FEW_FEATURES
-    found = held_out_values(kernel, X, layout, folds, Cs[order], as_tol(svc.tol), persist=persist)
+    found = held_out_values(
+        kernel, X, layout, folds, Cs[order], gap_tolerance(svc.tol), persist=persist
+    )
     unsettled = Cs[order][~np.all([fold.converged for fold in found], axis=0)].tolist()
     if unsettled and persist:
         message = f"With {kernel!r}, the folds did not converge for C in {unsettled}. Scale X."

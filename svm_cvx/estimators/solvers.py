@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from sklearn.exceptions import ConvergenceWarning
 
-from svm_cvx.core.arrays import Array, Indices, Matrix, as_number
+from svm_cvx.core.arrays import Array, Indices, Matrix, as_number, as_positive
 from svm_cvx.core.certificate import DEFAULT_RTOL, worst_error
 from svm_cvx.core.data.training import labelled_set, regression_set, unlabelled_set
 from svm_cvx.core.errors import InputError, NoEngineFormError, NotPSDError, SolveError
@@ -30,6 +30,9 @@ _DEFAULTS = {"C": 1.0, "nu": 0.5, "epsilon": 0.1}
 
 # A formulation is fitted at least to this gap, so that it matters little which way it is solved.
 _AS_GOOD_AS_SOLVE = 1e-9
+
+# A relative gap of 1 proves nothing, as α = 0 has it. A larger `tol` counts as this one.
+_LOOSEST_GAP = 0.5
 
 
 class Fitted(NamedTuple):
@@ -59,6 +62,11 @@ def by_any_means(
                 best = replace(best, certificate=replace(best.certificate, rtol=rtol))
                 return Fitted(best, int(min(watch.steps, max_steps)), cut_short=not good)
     return Fitted(formulation.solve(), 1)
+
+
+def gap_tolerance(tol: Any) -> float:
+    """Return the relative gap for scikit-learn's `tol`, which may be any positive number."""
+    return min(as_positive(tol, "tol"), _LOOSEST_GAP)
 
 
 def most_steps(max_iter: Any) -> float:

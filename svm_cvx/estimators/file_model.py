@@ -11,14 +11,14 @@ from scipy import sparse
 from svm_cvx.core.arrays import Array, Matrix, dense
 from svm_cvx.core.errors import InputError
 from svm_cvx.core.kernels import Linear, Precomputed
-from svm_cvx.estimators.shared import Shared
+from svm_cvx.estimators.expansions import PairExpansions
 
 
 @dataclass(frozen=True, eq=False)
-class Imported:
+class FileModel:
     """Stands in for `Answers`. For a precomputed kernel, the vectors are their columns' numbers."""
 
-    shared: Shared
+    shared: PairExpansions
     offsets: Array
     is_joint = False
 

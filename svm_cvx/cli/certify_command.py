@@ -14,7 +14,7 @@ from scipy import sparse
 from svm_cvx.checks.candidate import certify
 from svm_cvx.checks.libsvm import KINDS
 from svm_cvx.cli.output import print_json
-from svm_cvx.cli.problem import Problem, from_file, reading_options
+from svm_cvx.cli.problem import TwoClassProblem, from_file, reading_options
 from svm_cvx.core.arrays import Array, Matrix
 from svm_cvx.core.certificate import Certificate
 from svm_cvx.core.errors import InputError
@@ -105,7 +105,7 @@ def _report(
     return certificate.ok
 
 
-def _alpha(args: Namespace, problem: Problem) -> Array:
+def _alpha(args: Namespace, problem: TwoClassProblem) -> Array:
     n = len(problem.data.y)
     alpha = read_vector(args.alpha, "alpha", n, reading_options(args))
     if len(alpha) == n:
@@ -116,7 +116,7 @@ def _alpha(args: Namespace, problem: Problem) -> Array:
     raise InputError(f"{args.alpha}: found {len(alpha):,} numbers for {n:,} rows. {advice}")
 
 
-def _with_weights(args: Namespace, problem: Problem) -> tuple[Matrix, Array]:
+def _with_weights(args: Namespace, problem: TwoClassProblem) -> tuple[Matrix, Array]:
     """Return the rows and w, with the same columns."""
     d = problem.data.X.shape[1]
     w = read_vector(args.w, "w", d, reading_options(args))

@@ -7,7 +7,7 @@ from typing import Any
 
 from svm_cvx.cli.examples import examples
 from svm_cvx.cli.output import print_json
-from svm_cvx.cli.problem import Problem, from_file
+from svm_cvx.cli.problem import TwoClassProblem, from_file
 from svm_cvx.cli.solvers import Outcome, solve, why_slow
 from svm_cvx.core.errors import InputError
 from svm_cvx.modelling.solvers import solver_name
@@ -48,7 +48,7 @@ def check_command(args: Namespace) -> bool:
     return ok
 
 
-def _method(problem: Problem, args: Namespace) -> tuple[str, list[str]]:
+def _method(problem: TwoClassProblem, args: Namespace) -> tuple[str, list[str]]:
     """Return the method to use, and a note if it was chosen for the user."""
     if args.method != "auto":
         return args.method, []
