@@ -15,7 +15,7 @@ from svm_cvx.core.certificate import DEFAULT_RTOL, Certificate
 from svm_cvx.core.data.training import as_weights
 from svm_cvx.core.errors import InputError
 from svm_cvx.core.kernels import Precomputed
-from svm_cvx.core.kernels.by_name import kernel_by_name
+from svm_cvx.core.kernels.names import kernel_by_name
 from svm_cvx.core.tables import listing
 
 _NOT_ITS_DATA = "Pass the very X, y and sample_weight that it was fitted on."

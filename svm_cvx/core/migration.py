@@ -25,7 +25,7 @@ MOVED_MODULES = {
     "errors": "core.errors",
     "kernels": "core.kernels",
     "kernels.base": "core.kernels.base",
-    "kernels.standard": "core.kernels.standard",
+    "kernels.standard": "core.kernels.formulas",
     "testing.known": "checks.kit.exact_cases",
     # 0.2.0
     "audit.answer": "checks.candidate",
@@ -51,6 +51,7 @@ MOVED_MODULES = {
 
 # (New path, old name): new name.
 RENAMED_CLASSES: dict[tuple[str, str], str] = {
+    ("checks.kit.duals", "Problem"): "Sample",
     ("estimators.expansions", "Shared"): "PairExpansions",
     ("estimators.file_model", "Imported"): "FileModel",
     ("core.solution.predictors", "Unknown"): "Absent",

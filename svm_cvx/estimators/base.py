@@ -16,7 +16,7 @@ from svm_cvx.core.arrays import Array, ArrayLike, Indices, Matrix, as_matrix, de
 from svm_cvx.core.certificate import Certificate
 from svm_cvx.core.errors import InputError
 from svm_cvx.core.kernels import Kernel, KernelLike, Linear, Polynomial, Precomputed, Sigmoid
-from svm_cvx.core.kernels.by_name import kernel_by_name
+from svm_cvx.core.kernels.names import kernel_by_name
 from svm_cvx.core.solution.solution import Solution, training_of
 from svm_cvx.estimators.answers import Answers, Rows, Summary, Values
 from svm_cvx.estimators.batched import solve_batched

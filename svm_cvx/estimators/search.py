@@ -22,7 +22,7 @@ from svm_cvx.core.data.training import as_weights
 from svm_cvx.core.errors import InputError
 from svm_cvx.core.kernels import KernelLike, Linear
 from svm_cvx.core.kernels.base import is_psd
-from svm_cvx.core.kernels.by_name import kernel_by_name
+from svm_cvx.core.kernels.names import kernel_by_name
 from svm_cvx.estimators.base import validated
 from svm_cvx.estimators.classes import classes_of
 from svm_cvx.estimators.classifiers import SVC

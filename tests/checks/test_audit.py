@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import svm_cvx as svm
-from svm_cvx.datasets.exact import exact_optimum
+from svm_cvx.datasets.rational_solver import exact_optimum
 from svm_cvx.testing import assert_optimal, cases
 
 ALPHA = np.array([0, 0.375, 1, 1, 0.375, 0])  # of LINE at C = 1, where w = 0.5 and b = −1.5

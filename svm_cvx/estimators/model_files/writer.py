@@ -15,7 +15,7 @@ from svm_cvx.checks.libsvm import KINDS
 from svm_cvx.core.arrays import Array, Indices, Matrix, dense
 from svm_cvx.core.errors import InputError
 from svm_cvx.core.kernels import Kernel, Precomputed
-from svm_cvx.core.kernels.by_name import kernel_by_name
+from svm_cvx.core.kernels.names import kernel_by_name
 from svm_cvx.core.solution.predictors import Columns, Expansion, Hyperplane
 from svm_cvx.core.solution.solution import Solution, predictor_of, training_of
 from svm_cvx.core.tables import listing
