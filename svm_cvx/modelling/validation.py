@@ -1,9 +1,9 @@
-"""Refuse a statement that is not convex, or that cannot mean what its author wanted."""
+"""Refuse a problem that is not convex, or that cannot mean what its author wanted."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 from typing import Any
 
@@ -11,21 +11,57 @@ import cvxpy as cp
 from cvxpy.atoms.affine.binary_operators import MulExpression
 from cvxpy.atoms.quad_form import QuadForm
 
-from svm_cvx.core.errors import InputError
+from svm_cvx.core.errors import InputError, TooLargeError
+from svm_cvx.modelling.naming import own_name
 from svm_cvx.symbolic.expressions.linear_maps import Gather, MatMul, Scale
 from svm_cvx.symbolic.expressions.terms import Atom, Expr
 from svm_cvx.symbolic.problem import ConvexProblem
 
+# The deepest nesting of atoms. CVXPY and we both recurse through an expression, with several calls
+# for each atom, and Python allows 1,000 calls. A sum is one atom, however many terms it has.
+MAX_DEPTH = 100
 
-def require_constraints(constraints: Mapping[str, Any]) -> None:
-    """Require one convex CVXPY constraint under each name."""
-    for key, constraint in constraints.items():
-        if not isinstance(constraint, cp.Constraint):
+
+def require_constraint(given: Any, what: str) -> None:
+    """Require one CVXPY constraint."""
+    if not isinstance(given, cp.Constraint):
+        raise InputError(
+            f"{what} is a {type(given).__name__}; it must be one CVXPY constraint, such as "
+            "formulation.variables['w'] >= 0."
+        )
+
+
+def require_shallow(parts: Iterable[Any], what: str) -> None:
+    """Require a nesting of at most `MAX_DEPTH`. This goes by layers, and so does not recurse."""
+    layer = [arg for part in parts for arg in part.args]
+    for _ in range(MAX_DEPTH + 1):
+        layer = list({id(arg): arg for node in layer for arg in node.args}.values())
+    if layer:
+        raise TooLargeError(
+            f"{what} has expressions nested more than {MAX_DEPTH} deep. Where a loop feeds each "
+            "result into the next, as in m = cp.maximum(m, e), collect the terms in a list and "
+            "combine them once, or give each step a variable and a constraint."
+        )
+
+
+def require_continuous(problem: cp.Problem, name_of: Callable[[Any], str]) -> None:
+    """Require real numbers and no integer variable, without which the dual proves no optimum."""
+    for leaf in (*problem.variables(), *problem.parameters(), *problem.constants()):
+        is_variable = isinstance(leaf, cp.Variable)
+        kinds = [key for key in ("integer", "boolean") if is_variable and leaf.attributes[key]]
+        if not (kinds or leaf.is_complex()):
+            continue
+        name = "" if isinstance(leaf, cp.Constant) else own_name(leaf) or name_of(leaf)
+        noun = type(leaf).__name__.lower()
+        what = f"The {noun} {name!r}" if name else f"A {noun} of shape {leaf.shape}"
+        if kinds:
             raise InputError(
-                f"The constraint {key!r} is a {type(constraint).__name__}; it must be one "
-                "CVXPY constraint, such as formulation.variables['w'] >= 0."
+                f"{what} is {kinds[0]}, and an integer problem is not convex. Leave out "
+                f"{kinds[0]}=True to get the dual of its relaxation."
             )
-        require_convex(constraint, f"The constraint {key!r}")
+        raise InputError(f"{what} is complex. Write its real and imaginary parts separately.")
+    if any(isinstance(constraint, cp.FiniteSet) for constraint in problem.constraints):
+        raise InputError("A FiniteSet constraint makes an integer problem, which is not convex.")
 
 
 def require_convex(part: Any, what: str) -> None:

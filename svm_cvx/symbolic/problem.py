@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -20,6 +20,20 @@ from svm_cvx.symbolic.expressions.problem_reader import describe, extend
 from svm_cvx.symbolic.expressions.reader import Reader
 from svm_cvx.symbolic.expressions.terms import Expr, Variable
 from svm_cvx.symbolic.expressions.writer import state
+from svm_cvx.symbolic.loops.families import Written
+
+
+class VariablesByName(dict[str, Any]):
+    """Variables by our names for them. CVXPY's own name, such as "var129", finds one too."""
+
+    def __missing__(self, name: str) -> Any:
+        return {variable.name(): variable for variable in self.values()}[name]
+
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(name) or any(x.name() == name for x in self.values())
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self else default  # noqa: SIM401
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,14 +47,19 @@ class ConvexProblem:
     reader: Reader
     description: Description
     primal: tuple[ConvexProblem, Derivation] | None = None
+    written: Written = field(default_factory=Written)
 
     @classmethod
     def of(
-        cls, objective: Any, constraints: Mapping[str, Any], notation: Notation
+        cls,
+        objective: Any,
+        constraints: Mapping[str, Any],
+        notation: Notation,
+        written: Written | None = None,
     ) -> ConvexProblem:
         """Read a CVXPY objective and its named constraints."""
         reader = Reader(notation)
-        return cls(reader, describe(reader, objective, constraints))
+        return cls(reader, describe(reader, objective, constraints), None, written or Written())
 
     @property
     def notation(self) -> Notation:
@@ -51,18 +70,21 @@ class ConvexProblem:
         """Whether it is the dual of `primal`, with nothing added since."""
         return bool(self.primal and self.primal[1].dual is self.description)
 
-    def extended(self, constraints: Mapping[str, Any], terms: Mapping[str, Any]) -> ConvexProblem:
+    def extended(
+        self, constraints: Mapping[str, Any], terms: Mapping[str, Any], written: Written
+    ) -> ConvexProblem:
         """Return a variant with more constraints, and more terms in the objective."""
         coefficients = {x.cvxpy.id for x in self.description.variables if x.space}
         additions = [*constraints.values(), *terms.values()]
         if any(v.id in coefficients for part in additions for v in part.variables()):
             # An addition speaks of β itself, so w is no longer any vector of the feature space.
-            return ConvexProblem.of(*self.in_cvxpy, self.notation).extended(constraints, terms)
+            in_beta = ConvexProblem.of(*self.in_cvxpy, self.notation)
+            return in_beta.extended(constraints, terms, written)
         objective = self.description.stated
         if objective is not None and terms:
             objective = type(objective)(sum(terms.values(), objective.expr))
         description = extend(self.reader, self.description, constraints, terms, objective)
-        variant = replace(self, description=description)
+        variant = replace(self, description=description, written=written)
         return replace(variant, primal=None) if variant.adds_data_to(self) else variant
 
     def adds_data_to(self, parent: ConvexProblem) -> bool:
@@ -127,7 +149,8 @@ class ConvexProblem:
     @property
     def cvxpy_variables(self) -> dict[str, Any]:
         """All the CVXPY variables, by name."""
-        return {k: v for x in self.description.variables for k, v in self.variables_of(x).items()}
+        found = (self.variables_of(x).items() for x in self.description.variables)
+        return VariablesByName(pair for pairs in found for pair in pairs)
 
     @property
     def constraint_names(self) -> list[str]:
@@ -140,7 +163,21 @@ class ConvexProblem:
         for x, value in answer.values.items():
             values |= zip(self.variables_of(x), self._parts(x, value), strict=True)
         named = (name for name in self.constraint_names if name in answer.multipliers)
-        return values, {name: answer.multipliers[name] for name in named}
+        multipliers = {name: answer.multipliers[name] for name in named}
+        for name in multipliers.keys() & self.written.families.keys():
+            multipliers[name] = self.written.families[name].by_member(multipliers[name])
+        return values, multipliers
+
+    def written_value(self, constraint: Constraint | None = None) -> Any:
+        """Evaluate, with CVXPY, the caller's own objective or the `expr` of a constraint.
+
+        For a loop these are the expressions that it made, and not our vectorised copy.
+        """
+        if constraint is None:
+            objective = self.written.objective
+            return (self.description.stated if objective is None else objective).value
+        family = self.written.families.get(constraint.name)
+        return family.written_value() if family else constraint.stated.expr.value
 
     def _parts(self, x: Variable, value: Array) -> list[Array]:
         """Split a value among the CVXPY variables of `variables_of`."""
@@ -188,6 +225,7 @@ class ConvexProblem:
             for target in constraints.get(constraint.name), constraint.stated:
                 if target is not None and found is not None:
                     target.dual_variables[0].save_value(np.array(found)[()])
+        self.written.share_out()
 
     @contextmanager
     def loaded(self, answer: Assignment) -> Iterator[None]:
@@ -196,6 +234,7 @@ class ConvexProblem:
         leaves += [leaf for c in self._constraints_in_use().values() for leaf in c.dual_variables]
         own = (c.stated for c in self.description.effective_constraints if c.stated is not None)
         leaves += [leaf for c in own for leaf in c.dual_variables]
+        leaves += self.written.leaves
         before = [leaf.value for leaf in leaves]
         self.load(answer)
         try:

@@ -39,6 +39,7 @@ class Constants:
     """Gives equal constants one `Datum`, so that their terms can be collected."""
 
     def __init__(self, notation: Notation) -> None:
+        self.notation = notation
         self.point_set = point_set = notation.point_set
         # One that the notation lacks has no source, and so is equal to no constant.
         X, y = point_set and point_set.X, notation.y
@@ -57,12 +58,16 @@ class Constants:
         flat = value.ravel()
         if self._is_C(value):
             datum = self.C
+        elif not value.shape and (named := self._named_array(value)) is not None:
+            return named
         elif (flat == flat[0]).all():
             return Expr.number(float(flat[0]), value.shape)
-        elif _equal(flat, self.y.source):
+        elif equal_arrays(flat, self.y.source):
             datum = self.y
+        elif (named := self._named_array(value.squeeze())) is not None:
+            return named.reshape(value.shape)
         else:
-            datum = self._anonymous(value.squeeze())
+            datum = self._by_value(value.squeeze())
         return Expr.constant(datum).reshape(value.shape)
 
     def product(self, matrix: Any, columns: tuple[int, ...]) -> list[Map]:
@@ -78,27 +83,34 @@ class Constants:
             return [step.adjoint() for step in reversed(steps)]
         if (space := self._gram_space(value)) is not None:
             return [MatMul(space.own_points, side, columns) for side in (True, False)]
+        for transposed, candidate in enumerate((value, value.T)):
+            if self._name_by_value(candidate):
+                return [MatMul(self._by_value(candidate), bool(transposed), columns)]
         if (
             value.shape[1:] == self.X.shape[1:]
             and (rows := _among(self.X.source, value)) is not None
         ):
             return [MatMul(self.X, False, columns), _pick(rows, self.X.shape[0], columns)]
         if (entries := _diagonal(value)) is not None:  # as in np.diag(y) @ X
-            datum = self.y if _equal(entries, self.y.source) else self._anonymous(entries)
+            datum = self.y if equal_arrays(entries, self.y.source) else self._by_value(entries)
             return [_times(datum, columns)]
         for datum in self.others:
-            if not datum.name and _equal(datum.source, value.T) and not _equal(value, value.T):
+            if (
+                not datum.name
+                and equal_arrays(datum.source, value.T)
+                and not equal_arrays(value, value.T)
+            ):
                 return [MatMul(datum, True, columns)]
-        return [MatMul(self._anonymous(value), False, columns)]
+        return [MatMul(self._by_value(value), False, columns)]
 
     def root(self, P: Any) -> list[Map]:
         """Return the maps, innermost first, of the R for which eᵀPe = ‖Re‖²."""
         if (space := self._gram_space(P)) is not None:
             return [MatMul(space.own_points, True)]
         gram, y = self.point_set.formed_gram if self.point_set else None, self.y.source
-        if gram is not None and P.shape == gram.shape and _equal(P, gram * np.outer(y, y)):
+        if gram is not None and P.shape == gram.shape and equal_arrays(P, gram * np.outer(y, y)):
             return [_times(self.y, ()), *self.root(gram)]
-        datum = self._anonymous(P)
+        datum = self._by_value(P)
         return [MatMul(self.spaces.setdefault(datum, FeatureSpace(matrix=datum)).own_points, True)]
 
     def space(self, point_set: PointSet) -> FeatureSpace:
@@ -109,7 +121,7 @@ class Constants:
         """Return the maps, innermost first, from w to wᵀφ(x) for each of `rows`."""
         space = self.space(point_set)
         own = MatMul(space.own_points, False, columns)
-        if _equal(rows, point_set.X):
+        if equal_arrays(rows, point_set.X):
             return [own]
         if (picked := _among(point_set.X, rows)) is not None:
             return [own, _pick(picked, point_set.X.shape[0], columns)]
@@ -119,7 +131,7 @@ class Constants:
                 "between two new points is not known. Pass the kernel itself."
             )
         for points in self.points:
-            if points.space is space and _equal(points.rows, rows):
+            if points.space is space and equal_arrays(points.rows, rows):
                 return [MatMul(points, False, columns)]
         self.points.append(Points(space, rows, len(self.points) + 1))
         return [MatMul(self.points[-1], False, columns)]
@@ -131,10 +143,12 @@ class Constants:
             return []
         if value.shape != X.shape:
             return []
-        if _equal(value, X):
+        if equal_arrays(value, X):
             return [times_X]
         return (
-            [times_X, _times(self.y, columns)] if _equal(value, X * self.y.source[:, None]) else []
+            [times_X, _times(self.y, columns)]
+            if equal_arrays(value, X * self.y.source[:, None])
+            else []
         )
 
     def _is_C(self, array: Array) -> bool:
@@ -144,25 +158,46 @@ class Constants:
         return marked and np.array_equal(array.ravel(), C)
 
     def _gram_space(self, value: Matrix) -> FeatureSpace | None:
-        if self.point_set and _equal(value, self.point_set.formed_gram):
+        if self.point_set and equal_arrays(value, self.point_set.formed_gram):
             return self.space(self.point_set)
         matrices = (key for key in self.spaces if isinstance(key, Datum))
-        return next((self.spaces[key] for key in matrices if _equal(key.source, value)), None)
+        return next((self.spaces[key] for key in matrices if equal_arrays(key.source, value)), None)
 
     def _datum(self, source: Any) -> Datum:
         for datum in self.others:
             if datum.source is source:
                 return datum
-        name = source.name() if isinstance(source, cp.Parameter) else _name(source)
+        name = self.notation.name_of(source) if isinstance(source, cp.Parameter) else _name(source)
         self.others.append(Datum(source.shape, source, name, getattr(source, "meaning", "")))
         return self.others[-1]
 
-    def _anonymous(self, value: Matrix) -> Datum:
+    def _by_value(self, value: Matrix) -> Datum:
         for datum in self.others:
-            if _equal(datum.source, value):
+            if equal_arrays(datum.source, value):
                 return datum
-        self.others.append(Datum(value.shape, value))
+        name = self._name_by_value(value)
+        if any(datum.name == name for datum in self.others):  # it has the name in another shape
+            name = ""
+        self.others.append(Datum(value.shape, value, name))
         return self.others[-1]
+
+    def _named_array(self, value: Array) -> Expr | None:
+        """Return `value` in terms of a user's array, if it is that, its negative or transpose."""
+        for sign in (1, -1) if self.notation.arrays else ():
+            if self._name_by_value(own := np.asarray(sign * value)):
+                return Expr.constant(self._by_value(own)) * sign
+            if value.ndim == 2 and self._name_by_value(own.T):
+                transpose = Gather(positions(own.T.shape).T, own.T.shape)
+                return Expr.constant(self._by_value(own.T)).through(transpose) * sign
+        return None
+
+    def _name_by_value(self, value: Matrix) -> str:
+        """Return the user's name for an array. CVXPY copies arrays, so only values can tell."""
+        for name, array in self.notation.arrays.items():
+            is_vector = value.ndim == 1 and sorted(array.shape) == [1, value.size]
+            if equal_arrays(dense(array).ravel() if is_vector else array, value):
+                return name
+        return ""
 
 
 def _name(constant: Any) -> str:
@@ -173,7 +208,8 @@ def _name(constant: Any) -> str:
     return name if name.isidentifier() and name not in ("inf", "nan") else ""
 
 
-def _equal(first: Any, second: Any) -> bool:
+def equal_arrays(first: Any, second: Any) -> bool:
+    """Return whether two arrays, dense or sparse, have the same shape and entries."""
     arrays = all(isinstance(a, np.ndarray) or sparse.issparse(a) for a in (first, second))
     return arrays and first.shape == second.shape and not (first != second).sum()
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from svm_cvx.core.arrays import Array
+from svm_cvx.core.arrays import Array, Matrix
 from svm_cvx.core.kernels.gram import PointSet
 
 
@@ -24,6 +24,10 @@ class Notation:
         The array or CVXPY expression called C.
     negated
         Variables that the dual knows by their negative: {"rho": "b"} says that b = −ρ.
+    letters
+        What variables and parameters are called, by their CVXPY id. A variant adds its own.
+    arrays
+        The user's arrays and numbers by name. A constant that equals one of them takes its name.
     """
 
     point_set: PointSet | None = None
@@ -31,10 +35,12 @@ class Notation:
     y_holds: Literal["signs", "classes", "numbers"] = "numbers"
     C: Any = None
     negated: Mapping[str, str] = field(default_factory=dict)
+    letters: dict[int, str] = field(default_factory=dict)
+    arrays: dict[str, Matrix] = field(default_factory=dict)
 
-    def name_of(self, variable: Any) -> str:
-        """Return what a CVXPY variable is called."""
-        return str(variable.name())
+    def name_of(self, leaf: Any) -> str:
+        """Return what a CVXPY variable or parameter is called."""
+        return self.letters.get(leaf.id) or str(leaf.name())
 
     @property
     def n_points(self) -> int:

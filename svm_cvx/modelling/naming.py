@@ -1,0 +1,249 @@
+"""Choose what to call the variables, parameters, arrays and constraints of a user's problem."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, count
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.atoms.affine.affine_atom import AffAtom
+from scipy import sparse
+
+from svm_cvx.core.data.function import FunctionVariable, Scores
+from svm_cvx.core.errors import InputError
+from svm_cvx.symbolic.expressions.notation import Notation
+from svm_cvx.symbolic.loops.families import Family
+
+# The letters for what has no name. They leave u and the Greek ones to the multipliers.
+_VECTORS, _SCALARS, _MATRICES, _PARAMETERS = "xzvs", "trsz", "ZWVY", "pqgh"
+
+# A number in the problem may equal an unrelated one in `names`. So it takes a name only if that is
+# spelt as a weight usually is, and if the number is none of those that formulas are full of.
+_WEIGHT_NAME = re.compile(
+    "C|alpha|beta|gamma|delta|eps(ilon)?|eta|kappa|la?m(bda?|b)?_?|mu|nu|rho|tau|[α-ω]"
+)
+_COMMON_NUMBERS = 0, 0.5, 1, 2
+
+# A longer list in `names` is not converted to see whether the problem has it as an array.
+_LONGEST_LIST = 10_000
+
+
+class Namespace:
+    """The `names` of `from_cvxpy`. It may be all of `locals()`, so most of it is irrelevant."""
+
+    def __init__(self, names: Mapping[str, Any] | None = None) -> None:
+        if not isinstance(names, Mapping | None):
+            raise InputError(
+                f"names is a {type(names).__name__}; it must be a dict from names to variables, "
+                "parameters, arrays or constraints, such as locals()."
+            )
+        for key in names or ():
+            if not isinstance(key, str):
+                raise InputError(
+                    f"names has a key that is a {type(key).__name__}. The keys are the names, as "
+                    "in names={'w': w}."
+                )
+        # IPython keeps earlier results as _, __ and _12.
+        self._entries = {k: v for k, v in (names or {}).items() if k and not k.startswith("_")}
+        self._first_name = {id(value): key for key, value in reversed(self._entries.items())}
+        arrays = {key: _as_array(value) for key, value in self._entries.items()}
+        self.arrays = {key: array for key, array in arrays.items() if array is not None}
+
+    def name_of(self, part: Any) -> str:
+        """Return the first name of this very object, or ""."""
+        return self._first_name.get(id(part), "")
+
+    def name_of_list(self, members: Sequence[Any]) -> str:
+        """Return the name of a list that has just these objects, or ""."""
+        wanted = set(map(id, members))
+        lists = ((k, v) for k, v in self._entries.items() if isinstance(v, list | tuple))
+        return next(
+            (k for k, v in lists if len(v) == len(wanted) and set(map(id, v)) == wanted), ""
+        )
+
+    def numbers(self) -> dict[str, float]:
+        """Return the weights, such as tau = 0.3, whose value no other name has."""
+        numbers = {
+            key: float(value)
+            for key, value in self._entries.items()
+            if isinstance(value, int | float | np.integer | np.floating)
+            and _WEIGHT_NAME.fullmatch(key)
+            and abs(value) not in _COMMON_NUMBERS
+        }
+        uses = Counter(numbers.values())
+        return {key: value for key, value in numbers.items() if uses[value] == 1}
+
+
+def name_leaves(
+    notation: Notation,
+    objective: Sequence[Any],
+    constraints: Iterable[Any],
+    namespace: Namespace | None,
+    taken: Iterable[str] = (),
+) -> None:
+    """Enter in `notation` the names of the new variables, parameters and arrays.
+
+    `objective` has the terms of the objective. With a `namespace`, as `from_cvxpy` has, a name that
+    two variables share gets a number. Without one it stays, for `require_sensible` to refuse.
+    """
+    parts = [*objective, *constraints]
+    found = {leaf.id: leaf for part in parts for leaf in (*part.variables(), *part.parameters())}
+    leaves = [found[key] for key in sorted(found) if key not in notation.letters]
+    used = {*taken, *notation.letters.values(), *notation.arrays}
+    used |= {"X", "y", "K"} if notation.point_set else set()
+    used |= {leaf.name() for leaf in leaves if isinstance(leaf, FunctionVariable)}
+    leaves = [leaf for leaf in leaves if not isinstance(leaf, FunctionVariable)]
+
+    def give(leaf: Any, *choices: str) -> None:
+        notation.letters[leaf.id] = first_free(choices, used)
+
+    uses = Counter(map(own_name, leaves))
+    for leaf in leaves:
+        if (name := own_name(leaf)) and not (namespace and (uses[name] > 1 or name in used)):
+            notation.letters[leaf.id] = name
+            used.add(name)
+    for leaf in leaves if namespace else ():
+        assert namespace
+        name = namespace.name_of(leaf) or own_name(leaf)
+        if name and leaf.id not in notation.letters:
+            give(leaf, name)
+    if namespace:
+        _name_constants(notation, parts, namespace, used)
+    roles = _roles(notation, objective, list(found.values())) if notation.point_set else {}
+    for leaf in leaves:
+        if leaf.id not in notation.letters:
+            give(leaf, *roles.get(leaf.id, ()), *_plain_letters(leaf))
+
+
+def name_families(
+    families: Sequence[Family], notation: Notation, namespace: Namespace | None
+) -> dict[str, Family]:
+    """Name listed constraints: as the user does, or by their role in an SVM, or by number."""
+    namespace, used = namespace or Namespace(), set[str]()
+    names = [""] * len(families)
+    for k, (_, members, _) in enumerate(families):
+        if len(members) == 1:
+            name = getattr(members[0], "label", None) or namespace.name_of(members[0])
+        else:  # the list of all the constraints says nothing of any one
+            name = namespace.name_of_list(members) if len(families) > 1 else ""
+        names[k] = name and first_free([name], used)
+    unnamed = {k: family.constraint for k, family in enumerate(families) if not names[k]}
+    for k, role in _constraint_roles(unnamed, notation).items():
+        names[k] = "" if role in used else first_free([role], used)
+    numbered = (name for k in count(1) if (name := f"constraint {k}") not in used)
+    return {name or next(numbered): family for name, family in zip(names, families, strict=True)}
+
+
+def own_name(leaf: Any) -> str:
+    """Return the name that a variable or parameter was made with, or "" if CVXPY numbered it."""
+    name = str(leaf.name())
+    return "" if name in (f"var{leaf.id}", f"param{leaf.id}") else name
+
+
+def first_free(choices: Sequence[str], used: set[str]) -> str:
+    """Take the first choice that is not `used`, or else the first with a number."""
+    numbered = (f"{choices[0]}_{k}" for k in count(2))
+    used.add(name := next(name for name in chain(choices, numbered) if name not in used))
+    return name
+
+
+def _as_array(value: Any) -> Any:
+    """Return a vector or matrix of real numbers, without copying an array. Otherwise None."""
+    is_short_list = isinstance(value, list | tuple) and len(value) <= _LONGEST_LIST
+    if is_short_list and all(isinstance(entry, int | float) for entry in value):
+        value = np.array(value)
+    if not (isinstance(value, np.ndarray) or sparse.issparse(value)):
+        return None
+    is_array = value.dtype.kind in "biuf" and value.ndim in (1, 2) and max(value.shape) > 1
+    return (value if sparse.issparse(value) else np.asarray(value)) if is_array else None
+
+
+def _name_constants(
+    notation: Notation, parts: Sequence[Any], namespace: Namespace, used: set[str]
+) -> None:
+    """Keep the arrays and numbers that may be in the problem. The reader compares their values."""
+    constants = [constant for part in parts for constant in part.constants()]
+    shapes = {tuple(sorted(n for n in constant.shape if n > 1)) for constant in constants}
+    values = {abs(constant.value.item()) for constant in constants if not constant.shape}
+    for name, array in namespace.arrays.items():
+        if name not in used and tuple(sorted(n for n in array.shape if n > 1)) in shapes:
+            notation.arrays[name] = array
+    for name, number in namespace.numbers().items():
+        if name not in used and abs(number) in values:
+            notation.arrays[name] = np.array(number)
+    if "C" in notation.arrays and any(_is_C(constant, notation) for constant in constants):
+        del notation.arrays["C"]
+    used |= notation.arrays.keys()
+
+
+def _is_C(constant: Any, notation: Notation) -> bool:
+    return isinstance(notation.C, np.ndarray) and np.array_equal(constant.value, notation.C)
+
+
+def _plain_letters(leaf: Any) -> str:
+    if isinstance(leaf, cp.Parameter):
+        return _PARAMETERS.upper() if leaf.ndim > 1 else _PARAMETERS
+    return _SCALARS if leaf.size == 1 else _VECTORS if leaf.size in leaf.shape else _MATRICES
+
+
+def _roles(notation: Notation, objective: Sequence[Any], leaves: list[Any]) -> dict[int, list[str]]:
+    """Suggest an SVM's letters by shape. They are only letters: no model is read from them."""
+    assert notation.point_set
+    n, d = notation.point_set.X.shape
+    variables = sorted((x for x in leaves if isinstance(x, cp.Variable)), key=lambda x: x.id)
+    linear = {x.id for term in objective for x in _linear_in(term)}
+    others = [x for x in variables if x.id not in linear and not isinstance(x, Scores)]
+    w = next(
+        (x for x in others if isinstance(x, FunctionVariable) or {d, d + 1} & {*x.shape}), None
+    )
+    b = next((x for x in others if x is not w and x.size < n and x.size in (1, *x.shape)), None)
+    roles = {x.id: [letter] for x, letter in [(w, "w"), (b, "b")] if x is not None}
+    for x in variables:
+        if n in x.shape and x.id not in roles:
+            if w is None and b is None:
+                roles[x.id] = ["alpha", "alpha_star"]
+            else:
+                is_expansion = w is None and x.id not in linear
+                roles[x.id] = ["beta"] * is_expansion + ["xi", "xi_star"]
+    return roles
+
+
+def _linear_in(e: Any) -> Iterator[Any]:
+    """Yield the variables that `e` has outside any non-linear atom."""
+    if isinstance(e, cp.Variable):
+        yield e
+    elif isinstance(e, AffAtom):
+        for arg in e.args:
+            yield from _linear_in(arg)
+
+
+def _constraint_roles(constraints: Mapping[int, Any], notation: Notation) -> dict[int, str]:
+    """Find the margins and the signs of the slacks, whose multipliers print as α and μ."""
+    n, roles = notation.n_points, dict[int, str]()
+    inequalities = {
+        k: c for k, c in constraints.items() if n and isinstance(c, cp.constraints.Inequality)
+    }
+    scored = {k: c for k, c in inequalities.items() if _has_scores(c, notation)}
+    whole = [k for k, c in scored.items() if c.size % n == 0]
+    roles |= zip(whole, ["margin", "margin_star"], strict=False)
+    if not whole and sum(c.size for c in scored.values()) == n:  # such as one for each class
+        roles |= {k: f"margin {number}" for number, k in enumerate(scored, start=1)}
+    for k, constraint in inequalities.items():
+        zero, x = constraint.args
+        if isinstance(x, cp.Variable) and zero.is_zero():
+            name = {"xi": "slack", "xi_star": "slack_star"}.get(notation.name_of(x))
+            roles |= {k: name} if name else {}
+    return roles
+
+
+def _has_scores(constraint: Any, notation: Notation) -> bool:
+    """Return whether it has f at some points, or a matrix with the columns of X or of K."""
+    assert notation.point_set
+    n, d = notation.point_set.X.shape
+    shapes = (constant.shape for constant in constraint.constants() if constant.ndim == 2)
+    has_matrix = any({n, d, d + 1} & set(shape) for shape in shapes)
+    return has_matrix or any(isinstance(x, Scores) for x in constraint.variables())

@@ -1,0 +1,64 @@
+"""Compare a vectorised expression with the originals, at random values of the variables."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from svm_cvx.core.arrays import Array, Indices, dense
+from svm_cvx.core.data.function import Scores
+
+# Vectorising changes only the order of additions. This allows for that, relative to the largest
+# entry. A false alarm costs only time, since the loop is then kept as it was written.
+_RTOL = 1e-10
+
+
+class SpotCheck:
+    """Evaluates with CVXPY's own formula for each atom, and sets no variable's value."""
+
+    def __init__(self) -> None:
+        # A logarithm needs the positive point, and a hinge that is 0 at one is not at the other.
+        self._points = _RandomPoint(1), _RandomPoint(-1)
+
+    def agrees(self, vectorised: Any, originals: Sequence[Any], places: Indices) -> bool:
+        """Return whether original i has the entries of `vectorised` at the flat `places[i]`."""
+        if vectorised.size != places.size:
+            return False
+        with np.errstate(all="ignore"):
+            for point in self._points:
+                theirs = np.array([dense(point.value(e)).ravel() for e in originals], dtype=float)
+                ours = dense(point.value(vectorised)).ravel()[places]
+                largest = np.abs(theirs[np.isfinite(theirs)]).max(initial=0)
+                if not np.allclose(ours, theirs, 0, _RTOL * largest, equal_nan=True):
+                    return False
+        return True
+
+
+class _RandomPoint:
+    """Gives every variable and parameter entries of one sign."""
+
+    def __init__(self, sign: int) -> None:
+        self._sign, self._random = sign, np.random.default_rng(0)
+        self._values: dict[int, tuple[Any, Any]] = {}  # holds each key's object, to keep its id
+
+    def value(self, e: Any) -> Any:
+        if isinstance(e, cp.Constant):
+            return e.value
+        if isinstance(e, Scores):  # a linear function of the rows tells them apart, as f would
+            return e.rows @ self._drawn(e.function, (e.rows.shape[1], *e.shape[1:]))
+        if not e.args:
+            return self._drawn(e, e.shape)
+        if id(e) not in self._values:
+            self._values[id(e)] = e.numeric([self.value(arg) for arg in e.args]), e
+        return self._values[id(e)][0]
+
+    def _drawn(self, owner: Any, shape: tuple[int, ...]) -> Array:
+        if id(owner) not in self._values:
+            self._values[id(owner)] = (
+                self._sign * np.array(self._random.uniform(0.5, 2, shape)),
+                owner,
+            )
+        return self._values[id(owner)][0]  # type: ignore[no-any-return]
