@@ -19,7 +19,7 @@ from svm_cvx.estimators.shared import Shared
 from svm_cvx.estimators.solvers import Recipe
 from svm_cvx.qp.batch import Batch, certify_batch
 from svm_cvx.qp.engine.driver import SMALL
-from svm_cvx.qp.engine.signed import LIBSVM_VIOLATION
+from svm_cvx.qp.engine.standard_form import LIBSVM_VIOLATION
 from svm_cvx.qp.models.base import Model
 from svm_cvx.qp.models.regression import Regression
 

@@ -18,7 +18,7 @@ from svm_cvx.core.threads import for_each, own_threads
 from svm_cvx.estimators.pairs import Layout
 from svm_cvx.qp.batch import Batch, best_intercepts
 from svm_cvx.qp.engine.batch import PATIENCE, Points
-from svm_cvx.qp.engine.signed import LIBSVM_VIOLATION
+from svm_cvx.qp.engine.standard_form import LIBSVM_VIOLATION
 
 # A problem gets this many times the solver's patience, before it counts as not converged.
 _MOST_RESUMED = 100

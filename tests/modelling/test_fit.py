@@ -256,7 +256,7 @@ def test_a_wrong_translation_is_not_certified(field, monkeypatch):
     def spoilt(*, box, **others):
         return made(box=box._replace(**{field: 0.99 * getattr(box, field)}), **others)
 
-    monkeypatch.setattr(engine_input, "Signed", spoilt)
+    monkeypatch.setattr(engine_input, "StandardForm", spoilt)
     with pytest.raises(svm.SolveError, match="short of a certificate"):
         variants.fair(*blobs(11, n=60, d=3), kernel=GAUSSIAN).fit()
 
@@ -282,7 +282,7 @@ def test_constraints_on_all_the_rows_leave_sparse_data_sparse():
 def test_variants_on_text(name, monkeypatch):
     X, y = documents(600)
     if name != "signs":  # the one that coordinate descent hands on
-        monkeypatch.delattr("svm_cvx.qp.engine.linear.coordinates.Lagrangian")
+        monkeypatch.delattr("svm_cvx.qp.engine.linear.coordinate_descent.AugmentedLagrangian")
     targets = y + np.sin(np.arange(600)) if name == "nu_regression" else y
     assert variants.VARIANTS[name](X, targets).fit().certificate.gap <= 1e-9
 

@@ -16,7 +16,7 @@ from scipy import sparse
 
 from svm_cvx.core.arrays import Array, Indices, Mask, Matrix, dense
 from svm_cvx.modelling.translation.cells import find_cells
-from svm_cvx.modelling.translation.quadratic import OutsideFormError, Quadratic
+from svm_cvx.modelling.translation.quadratic_program import OutsideFormError, Quadratic
 from svm_cvx.qp.spaces import CANCELLED
 from svm_cvx.symbolic.expressions.description import Assignment
 

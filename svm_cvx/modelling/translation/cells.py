@@ -18,7 +18,7 @@ import numpy as np
 from scipy import sparse
 
 from svm_cvx.core.arrays import Array, Indices, Mask, Matrix
-from svm_cvx.modelling.translation.quadratic import Quadratic
+from svm_cvx.modelling.translation.quadratic_program import Quadratic
 from svm_cvx.qp.spaces import CANCELLED
 
 _MOST_SIDES = 6  # constraints of one cell, counting those that others imply

@@ -10,9 +10,9 @@ from svm_cvx.core.arrays import EPS, Array, Indices, Mask, Matrix, dense, diagon
 from svm_cvx.modelling.translation.box_qp import Boxed
 from svm_cvx.modelling.translation.vectors import WIDE, Vectors
 from svm_cvx.qp.engine.driver import Method, first_few, linear_method
-from svm_cvx.qp.engine.linear.stacked import Stacked
+from svm_cvx.qp.engine.linear.stacked_matrix import Stacked
 from svm_cvx.qp.engine.progress import Watch
-from svm_cvx.qp.engine.signed import Box, Iterate, Signed
+from svm_cvx.qp.engine.standard_form import Box, Iterate, Signed
 
 # Coefficients of an equality that agree to this, relatively, make it a group.
 _EQUAL = 1e-12

@@ -16,7 +16,7 @@ from svm_cvx.modelling.translation.box_qp import Boxed
 from svm_cvx.modelling.translation.engine_input import Translation
 from svm_cvx.modelling.translation.infeasibility import conflict, unreachable
 from svm_cvx.modelling.translation.products import Tiled
-from svm_cvx.modelling.translation.quadratic import OutsideFormError, Quadratic, require_quadratic
+from svm_cvx.modelling.translation.quadratic_program import OutsideFormError, Quadratic, require_quadratic
 from svm_cvx.modelling.translation.refusals import constraints_behind, in_the_way
 from svm_cvx.modelling.translation.repair import admissible, balanced
 from svm_cvx.qp.engine.driver import SMALL, shortfall_error

@@ -7,10 +7,10 @@ from scipy import sparse
 
 from svm_cvx.core.arrays import Array, Indices, Matrix, dense
 from svm_cvx.modelling.translation.vectors import WIDE, Part, Vectors
-from svm_cvx.qp.engine.kernel.composite import Bordered, Combined, Held
+from svm_cvx.qp.engine.kernel.composite_sources import Bordered, Combined, Held
 from svm_cvx.qp.engine.kernel.decomposition import Decomposition
 from svm_cvx.qp.engine.kernel.sources import Source, source_of
-from svm_cvx.qp.engine.signed import Box, Signed
+from svm_cvx.qp.engine.standard_form import Box, Signed
 
 # Each vector in the border costs a pass over the kernel, and memory for its products.
 _MOST_IN_BORDER = 64

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from svm_cvx.modelling.translation.quadratic import PLAIN_SQUARES, OutsideFormError
+from svm_cvx.modelling.translation.quadratic_program import PLAIN_SQUARES, OutsideFormError
 from svm_cvx.symbolic.duality import Derivation
 from svm_cvx.symbolic.duality.lagrangian import Step
 from svm_cvx.symbolic.expressions.description import Constraint, Description

@@ -10,8 +10,8 @@ from svm_cvx.core.kernels import Kernel
 from svm_cvx.core.kernels.products import gram_matrix
 from svm_cvx.core.threads import for_each
 from svm_cvx.qp.batch import Batch
-from svm_cvx.qp.engine.kernel.dense import HELD, LAPLACIAN, POLYNOMIAL, Formula, formula_of, padded
-from svm_cvx.qp.engine.kernel.whole import Variables, solve_each
+from svm_cvx.qp.engine.kernel.formulas import HELD, LAPLACIAN, POLYNOMIAL, Formula, formula_of, padded
+from svm_cvx.qp.engine.kernel.small_problems import Variables, solve_each
 
 # The most entries in a Gram matrix that problems share: 1 GB, or 11,585 points.
 GRAM_BUDGET = 2**27

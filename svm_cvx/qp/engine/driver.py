@@ -13,9 +13,9 @@ from svm_cvx.core.kernels.mercer import MAX_GRAM_ROWS
 from svm_cvx.core.solution import Solution
 from svm_cvx.core.threads import own_threads
 from svm_cvx.qp.engine.definiteness import Untested, is_proved, withdraw_bound
-from svm_cvx.qp.engine.linear.lagrangian import Lagrangian
+from svm_cvx.qp.engine.linear.augmented_lagrangian import Lagrangian
 from svm_cvx.qp.engine.progress import Watch
-from svm_cvx.qp.engine.signed import Iterate, Signed, signed_form
+from svm_cvx.qp.engine.standard_form import Iterate, Signed, signed_form
 from svm_cvx.qp.models.base import Model
 from svm_cvx.qp.program import Point, Program
 from svm_cvx.qp.spaces import KernelSpace, LinearSpace, Space, is_wide
@@ -94,7 +94,7 @@ def linear_method(X: Matrix) -> Method:
     """Return the method for vectors that are the rows of `X`."""
     if not is_wide(X) or X.shape[0] <= SMALL:
         return Lagrangian(X)
-    from svm_cvx.qp.engine.linear.coordinates import Coordinates  # loads Numba
+    from svm_cvx.qp.engine.linear.coordinate_descent import Coordinates  # loads Numba
 
     return Coordinates(X)
 

@@ -9,7 +9,7 @@ import pytest
 
 from svm_cvx.qp import engine
 
-HEAD = "from svm_cvx.qp.engine.kernel.compiled import compiled, inner\n"
+HEAD = "from svm_cvx.qp.engine.kernel.compilation import compiled, inner\n"
 SOURCES = {
     "constant": "STEP = 1\n",
     "helper": HEAD + "from constant import STEP\n@inner\ndef helper(x):\n    return x + STEP\n",

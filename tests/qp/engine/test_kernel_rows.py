@@ -10,9 +10,9 @@ from svm_cvx.core.data.training import unlabelled_set
 from svm_cvx.core.kernels import distances
 from svm_cvx.core.kernels.products import kernel_product
 from svm_cvx.qp.engine.kernel.cache import RowCache
-from svm_cvx.qp.engine.kernel.direct import open_directly
+from svm_cvx.qp.engine.kernel.initial_smo import open_directly
 from svm_cvx.qp.engine.kernel.sources import CompiledSource, source_of
-from svm_cvx.qp.engine.signed import Box
+from svm_cvx.qp.engine.standard_form import Box
 from svm_cvx.qp.spaces import KernelSpace
 
 KERNEL = svm.Gaussian(gamma=0.3)

@@ -15,7 +15,7 @@ import numpy as np
 from svm_cvx.core.arrays import Array
 from svm_cvx.qp.engine.kernel.newton import most_bounds, newton, newton_cost
 from svm_cvx.qp.engine.kernel.smo import smo
-from svm_cvx.qp.engine.signed import Box
+from svm_cvx.qp.engine.standard_form import Box
 
 # After this many Newton steps, the variables outside the set deserve a look.
 _TURNS = 4

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from svm_cvx.core.arrays import Array, Indices
 from svm_cvx.core.threads import for_each
-from svm_cvx.qp.engine.kernel.compiled import compiled
+from svm_cvx.qp.engine.kernel.compilation import compiled
 from svm_cvx.qp.engine.kernel.sources import Source
 
 # The most entries in the cache of a whole problem: 512 MB. Memory is taken only as rows arrive.

@@ -11,13 +11,13 @@ import numpy as np
 
 from svm_cvx.core.arrays import EPS, Array, Indices
 from svm_cvx.qp.engine.kernel import cache
-from svm_cvx.qp.engine.kernel.direct import open_directly
+from svm_cvx.qp.engine.kernel.initial_smo import open_directly
 from svm_cvx.qp.engine.kernel.duplicates import Merged
-from svm_cvx.qp.engine.kernel.own_terms import OwnTerms, SideOffsets
+from svm_cvx.qp.engine.kernel.extra_terms import OwnTerms, SideOffsets
 from svm_cvx.qp.engine.kernel.shrinking import Effort, Subproblem
 from svm_cvx.qp.engine.kernel.sources import Source
 from svm_cvx.qp.engine.progress import Watch
-from svm_cvx.qp.engine.signed import Box, Iterate, Signed
+from svm_cvx.qp.engine.standard_form import Box, Iterate, Signed
 
 # A coefficient this near the start's, relatively, differs by rounding, so its row is not computed.
 _SAME = 8 * EPS

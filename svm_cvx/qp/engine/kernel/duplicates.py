@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from svm_cvx.core.arrays import Array, Indices
-from svm_cvx.qp.engine.signed import Box
+from svm_cvx.qp.engine.standard_form import Box
 
 
 class Merged:

@@ -16,7 +16,7 @@ from scipy import sparse
 
 from svm_cvx.core.arrays import EPS, Array, Indices, Matrix, centre_of, subtract
 from svm_cvx.core.kernels.distances import FAR
-from svm_cvx.qp.engine.kernel.compiled import compiled, inner
+from svm_cvx.qp.engine.kernel.compilation import compiled, inner
 from svm_cvx.qp.engine.kernel.lanes import LANES, add_times, exp2, load, save
 
 LOG2_E = 1 / math.log(2)  # exponents are kept in base 2, which shortens the exp

@@ -11,8 +11,8 @@ import numpy as np
 from scipy.linalg import lapack
 
 from svm_cvx.core.arrays import EPS, Array, Indices
-from svm_cvx.qp.engine.kernel.compiled import compiled, inner, inner_sum
-from svm_cvx.qp.engine.signed import Box
+from svm_cvx.qp.engine.kernel.compilation import compiled, inner, inner_sum
+from svm_cvx.qp.engine.standard_form import Box
 
 # Added to the diagonal, relative to the largest entry and per row, so that a singular K factorises.
 _RIDGE = 8 * EPS

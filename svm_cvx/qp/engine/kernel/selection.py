@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from svm_cvx.core.arrays import Array, Indices
-from svm_cvx.qp.engine.kernel.compiled import compiled, inner
-from svm_cvx.qp.engine.signed import Box
+from svm_cvx.qp.engine.kernel.compilation import compiled, inner
+from svm_cvx.qp.engine.standard_form import Box
 
 # An ordinary set holds an eighth of the variables, within these limits. Its Gram matrix then costs
 # little beside the update that follows, and stays in the processor's cache.

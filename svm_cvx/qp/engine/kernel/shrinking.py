@@ -16,11 +16,11 @@ import numpy as np
 from svm_cvx.core.arrays import EPS, Array, Indices
 from svm_cvx.qp.engine.kernel.block import solve_block
 from svm_cvx.qp.engine.kernel.cache import RowCache
-from svm_cvx.qp.engine.kernel.own_terms import OwnTerms
+from svm_cvx.qp.engine.kernel.extra_terms import OwnTerms
 from svm_cvx.qp.engine.kernel.selection import Selector
 from svm_cvx.qp.engine.kernel.smo import survey
 from svm_cvx.qp.engine.progress import Watch
-from svm_cvx.qp.engine.signed import Box, relative
+from svm_cvx.qp.engine.standard_form import Box, relative
 
 # How far each kind of work cuts the violation before the other variables are looked at again.
 # Going further would polish against scores that are about to change.

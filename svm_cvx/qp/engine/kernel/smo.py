@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from svm_cvx.core.arrays import EPS, Array, Indices
-from svm_cvx.qp.engine.kernel.compiled import compiled, inner
+from svm_cvx.qp.engine.kernel.compilation import compiled, inner
 
 # A search for the largest float does not vectorise, but one for the largest integer does. So we
 # compare bit patterns, with the variable's position written over the lowest 13 bits. That limits

@@ -13,7 +13,7 @@ from svm_cvx.core.kernels import Gaussian, finite
 from svm_cvx.core.kernels.base import is_psd, kernel_against
 from svm_cvx.core.kernels.distances import GaussianExponents, Prepared
 from svm_cvx.core.threads import for_each
-from svm_cvx.qp.engine.kernel.dense import HELD, POLYNOMIAL, dense_rows, formula_of
+from svm_cvx.qp.engine.kernel.formulas import HELD, POLYNOMIAL, dense_rows, formula_of
 from svm_cvx.qp.engine.kernel.gaussian import gaussian_rows, pack
 from svm_cvx.qp.engine.kernel.lanes import LANES
 from svm_cvx.qp.spaces import KernelSpace

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from svm_cvx.core.arrays import Array, Indices
-from svm_cvx.qp.engine.kernel.compiled import compiled
+from svm_cvx.qp.engine.kernel.compilation import compiled
 
 
 @compiled

@@ -19,7 +19,7 @@ import numpy as np
 from svm_cvx.core.arrays import Array, Indices, Matrix
 from svm_cvx.qp.engine.linear.equalities import Equalities
 from svm_cvx.qp.engine.linear.hessian import Hessian
-from svm_cvx.qp.engine.signed import Box
+from svm_cvx.qp.engine.standard_form import Box
 
 # The minimum is near enough once a step's length, in the Hessian's norm, is this fraction of the
 # distance that β has moved from the centre.

@@ -15,11 +15,11 @@ from typing import Any
 import numpy as np
 
 from svm_cvx.core.arrays import Array, Indices, Matrix, squared_norms
-from svm_cvx.qp.engine.kernel.compiled import compiled, inner_sum
+from svm_cvx.qp.engine.kernel.compilation import compiled, inner_sum
 from svm_cvx.qp.engine.linear.equalities import Equalities
-from svm_cvx.qp.engine.linear.lagrangian import Lagrangian
+from svm_cvx.qp.engine.linear.augmented_lagrangian import Lagrangian
 from svm_cvx.qp.engine.progress import Watch
-from svm_cvx.qp.engine.signed import Iterate, Signed, relative
+from svm_cvx.qp.engine.standard_form import Iterate, Signed, relative
 
 _CHARGE = 0.05  # ρ, as a share of the mean ‖x‖², for an equality whose coefficients are ±1
 

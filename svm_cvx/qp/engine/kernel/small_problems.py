@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from svm_cvx.core.arrays import EPS, Array, Indices
-from svm_cvx.qp.engine.kernel.compiled import compiled, inner
-from svm_cvx.qp.engine.kernel.dense import HELD, Formula, by_feature, fill_row
+from svm_cvx.qp.engine.kernel.compilation import compiled, inner
+from svm_cvx.qp.engine.kernel.formulas import HELD, Formula, by_feature, fill_row
 from svm_cvx.qp.engine.kernel.newton import add_times, most_bounds, newton_cost, small_newton
 from svm_cvx.qp.engine.kernel.smo import begin, hardest, move, partner
 

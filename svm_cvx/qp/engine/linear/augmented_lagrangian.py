@@ -17,9 +17,9 @@ from scipy import sparse
 from svm_cvx.core.arrays import Array, Indices, Matrix, squared_norms
 from svm_cvx.qp.engine.linear.equalities import Equalities
 from svm_cvx.qp.engine.linear.hessian import Hessian
-from svm_cvx.qp.engine.linear.smoothed import Smoothed, State
+from svm_cvx.qp.engine.linear.smoothed_primal import Smoothed, State
 from svm_cvx.qp.engine.progress import Watch
-from svm_cvx.qp.engine.signed import Iterate, Signed, relative
+from svm_cvx.qp.engine.standard_form import Iterate, Signed, relative
 
 # The first corners are as wide as the targets, unless C is so large that σ‖x‖² would pass this.
 _FIRST_STIFFNESS = 10.0

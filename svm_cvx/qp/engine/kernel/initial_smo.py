@@ -13,12 +13,12 @@ import numpy as np
 from svm_cvx.core.arrays import EPS, Array, Indices
 from svm_cvx.core.kernels.distances import FAR
 from svm_cvx.qp.engine.kernel.cache import RowCache
-from svm_cvx.qp.engine.kernel.compiled import compiled, inner
+from svm_cvx.qp.engine.kernel.compilation import compiled, inner
 from svm_cvx.qp.engine.kernel.gaussian import LOG2_E, Packed, aligned_zeros, mend_far
 from svm_cvx.qp.engine.kernel.lanes import LANES, add_times, exp2, load, save
 from svm_cvx.qp.engine.kernel.smo import begin, hardest, move, partner
 from svm_cvx.qp.engine.kernel.sources import CompiledSource
-from svm_cvx.qp.engine.signed import Box
+from svm_cvx.qp.engine.standard_form import Box
 
 # Each kernel row is one pass over the unpacked data, which must stay in the processor's cache.
 _MAX_ROWS, _MAX_ENTRIES = 3000, 2**18

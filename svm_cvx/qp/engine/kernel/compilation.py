@@ -17,7 +17,7 @@ from numba.extending import overload, register_jitable
 F = TypeVar("F", bound=Callable[..., Any])
 
 # The prefix of the modules whose code may be compiled into a loop.
-_ENGINE = __name__.removesuffix("kernel.compiled")
+_ENGINE = __name__.removesuffix("kernel.compilation")
 
 # Python's test for division by zero would keep a loop scalar. Of "fast math" we take only the
 # fused multiply-add, which loses no accuracy.

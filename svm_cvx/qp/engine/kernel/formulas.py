@@ -8,7 +8,7 @@ import numpy as np
 
 from svm_cvx.core.arrays import Array, Indices
 from svm_cvx.core.kernels import Gaussian, Kernel, Laplacian, Linear, Polynomial
-from svm_cvx.qp.engine.kernel.compiled import compiled, inner
+from svm_cvx.qp.engine.kernel.compilation import compiled, inner
 from svm_cvx.qp.engine.kernel.gaussian import LOG2_E
 from svm_cvx.qp.engine.kernel.lanes import LANES, exp2, load, save
 
