@@ -23,43 +23,46 @@ from svm_cvx.qp.engine.standard_form import LIBSVM_VIOLATION
 from svm_cvx.qp.models.base import Model
 from svm_cvx.qp.models.regression import Regression
 
-# With more variables in a pair than this, the general methods are the faster.
-_MOST_VARIABLES, _MOST_LINEAR = 6000, 2000
+# With more variables in a pair than this, solving each pair on its own is faster.
+_MOST_VARIABLES = 6000
+_MOST_LINEAR = 2000  # the same, with the linear kernel
 
-# The gap of an exact answer is only rounding, and at most this.
+# A small pair must be solved exactly, as `fit` does. With a larger gap than this it is solved again
+# on its own, with refinement.
 _EXACT_GAP = 1e-11
 
+# Up to this many kernel values, it is fastest to evaluate every pair's function at every row.
 _FEW_VALUES = 2**18
 
 
-class Found(NamedTuple):
-    """A `Summary` for each pair that is done, and `coef` and `f` for each entry of the layout."""
+class BatchedFit(NamedTuple):
+    """A `Summary` for each pair, or None if it is unsolved. `coef` and `f` follow the `Layout`."""
 
     summaries: list[Summary | None]
     steps: Indices
     coef: Array
     f: Array
-    centre: Array | None  # of the linear kernel's offsets
+    centre: Array | None  # what was subtracted from X, with the linear kernel
 
     @classmethod
-    def nothing(cls, layout: Layout, centre: Array | None) -> Found:
+    def nothing(cls, layout: Layout, centre: Array | None) -> BatchedFit:
         n, n_pairs = len(layout.rows), layout.n_pairs
         return cls([None] * n_pairs, np.zeros(n_pairs, np.intp), np.zeros(n), np.zeros(n), centre)
 
 
 def solve_batched(
     recipe: Recipe, X: Matrix, layout: Layout, targets: Array | None, weights: Array
-) -> Found:
-    """Return what can be had cheaply. The other pairs are left to `Recipe.solve`."""
-    linear = isinstance(recipe.kernel, Linear)
-    centre = centre_of(X) if linear and not sparse.issparse(X) else None
+) -> BatchedFit:
+    """Solve the pairs that suit a batch. The others are left to `Recipe.solve`."""
+    is_linear = isinstance(recipe.kernel, Linear)
+    centre = centre_of(X) if is_linear and not sparse.issparse(X) else None
     if not _suits(recipe, layout, weights):
-        return Found.nothing(layout, centre)
-    from svm_cvx.qp.engine.batch import PATIENCE, Points  # loads Numba
+        return BatchedFit.nothing(layout, centre)
+    from svm_cvx.qp.engine.batch import PATIENCE, BatchSolver  # loads Numba
 
     with np.errstate(all="ignore"):  # an overflow fails the certificate, and is reported later
-        if not (points := Points.of(recipe.kernel, X if centre is None else X - centre)):
-            return Found.nothing(layout, centre)
+        if not (solver := BatchSolver.of(recipe.kernel, X if centre is None else X - centre)):
+            return BatchedFit.nothing(layout, centre)
         rows, epsilon = layout.rows, float(recipe.parameters.get("epsilon", 0))
         baseline = 0.0 if targets is None else float(centre_of(targets[:, None])[0])
         upper = recipe.parameters["C"] * weights[rows]
@@ -69,45 +72,50 @@ def solve_batched(
             y, zero = targets - baseline, np.zeros(len(rows))
             box = np.append(zero, -upper), np.append(upper, zero)
             batch = Batch(2 * layout.starts, np.append(y - epsilon, y + epsilon), *box)
-        copies = len(batch.level) // len(rows)
+        copies = len(batch.linear) // len(rows)  # variables per row: 2 for α and α*
 
         exact = np.add.reduceat(upper > 0, layout.starts[:-1], dtype=np.intp) <= SMALL
-        aims = np.empty((layout.n_pairs, 3))
-        aims[:] = LIBSVM_VIOLATION * min(np.abs(batch.level).max(), 1), recipe.tol, PATIENCE
-        aims[exact, 1] = 0
-        beta = np.zeros(len(batch.level))
-        steps = points.solve(rows, batch, beta, np.zeros(len(rows)), aims)
+        # The columns are those of `StoppingRule`. A gap of 0 asks for the exact optimum.
+        stopping_rules = np.empty((layout.n_pairs, 3))
+        stopping_rules[:] = (
+            LIBSVM_VIOLATION * min(np.abs(batch.linear).max(), 1),
+            recipe.tol,
+            PATIENCE,
+        )
+        stopping_rules[exact, 1] = 0
+        beta = np.zeros(len(batch.linear))
+        steps = solver.solve(rows, batch, beta, np.zeros(len(rows)), stopping_rules)
         coef = beta.reshape(copies, -1).sum(axis=0)
-        if not (np.isfinite(coef).all() and np.isfinite(points.diagonal).all() and coef.any()):
-            return Found.nothing(layout, centre)
+        if not (np.isfinite(coef).all() and np.isfinite(solver.diagonal).all() and coef.any()):
+            return BatchedFit.nothing(layout, centre)
 
         support, table = layout.support(coef)
         ends = np.searchsorted(layout.class_of[support], np.arange(layout.n_classes + 1))
         shared = Shared(recipe.kernel, X[support], table, 1.0, ends, centre)
-        gram = points.matrix if points.held and not linear else None
-        scores = _own_scores(shared, layout, X, gram, support)
-        sizes, words = np.sqrt(points.diagonal[rows]), recipe.model.statements
+        gram = solver.matrix if solver.held and not is_linear else None
+        scores = _training_scores(shared, layout, X, gram, support)
+        sizes, words = np.sqrt(solver.diagonal[rows]), recipe.model.wording
         both = (np.tile(scores, 2), np.tile(sizes, 2)) if copies == 2 else (scores, sizes)
-        verdicts = certify_batch(batch, beta, *both, recipe.tol, words)
+        evaluations = certify_batch(batch, beta, *both, recipe.tol, words)
 
-    offsets = verdicts.offset + baseline
-    intercepts = offsets if centre is None else offsets - shared.w @ centre
-    columns = verdicts.objective, verdicts.squared_norm, intercepts, verdicts.play, offsets
-    numbers = np.array([*columns, verdicts.noise]).T.tolist()
+    centred_b = evaluations.intercept + baseline
+    b = centred_b if centre is None else centred_b - shared.w @ centre
+    columns = evaluations.objective, evaluations.squared_norm, b, evaluations.half_width, centred_b
+    numbers = np.array([*columns, evaluations.noise]).T.tolist()
     summaries: list[Summary | None] = []
-    for p, (proof, own) in enumerate(zip(verdicts.certificates, numbers, strict=True)):
-        objective, norm, b, play, offset, noise = own
-        is_rough = exact[p] and (verdicts.has_dust[p] or not proof.gap <= _EXACT_GAP)
-        if steps[p] < 0 or is_rough or not (proof.ok and norm > 0):
+    for p, (proof, own) in enumerate(zip(evaluations.certificates, numbers, strict=True)):
+        objective, norm, b, half_width, centred, noise = own
+        is_inexact = exact[p] and (evaluations.has_near_bound[p] or not proof.gap <= _EXACT_GAP)
+        if steps[p] < 0 or is_inexact or not (proof.ok and norm > 0):
             summaries.append(None)
             continue
-        interval, C = (b - play, b + play), float(recipe.parameters["C"])
+        interval, C = (b - half_width, b + half_width), float(recipe.parameters["C"])
         noise += 2 * math.ulp(baseline)
         summaries.append(
-            Summary(proof, objective, norm**-0.5, b, interval, offset, C, noise, epsilon)
+            Summary(proof, objective, norm**-0.5, b, interval, centred, C, noise, epsilon)
         )
-    f = scores + offsets.repeat(np.diff(layout.starts))
-    return Found(summaries, np.maximum(steps, 1), coef, f, centre)
+    f = scores + centred_b.repeat(np.diff(layout.starts))
+    return BatchedFit(summaries, np.maximum(steps, 1), coef, f, centre)
 
 
 def classifiers(layout: Layout, upper: Array) -> Batch:
@@ -117,10 +125,11 @@ def classifiers(layout: Layout, upper: Array) -> Batch:
 
 
 def _suits(recipe: Recipe, layout: Layout, weights: Array) -> bool:
+    """Return whether the fit is C-SVC or ε-SVR, with a valid kernel, a finite C and small pairs."""
     plain = recipe.formulation is None and recipe.max_steps == math.inf and not recipe.progress
     if not (plain and recipe.model in (Model, Regression) and is_psd(recipe.kernel)):
         return False
-    # What is wrong with a parameter is for the model to say.
+    # An invalid parameter is left to the model, which has the right error for it.
     C, epsilon = (
         as_number(recipe.parameters.get(name, 0), name, "a number", lambda _: True)
         for name in ("C", "epsilon")
@@ -132,7 +141,7 @@ def _suits(recipe: Recipe, layout: Layout, weights: Array) -> bool:
     return bool(np.diff(layout.starts).max() * len(recipe.model.suffixes) <= most)
 
 
-def _own_scores(
+def _training_scores(
     shared: Shared, layout: Layout, X: Matrix, gram: Array | None, support: Indices
 ) -> Array:
     """Return wᵀφ(x) for each entry of the layout, in NumPy and from the coefficients alone."""
@@ -144,7 +153,8 @@ def _own_scores(
             return expansion_at_own(kernel, X, coef)[layout.rows]
         return np.asarray(shared(X)[layout.rows, pair])
 
-    # A row meets only the support vectors of its own class, and those that stand against it.
+    # A row of class c is needed only in the pairs that include c. Those use the support vectors of
+    # c, and of the other classes' support vectors only the coefficient against c.
     table, owner = np.zeros((n, len(shared.coef))), layout.class_of[support]
 
     def fill(c: int) -> None:

@@ -17,13 +17,15 @@ from svm_cvx.core.kernels.products import gram_matrix
 from svm_cvx.core.threads import for_each, own_threads
 from svm_cvx.estimators.pairs import Layout
 from svm_cvx.qp.batch import Batch, best_intercepts
-from svm_cvx.qp.engine.batch import PATIENCE, Points
+from svm_cvx.qp.engine.batch import PATIENCE, BatchSolver
 from svm_cvx.qp.engine.standard_form import LIBSVM_VIOLATION
 
-# A problem gets this many times the solver's patience, before it counts as not converged.
+# With `persist`, a problem that runs past the solver's PATIENCE is resumed up to this many times
+# before it counts as not converged.
 _MOST_RESUMED = 100
 
-# If more than this share of the support vectors are on their bounds, all α grow as C does.
+# Warm start: if more than this fraction of the support vectors are at their bounds, every α is
+# scaled up with C. Otherwise α stays as it is.
 _MOSTLY_BOUNDED = 0.5
 
 
@@ -53,10 +55,10 @@ def held_out_values(
 ) -> list[HeldOut]:
     """Return the result for each fold. `Cs` is in rising order, and `tol` is as LIBSVM's.
 
-    Without `persist`, a fold ends at its first slow C. That and the later ones get no values.
+    Without `persist`, a fold has no values from the first C at which the solver runs out of time.
     """
     K = finite(gram_matrix(kernel, X), kernel)
-    points, found = Points.from_gram(K), {}
+    solver, found = BatchSolver.from_gram(K), {}
     rows = np.arange(len(K)) if layout.n_pairs == 1 else layout.rows
     sign = np.where(layout.class_of > 0, 1.0, -1.0) if layout.n_pairs == 1 else layout.sign
     starts = np.array([0, len(K)]) if layout.n_pairs == 1 else layout.starts
@@ -68,7 +70,7 @@ def held_out_values(
         end = sign * weights[rows]
         unit = Batch(starts, sign, np.minimum(end, 0), np.maximum(end, 0))
         K_test = K[test] if layout.n_pairs > 1 else None
-        path = _path(points, rows, unit, Cs, tol, _MOST_RESUMED if persist else 1)
+        path = _path(solver, rows, unit, Cs, tol, _MOST_RESUMED if persist else 1)
         for k, (beta, scores, b, converged[k]) in enumerate(path):
             if not (persist or converged[k]):
                 break
@@ -86,12 +88,12 @@ def held_out_values(
 
 
 def _path(
-    points: Points, rows: Indices, unit: Batch, Cs: Array, tol: float, resumed: int
+    solver: BatchSolver, rows: Indices, unit: Batch, Cs: Array, tol: float, resumed: int
 ) -> Iterator[tuple[Array, Array, Array, bool]]:
     """Yield β, the scores, each pair's b and whether all converged, for each C in turn."""
     first, counts = unit.starts[:-1], np.diff(unit.starts)
     beta, scores, batch = np.zeros(len(rows)), np.zeros(len(rows)), unit
-    aims = np.tile([min(LIBSVM_VIOLATION, tol), np.inf, PATIENCE], (len(first), 1))
+    stopping_rules = np.tile([min(LIBSVM_VIOLATION, tol), np.inf, PATIENCE], (len(first), 1))
     for k, C in enumerate(Cs):
         bounded = (beta != 0) & ((beta == batch.low) | (beta == batch.high))
         n_bounded, n_support = (np.add.reduceat(1.0 * x, first) for x in (bounded, beta != 0))
@@ -101,6 +103,7 @@ def _path(
         beta = np.where(grows & bounded, batch.low + batch.high, factor * beta)
         beta, scores = beta.clip(batch.low, batch.high), factor * scores
         converged = any(
-            points.solve(rows, batch, beta, scores, aims).min() >= 0 for _ in range(resumed)
+            solver.solve(rows, batch, beta, scores, stopping_rules).min() >= 0
+            for _ in range(resumed)
         )
-        yield beta, scores, best_intercepts(batch, beta, batch.level - scores)[0], converged
+        yield beta, scores, best_intercepts(batch, beta, batch.linear - scores)[0], converged

@@ -1,4 +1,4 @@
-"""`LinearSVC` and `LinearSVR`: LIBLINEAR's problems, stated as formulations and fitted."""
+"""`LinearSVC` and `LinearSVR`: LIBLINEAR's problems, written as formulations and fitted."""
 
 from __future__ import annotations
 
@@ -21,10 +21,11 @@ from svm_cvx.estimators.solvers import Fitted, by_any_means, most_steps, warn_if
 from svm_cvx.modelling import Formulation
 from svm_cvx.qp.engine.driver import as_tol
 
+# The (penalty, loss, dual) that scikit-learn refuses, besides "l1" with "hinge".
 _REFUSED = [("l2", "hinge", False), ("l1", "squared_hinge", True)]
 
 
-class _Linear(BaseEstimator):  # type: ignore[misc]
+class _LinearEstimator(BaseEstimator):  # type: ignore[misc]
     coef_: Matrix
     intercept_: Any
 
@@ -48,7 +49,7 @@ class _Linear(BaseEstimator):  # type: ignore[misc]
         return np.asarray(dense(validated(self, X, reset=False) @ self.coef_.T) + self.intercept_)
 
 
-class LinearSVC(ClassifierMixin, _Linear):  # type: ignore[misc]
+class LinearSVC(ClassifierMixin, _LinearEstimator):  # type: ignore[misc]
     """scikit-learn's `LinearSVC`, which penalises the intercept, with `certificates_`.
 
     `tol` is a certified gap. `dual` and `random_state` are accepted, and change nothing.
@@ -125,7 +126,7 @@ class LinearSVC(ClassifierMixin, _Linear):  # type: ignore[misc]
         return self
 
 
-class LinearSVR(RegressorMixin, _Linear):  # type: ignore[misc]
+class LinearSVR(RegressorMixin, _LinearEstimator):  # type: ignore[misc]
     """scikit-learn's `LinearSVR`. It differs from that as `LinearSVC` does.
 
     Examples

@@ -15,14 +15,17 @@ from svm_cvx.core.arrays import Array, Indices
 
 
 class Layout(NamedTuple):
-    """Every pair's rows in one array: pair p has rows[starts[p]:starts[p + 1]], class by class."""
+    """Every pair's rows in one array: pair p has rows[starts[p]:starts[p + 1]], class by class.
+
+    An *entry* is a position in that array. With k classes, each row of X has k − 1 entries.
+    """
 
     class_of: Indices  # each row's class number, or −1 if it is left out
     n_classes: int
     rows: Indices
     starts: Indices
     sign: Array  # −1 in a pair's first class, and otherwise +1
-    against: Indices  # which of the other classes each entry stands against
+    against: Indices  # the pair's other class, numbered as a row of scikit-learn's dual_coef_
 
     @classmethod
     def of(cls, index: Indices, n_classes: int) -> Layout:

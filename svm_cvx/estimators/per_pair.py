@@ -1,4 +1,4 @@
-"""Solve pairs one at a time, and keep of each `Solution` only what cannot be shared."""
+"""Solve pairs of classes one at a time, and reduce each `Solution` to what the estimator keeps."""
 
 from __future__ import annotations
 
@@ -63,20 +63,25 @@ def _fit_pair(
 
 
 def summarised(solution: Solution, weights: Array, centre: Array | None) -> Summary | Solution:
-    """Return the summary of one of our own models, if the rest can be had from what is shared."""
+    """Return a `Summary` if the solution can be rebuilt from it and the shared support vectors.
+
+    Otherwise return the solution itself.
+    """
     predictor, training = predictor_of(solution), training_of(solution)
     if isinstance(predictor, Hyperplane) and isinstance(solution.kernel, Linear):
         shift = -predictor.centre if centre is None else centre - predictor.centre
-        offset = predictor.offset + float(shift @ predictor.w)
+        intercept = predictor.offset + float(shift @ predictor.w)
     elif isinstance(predictor, Expansion) and predictor.kernel == solution.kernel:
-        offset = predictor.offset
+        intercept = predictor.offset
     else:
         return solution
     heaviest = int(weights.argmax())
-    price = float(training.upper[heaviest] / weights[heaviest])
-    if not (is_psd(solution.kernel) and np.array_equal(bounds_of(price, weights), training.upper)):
+    unit_bound = float(training.upper[heaviest] / weights[heaviest])
+    if not (
+        is_psd(solution.kernel) and np.array_equal(bounds_of(unit_bound, weights), training.upper)
+    ):
         return solution
     slack = slack_of(training.task, training.y, training.f, training.epsilon)
     noise = float(slack[solution.slack == 0].max(initial=0))
     numbers = solution.objective, solution.margin, solution.b, solution.b_interval
-    return Summary(solution.certificate, *numbers, offset, price, noise, training.epsilon)
+    return Summary(solution.certificate, *numbers, intercept, unit_bound, noise, training.epsilon)

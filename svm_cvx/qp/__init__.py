@@ -1,1 +1,5 @@
-"""The standard quadratic program: its bounds, its active sets, and the known models it serves."""
+"""The standard quadratic program of the SVM: its certificate, its refinement and its solvers.
+
+Start at `program`. `models` maps each built-in SVM to that program, `engine` solves it, and `path`
+follows its solution in C. Nothing here imports CVXPY.
+"""

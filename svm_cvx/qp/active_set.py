@@ -1,16 +1,16 @@
 """Refinement: from a nearly optimal point to the exact one, by an active-set method.
 
 A solver leaves every α a little off its bound, and w good to about the square root of its
-tolerance. We guess which variables are at a bound, solve the equations that put the others on
-their margins, and correct the guess one variable at a time. Afterwards each α is exactly 0,
-exactly at its bound, or free, so the support vectors need no threshold.
+tolerance. We guess which variables are at a bound, solve the equations that put the others on their
+margins, and correct the guess one variable at a time. Afterwards each α is exactly 0, exactly at
+its bound, or free, so the support vectors need no threshold.
 
-The words used here, with sⱼ and tⱼ as in `program`:
+With sⱼ and tⱼ as in `program`, and βⱼ = sⱼαⱼ:
 
-- A *face* is one such guess: a set of free variables, with all others held on their bounds.
-- A group's *anchor* is the free variable that takes up every change, so that the balance holds.
-- A variable's *level* is sⱼtⱼ, the value of f at which its point is exactly on the margin.
-- Its *pull* is the dual's slope in sⱼαⱼ. That is level − f, or 0 for a point on its margin.
+- A *face* of the box is one such guess: a set of free variables, with all others on their bounds.
+- Each group's equality is eliminated by solving it for one free variable, the group's *anchor*.
+- The dual's linear term in βⱼ is sⱼtⱼ, and its gradient is sⱼtⱼ − wᵀφ(xⱼ). The *reduced gradient*
+  is that minus the anchor's. It is 0 for a point on its margin.
 """
 
 from __future__ import annotations
@@ -20,20 +20,21 @@ import numpy as np
 from svm_cvx.core.arrays import EPS, Array, Indices, Mask
 from svm_cvx.qp.faces import face_of
 from svm_cvx.qp.program import Point, Program
-from svm_cvx.qp.spaces import ROUNDING, Values
+from svm_cvx.qp.spaces import ROUNDING, FunctionValues
 
 # Only a variable this near a bound, relative to the largest, is guessed to be on it. A wrong
 # guess costs iterations, not accuracy.
 NEAR = 1e-3
 
-# At the end, a variable this near a bound, relative to the largest α, is put on it. If the point
-# is still optimal it stays there, so that rounding leaves no false support vector.
-_DUST = 1e-11
+# At the end, a variable this near a bound, relative to the largest α, is put on it. If the point is
+# still optimal it stays there, so that rounding leaves no false support vector.
+_ZERO_TOL = 1e-11
 
-# Refinement gives up after about this many operations, a few seconds' worth.
+# Refinement gives up after about this many floating-point operations, a few seconds' worth, but not
+# before _MIN_ITERATIONS.
 _MAX_WORK = 3e10
-_WORK_PER_ITERATION = 1e6
 _MIN_ITERATIONS = 10
+_WORK_PER_ITERATION = 1e6  # Python's overhead, counted as operations
 
 # If a step is this many times larger than the α that results, most digits have cancelled. The
 # same face is then solved again from the new α.
@@ -46,8 +47,8 @@ def refine(program: Program, point: Point) -> Point:
     # `free` is not recomputed from α: under a huge C, a variable can leave its bound by less than
     # rounding, and would look bounded again.
     free = _inside(program, alpha)
-    level = program.sign * program.target
-    w, dusted = point.w, False
+    linear = program.sign * program.target
+    w, rounded = point.w, False
     seen: set[bytes] = set()
     iterations, work = 0, 0.0
     while iterations < _MIN_ITERATIONS or work < _MAX_WORK:
@@ -55,7 +56,9 @@ def refine(program: Program, point: Point) -> Point:
         face = face_of(program, np.setdiff1d(np.flatnonzero(free), anchors), anchors)
         iterations, work = iterations + 1, work + face.work + _WORK_PER_ITERATION
 
-        w, change = face.solve(alpha, level[face.basis] - level[anchors[program.group[face.basis]]])
+        w, change = face.solve(
+            alpha, linear[face.basis] - linear[anchors[program.group[face.basis]]]
+        )
         step = _step(program, face.basis, change, anchors, program.imbalance(alpha) * free[anchors])
         alpha, blocked = _advance(program, alpha, step, 1.0)
         free[blocked] = False
@@ -65,28 +68,29 @@ def refine(program: Program, point: Point) -> Point:
             if free[j].sum() == 1:  # the balance alone fixes it, and may put it on a bound
                 free[j] = _inside(program, alpha)[j]
 
-        state = np.packbits([free, 2 * alpha < program.upper]).tobytes() + bytes([dusted])
+        state = np.packbits([free, 2 * alpha < program.upper]).tobytes() + bytes([rounded])
         if state in seen:  # rounding has led back to a face that was already tried
             break
         seen.add(state)
 
-        pull, noise = _pulls(program, program.space.evaluate(w), anchors)
-        if (np.abs(pull[face.rest]) > noise[face.rest]).any():
-            # Dependent free rows cannot all reach their margins: slide until one hits a bound.
-            z = pull[face.rest] / np.abs(pull[face.rest]).max()
+        gradient, noise = _reduced_gradients(program, program.space.evaluate(w), anchors)
+        if (np.abs(gradient[face.rest]) > noise[face.rest]).any():
+            # The free points are affinely dependent, and cannot all be on their margins. Move along
+            # a direction that leaves w unchanged, until a variable reaches a bound.
+            z = gradient[face.rest] / np.abs(gradient[face.rest]).max()
             moving, change = np.append(face.rest, face.basis), np.append(z, -face.express(z))
             step = _step(program, moving, change, anchors, np.zeros(len(anchors)))
             alpha, blocked = _advance(program, alpha, step, np.inf)
             if not blocked.size:  # the dual is unbounded
                 break
             free[blocked] = False
-        elif entering := _most_violating(program, alpha, free, pull, noise):
+        elif entering := _most_violating(program, alpha, free, gradient, noise):
             free[entering] = True
         else:
-            clean = _rounded(program, alpha, _DUST * alpha.max())
-            if dusted or np.array_equal(_inside(program, clean), free):
+            clean = _rounded(program, alpha, _ZERO_TOL * alpha.max())
+            if rounded or np.array_equal(_inside(program, clean), free):
                 break
-            alpha, free, dusted = clean, _inside(program, clean), True
+            alpha, free, rounded = clean, _inside(program, clean), True
     return program.point(alpha, w)
 
 
@@ -98,10 +102,10 @@ def snapped(program: Program, point: Point) -> Array:
 
 
 def on_bounds(alpha: Array, upper: Array, excess: Array) -> Array:
-    """Put each α on a bound if it is nearer to it than its margin is to being met exactly.
+    """Put an α on a bound if its distance from it is smaller than its point's from the margin.
 
-    `excess` is the margin less its target. Complementary slackness makes one of the two distances
-    zero, so comparing them needs no threshold.
+    `excess` is the margin minus its target. Complementary slackness makes one of the two distances
+    zero at the optimum, so comparing them needs no threshold.
     """
     alpha = np.clip(alpha, 0, upper)
     reach = np.clip(excess, -NEAR, NEAR) * np.minimum(upper, alpha.max())
@@ -120,7 +124,7 @@ def _anchors(program: Program, alpha: Array, free: Mask) -> Indices:
 
 
 def _step(program: Program, moving: Indices, change: Array, anchors: Indices, lack: Array) -> Array:
-    """Turn a change in sⱼαⱼ into a step in α, with the anchors keeping the balance."""
+    """Turn a change in β into a step in α. The anchors cancel its sum, and add `lack` besides."""
     signed = np.zeros(len(program.sign))
     signed[moving] = change
     signed[anchors] = lack - np.bincount(program.group[moving], change, len(anchors))
@@ -134,8 +138,8 @@ def _advance(program: Program, alpha: Array, step: Array, limit: float) -> tuple
     with np.errstate(over="ignore"):
         reach = (bound - alpha[moving]) / step[moving]
     if np.isfinite(limit):  # a variable that overshoots its bound only by rounding does not block
-        play = 4 * ROUNDING * alpha[alpha == program.upper].max(initial=0)
-        reach[np.abs(alpha[moving] + limit * step[moving] - bound) <= play] = np.inf
+        rounding_error = 4 * ROUNDING * alpha[alpha == program.upper].max(initial=0)
+        reach[np.abs(alpha[moving] + limit * step[moving] - bound) <= rounding_error] = np.inf
     length = min(limit, float(reach.min(initial=np.inf)))
     if np.isinf(length):
         return alpha, moving[:0]
@@ -145,27 +149,29 @@ def _advance(program: Program, alpha: Array, step: Array, limit: float) -> tuple
     return np.clip(new, 0, program.upper), moving[arrived]
 
 
-def _pulls(program: Program, values: Values, anchors: Indices) -> tuple[Array, Array]:
-    """Return the dual's slope in each sⱼαⱼ against its anchor, and the rounding in that slope.
+def _reduced_gradients(
+    program: Program, values: FunctionValues, anchors: Indices
+) -> tuple[Array, Array]:
+    """Return the reduced gradient in each βⱼ, and its rounding error.
 
-    Levels are subtracted from levels and scores from scores. Otherwise a score of 1e-20 would be
-    lost beside a level of 1.
+    Linear terms are subtracted from linear terms, and scores from scores. Otherwise a score of
+    1e-20 would be lost beside a linear term of 1.
     """
-    anchor, level = anchors[program.group], program.sign * program.target
+    anchor, linear = anchors[program.group], program.sign * program.target
     scores, noise = values.scores[program.rows], values.noise[program.rows]
-    h = level - level[anchor]
+    h = linear - linear[anchor]
     return h - (scores - scores[anchor]), noise + noise[anchor] + ROUNDING * np.abs(h)
 
 
 def _most_violating(
-    program: Program, alpha: Array, free: Mask, pull: Array, noise: Array
+    program: Program, alpha: Array, free: Mask, gradient: Array, noise: Array
 ) -> list[int]:
     """Return the variables to free next, or none at the optimum."""
     at_zero, at_upper = ~free & (alpha == 0), ~free & (alpha > 0)
     can_rise = np.where(program.sign > 0, at_zero, at_upper)
     can_fall = np.where(program.sign > 0, at_upper, at_zero)
-    rise = np.where(can_rise, pull - noise, -np.inf)
-    fall = np.where(can_fall, -pull - noise, -np.inf)
+    rise = np.where(can_rise, gradient - noise, -np.inf)
+    fall = np.where(can_fall, -gradient - noise, -np.inf)
     options = []
     for j in program.members:
         up, down = j[rise[j].argmax()], j[fall[j].argmax()]
@@ -177,6 +183,6 @@ def _most_violating(
     return variables if violation > 0 else []
 
 
-def _rounded(program: Program, alpha: Array, dust: float) -> Array:
+def _rounded(program: Program, alpha: Array, zero_tol: float) -> Array:
     nearer = np.where(2 * alpha < program.upper, 0, program.upper)
-    return np.where(np.abs(nearer - alpha) < dust, nearer, alpha)
+    return np.where(np.abs(nearer - alpha) < zero_tol, nearer, alpha)

@@ -18,7 +18,7 @@ from svm_cvx.core.solution.solution import Solution, Training, class_margins
 
 
 class Fields(NamedTuple):
-    """An answer, with one entry in each array for every row that the problem had."""
+    """What a `Solution` is made from. The arrays leave out any rows that the problem left out."""
 
     objective: float
     w: Array | None

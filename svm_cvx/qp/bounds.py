@@ -1,4 +1,4 @@
-"""Judge a candidate for a `Program`, in plain NumPy and feasibility first.
+"""Certify a candidate for a `Program`, in plain NumPy.
 
 Weak duality does the work: any feasible (w, b) bounds the optimum from above, and any feasible α
 from below. So we repair the candidate, evaluate both objectives, and widen the bounds by what
@@ -17,11 +17,11 @@ import numpy as np
 from svm_cvx.core.arrays import Array, Indices
 from svm_cvx.core.certificate import Certificate, Condition, by_row, ratio
 from svm_cvx.qp.program import Point, Program
-from svm_cvx.qp.spaces import ROUNDING, Values
+from svm_cvx.qp.spaces import ROUNDING, FunctionValues
 
 STATIONARITY = "stationarity"
 
-STATEMENTS = {
+CONDITIONS = {
     "margin": "yᵢf(xᵢ) ≥ 1 − ξᵢ",
     "box": "0 ≤ αᵢ ≤ Cᵢ",
     "balance": "Σ αᵢyᵢ = 0",
@@ -30,20 +30,20 @@ STATEMENTS = {
     "slack complementarity": "αᵢ = Cᵢ where ξᵢ > 0",
 }
 
-# A margin is surely positive if it is this many times its rounding error.
-_CLEAR = 16
+# A margin is certainly positive if it is this many times its rounding error.
+_CLEARLY_POSITIVE = 16
 
-# A margin is blurred if its rounding error is this share of its target.
-_BLURRED = 1e-3
+# A margin is unreliable if its rounding error is more than this fraction of the largest target.
+_UNRELIABLE = 1e-3
 
 
-class Verdict(NamedTuple):
-    """A certificate, with what was computed on the way to it."""
+class Evaluation(NamedTuple):
+    """A candidate's certificate, with the objectives and margins that were computed for it."""
 
     certificate: Certificate
-    primal: float  # the two objectives, before widening
+    primal: float  # the two objectives, before they are widened by their rounding errors
     dual: float
-    values: Values
+    values: FunctionValues
     excess: Array
     stretch: float = 1.0  # what (w, b) was multiplied by for the upper bound
 
@@ -57,7 +57,7 @@ class Margins(NamedTuple):
     noise: float  # the rounding error in the objective that the margins cause
 
 
-def certify(program: Program, point: Point, rtol: float, labels: Indices) -> Verdict:
+def certify(program: Program, point: Point, rtol: float, labels: Indices) -> Evaluation:
     """Certify `point`. `labels` gives the caller's row number for each variable."""
     alpha = program.feasible(point.alpha)
     values = program.space.evaluate(point.w)
@@ -87,10 +87,10 @@ def certify(program: Program, point: Point, rtol: float, labels: Indices) -> Ver
             f"to {alpha.max():.1e}: float64 cannot show more at this point.",
         )
     certificate = Certificate(upper, lower, rtol, conditions, notes)
-    return Verdict(certificate, primal, dual, values, excess, margins.stretch)
+    return Evaluation(certificate, primal, dual, values, excess, margins.stretch)
 
 
-def excess_of(program: Program, point: Point, values: Values) -> tuple[Array, Array]:
+def excess_of(program: Program, point: Point, values: FunctionValues) -> tuple[Array, Array]:
     """Return each margin's excess over its target, 0 where that is rounding, and the rounding."""
     excess = program.excess(values.scores, point.intercepts)
     constants = np.abs(point.intercepts)[program.group] + np.abs(program.target)
@@ -101,22 +101,25 @@ def excess_of(program: Program, point: Point, values: Values) -> tuple[Array, Ar
 def repairs(
     program: Program, alpha: Array, excess: Array, noise: Array, rtol: float
 ) -> list[Margins]:
-    """Return the margins as they are, and stretched until the nearly met ones hold.
+    """Return the margins of (w, b), and of (w, b) scaled up until the nearly met ones hold.
 
-    A hard margin needs the stretch to be feasible at all. A huge C needs it so that solver
-    noise is not charged as slack.
+    A hard margin needs that scaling to be feasible at all. Under a huge C, it keeps a solver's
+    small errors from being charged as slack.
     """
     stretches = [1.0]
     if (program.target > 0).all():
         reached = 1 + excess / program.target
         # A margin that is positive only by rounding cannot be stretched to anything.
-        least = np.where(np.isinf(program.upper), _CLEAR * noise / program.target, 1 - rtol)
+        least = np.where(
+            np.isinf(program.upper), _CLEARLY_POSITIVE * noise / program.target, 1 - rtol
+        )
         nearly = (reached < 1) & (reached > least)
         if nearly.any():
             stretches.append(1 / reached[nearly].min())
-    # A margin that rounding has blurred may be far from met, whatever its α says.
-    price = np.where(
-        noise > _BLURRED * (np.abs(program.target).max() or np.inf), program.upper, 2 * alpha
+    # An error of δ in a margin that is just met moves the optimum by about αδ, which we double for
+    # safety. An unreliable margin may be far from met, so it is charged Cδ.
+    multiplier = np.where(
+        noise > _UNRELIABLE * (np.abs(program.target).max() or np.inf), program.upper, 2 * alpha
     )
     options = []
     for stretch in stretches:
@@ -124,8 +127,7 @@ def repairs(
         new[np.abs(new) <= stretch * noise] = 0
         short, on = new < 0, new == 0
         cost = float(program.upper[short] @ -new[short])
-        # A margin that is off by δ moves the optimum by its multiplier times δ.
-        error = float(program.upper[short] @ noise[short] + price[on] @ noise[on])
+        error = float(program.upper[short] @ noise[short] + multiplier[on] @ noise[on])
         options.append(Margins(float(stretch), new, cost, error))
     return options
 
@@ -166,4 +168,4 @@ def complementarity(
 
 
 def _worded(name: str) -> tuple[str, str]:
-    return name, STATEMENTS[name]
+    return name, CONDITIONS[name]

@@ -1,8 +1,9 @@
-"""The linear algebra of one active set: put every free row exactly on its margin.
+"""The linear algebra of one active set: put every free point exactly on its margin.
 
-Each group has an anchor row, which absorbs the balance. With Dⱼ = φ(xⱼ) − φ(anchor), the offsets
-drop out and what remains is Dw = h, where w moves only within the span of the Dⱼ. The Dⱼ may be
-dependent, so a face picks a `basis` among them and can `express` the rest in it.
+Subtracting the margin equation of a group's anchor (see `active_set`) from the others eliminates
+the intercept. With Dⱼ = φ(xⱼ) − φ(anchor), what remains is Dw = h, where w moves only within the
+span of the Dⱼ. The Dⱼ may be linearly dependent, so a face picks a `basis` among them and can
+`express` the `rest` in it. `work` estimates its cost in floating-point operations.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ from svm_cvx.core.arrays import EPS, Array, Indices, Matrix, dense, used_columns
 from svm_cvx.qp.program import Program
 from svm_cvx.qp.spaces import ROUNDING, LinearSpace
 
-# A pivot below this, relative to the largest and per row, is rounding rather than rank.
+# A pivot counts as 0 below this, times the largest entry and a factor for the matrix's size.
 _RANK = 4 * EPS
 
 # Past this many entries in the free rows, the Gram matrix is the cheaper factorisation.
@@ -33,7 +34,7 @@ class FeatureFace:
         anchor = anchor[program.group[free]]
         extent = np.maximum(np.abs(own), np.abs(anchor)).max(axis=0, initial=0)
         D = own - anchor
-        # Rank is a question for columns of equal size, whatever their units.
+        # Scale each feature to size 1 first, so that the rank does not depend on its units.
         R, order = linalg.qr((D / np.where(extent, extent, 1)).T, mode="r", pivoting=True)
         rank = int((np.abs(R.diagonal()) > _RANK * max(D.shape)).sum())
         # Householder QR keeps the digits of small features if the large ones come first.
@@ -53,7 +54,7 @@ class FeatureFace:
         across = g - Q @ (Q.T @ g)
         across -= Q @ (Q.T @ across)
         if (np.abs(across) <= 4 * (noise + np.abs(Q) @ (np.abs(Q).T @ noise))).all():
-            across[:] = 0  # it is only the rounding of a sum that should cancel
+            across[:] = 0  # the part of g orthogonal to the Dⱼ is only rounding
         w, coef = across, np.zeros(len(h))
         for _ in range(2):  # the second pass mends the first one's rounding
             w = w + Q @ linalg.solve_triangular(R, h - self.D @ w, trans="T", check_finite=False)

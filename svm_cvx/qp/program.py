@@ -1,9 +1,14 @@
 """The one problem behind classification, ν, regression and one-class SVMs.
 
-With sⱼ = ±1, targets tⱼ, bounds uⱼ and one or two groups g of variables:
+Variable j has a sign sⱼ = ±1, a target tⱼ and an upper bound uⱼ, which for C-SVC are yⱼ, 1 and C.
+It belongs to one of one or two *groups* g, and each group has one equality constraint:
 
-    primal   min ½‖w‖² + Σⱼ uⱼ·max(0, tⱼ − sⱼ(wᵀφ(xⱼ) + offset_g)) + Σ_g total_g·offset_g
+    primal   min ½‖w‖² + Σⱼ uⱼ·max(0, tⱼ − sⱼ(wᵀφ(xⱼ) + b_g)) + Σ_g total_g·b_g
     dual     max Σⱼ tⱼαⱼ − ½‖Σⱼ sⱼαⱼφ(xⱼ)‖²   s.t.  0 ≤ αⱼ ≤ uⱼ,  Σ_{j∈g} sⱼαⱼ = total_g
+
+The equality is called the group's *balance*, and its multiplier b_g the group's *intercept*. C-SVC
+has one group, with Σyⱼαⱼ = 0. The ν-SVMs have two, as in LIBSVM. A point's *score* is wᵀφ(x), which
+is f(x) without the intercept.
 """
 
 from __future__ import annotations
@@ -20,11 +25,16 @@ from svm_cvx.qp.spaces import Space
 
 
 class Point(NamedTuple):
-    """A candidate for both problems. The certificate does not assume that the halves match."""
+    """A primal-dual pair. The certificate does not assume that w = Σsⱼαⱼφ(xⱼ).
+
+    `scores` are the solver's own running values of wᵀφ(x), if it keeps any. They serve a warm
+    start, and no certificate reads them.
+    """
 
     alpha: Array
     w: Array
     intercepts: Array
+    scores: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +48,7 @@ class Program:
     upper: Array
     group: Indices
     total: Array
-    ridge: Array | None = None  # a squared loss takes ½Σ ridgeⱼαⱼ² from the dual, for the engine
+    ridge: Array | None = None  # a squared loss subtracts ½Σ ridgeⱼαⱼ² from the dual objective
 
     @cached_property
     def members(self) -> list[Indices]:
@@ -57,16 +67,20 @@ class Program:
         return np.asarray(self.total - sums)
 
     def excess(self, scores: Array, intercepts: Array) -> Array:
-        """Return each *excess*: the margin sⱼf(xⱼ) less its target. A negative one is slack."""
+        """Return sⱼf(xⱼ) − tⱼ, by which each margin exceeds its target. Below 0 it is −ξⱼ."""
         return self.sign * (scores[self.rows] + intercepts[self.group]) - self.target
 
     def point(self, alpha: Array, w: Array | None = None) -> Point:
-        """Complete α with the w that it implies, unless one is given, and the best offsets."""
+        """Complete α with the w that it implies, unless one is given, and the best intercepts."""
         w = self.space.expand(self.coef(alpha)) if w is None else w
         return Point(alpha, w, self.best_intercepts(self.space.evaluate(w).scores))
 
     def feasible(self, alpha: Array) -> Array:
-        """Clip α to its box and restore the balance, moving free variables first."""
+        """Clip α to its box and restore the balance.
+
+        Free variables move first, then those that must fall, and last those that must rise, which
+        may make new support vectors.
+        """
         alpha = np.clip(alpha, 0, self.upper)
         for j, lack in zip(self.members, self.imbalance(alpha), strict=True):
             a, u = alpha[j], self.upper[j]
@@ -86,13 +100,13 @@ class Program:
         return alpha
 
     def best_intercepts(self, scores: Array) -> Array:
-        """Return the middle of each group's best offsets, or the finite end of a half-line."""
+        """Return the middle of each group's optimal interval, or its end if only one is finite."""
         return np.array([ends[np.isfinite(ends)].mean() for ends in self.intercept_ranges(scores)])
 
     def intercept_ranges(self, scores: Array) -> Array:
-        """Return, for each group, the interval of offsets that minimise the primal for this w.
+        """Return, for each group, the interval of intercepts that minimise the primal for this w.
 
-        The primal is piecewise linear in an offset, with a kink where each row reaches its
+        The primal is piecewise linear in an intercept, with a kink where each row reaches its
         margin, so its bottom is a weighted quantile of those kinks.
         """
         ranges = []
@@ -100,15 +114,15 @@ class Program:
             kinks = self.sign[j] * self.target[j] - scores[self.rows[j]]
             order = np.argsort(kinks)
             positive, upper = self.sign[j][order] > 0, self.upper[j][order]
-            # Between two kinks, the primal falls with the offset at the rate `up` (the points of
-            # class +1 that have slack) and rises at the rate `down` (those of class −1).
+            # As the intercept rises between two kinks, the slack of class +1 lowers the primal at
+            # the rate `up`, and the slack of class −1 raises it at the rate `down`.
             up = np.append(np.cumsum(np.where(positive, upper, 0)[::-1])[::-1], 0) + max(-total, 0)
             down = np.append(0, np.cumsum(np.where(positive, 0, upper))) + max(total, 0)
             tie = 1 + EPS * (len(j) + 4)  # the rounding in those sums
             edges = np.concatenate([[-np.inf], kinks[order], [np.inf]])
             first = min(int((up > down * tie).sum()), len(j))
             low, high = edges[first], edges[-1 - int((down > up * tie).sum())]
-            if np.isinf(up[first]):  # no offset meets every hard margin, so take the middle one
+            if np.isinf(up[first]):  # no intercept meets every hard margin, so take the middle one
                 low = high = (low + high) / 2
             ranges.append((low, high))
         return np.array(ranges)

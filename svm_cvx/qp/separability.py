@@ -17,19 +17,23 @@ from svm_cvx.core.kernels.mercer import double_centred
 from svm_cvx.qp.program import Program
 from svm_cvx.qp.spaces import CANCELLED, LinearSpace, Space
 
-# The search starts from a sample and adds the worst violators, this many at a time, up to a limit.
+# The search starts from a sample of the variables, and adds this many violators in each round.
 _BATCH = 300
-_MAX_VARIABLES = 6000
+_MAX_VARIABLES = 6000  # it gives up past this
 
-# Sparse rows are made dense for it, up to this many entries.
+# Sparse rows are made dense for the search, which gives up past this many entries.
 _MAX_FILLED_IN = 10**7
 
-# Where success is unlikely, it tries one larger sample and stops.
+# With `sample_only`, the search tries one sample of this size and stops. That suits a universal
+# kernel, under which the hulls meet only by rounding.
 _LONE_SAMPLE = 600
 
 
 def contradiction(program: Program) -> Array | None:
-    """Return such an α from equal rows alone. A universal kernel has no other exact kind."""
+    """Return such an α from two equal rows whose constraints conflict, or None.
+
+    Under a universal kernel, such as the Gaussian, no other α cancels exactly.
+    """
     strongest = []
     for sign in (1, -1):
         side = np.flatnonzero(program.sign == sign)
@@ -47,14 +51,14 @@ def contradiction(program: Program) -> Array | None:
 
 
 def overlap(program: Program, expired: Callable[[], bool], *, sample_only: bool) -> Array | None:
-    """Return such an α, or None if the search, or its first round, finds none in time."""
-    m, space, suspects = len(program.sign), program.space, _suspects(program)
-    if not suspects.size:
+    """Return such an α, or None if the search finds none before it is `expired` or too large."""
+    m, space, possible = len(program.sign), program.space, _possible_support(program)
+    if not possible.size:
         return None
     target = program.target / (np.abs(program.target).max() or 1)
-    ends = suspects[[program.sign[suspects].argmin(), program.sign[suspects].argmax()]]
-    step = 1 + len(suspects) // (_LONE_SAMPLE if sample_only else _BATCH)
-    chosen = np.union1d(suspects[::step], ends)
+    ends = possible[[program.sign[possible].argmin(), program.sign[possible].argmax()]]
+    step = 1 + len(possible) // (_LONE_SAMPLE if sample_only else _BATCH)
+    chosen = np.union1d(possible[::step], ends)
     while _fits(space, program.rows[chosen]):
         white, to_w = _whitened(space, program.rows[chosen])
         sign = program.sign[chosen]
@@ -73,18 +77,19 @@ def overlap(program: Program, expired: Callable[[], bool], *, sample_only: bool)
         scores += residual[-2] - scores[chosen].mean()
         excess = program.sign * scores + residual[-1] * target
         excess[chosen] = 0
-        worst = suspects[np.argsort(excess[suspects])[:_BATCH]]
+        worst = possible[np.argsort(excess[possible])[:_BATCH]]
         if excess[worst[0]] >= 0:
             break
         chosen = np.union1d(chosen, worst[excess[worst] < 0])
     return None
 
 
-def _suspects(program: Program) -> Indices:
-    """Return the variables whose α may be above 0.
+def _possible_support(program: Program) -> Indices:
+    """Return the variables whose α may be above 0 in such a proof.
 
-    If only one row has a feature, or only one class, nothing can cancel it there. Setting such
-    rows aside exposes more of them, and on text leaves few.
+    A row is ruled out if it has a feature that no other row can cancel: one that only it has, or
+    that only its class has with that sign. Removing those rows rules out more, and on text few
+    remain.
     """
     X, rows = program.space.X, program.rows
     if not (isinstance(program.space, LinearSpace) and sparse.issparse(X)):
@@ -93,8 +98,8 @@ def _suspects(program: Program) -> Indices:
     up, down = (np.isin(np.arange(X.shape[0]), rows[program.sign == s]) for s in (1, -1))
     while True:
         left = up | down
-        raised, lowered = up @ above + down @ below, up @ below + down @ above
-        lone = (raised == 0) | (lowered == 0) | (left @ above + left @ below == 1)
+        raised, shifted = up @ above + down @ below, up @ below + down @ above
+        lone = (raised == 0) | (shifted == 0) | (left @ above + left @ below == 1)
         kept = above @ lone + below @ lone == 0
         up, down = up & kept, down & kept
         if np.count_nonzero(up | down) >= 0.99 * np.count_nonzero(left):

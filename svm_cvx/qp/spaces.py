@@ -1,8 +1,10 @@
 """Feature space: where w lives, and how far rounding can move what we compute there.
 
 A `LinearSpace` holds φ(x) itself, and w is a vector of weights. A `KernelSpace` knows only inner
-products, and w is one coefficient per row. Both are centred, so an intercept in a space is called
-an offset: b = offset + space.shift(w).
+products, and w is one coefficient per row. Both subtract a centre from φ to save digits, so the
+caller's b is the intercept in the space plus `space.shift(w)`.
+
+Throughout `qp`, *noise* is an estimate of the rounding error in a computed value.
 """
 
 from __future__ import annotations
@@ -35,9 +37,9 @@ from svm_cvx.core.kernels.base import (
     kernel_against,
 )
 from svm_cvx.core.kernels.distances import distinct_rows
+from svm_cvx.core.kernels.formulas import monomials
 from svm_cvx.core.kernels.mercer import MAX_GRAM_ROWS
 from svm_cvx.core.kernels.products import expansion_at_own, kernel_product
-from svm_cvx.core.kernels.standard import monomials
 from svm_cvx.core.solution.predictors import Columns, Expansion, Hyperplane, Predictor
 
 # The error we allow a computed sum, relative to the size of its terms.
@@ -46,9 +48,10 @@ ROUNDING = 2 * EPS
 # Terms that cancel to this fraction of their size are taken to cancel exactly.
 CANCELLED = 256 * EPS
 
-# A Gram matrix squares the spread of scales among the monomials, so a polynomial kernel is
-# expanded when it has at most this many, in at most this many entries.
-_MAX_MONOMIALS, _MAX_MONOMIAL_ENTRIES = 300, 2 * 10**7
+# A polynomial kernel is expanded into explicit monomials if there are few enough. That keeps more
+# digits than its Gram matrix, whose condition number is the square of theirs.
+_MAX_MONOMIALS = 300
+_MAX_MONOMIAL_ENTRIES = 2 * 10**7  # rows × monomials
 
 # Sparse input with at most this many entries is treated exactly like dense input.
 _SMALL = 10**5
@@ -59,7 +62,7 @@ _WIDE = 1000
 _ROWS_AT_ONCE = 4096
 
 
-class Values(NamedTuple):
+class FunctionValues(NamedTuple):
     """wᵀφ(x) for every row of a space, and ‖w‖², each with its rounding error."""
 
     scores: Array
@@ -82,7 +85,8 @@ class LinearSpace:
         if is_wide(X) and np.abs(self.centre).max() <= _spread(X):
             self.centre[:] = 0  # a copy would cost much, and save no digits
         self.X: Matrix = subtract(X, self.centre)
-        # A monomial is itself rounded, by this many ROUNDINGs of its size before centring.
+        # Computing a monomial rounds it too, by this multiple of ROUNDING times its size before
+        # centring.
         self._inexact = self.polynomial.degree / 2 if self.polynomial else 0.0
         self.n = data.n_rows
         self.rows: Indices = np.arange(self.n)
@@ -99,14 +103,14 @@ class LinearSpace:
         """Return wᵀφ(x) for some rows."""
         return np.asarray(self.X[rows] @ w)
 
-    def evaluate(self, w: Array) -> Values:
+    def evaluate(self, w: Array) -> FunctionValues:
         """Return wᵀφ(x) for all rows, and ‖w‖²."""
         sizes = np.concatenate([abs(X) @ np.abs(w) for _, X in self._blocks()])
         sizes += self._inexact * (sizes + np.abs(self.centre) @ np.abs(w))
         norm2 = float(w @ w)
-        return Values(self.X @ w, ROUNDING * sizes, norm2, ROUNDING * norm2)
+        return FunctionValues(self.X @ w, ROUNDING * sizes, norm2, ROUNDING * norm2)
 
-    def measure(self, coef: Array, w: Array, values: Values) -> tuple[float, float, float]:
+    def measure(self, coef: Array, w: Array, values: FunctionValues) -> tuple[float, float, float]:
         """For v = Σᵢ coefᵢ·φ(xᵢ), return ‖v‖², its rounding error, and ‖v − w‖²."""
         v, noise = self.expand(coef), ROUNDING * self.term_sizes(coef)
         return float(v @ v), float(noise @ (2 * np.abs(v) + noise)), float((v - w) @ (v - w))
@@ -124,13 +128,13 @@ class LinearSpace:
         )
 
     def shift(self, w: Array) -> float:
-        """Return b − offset."""
+        """Return the caller's b minus the intercept for the centred features."""
         moved = np.flatnonzero(self.centre)
         return -math.fsum(w[moved] * self.centre[moved])
 
-    def predictor(self, w: Array, offset: float) -> Predictor:
+    def predictor(self, w: Array, intercept: float) -> Predictor:
         """Return the decision function."""
-        return Hyperplane(w.copy(), self.centre, offset, self.polynomial)
+        return Hyperplane(w.copy(), self.centre, intercept, self.polynomial)
 
     def _blocks(self) -> list[tuple[slice, Matrix]]:
         # A block at a time, so that |X| is not a second copy of large dense data.
@@ -190,19 +194,18 @@ class KernelSpace:
         return kernel_product(self.kernel, self.X[rows], self.X[used], w[used])
 
     def evaluate_ahead(self, ws: list[Array]) -> None:
-        """Prepare `evaluate` for several w in one pass over the kernel, which is what costs."""
+        """Compute the scores of several w in one pass over the kernel, for `evaluate` to use."""
         self._ahead = list(zip(np.array(ws), self.scores(np.column_stack(ws)).T, strict=True))
 
-    def evaluate(self, w: Array) -> Values:
-        ready = [scores for known, scores in self._ahead if np.array_equal(known, w)]
+    def evaluate(self, w: Array) -> FunctionValues:
+        ready = [scores for prepared, scores in self._ahead if np.array_equal(prepared, w)]
         scores, noise = ready[0].copy() if ready else self.scores(w), self.noise(w)
-        return Values(scores, noise, max(float(w @ scores), 0.0), float(np.abs(w) @ noise))
+        return FunctionValues(scores, noise, max(float(w @ scores), 0.0), float(np.abs(w) @ noise))
 
-    def measure(self, coef: Array, w: Array, values: Values) -> tuple[float, float, float]:
+    def measure(self, coef: Array, w: Array, values: FunctionValues) -> tuple[float, float, float]:
         extra = coef - w
-        distance2 = (
-            float(np.abs(extra) @ self._sizes) ** 2
-        )  # ≥ ‖v − w‖², and costs no kernel values
+        # By the triangle inequality this is at least ‖v − w‖², and it needs no kernel values.
+        distance2 = float(np.abs(extra) @ self._sizes) ** 2
         if distance2 > values.norm2_noise:
             moved = np.flatnonzero(extra)
             distance2 = max(float(extra[moved] @ self.scores(extra, moved)), 0.0)
@@ -212,18 +215,20 @@ class KernelSpace:
     def cancels(self, coef: Array) -> bool:
         used = np.flatnonzero(coef)
         noise = CANCELLED * float(np.abs(coef) @ self.noise(coef)) / ROUNDING / len(coef) ** 0.5
-        if self._universal:  # distinct points never cancel exactly; too little to compute will do
+        # Under a universal kernel, distinct points never cancel exactly. Accept a norm that is too
+        # small to compute.
+        if self._universal:
             noise = CANCELLED * float(np.abs(coef) @ self._sizes) ** 2
         return not used.size or abs(float(coef[used] @ self.scores(coef, used))) <= noise
 
     def shift(self, w: Array) -> float:
         return -math.fsum(w * centring_term(self.kernel, self.X))
 
-    def predictor(self, w: Array, offset: float) -> Predictor:
+    def predictor(self, w: Array, intercept: float) -> Predictor:
         used = np.flatnonzero(w)
         if isinstance(self.kernel, Precomputed):
-            return Columns(self._input_rows[used], w[used], offset)
-        return Expansion(self.kernel, self.X[used], w[used], offset)
+            return Columns(self._input_rows[used], w[used], intercept)
+        return Expansion(self.kernel, self.X[used], w[used], intercept)
 
     def noise(self, w: Array) -> Array:
         """Return the rounding error of each score."""

@@ -14,7 +14,7 @@ from sklearn.preprocessing import scale
 import svm_cvx as svm
 from svm_cvx.core.certificate import conditions_of
 from svm_cvx.estimators import SVC, SVR, NuSVC, solvers
-from svm_cvx.qp.engine.batch import Points
+from svm_cvx.qp.engine.batch import BatchSolver
 
 X, Y = datasets.load_wine(return_X_y=True)
 X = scale(X)
@@ -30,7 +30,7 @@ KERNELS = [
 
 
 @pytest.fixture
-def never_apart(monkeypatch):
+def never_per_pair(monkeypatch):
     monkeypatch.setattr(solvers.Recipe, "solve", lambda *_: pytest.fail("a pair was left over"))
 
 
@@ -99,14 +99,14 @@ def test_ten_classes_agree_with_libsvm(kernel, wide):
 
 @pytest.mark.parametrize("slip", [0.9, -1.0, 1.0001])
 def test_a_wrong_answer_of_the_compiled_solver_is_not_kept(slip, monkeypatch):
-    right, solve = SVC().fit(X, Y).dual_coef_, Points.solve
+    right, solve = SVC().fit(X, Y).dual_coef_, BatchSolver.solve
 
     def spoilt(self, rows, batch, beta, *others):
         steps = solve(self, rows, batch, beta, *others)
         beta[: batch.starts[1]] *= slip
         return steps
 
-    monkeypatch.setattr(Points, "solve", spoilt)
+    monkeypatch.setattr(BatchSolver, "solve", spoilt)
     assert SVC().fit(X, Y).dual_coef_ == pytest.approx(right, abs=1e-8)
 
 

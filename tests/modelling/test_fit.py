@@ -153,9 +153,9 @@ def test_coordinates_that_a_constraint_fixes_are_exact():
 def test_the_answer_is_left_in_the_callers_objects():
     model = variants.fair(*blobs(4, n=60, d=3), kernel=GAUSSIAN, bound=0.01)
     solution = model.fit()
-    price = float(model.constraints["fair"].dual_value)
-    assert price == solution.multipliers["fair"] > 0
-    assert price == pytest.approx(model.solve().multipliers["fair"], rel=1e-4)
+    multiplier = float(model.constraints["fair"].dual_value)
+    assert multiplier == solution.multipliers["fair"] > 0
+    assert multiplier == pytest.approx(model.solve().multipliers["fair"], rel=1e-4)
     assert pickle.loads(pickle.dumps(solution)).objective == solution.objective
 
 
@@ -249,9 +249,9 @@ def test_the_time_limit_keeps_the_best_answer(kernel):
     assert not caught.value.solution.certificate.ok
 
 
-@pytest.mark.parametrize("field", ["level", "high"])
+@pytest.mark.parametrize("field", ["linear", "high"])
 def test_a_wrong_translation_is_not_certified(field, monkeypatch):
-    made = engine_input.Signed
+    made = engine_input.StandardForm
 
     def spoilt(*, box, **others):
         return made(box=box._replace(**{field: 0.99 * getattr(box, field)}), **others)

@@ -1,4 +1,4 @@
-"""Judge anybody's answer to a model whose dual has w = Σβⱼφ(xⱼ) and a box."""
+"""Certify another solver's answer to a built-in model with w = Σβⱼφ(xⱼ) and bounds on α."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from svm_cvx.core.certificate import Certificate, by_row, conditions_of, ratio, 
 from svm_cvx.core.data.training import allowance, input_rows
 from svm_cvx.core.errors import NotSeparableError, SolveError
 from svm_cvx.modelling.candidates.candidate import Candidate
-from svm_cvx.qp.bounds import STATIONARITY, Verdict
+from svm_cvx.qp.bounds import STATIONARITY, Evaluation
 from svm_cvx.qp.engine import solve
 from svm_cvx.qp.models.base import Model
 from svm_cvx.qp.models.nu import NuClassification
@@ -23,13 +23,13 @@ from svm_cvx.qp.spaces import LinearSpace
 # An α this near the optimal one, relative to the largest, differs only in how it was rounded.
 _SAME_ALPHA = 1e-12
 
-# The α that we find for a lone w leaves a gap this many times smaller than the one allowed.
-_SPARE = 1000
+# A candidate without α is paired with ours, solved to a gap this many times smaller than `rtol`.
+_TIGHTER = 1000
 
-# A gap that leaves w free to move by more than this share of its length says little about it.
+# The certificate adds a note if the gap bounds ‖w − w*‖ by no less than this fraction of ‖w‖.
 _LOOSE_W = 1e-2
 
-# A slip is named if undoing it brings the answer this many times nearer to optimal.
+# A sign error is suggested if correcting it makes the worst residual this many times smaller.
 _MUCH_BETTER = 30
 
 
@@ -44,9 +44,9 @@ def certify_builtin(model: Model, candidate: Candidate, rtol: float) -> Certific
         scale = model.nu / np.abs(coef).sum()
         w, b, coef = (None if v is None else scale * v for v in (w, b, coef))
     assert coef is not None
-    with np.errstate(over="ignore", invalid="ignore"):  # a diverged solver is judged too
-        certificate = _judge(model, coef, w, b, rtol)
-        notes = [] if certificate.ok else _slips(model, coef, w, b, certificate)
+    with np.errstate(over="ignore", invalid="ignore"):  # the candidate may have diverged
+        certificate = _certificate(model, coef, w, b, rtol)
+        notes = [] if certificate.ok else _convention_errors(model, coef, w, b, certificate)
     notes += allowance(model.data)
     return model.worded(replace(certificate, notes=(*certificate.notes, *notes)))
 
@@ -54,7 +54,7 @@ def certify_builtin(model: Model, candidate: Candidate, rtol: float) -> Certific
 def _dual_partner(model: Model, rtol: float) -> tuple[Array, Array | None]:
     """Return a good signed α, and its w. Any feasible α gives a true bound."""
     try:
-        ours = solve(model, tol=rtol / _SPARE)
+        ours = solve(model, tol=rtol / _TIGHTER)
     except SolveError as error:
         if (ours := error.solution) is None:
             raise
@@ -63,17 +63,18 @@ def _dual_partner(model: Model, rtol: float) -> tuple[Array, Array | None]:
     return ours.dual_coef, ours.w
 
 
-def _judge(
+def _certificate(
     model: Model, given: Array, w: Array | None, b: float | None, rtol: float
 ) -> Certificate:
+    """Certify the signed α `given`. A missing w or b is computed from it."""
     program, alpha = model.program, model.alpha_from(given[input_rows(model.data)])
     implied = model.space.expand(program.coef(program.feasible(alpha)))
     point = _point(model, alpha, implied if w is None else w, b)
-    verdict = model.certify(point, rtol)
-    certificate = verdict.certificate
+    evaluation = model.certify(point, rtol)
+    certificate = evaluation.certificate
     if certificate.ok:
         certificate = replace(
-            certificate, notes=(*certificate.notes, *_caveats(model, point, verdict))
+            certificate, notes=(*certificate.notes, *_caveats(model, point, evaluation))
         )
     if not certificate.ok and w is None and _rounding_matters(model, alpha, rtol):
         exact = model.refine(point)
@@ -88,12 +89,12 @@ def _judge(
     return replace(certificate, _conditions=(*conditions_of(certificate), ignored))
 
 
-def _caveats(model: Model, point: Point, verdict: Verdict) -> Iterator[str]:
+def _caveats(model: Model, point: Point, evaluation: Evaluation) -> Iterator[str]:
     """Say what a certificate that passes does not show."""
-    if verdict.stretch > 1 + _SAME_ALPHA:
+    if evaluation.stretch > 1 + _SAME_ALPHA:
         yield (
             f"Some margins fall just short of 1, so the upper bound is that of the candidate "
-            f"repaired: (w, b) times 1 + {verdict.stretch - 1:.1e}. Its own objective is higher."
+            f"repaired: (w, b) times 1 + {evaluation.stretch - 1:.1e}. Its own objective is higher."
         )
     moved = np.abs(model.program.feasible(point.alpha) - point.alpha).max()
     if moved > _SAME_ALPHA * point.alpha.max():
@@ -101,31 +102,34 @@ def _caveats(model: Model, point: Point, verdict: Verdict) -> Iterator[str]:
             "α is just outside its box or off balance, so the lower bound is that of the candidate "
             f"repaired: entries moved by up to {moved:.1e}."
         )
-    certificate, norm = verdict.certificate, math.sqrt(verdict.values.norm2)
+    certificate, norm = evaluation.certificate, math.sqrt(evaluation.values.norm2)
     reach = math.sqrt(2 * max(certificate.primal - certificate.dual, 0))  # ‖w − w*‖ is at most this
     is_exactly_zero = not norm and not certificate.residuals[STATIONARITY]
     if reach > _LOOSE_W * norm and not is_exactly_zero:
         yield (
             f"The gap is small only because w hardly moves the objective. It fixes w to within "
-            f"{reach:.1e}, and ‖w‖ is {norm:.1e}. Scale the features up, or raise C, to judge w."
+            f"{reach:.1e}, and ‖w‖ is {norm:.1e}. Scale the features up, or raise C, to test w."
         )
 
 
 def _point(model: Model, alpha: Array, w: Array, b: float | None) -> Point:
+    """Return the candidate as a `Point`, with b moved to the centred feature space."""
     best = model.program.point(alpha, w)
     if b is None:
         return best
-    # Under a large offset b is huge, and its last digits are as good as float64 allows.
+    # On data far from the origin b is huge, and its last digits are rounding. Within that error,
+    # take the b nearest to the best one.
     space = model.space
-    offset, size = b - space.shift(w) - model.baseline, abs(b) + abs(space.shift(w))
+    intercept, size = b - space.shift(w) - model.baseline, abs(b) + abs(space.shift(w))
     if isinstance(space, LinearSpace):
         size += float(np.abs(w) @ np.abs(space.centre))
-    play = 4 * EPS * size
-    middle = (
-        best.intercepts.mean()
-    )  # two offsets are b ∓ ρ or b ± ε, whose difference stays at its best
+    rounding_error = 4 * EPS * size
+    # Two intercepts are b ∓ ρ or b ± ε. Only their mean is given, so ρ or ε keeps its best value.
+    middle = best.intercepts.mean()
     return best._replace(
-        intercepts=best.intercepts - middle + np.clip(middle, offset - play, offset + play)
+        intercepts=best.intercepts
+        - middle
+        + np.clip(middle, intercept - rounding_error, intercept + rounding_error)
     )
 
 
@@ -136,7 +140,7 @@ def _rounding_matters(model: Model, alpha: Array, rtol: float) -> bool:
     return bool(_SAME_ALPHA * np.abs(alpha).max() * reach > rtol / len(alpha))
 
 
-def _slips(
+def _convention_errors(
     model: Model, coef: Array, w: Array | None, b: float | None, certificate: Certificate
 ) -> list[str]:
     """Recognise the usual differences of convention."""
@@ -148,7 +152,7 @@ def _slips(
             "sv_coef. Pass its absolute value."
         )
         coef = np.abs(coef) * y
-        certificate = _judge(model, coef, w, b, certificate.rtol)
+        certificate = _certificate(model, coef, w, b, certificate.rtol)
     minus_b = None if b is None else -b
     guesses = {}
     if b:
@@ -159,7 +163,7 @@ def _slips(
         guesses[note] = (-w, b)
         guesses[note.replace("w has", "w and b have")] = (-w, minus_b)
     errors = {
-        note: worst_error(_judge(model, coef, *guess, certificate.rtol))
+        note: worst_error(_certificate(model, coef, *guess, certificate.rtol))
         for note, guess in guesses.items()
     }
     if errors and not certificate.ok:

@@ -1,10 +1,12 @@
-"""Show that a known model's refined answer is the one that its statement and recovery gave.
+"""Check that a built-in model's refined answer is what its CVXPY problem and recovery gave.
 
-Each check returns a `Condition`, whose residual is on the scale of the objective's error. A
-distance between two answers is therefore squared: the objective is flat at its optimum.
+Each check returns a `Condition`, whose residual is comparable with a relative error in the
+objective. A distance between two answers is therefore squared: the objective is flat at its
+optimum.
 
-A solver can find only what the objective can see. With a tiny C that is not α, and with a huge C
-it is not w. So a recovered value passes if it is near the optimum or leaves no gap.
+A solver finds accurately only what the objective is sensitive to. With a tiny C that excludes α,
+and with a huge C it excludes w. So a recovered value passes if it is near the optimum, or if it
+leaves no duality gap.
 """
 
 from __future__ import annotations
@@ -18,7 +20,7 @@ from svm_cvx.core.arrays import Array
 from svm_cvx.core.certificate import Condition, ratio, worst_error
 from svm_cvx.core.data.training import is_centrable
 from svm_cvx.core.solution import Solution
-from svm_cvx.modelling.scaling.builtin import Conditioner
+from svm_cvx.modelling.scaling.builtin import Rescaler
 from svm_cvx.qp.bounds import STATIONARITY
 from svm_cvx.qp.models.base import Model
 from svm_cvx.qp.program import Point
@@ -32,12 +34,13 @@ from svm_cvx.symbolic.problem import ConvexProblem
 # A solver's b may be off by this many times the error that its w makes in f.
 _B_NOISE = 30
 
-# The multipliers of these may have either sign. As inequalities they are right only on some data.
+# The constraints that must be written as equalities. Their multipliers may have either sign, so an
+# inequality gives the right answer only on some data.
 _EQUALITIES = ("balance", "total", "positive_hull", "negative_hull", "expansion")
 
 
 def before_refinement(
-    conditioner: Conditioner,
+    rescaler: Rescaler,
     raw: Point,
     value: float,
     exact: Point,
@@ -46,32 +49,33 @@ def before_refinement(
     tolerance: float,
 ) -> list[Condition]:
     """Check the solver's optimal `value`, its own variables, and what was recovered from them."""
-    model = conditioner.model
+    model = rescaler.model
     if dual_side:
         # The solver's own α, paired with the refined (w, b), must still pass the certificate.
         # Stationarity is left out: with a large C, Σαᵢyᵢφ(xᵢ) cancels to far below α's noise.
         mixed = model.certify(exact._replace(alpha=raw.alpha), tolerance).certificate
         own = max(v for name, v in mixed.residuals.items() if name != STATIONARITY)
-        recovery = _hyperplane_error(model, raw, exact, conditioner.spread, tolerance)
+        recovery = _hyperplane_error(model, raw, exact, rescaler.spread, tolerance)
     else:
-        # The solver's own (w, b), paired with the refined α, must leave no gap. A hard tube that
-        # it misses by its noise gives no upper bound, and is judged by its residuals.
+        # The solver's own (w, b), paired with the refined α, must leave no gap. In regression with
+        # C = ∞, a point just outside the tube makes the gap infinite, so the residuals are used
+        # instead.
         mixed = model.certify(raw._replace(alpha=exact.alpha), tolerance).certificate
         own = mixed.gap if math.isfinite(mixed.gap) else max(mixed.residuals.values())
         recovery = 0.0
-    recovery = max(recovery, _alpha_error(model, raw, exact, conditioner.spread, tolerance))
+    recovery = max(recovery, _alpha_error(model, raw, exact, rescaler.spread, tolerance))
     size = abs(solution.objective)
-    if not size:  # nothing can be relative to an optimum of 0, so take the data's own unit
-        size = math.prod(model.units(conditioner.spread))
+    if not size:  # nothing can be relative to an optimum of 0, so use the data's scale
+        size = math.prod(model.scales(rescaler.spread))
         own = abs(mixed.primal - mixed.dual) / size
     drift = float(ratio(abs(value - solution.objective), size))
     return [
-        Condition("statement", "the stated problem has the model's optimum", max(drift, own)),
+        Condition("statement", "the CVXPY problem has the model's optimum", max(drift, own)),
         Condition("recovery", "the recovered w, b and α fit that optimum", recovery),
     ]
 
 
-def as_the_caller_stated(
+def in_original_scale(
     problem: ConvexProblem,
     reported: Callable[[float], float],
     answer: Assignment,
@@ -108,11 +112,13 @@ def as_the_caller_stated(
 
     value = float(evaluator.value(description.objective, values))
     if math.isfinite(value):
-        play = CANCELLED * float(evaluator.size(description.objective, values, nested=True))
-        ends = sorted(reported(value + side * play) for side in (-1, 1))
+        rounding_error = CANCELLED * float(
+            evaluator.size(description.objective, values, nested=True)
+        )
+        ends = sorted(reported(value + side * rounding_error) for side in (-1, 1))
         drift = max(ends[0] - solution.objective, solution.objective - ends[1], 0)
         errors.append(float(ratio(drift, abs(solution.objective))))
-    statement = "the answer meets the KKT conditions in the caller's units"
+    statement = "the answer meets the KKT conditions on the unscaled data"
     return Condition("as stated", statement, max(errors) ** 2)
 
 
@@ -137,12 +143,13 @@ def _hyperplane_error(
     model: Model, raw: Point, exact: Point, spread: float, tolerance: float
 ) -> float:
     """Return how far the recovered w and b are from being optimal."""
-    space, verdict = model.space, model.certify(exact, tolerance)
-    scores, raw_scores = verdict.values.scores, space.evaluate(raw.w).scores
+    space, evaluation = model.space, model.certify(exact, tolerance)
+    scores, raw_scores = evaluation.values.scores, space.evaluate(raw.w).scores
     height = max(float(np.abs(model.program.target).max()), float(np.ptp(scores)))
     height = height or float(np.abs(scores).max())
 
-    # Where Σαᵢyᵢφ(xᵢ) cancels, it magnifies α's noise. Then w need only be that sum.
+    # Where the terms of Σαᵢyᵢφ(xᵢ) cancel, small errors in α make large ones in w. So w also passes
+    # if it equals that sum for the solver's own α.
     implied = space.evaluate(space.expand(model.program.coef(raw.alpha))).scores
     rounding = CANCELLED * float(np.abs(raw.alpha).sum()) * spread**2
     noise = float(np.ptp(raw_scores - scores))
@@ -151,11 +158,11 @@ def _hyperplane_error(
         ratio(max(np.ptp(raw_scores - implied) - rounding, 0), np.ptp(implied)),
     )
 
-    # And b, which goes with that w, need only be about as good as it is.
+    # b was recovered from that w, so it is allowed an error in proportion to that of w.
     intercepts = raw.intercepts
     if isinstance(space, KernelSpace) and is_centrable(model.data):  # the solver saw φ − mean φ
         intercepts = intercepts + (raw_scores - scores)[space.rows].mean()
-    low, high = model.intercept_ranges(exact, verdict).T
+    low, high = model.intercept_ranges(exact, evaluation).T
     outside = np.maximum(
         np.maximum(low - intercepts, intercepts - high) - _B_NOISE * noise, 0
     ).max()

@@ -1,7 +1,7 @@
-"""Restate a problem in units that suit a solver, and bring the answer back.
+"""Rescale a built-in formulation's data to suit a solver, and scale the answer back.
 
 Centring the features changes only b. Dividing them by s, with C·s² for C, multiplies α and the
-objective by s². The statement itself is never touched: it is called again on other data.
+objective by s². The formulation's code is not altered: it is called again on the rescaled data.
 """
 
 from __future__ import annotations
@@ -28,20 +28,22 @@ _LOOSE = 1e3
 
 
 class _TestedGram(Precomputed):
+    """A Gram matrix that has already been found positive semidefinite."""
+
     _psd = True
 
 
 @dataclass(frozen=True)
-class Units:
-    """The features' unit, a factor on the objective, and a ceiling for C."""
+class DataScaling:
+    """Divide the features by `length`, multiply the objective, and cap C at `ceiling`."""
 
     length: float
-    scale: float = 1.0
+    objective_factor: float = 1.0
     ceiling: float = math.inf
 
 
-class Conditioner:
-    """Makes centred, rescaled copies of a model's data."""
+class Rescaler:
+    """Makes centred, rescaled copies of a model's data. `spread` is the RMS of ‖φ(x) − centre‖."""
 
     def __init__(self, model: Model) -> None:
         self.model, space = model, model.space
@@ -54,61 +56,67 @@ class Conditioner:
             mean_square = self.X.diagonal().mean()
         self.spread = math.sqrt(max(mean_square, 0)) or 1.0
 
-    def first_units(self) -> Units:
-        """Return the data's spread, or a longer unit if a tiny C would vanish in that."""
-        return Units(max(self.spread, self._length_for(C_per_row(self.model.data).max())))
+    def first_scaling(self) -> DataScaling:
+        """Divide by the data's spread, or by more if that is needed to bring a tiny C up to 1."""
+        return DataScaling(max(self.spread, self._length_for(C_per_row(self.model.data).max())))
 
-    def other_units(self, hint: Solution, point: Point) -> list[Units]:
-        """Return units to retry in, sized by the best answer that this formulation has found."""
+    def other_scalings(self, hint: Solution, point: Point) -> list[DataScaling]:
+        """Return the scalings to retry with, sized by the best answer so far.
+
+        Their lengths lie between the data's spread and the length that makes the largest α 1. Each
+        is tried with the objective scaled to 1, and with it unscaled.
+        """
         largest, objective = float(point.alpha.max()), abs(hint.objective)
         if largest == 0 and hint.certificate.ok:  # with α = 0 no bound binds, however low
-            return [Units(self.spread, ceiling=self.model.units(self.spread)[1])]
+            return [DataScaling(self.spread, ceiling=self.model.scales(self.spread)[1])]
         if not (largest > 0 and 0 < objective < math.inf):
-            return [Units(self.spread * factor) for factor in (1e-3, 1e3)]
-        ceiling = _LOOSE * largest if self.model.boxed and hint.certificate.ok else math.inf
+            return [DataScaling(self.spread * factor) for factor in (1e-3, 1e3)]
+        ceiling = (
+            _LOOSE * largest if self.model.has_upper_bound and hint.certificate.ok else math.inf
+        )
         natural = self._length_for(largest) or self.spread
-        units = []
+        scalings = []
         for share in (0, 1, 0.5, 0.25, 0.75):
             length = self.spread ** (1 - share) * natural**share
-            height, alpha_unit = self.model.units(length)
-            units += [Units(length, height * alpha_unit / objective, ceiling)]
-            units += [Units(length, 1.0, ceiling)]
-        return list(dict.fromkeys(units))
+            f_scale, alpha_scale = self.model.scales(length)
+            scalings += [DataScaling(length, f_scale * alpha_scale / objective, ceiling)]
+            scalings += [DataScaling(length, 1.0, ceiling)]
+        return list(dict.fromkeys(scalings))
 
-    def restate(self, units: Units) -> tuple[TrainingSet, dict[str, float]]:
-        """Return the arguments for the statement, in `units`."""
+    def scaled_arguments(self, scaling: DataScaling) -> tuple[TrainingSet, dict[str, float]]:
+        """Return the formulation's arguments under `scaling`."""
         model, data = self.model, self.model.data
-        height, alpha_unit = model.units(units.length)
+        f_scale, alpha_scale = model.scales(scaling.length)
         if isinstance(model.space, LinearSpace):
-            data = replace(data, X=self.X / units.length, kernel=Linear())
+            data = replace(data, X=self.X / scaling.length, kernel=Linear())
         else:
-            data = replace(data, X=self.X / units.length**2, kernel=_TestedGram())
+            data = replace(data, X=self.X / scaling.length**2, kernel=_TestedGram())
         if not data.hard:
             data = replace(
-                data, weights=np.minimum(C_per_row(data), units.ceiling) / alpha_unit, _C=1.0
+                data, weights=np.minimum(C_per_row(data), scaling.ceiling) / alpha_scale, _C=1.0
             )
-        return model.restated(data, height)
+        return model.scaled_arguments(data, f_scale)
 
-    def read(self, found: Recovered, value: float, units: Units) -> tuple[Point, float]:
-        """Return what was recovered and the solver's optimal value, in the model's units."""
+    def unscaled(self, found: Recovered, value: float, scaling: DataScaling) -> tuple[Point, float]:
+        """Return the recovered answer and the solver's optimal value, with `scaling` undone."""
         model, space = self.model, self.model.space
-        height, alpha_unit = model.units(units.length)
-        # What a wrong statement fails to give counts as 0, which the checks then refuse.
+        f_scale, alpha_scale = model.scales(scaling.length)
+        # A value that a wrongly written problem fails to give counts as 0, and fails the checks.
         nothing = np.zeros(model.data.n_rows)
         alpha = model.alpha_from(nothing if found.dual_coef is None else found.dual_coef)
-        intercepts = model.intercepts_from(found.b, found.rho) * height
+        intercepts = model.intercepts_from(found.b, found.rho) * f_scale
         if isinstance(space, LinearSpace):
-            w = space.expand(nothing) if found.w is None else found.w * height / units.length
+            w = space.expand(nothing) if found.w is None else found.w * f_scale / scaling.length
         else:
-            beta = nothing if found.beta is None else found.beta * height / units.length**2
-            if centred := is_centrable(model.data):  # the statement saw φ − mean φ
+            beta = nothing if found.beta is None else found.beta * f_scale / scaling.length**2
+            if centred := is_centrable(model.data):  # the solver saw φ − mean φ
                 beta = beta - beta.mean()
             w = np.bincount(space.rows, beta, space.n).astype(np.float64)
             if centred:
                 intercepts -= space.scores(w)[space.rows].mean()
-        return Point(alpha * alpha_unit, w, intercepts), value * height * alpha_unit
+        return Point(alpha * alpha_scale, w, intercepts), value * f_scale * alpha_scale
 
     def _length_for(self, alpha: float) -> float:
         """Return the length that makes `alpha` 1, or 0 if none does."""
         power = self.model.alpha_power
-        return float((self.model.units(1.0)[1] / alpha) ** (1 / power)) if power else 0.0
+        return float((self.model.scales(1.0)[1] / alpha) ** (1 / power)) if power else 0.0

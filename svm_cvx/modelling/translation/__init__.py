@@ -1,8 +1,10 @@
-"""What `fit()` does: find the engine's program in a statement's dual, solve it, and certify.
+"""A variant's `fit()`: find the engine's standard form in its dual, solve that, and certify.
 
-    quadratic → boxed (with cells) → translation → the engine → repair → weak duality
+`fitter` runs these steps:
 
-Only the last step is trusted. It evaluates the caller's statement and its derived dual.
+    quadratic_program → box_qp (with cells) → engine_input → the engine → repair → weak duality
+
+Only the last step is trusted. It evaluates the caller's problem and its derived dual.
 """
 
 from svm_cvx.modelling.translation.fitter import Fitter

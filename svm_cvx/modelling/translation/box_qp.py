@@ -1,10 +1,13 @@
 """The quadratic program in variables z that lie in a box and meet a few equalities:
 
-    maximise    levelᵀz − ½Σ ridgeⱼzⱼ² − ½‖Σzⱼvⱼ‖²
+    maximise    linearᵀz − ½Σ ridgeⱼzⱼ² − ½‖Σzⱼvⱼ‖²
     subject to  low ≤ z ≤ high,   Ez = 0
 
-A constraint on one variable becomes a bound, and those of a cell become the bounds of its rays.
-Any other is *shared*: it becomes a row of E, with a slack variable if it is an inequality.
+A constraint on one variable becomes a bound. So do the constraints on a pair of variables that
+`cells` can change to a box. Any other constraint is *shared*: it becomes a row of E, with a slack
+variable if it is an inequality.
+
+The primal point that goes with z is x = (w, intercepts), where the intercepts are E's multipliers.
 """
 
 from __future__ import annotations
@@ -16,7 +19,7 @@ from scipy import sparse
 
 from svm_cvx.core.arrays import Array, Indices, Mask, Matrix, dense
 from svm_cvx.modelling.translation.cells import find_cells
-from svm_cvx.modelling.translation.quadratic_program import OutsideFormError, Quadratic
+from svm_cvx.modelling.translation.quadratic_program import OutsideFormError, QuadraticProgram
 from svm_cvx.qp.spaces import CANCELLED
 from svm_cvx.symbolic.expressions.description import Assignment
 
@@ -24,50 +27,59 @@ from svm_cvx.symbolic.expressions.description import Assignment
 MOST_SHARED = 64
 
 
-class Boxed:
-    """The program above. z has the entries of u, whose last is fixed at 1, and then the slacks."""
+class BoxQP:
+    """The program above, for a `QuadraticProgram` in the variables u = to_u·z.
 
-    def __init__(self, quadratic: Quadratic) -> None:
+    z has one entry for each of u, and then the slacks. Entry `one` is fixed at 1, for the
+    constants.
+    """
+
+    def __init__(self, quadratic: QuadraticProgram) -> None:
         self.quadratic, self.one = quadratic, quadratic.size - 1
         G, h, local = self._inequalities()
         self.cells, in_cell = find_cells(quadratic, G, h, local)
         single = np.flatnonzero((np.diff(G.indptr) == 1) & ~in_cell)
         is_shared = (np.diff(G.indptr) > 1) & ~in_cell
-        # A row without variables is shared only if it is false, so that it is found to be.
+        # Keep a violated constant constraint, such as 0 ≥ 1, so that the problem is reported
+        # infeasible.
         is_shared |= (np.diff(G.indptr) == 0) & np.where(self._is_equality, h != 0, h < 0)
         self.shared: Indices = np.flatnonzero(is_shared)
         if len(self.shared) > MOST_SHARED:
             raise OutsideFormError(
-                f"ties the multipliers together by {len(self.shared):,} constraints, where the "
-                f"engine takes {MOST_SHARED}",
-                quadratic.row_of(int(self.shared[len(self.shared) // 2])),
+                f"couples the dual's variables by {len(self.shared):,} constraints, and the limit "
+                f"is {MOST_SHARED}",
+                quadratic.constraint_of(int(self.shared[len(self.shared) // 2])),
             )
         slack = np.eye(len(self.shared))[:, ~quadratic.is_equality[self.shared]]
         self.size = quadratic.size + slack.shape[1]
         self._set_bounds(G, h, single)
 
         self.to_u = self._to_u()
-        self.E: Array = dense(quadratic.rows[self.shared] @ self.to_u)
+        self.E: Array = dense(quadratic.A[self.shared] @ self.to_u)
         self.E[:, quadratic.size :] = slack
         corner = dense(self.to_u[:, [self.one]])[:, 0]
-        self.level: Array = (quadratic.level - quadratic.ridge * corner) @ self.to_u
+        self.linear: Array = (quadratic.linear - quadratic.ridge * corner) @ self.to_u
         self.ridge: Array = quadratic.ridge @ self.to_u.power(2)
         self.ridge[self.one] = 0
         is_same = self.size == quadratic.size and not in_cell.any()
         self.vectors = quadratic.vectors if is_same else quadratic.vectors.combined(self.to_u.T)
-        # At x = (w, offsets), a variable's pull is its level less ⟨normal, x⟩.
+        # At the primal point x, variable j has the reduced gradient linearⱼ − ⟨normalⱼ, x⟩.
         self.normals = self.vectors.extended(self.E.T)
 
-    def endless(self) -> tuple[Mask, Mask]:
-        """Return which variables can rise without end, and which can fall.
+    def unbounded_directions(self) -> tuple[Mask, Mask]:
+        """Return which variables have no ridge and no upper bound, and which no ridge and no lower.
 
-        Each stands for a hard constraint of the primal: its pull may not point that way.
+        Each is the multiplier of a hard constraint in the primal: its reduced gradient must not
+        point in the unbounded direction.
         """
         flat = self.ridge == 0
         return flat & (self.high == np.inf), flat & (self.low == -np.inf)
 
     def within_caps(self, z: Array) -> Array:
-        """Lower both variables of each cell, as far as the equalities allow."""
+        """Restore each cell's cap, which the box relaxed, as far as the equalities allow.
+
+        Both of a cell's variables are lowered, along the direction that leaves w unchanged.
+        """
         j, cancel, cap = self.cells.variables, self.cells.cancel, self.cells.cap
         if not cancel.any():
             return z
@@ -81,7 +93,8 @@ class Boxed:
         z[self.quadratic.size :] += effect[has_slack] @ shed
         effect[has_slack] = 0
 
-        # An equality such as Σ(α + α*) = νCn needs its total back, spread over the room there is.
+        # That lowers a sum such as Σ(α + α*), which an equality may fix at νCn. Add the loss back,
+        # spread over the cells that have room under their caps.
         if (lost := effect @ shed).any():
             rate, left = (cap * cancel).sum(axis=1), self.cells.room - (cap * z[j]).sum(axis=1)
             room = np.maximum(np.divide(left, rate, out=shed, where=rate > 0), 0)
@@ -94,12 +107,13 @@ class Boxed:
         quadratic = self.quadratic
         w, intercepts = np.split(x, [len(x) - len(self.E)])
         slope = (
-            quadratic.level - quadratic.vectors.inner(w) - intercepts @ quadratic.rows[self.shared]
+            quadratic.linear - quadratic.vectors.inner(w) - intercepts @ quadratic.A[self.shared]
         )
         at_ridge = z
-        if self.ridge.any():  # there the primal is feasible only at the best z for this x
-            pull = slope @ self.to_u + (self.level - quadratic.level @ self.to_u)
-            best = np.divide(pull, self.ridge, out=z.copy(), where=self.ridge > 0)
+        # With a ridge, the primal point is feasible only for the z that is optimal at this x.
+        if self.ridge.any():
+            gradient = slope @ self.to_u + (self.linear - quadratic.linear @ self.to_u)
+            best = np.divide(gradient, self.ridge, out=z.copy(), where=self.ridge > 0)
             at_ridge = best.clip(self.low, self.high)
         slope -= quadratic.ridge * (u_at_ridge := self.to_u @ at_ridge)
 
@@ -115,9 +129,9 @@ class Boxed:
     def _inequalities(self) -> tuple[Matrix, Array, Mask]:
         """Return G and h of Gu ≤ h, and the rows that may belong to a cell.
 
-        An equality on one variable is there twice, the second time turned round.
+        An equality on one variable is there twice, the second time negated.
         """
-        rows, is_equality = self.quadratic.rows, self.quadratic.is_equality
+        rows, is_equality = self.quadratic.A, self.quadratic.is_equality
         G, h = rows[:, :-1], -dense(rows[:, [-1]])[:, 0]
         twice = np.flatnonzero(is_equality & (np.diff(G.indptr) == 1))
         self._origin = np.append(np.arange(len(h)), twice).astype(np.int32)
@@ -128,7 +142,7 @@ class Boxed:
         return G, h, (counts == 1) | ((counts == 2) & ~self._is_equality)
 
     def _set_bounds(self, G: Matrix, h: Array, single: Indices) -> None:
-        """Set `low` and `high`, and note the row that gives each bound."""
+        """Set `low` and `high`, and note the row of G that gives each bound."""
         variables, coefficients = G.indices[G.indptr[single]], G.data[G.indptr[single]]
         ends = []
         self._bounding: list[tuple[Any, Indices, Array]] = []
@@ -148,7 +162,7 @@ class Boxed:
         self.low[self.one] = self.high[self.one] = 1
 
     def bounding_rows(self, variables: Indices) -> Indices:
-        """Return the rows that give some variables their bounds."""
+        """Return the rows of A that give some variables their bounds."""
         rows = [rows[np.isin(own, variables)] for rows, own, _ in self._bounding]
         rows.append(self.cells.sides[np.isin(self.cells.variables, variables).any(axis=1)].ravel())
         return np.asarray(self._origin[np.concatenate(rows)])

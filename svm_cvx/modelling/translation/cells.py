@@ -1,12 +1,12 @@
-"""Turn two variables that constrain each other into two that lie in a box.
+"""Change two variables that constrain each other into two that lie in a box.
 
-The dual of max(0, |f| − ε) has an a and a u with |u| ≤ a ≤ 1. Such a pair is a *cell*, and its
-constraints are a triangle. From one corner of it, (a, u) = z₁·(1, 1) + z₂·(1, −1) with z ≥ 0, and
-the third side is the *cap* z₁ + z₂ ≤ 1.
+The dual of max(0, |f| − ε) has two variables a and u for each point, with |u| ≤ a ≤ 1. We call such
+a pair a *cell*. Its feasible set is a triangle. Measured from one corner along two edges, the
+*rays*, (a, u) = z₁·(1, 1) + z₂·(1, −1) with z ≥ 0. The third edge is the *cap* z₁ + z₂ ≤ 1.
 
-If the vectors of z₁ and z₂ are opposite, lowering both leaves w as it is. If that does not lower
-the objective either, one of them is 0 at an optimum, so z₁ ≤ 1 and z₂ ≤ 1 can stand for the cap.
-That is how α and α* come about in regression.
+If the vectors v of z₁ and z₂ point in opposite directions, lowering both leaves w unchanged. If
+that does not lower the objective either, one of them is 0 at an optimum, so the bounds z₁ ≤ 1 and
+z₂ ≤ 1 can replace the cap. That is how α and α* come about in regression.
 """
 
 from __future__ import annotations
@@ -18,10 +18,10 @@ import numpy as np
 from scipy import sparse
 
 from svm_cvx.core.arrays import Array, Indices, Mask, Matrix
-from svm_cvx.modelling.translation.quadratic_program import Quadratic
+from svm_cvx.modelling.translation.quadratic_program import QuadraticProgram
 from svm_cvx.qp.spaces import CANCELLED
 
-_MOST_SIDES = 6  # constraints of one cell, counting those that others imply
+_MOST_SIDES = 6  # the most constraints on one cell, redundant ones included
 
 
 class Cells(NamedTuple):
@@ -37,20 +37,20 @@ class Cells(NamedTuple):
 
     @property
     def high(self) -> Array:
-        """The bounds that stand for the cap."""
+        """The upper bounds on z that replace the cap."""
         bounds = np.full(self.cap.shape, np.inf)
         np.divide(self.room[:, None], self.cap, out=bounds, where=self.cap > 0)
         return bounds
 
     def multipliers(self, slope: Array) -> Array:
-        """Return the least multipliers of `sides` that balance the objective's `slope` in u."""
+        """Return the least multipliers of `sides` that cancel the objective's gradient `slope`."""
         in_z = np.einsum("cuz,cu->cz", self.rays, slope[self.variables])
         per_cap = np.divide(in_z, self.cap, out=np.zeros_like(in_z), where=self.cap > 0)
         of_cap = per_cap.max(axis=1, initial=0)[:, None]
         return np.hstack([np.maximum(of_cap * self.cap - in_z, 0), of_cap])
 
 
-def find_cells(quadratic: Quadratic, G: Matrix, h: Array, local: Mask) -> tuple[Cells, Mask]:
+def find_cells(quadratic: QuadraticProgram, G: Matrix, h: Array, local: Mask) -> tuple[Cells, Mask]:
     """Return the cells among the `local` rows of Gu ≤ h, and which rows they account for."""
     variables, cell_of = _pairs(G, local)
     rows = np.flatnonzero(local)
@@ -92,7 +92,7 @@ def find_cells(quadratic: Quadratic, G: Matrix, h: Array, local: Mask) -> tuple[
 
 
 def _pairs(G: Matrix, local: Mask) -> tuple[Indices, Indices]:
-    """Return the pairs of variables that share rows with nobody else, and each variable's pair."""
+    """Return the pairs of variables that are coupled only to each other, and each one's pair."""
     starts = G.indptr[:-1][local & (np.diff(G.indptr) == 2)]
     first, second = G.indices[starts], G.indices[starts + 1]
     partner, cell_of = np.full(G.shape[1], -1), np.full(G.shape[1], -1)
@@ -108,7 +108,11 @@ def _pairs(G: Matrix, local: Mask) -> tuple[Indices, Indices]:
 def _from_corner(
     variables: Indices, normals: Array, limits: Array, names: Indices, sides: list[int]
 ) -> tuple[Cells, Mask]:
-    """Describe cells from where two `sides` meet. Say which have at most a cap besides."""
+    """Describe cells from the corner where two `sides` meet.
+
+    Also return which descriptions are valid: the corner is feasible, and at most one more
+    constraint can bind.
+    """
     rays = -np.linalg.inv(normals[:, sides]).astype(np.float64)
     corner = -np.einsum("cuz,cz->cu", rays, limits[:, sides])
     in_z = _cleaned(normals @ rays, np.abs(normals) @ np.abs(rays))
@@ -123,9 +127,9 @@ def _from_corner(
 
 
 def _with_cancelling(
-    cells: Cells, quadratic: Quadratic, signature: Array, shared: Indices
+    cells: Cells, quadratic: QuadraticProgram, signature: Array, shared: Indices
 ) -> tuple[Cells, Mask]:
-    """Fill in `cancel`, and say where a box and a ridge on each z leave the optimum as it is."""
+    """Fill in `cancel`, and return for which cells the box has the same optimum as the triangle."""
     variables, rays, cap = cells.variables, cells.rays, cells.cap
     vectors = np.einsum("cuz,cus->czs", rays, signature[variables])
     lengths = np.linalg.norm(vectors, axis=2)
@@ -133,19 +137,21 @@ def _with_cancelling(
     left = np.linalg.norm(np.einsum("cz,czs->cs", cancel, vectors), axis=1)
     cancels = cancel.any(axis=1) & (left <= CANCELLED * lengths.prod(axis=1))
 
-    # Going back along it must not lower the objective, break the cap or break a shared row.
+    # Lowering z along `cancel` must not lower the objective, or violate the cap or a shared
+    # constraint.
     size = np.einsum("cuz,cz->cu", np.abs(rays), cancel)
     in_u = _cleaned(np.einsum("cuz,cz->cu", rays, cancel), size)
-    gain = _sum_of(in_u * quadratic.level[variables])
+    gain = _sum_of(in_u * quadratic.linear[variables])
     cancels &= (gain <= 0) & (_sum_of(cap * cancel) >= 0)
     places = variables.ravel(), np.repeat(np.arange(len(cap)), 2)
     moves = sparse.csr_array((in_u.ravel(), places), shape=(quadratic.size, len(cap)))
-    rows = quadratic.rows[shared]
+    rows = quadratic.A[shared]
     effect, size = rows @ moves, abs(rows) @ abs(moves)
     falls, rises = (side * effect > CANCELLED * size for side in (-1, 1))
     is_equality = quadratic.is_equality[shared].astype(np.float64)
     upset = is_equality @ (falls + rises)
-    # One equality can have its total back afterwards, if that costs nothing.
+    # It may violate one equality, if `BoxQP.within_caps` can restore that at no cost to the
+    # objective.
     has_ridge = quadratic.ridge[variables].any(axis=1)
     restorable = (upset == 1) & (gain == 0) & (cap > 0).all(axis=1) & ~has_ridge
     cancels &= ((1 - is_equality) @ falls == 0) & ((upset == 0) | restorable)
@@ -159,8 +165,8 @@ def _sum_of(terms: Array) -> Array:
     return _cleaned(terms.sum(axis=1), np.abs(terms).sum(axis=1))
 
 
-def _signatures(quadratic: Quadratic) -> Array:
-    """Project every variable's vector on three fixed, random directions."""
+def _signatures(quadratic: QuadraticProgram) -> Array:
+    """Project each variable's vector on three fixed random directions, to test for parallels."""
     rng, parts = np.random.default_rng(0), quadratic.vectors.parts
     return np.asarray(sum(p.weights @ rng.normal(size=(p.weights.shape[1], 3)) for p in parts))
 

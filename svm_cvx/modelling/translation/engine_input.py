@@ -1,4 +1,4 @@
-"""Hand a boxed program to the engine: scale its variables, find its groups, and pick the method."""
+"""Put a `BoxQP` in the engine's standard form: scale its variables, find groups, pick a method."""
 
 from __future__ import annotations
 
@@ -7,46 +7,50 @@ from collections.abc import Iterator
 import numpy as np
 
 from svm_cvx.core.arrays import EPS, Array, Indices, Mask, Matrix, dense, diagonal, squared_norms
-from svm_cvx.modelling.translation.box_qp import Boxed
+from svm_cvx.modelling.translation.box_qp import BoxQP
 from svm_cvx.modelling.translation.vectors import WIDE, Vectors
-from svm_cvx.qp.engine.driver import Method, first_few, linear_method
+from svm_cvx.qp.engine.driver import EngineMethod, first_few, linear_method
 from svm_cvx.qp.engine.linear.stacked_matrix import Stacked
 from svm_cvx.qp.engine.progress import Watch
-from svm_cvx.qp.engine.standard_form import Box, Iterate, Signed
+from svm_cvx.qp.engine.standard_form import Box, Iterate, StandardForm
 
-# Coefficients of an equality that agree to this, relatively, make it a group.
+# An equality is a group if its coefficients, after scaling, agree to this relative tolerance.
 _EQUAL = 1e-12
 
-# A wide vector's coefficient below this, such as Σ(sᵢ − s̄), is left to the repair of the answer.
-_DUST = 1e-7
+# In an equality, the coefficient of a vector that combines many points may be a sum that should
+# cancel, such as Σ(sᵢ − s̄). Below this relative size it is dropped, and `repair` makes up for it.
+_ZERO_TOL = 1e-7
 
-# To join a group, a vector that is not one point may be made this much longer or shorter.
+# A variable whose vector is not a single point may be rescaled by up to this factor, either way, to
+# make its coefficient in an equality equal to the others'.
 _MOST_STRETCH = 100.0
 
-_SAMPLE = 200
+_SAMPLE = 200  # about how many points are used to estimate a typical ‖φ(x)‖²
 
 
-class Translation:
+class EngineInput:
     """The engine's variables are β = scale·z, for those of z that are `kept`."""
 
-    def __init__(self, boxed: Boxed) -> None:
-        self.boxed = boxed
-        has_vector = boxed.vectors.counts > 0
-        is_kept = (boxed.low != 0) | (boxed.high != 0)
-        is_kept[boxed.one] = has_vector[boxed.one]
+    def __init__(self, box_qp: BoxQP) -> None:
+        self.box_qp = box_qp
+        has_vector = box_qp.vectors.counts > 0
+        is_kept = (box_qp.low != 0) | (box_qp.high != 0)
+        is_kept[box_qp.one] = has_vector[box_qp.one]
         self.kept: Indices = np.flatnonzero(is_kept)
-        vectors = boxed.vectors.take(self.kept)
+        vectors = box_qp.vectors.take(self.kept)
         self.scale, is_point, rescaled = _scales(vectors)
 
-        E, totals = boxed.E[:, self.kept], -boxed.E[:, boxed.one]
-        E[:, self.kept == boxed.one] = 0
+        E, totals = box_qp.E[:, self.kept], -box_qp.E[:, box_qp.one]
+        E[:, self.kept == box_qp.one] = 0
         group = self._find_groups(E, is_point, ~has_vector[self.kept])
         self._sides = np.setdiff1d(np.flatnonzero(E.any(axis=1)), self._groups)
 
-        ends = boxed.low[self.kept] * self.scale, boxed.high[self.kept] * self.scale
-        box = Box(boxed.level[self.kept] / self.scale, np.minimum(*ends), np.maximum(*ends), group)
-        ridge = boxed.ridge[self.kept] / self.scale**2
-        self.program = Signed(
+        ends = box_qp.low[self.kept] * self.scale, box_qp.high[self.kept] * self.scale
+        box = Box(
+            box_qp.linear[self.kept] / self.scale, np.minimum(*ends), np.maximum(*ends), group
+        )
+        ridge = box_qp.ridge[self.kept] / self.scale**2
+        self.program = StandardForm(
             rows=np.arange(len(group)),
             box=box,
             total=totals[self._groups] / self._factors,
@@ -54,7 +58,7 @@ class Translation:
             side_total=totals[self._sides],
             ridge=ridge if ridge.any() else None,
         )
-        self.method: Method
+        self.method: EngineMethod
         if (vectors := vectors.combined(diagonal(1 / self.scale))).in_kernels:
             from svm_cvx.modelling.translation.kernels import with_kernels  # loads Numba
 
@@ -62,27 +66,27 @@ class Translation:
         else:
             matrix, rows = _as_rows(vectors)
             self.method = linear_method(matrix)
-            self.program = self.program._replace(rows=rows, long=rescaled)
+            self.program = self.program._replace(rows=rows, long_vectors=rescaled)
 
     def answers(self, tol: float, watch: Watch) -> Iterator[tuple[Array, Array]]:
-        """Yield the engine's ever better answers, as z and x = (w, offsets)."""
+        """Yield the engine's ever better answers, as z and x = (w, intercepts)."""
         for iterate in first_few(self.method.iterates(self.program, tol, watch, None)):
             yield self._read(iterate)
 
     def _read(self, iterate: Iterate) -> tuple[Array, Array]:
-        boxed, kept = self.boxed, self.kept
+        box_qp, kept = self.box_qp, self.kept
         box = Box(*(field[: len(kept)] for field in self.program.box))  # type: ignore[arg-type]
-        beta, z = iterate.beta[: len(kept)], np.zeros(boxed.size)
+        beta, z = iterate.beta[: len(kept)], np.zeros(box_qp.size)
         at_low = np.where(self.scale > 0, beta <= box.low, beta >= box.high)
         at_high = np.where(self.scale > 0, beta >= box.high, beta <= box.low)
         z[kept] = np.select(
-            [at_low, at_high], [boxed.low[kept], boxed.high[kept]], beta / self.scale
+            [at_low, at_high], [box_qp.low[kept], box_qp.high[kept]], beta / self.scale
         )
-        z[boxed.one] = 1
-        intercepts = np.zeros(len(boxed.E))
+        z[box_qp.one] = 1
+        intercepts = np.zeros(len(box_qp.E))
         intercepts[self._groups] = iterate.intercepts[: len(self._groups)] / self._factors
         intercepts[self._sides] = iterate.intercepts[len(iterate.intercepts) - len(self._sides) :]
-        w = boxed.vectors.total(z) if boxed.vectors.in_kernels else iterate.w
+        w = box_qp.vectors.total(z) if box_qp.vectors.in_kernels else iterate.w
         return z, np.append(w, intercepts)
 
     def _find_groups(self, E: Array, is_point: Mask, is_zero: Mask) -> Indices:
@@ -96,8 +100,8 @@ class Translation:
             leading = np.flatnonzero((row != 0) & is_point)
             factor = coefficients[leading[0] if leading.size else np.abs(coefficients).argmax()]
             ratios = coefficients / factor
-            dust = ~is_point & ~is_zero & (np.abs(ratios) < _DUST)
-            row[dust] = 0
+            is_negligible = ~is_point & ~is_zero & (np.abs(ratios) < _ZERO_TOL)
+            row[is_negligible] = 0
             members = row != 0
             near = (np.abs(ratios) <= _MOST_STRETCH) & (np.abs(ratios) >= 1 / _MOST_STRETCH)
             joins = members & ~is_point & (near | is_zero)
@@ -126,11 +130,12 @@ def _as_rows(vectors: Vectors) -> tuple[Matrix, Indices]:
 
 
 def _scales(vectors: Vectors) -> tuple[Array, Mask, Indices]:
-    """Return the scales, which vectors are one point each, and those given a length of our own.
+    """Return the scales, which vectors are single points, and which were rescaled by their length.
 
-    A point is scaled to be φ(x) itself. With a kernel, a wide vector becomes as long as a point.
-    Without one, it or an axis becomes √n times that: its multiplier must balance n points, and
-    the linear method moves each multiplier at a rate that grows with the squared length.
+    A multiple of one point is scaled to φ(x) itself. With a kernel, a combination of more than WIDE
+    points is scaled to the length of a typical point. Without one, such a combination or a
+    coordinate axis is made √n times that long: its multiplier must counter n points, and the linear
+    method moves each multiplier at a rate that grows with the squared length.
     """
     scale, counts = np.ones(len(vectors)), np.zeros(len(vectors), dtype=np.intp)
     of_points = vectors.in_kernels or [part for part in vectors.parts if part.basis is not None]

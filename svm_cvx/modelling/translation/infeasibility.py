@@ -1,8 +1,8 @@
-"""Find out, before the engine starts, that a boxed program has no optimum.
+"""Find out, before the engine starts, that a `BoxQP` has no optimum.
 
 The hard constraints of the primal are ⟨aⱼ, x⟩ ≥ hⱼ. They conflict exactly when some d ≥ 0 has
 Σdⱼaⱼ = 0 and Σdⱼhⱼ = 1 (Farkas). Non-negative least squares finds that d, or else the shortest x
-that meets them. We solve it on a few constraints, add those that x breaks most, and solve again.
+that meets them. We solve it on a few constraints, add those that x violates most, and solve again.
 """
 
 from __future__ import annotations
@@ -16,35 +16,37 @@ from scipy.optimize import nnls
 from svm_cvx.core.arrays import Array, Indices, dense, diagonal
 from svm_cvx.core.kernels.distances import inner_products
 from svm_cvx.core.kernels.mercer import eigenvalue_rounding
-from svm_cvx.modelling.translation.box_qp import Boxed
+from svm_cvx.modelling.translation.box_qp import BoxQP
 from svm_cvx.modelling.translation.vectors import Vectors
 from svm_cvx.qp.engine.progress import Watch
 from svm_cvx.qp.spaces import CANCELLED
 
-# The search adds this many constraints a round. It leaves the question to the engine after this
-# many rounds, or once this many constraints are needed at a time.
-_ADDED, _MOST_ROUNDS, _MOST_NEEDED = 100, 40, 600
+_ADDED = 100  # violated constraints that the search adds in each round
+
+# The search gives up, and the engine runs, after this many rounds or past this many constraints.
+_MOST_ROUNDS = 40
+_MOST_NEEDED = 600
 
 # Constraints on more coordinates than this, as with text, are searched by their Gram matrix.
 _MOST_COLUMNS = 1000
 
-# Σdⱼaⱼ counts as 0 below this share of its terms, and a constraint as met within this of its own.
-_ZERO, _MET = 1e-11, 1e-7
+_ZERO = 1e-11  # Σdⱼaⱼ counts as 0 below this fraction of Σdⱼ‖aⱼ‖
+_MET = 1e-7  # a constraint counts as met if it is violated by less than this fraction of max|h|
 
 
 def conflict(
-    boxed: Boxed, watch: Watch, owners: Callable[[Indices], list[list[str]]]
+    box_qp: BoxQP, watch: Watch, owners: Callable[[Indices], list[list[str]]]
 ) -> list[str] | None:
-    """Return the names of constraints that cannot hold together, none of them needlessly.
+    """Return the names of a minimal set of constraints that conflict, or None if none is found.
 
-    `owners` gives the names behind each of some variables.
+    `owners` gives, for each of some variables, the names of the constraints that it comes from.
     """
-    rises, falls = map(np.flatnonzero, boxed.endless())
+    rises, falls = map(np.flatnonzero, box_qp.unbounded_directions())
     j, turn = np.append(rises, falls), np.append(np.ones(len(rises)), -np.ones(len(falls)))
-    h = turn * boxed.level[j]
+    h = turn * box_qp.linear[j]
     if not (h > 0).any():  # x = 0 meets them all
         return None
-    normals = boxed.normals.take(j).combined(diagonal(turn))
+    normals = box_qp.normals.take(j).combined(diagonal(turn))
     if (found := _conflicting(normals, h, watch)) is None:
         return None
     behind = owners(j)
@@ -57,16 +59,16 @@ def conflict(
     return names
 
 
-def unreachable(boxed: Boxed) -> Indices:
-    """Return rows of the program itself that cannot hold together, or none."""
-    if (crossed := np.flatnonzero(boxed.low > boxed.high)).size:
-        return boxed.bounding_rows(crossed[:1])
-    for row, coefficients in zip(boxed.shared, boxed.E, strict=True):
+def contradictory_rows(box_qp: BoxQP) -> Indices:
+    """Return rows of A that no z can meet: crossed bounds, or an equality beyond the box."""
+    if (crossed := np.flatnonzero(box_qp.low > box_qp.high)).size:
+        return box_qp.bounding_rows(crossed[:1])
+    for row, coefficients in zip(box_qp.shared, box_qp.E, strict=True):
         j = np.flatnonzero(coefficients)
-        ends = coefficients[j] * boxed.low[j], coefficients[j] * boxed.high[j]
+        ends = coefficients[j] * box_qp.low[j], coefficients[j] * box_qp.high[j]
         for side, end in (1, np.minimum(*ends)), (-1, np.maximum(*ends)):
             if side * end.sum() > CANCELLED * np.abs(end).sum():
-                return np.append(row, boxed.bounding_rows(j))
+                return np.append(row, box_qp.bounding_rows(j))
     return np.zeros(0, dtype=np.intp)
 
 
@@ -92,14 +94,14 @@ def _least_distance(normals: Vectors, h: Array) -> tuple[Array, Array | None]:
     """Return d, and a short x that meets the constraints, or None if d shows that there is none."""
     explicit = sparse.csc_array(normals.explicit())
     used = np.flatnonzero(np.diff(explicit.indptr))
-    units = np.maximum.reduceat(np.abs(explicit.data), explicit.indptr[used])
-    scaled = sparse.csr_array(explicit[:, used] @ diagonal(1 / units))
+    column_scales = np.maximum.reduceat(np.abs(explicit.data), explicit.indptr[used])
+    scaled = sparse.csr_array(explicit[:, used] @ diagonal(1 / column_scales))
     A = dense(scaled) if len(used) <= _MOST_COLUMNS else _root(inner_products(scaled)(scaled))
-    implicit, unit = np.zeros((len(h), 0)), 1.0
+    implicit, kernel_scale = np.zeros((len(h), 0)), 1.0
     if normals.in_kernels:
         implicit = _root(normals.kernel_gram())
-        unit = float((implicit**2).sum(axis=0).max(initial=0)) or 1.0
-        implicit /= np.sqrt(unit)
+        kernel_scale = float((implicit**2).sum(axis=0).max(initial=0)) or 1.0
+        implicit /= np.sqrt(kernel_scale)
     system = np.column_stack([A, implicit, h / np.abs(h).max()])
     lengths, target = np.linalg.norm(system, axis=1), np.append(np.zeros(system.shape[1] - 1), 1)
     d = nnls(system.T / lengths, target, maxiter=30 * len(h))[0] / lengths
@@ -107,9 +109,9 @@ def _least_distance(normals: Vectors, h: Array) -> tuple[Array, Array | None]:
     if np.linalg.norm(direction) <= _ZERO * (d @ sizes) and d @ h > 0:
         return np.where(d * lengths > _ZERO * (d * lengths).max(), d, 0), None
     t = d * (d @ h) / (direction @ direction or np.inf)
-    x = normals.total(t / unit)
+    x = normals.total(t / kernel_scale)
     x[normals.explicit_place] = 0
-    x[normals.explicit_place.start + used] = t @ scaled / units
+    x[normals.explicit_place.start + used] = t @ scaled / column_scales
     return d, x
 
 

@@ -10,13 +10,15 @@ from svm_cvx.modelling.translation.vectors import WIDE, Part, Vectors
 from svm_cvx.qp.engine.kernel.composite_sources import Bordered, Combined, Held
 from svm_cvx.qp.engine.kernel.decomposition import Decomposition
 from svm_cvx.qp.engine.kernel.sources import Source, source_of
-from svm_cvx.qp.engine.standard_form import Box, Signed
+from svm_cvx.qp.engine.standard_form import Box, StandardForm
 
-# Each vector in the border costs a pass over the kernel, and memory for its products.
+# A vector that combines many points has its inner products with all the others computed once, as a
+# border of the Gram matrix. Each costs a pass over the kernel and a row of memory, hence this
+# limit.
 _MOST_IN_BORDER = 64
 
 
-def with_kernels(vectors: Vectors, program: Signed) -> tuple[Decomposition, Signed]:
+def with_kernels(vectors: Vectors, program: StandardForm) -> tuple[Decomposition, StandardForm]:
     """Return the method, and the program as it needs it."""
     source, rows, n_vectors = _source(vectors, with_zero=bool(_ungrouped(program).any()))
     program, features = program._replace(rows=rows), dense(vectors.explicit())
@@ -27,14 +29,18 @@ def with_kernels(vectors: Vectors, program: Signed) -> tuple[Decomposition, Sign
     return Decomposition(source, used, features), program._replace(rows=rows)
 
 
-def _ungrouped(program: Signed) -> Array:
+def _ungrouped(program: StandardForm) -> Array:
     return np.asarray(program.box.group == len(program.total))
 
 
-def _all_grouped(program: Signed, zero: int) -> Signed:
-    """Give the variables in no group one of their own, which a free, idle variable balances."""
+def _all_grouped(program: StandardForm, zero: int) -> StandardForm:
+    """Put the ungrouped variables in a new group, since SMO moves variables in pairs.
+
+    The group gets one more variable, unbounded and with the `zero` vector, so that its equality
+    constrains nothing.
+    """
     idle = 0.0, -np.inf, np.inf, len(program.total)
-    return Signed(
+    return StandardForm(
         np.append(program.rows, zero),
         Box(*map(np.append, program.box, idle)),
         np.append(program.total, 0),

@@ -28,16 +28,19 @@ from svm_cvx.symbolic.expressions.terms import Term
 # Two coefficients that agree to this, relatively, are one number that was rounded in two ways.
 _SAME = 4 * EPS
 
-# A known product is not used if it is this many times larger than the one sought, since the
-# rest would have to cancel it.
+# A cached product is not reused if its multiple would be this many times larger than the vector
+# sought, since the remainder would have to cancel it, at a loss of digits.
 _MOST_CANCELLING = 4.0
 
-_ROWS_AT_ONCE, _PRODUCTS_KEPT = 4096, 6
+_ROWS_AT_ONCE = 4096  # of |X|, so that it is never a whole copy of X
+_PRODUCTS_KEPT = 6  # for each data matrix
 
-FEW, _LONG = 16, 32
+# `careful_product` sums pairwise if a matrix has at most FEW rows of more than _LONG entries.
+FEW = 16
+_LONG = 32
 
 
-class _Known(NamedTuple):
+class _CachedProduct(NamedTuple):
     vector: Array
     product: Array
 
@@ -45,13 +48,13 @@ class _Known(NamedTuple):
 class Tiled(Evaluator):
     """`Evaluator` whose products with a kernel are computed in tiles.
 
-    Only a kernel that no theorem makes valid has its Gram matrix formed, since that must be tested.
+    A Gram matrix is formed only for a kernel that must be tested for positive semidefiniteness.
     """
 
     def __init__(self, description: Description) -> None:
         super().__init__(description)
         self._spaces: dict[FeatureSpace, KernelSpace] = {}
-        self._known: dict[object, list[_Known]] = {}
+        self._cache: dict[object, list[_CachedProduct]] = {}
 
     def coefficients(self, term: Term) -> Matrix:
         """As in `Evaluator`, but without keeping the matrix of each map."""
@@ -79,26 +82,26 @@ class Tiled(Evaluator):
         return points.block(points.rows[j], points.rows[j])
 
     def times_gram(self, space: FeatureSpace, beta: Array) -> Array:
-        """Return Kβ. Where β is mostly a multiple of an earlier vector, only the rest costs."""
+        """Return Kβ. Where β is mostly a multiple of an earlier vector, reuse that product."""
         if (points := self.kernel_space(space)) is None:
             return super().times_gram(space, beta)
-        known = self._known.setdefault(space, [])
+        cached = self._cache.setdefault(space, [])
         rest, product = beta, np.zeros(len(beta))
-        while known and rest.any():
-            splits = [(*_split(rest, earlier.vector), earlier.product) for earlier in known]
+        while cached and rest.any():
+            splits = [(*_split(rest, earlier.vector), earlier.product) for earlier in cached]
             factor, less, part = min(splits, key=lambda split: np.count_nonzero(split[1]))
             if np.count_nonzero(less) > 0.9 * np.count_nonzero(rest):
                 break
             rest, product = less, product + factor * part
         if rest.any():
             product += points.scores(_per_distinct(points, rest))[points.rows]
-            known.append(_Known(beta.copy(), product.copy()))
+            cached.append(_CachedProduct(beta.copy(), product.copy()))
         return product
 
     def plus(self, space: FeatureSpace, beta: Array, step: Array) -> Array:
-        """Return β + step, and note that its product is the sum of theirs."""
+        """Return β + step, and cache Kβ + K·step as its product."""
         product = self.times_gram(space, beta) + self.times_gram(space, step)
-        self._known.setdefault(space, []).insert(0, _Known(beta + step, product))
+        self._cache.setdefault(space, []).insert(0, _CachedProduct(beta + step, product))
         return beta + step
 
     def size_times_gram(self, space: FeatureSpace, size: Array, beta: Array) -> Array:
@@ -139,19 +142,22 @@ class Tiled(Evaluator):
         return super().mapped_size(step, size, flat)
 
     def _recalled(self, key: object, vector: Array) -> Array | None:
-        same = (known for known in self._known.get(key, ()) if np.array_equal(known.vector, vector))
-        return next((known.product for known in same), None)
+        same = (
+            cached for cached in self._cache.get(key, ()) if np.array_equal(cached.vector, vector)
+        )
+        return next((cached.product for cached in same), None)
 
     def _kept(self, key: object, vector: Array, product: Array) -> Array:
-        earlier = self._known.get(key, [])[: _PRODUCTS_KEPT - 1]
-        self._known[key] = [_Known(vector.copy(), product), *earlier]
+        earlier = self._cache.get(key, [])[: _PRODUCTS_KEPT - 1]
+        self._cache[key] = [_CachedProduct(vector.copy(), product), *earlier]
         return product
 
 
 def careful_product(A: Matrix, x: Array) -> Array:
-    """Return Ax, with a few long rows added up in pairs.
+    """Return Ax, with pairwise summation if A has a few long rows.
 
-    An equality must hold to a few roundings, and a running sum of n terms is off by about √n.
+    An equality must hold to a few units in the last place, and a running sum of n terms is off by
+    about √n of them.
     """
     product = np.asarray(A @ x)
     if not sparse.issparse(A):
@@ -174,9 +180,9 @@ def _split(beta: Array, other: Array) -> tuple[float, Array]:
         return 0.0, beta
     ratios = beta[both] / other[both]
     ratios = np.sort(ratios[:: 1 + len(ratios) // 200])
-    near = np.searchsorted(ratios, ratios + _SAME * np.abs(ratios), "right") - np.arange(
-        len(ratios)
-    )
+    # t is the commonest ratio: count those that equal each one, to rounding.
+    ends = np.searchsorted(ratios, ratios + _SAME * np.abs(ratios), "right")
+    near = ends - np.arange(len(ratios))
     factor = float(ratios[near.argmax() + near.max() // 2])
     if not abs(factor) * np.abs(other).sum() <= _MOST_CANCELLING * np.abs(beta).sum():
         return 0.0, beta

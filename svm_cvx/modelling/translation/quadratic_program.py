@@ -1,7 +1,7 @@
 """Read a description as a quadratic program over one flat vector u:
 
-    maximise    levelᵀu − ½Σ ridgeⱼuⱼ² − ½‖Σuⱼvⱼ‖²
-    subject to  rows·u ≤ 0, or = 0
+    maximise    linearᵀu − ½Σ ridgeⱼuⱼ² − ½‖Σuⱼvⱼ‖²
+    subject to  (Au)ᵢ ≤ 0, or = 0 where `is_equality`
 
 The last entry of u is the number 1, so constants need no terms of their own.
 """
@@ -24,15 +24,19 @@ PLAIN_SQUARES = "square", "sum_squares"
 
 
 class OutsideFormError(Exception):
-    """A description is no such program. `culprit` is the part of it that is in the way."""
+    """A problem is no such program. `reason` completes a sentence whose subject is `part`."""
 
-    def __init__(self, reason: str, culprit: Constraint | Atom | Variable | None = None) -> None:
+    def __init__(self, reason: str, part: Constraint | Atom | Variable | None = None) -> None:
         super().__init__(reason)
-        self.reason, self.culprit = reason, culprit
+        self.reason, self.part = reason, part
 
 
 class _Square(NamedTuple):
-    """½Σ(rootᵢeᵢ)² for the argument e. It has a `place` in x, or is a ridge with e = matrix·u."""
+    """The term ½Σ(rootᵢeᵢ)² of the objective, where e is the atom's argument.
+
+    Either it is part of ‖Σuⱼvⱼ‖², at the coordinates `place`, or each eᵢ has one variable, and it
+    is part of the ridge, with e = matrix·u.
+    """
 
     atom: Atom
     root: Array
@@ -59,7 +63,7 @@ def require_quadratic(description: Description) -> None:
             raise OutsideFormError("has a vector of the feature space as its multiplier", x)
 
 
-class Quadratic:
+class QuadraticProgram:
     """The program above, for a description that has passed `require_quadratic`."""
 
     def __init__(self, description: Description, evaluator: Tiled) -> None:
@@ -69,22 +73,22 @@ class Quadratic:
         self.size = int(ends[-1]) + 1
 
         objective = description.objective * -description.sign
-        self.level = dense(self._matrix(objective.only(lambda t: not isinstance(t.leaf, Atom))))[0]
+        self.linear = dense(self._matrix(objective.only(lambda t: not isinstance(t.leaf, Atom))))[0]
         self.ridge = np.zeros(self.size)
         self._squares: list[_Square] = []
         parts: list[Part] = []
         for atom in sorted(description.atoms, key=lambda atom: atom.args[0].space is None):
             terms = objective.only(lambda term: term.leaf is atom).terms  # noqa: B023
-            price = -sum(dense(evaluator.coefficients(term))[0] for term in terms)
+            weight = -sum(dense(evaluator.coefficients(term))[0] for term in terms)
             parts += self._add_square(
-                atom, np.sqrt(2 * price), parts[-1].place.stop if parts else 0
+                atom, np.sqrt(2 * weight), parts[-1].place.stop if parts else 0
             )
         if not parts:
             raise OutsideFormError("has no squared norm such as ‖w‖² in its objective")
         self.vectors = Vectors(evaluator, tuple(parts))
 
         rows = [self._matrix(c.expr) for c in description.effective_constraints]
-        self.rows = sparse.vstack([sparse.csr_array((0, self.size)), *rows], format="csr")
+        self.A = sparse.vstack([sparse.csr_array((0, self.size)), *rows], format="csr")
         self._row_ends = np.cumsum([0, *(matrix.shape[0] for matrix in rows)])
         equalities = np.array(
             [c.relation == "==" for c in description.effective_constraints],
@@ -92,16 +96,17 @@ class Quadratic:
         )
         self.is_equality = np.repeat(equalities, np.diff(self._row_ends))
 
-    def row_of(self, entry: int) -> Constraint:
-        """Return the constraint that one of `rows` belongs to."""
+    def constraint_of(self, entry: int) -> Constraint:
+        """Return the constraint that a row of A belongs to."""
         return self.description.effective_constraints[
             np.searchsorted(self._row_ends, entry, "right") - 1
         ]
 
     def answer(self, u: Array, w: Array, at_ridge: Array, per_row: Array) -> Assignment:
-        """Return the values u, with multipliers: each row's, and the slope of each square.
+        """Return the values u, with the multipliers of the constraints and of the squares.
 
-        The slopes are taken at `w` for the norm, and at the values `at_ridge` for the ridge.
+        `per_row` has one multiplier for each row of A. That of a square is its gradient, taken at
+        `w` for the norm, and at the values `at_ridge` for the ridge.
         """
         values = {
             x: u[start : start + self.evaluator.length(Expr.of(x))].reshape(x.shape)
@@ -127,9 +132,9 @@ class Quadratic:
         root = np.broadcast_to(root, place.stop - start)
         parts, plain = [], []
         for term in e.terms:
-            if not e.space and not np.ptp(root) and (peeled := self._peeled(term)):
-                weights = root[0] * self._terms([peeled[1]], peeled[0].shape[0])
-                parts.append(Part(sparse.csr_array(weights.T), peeled[0], place))
+            if not e.space and not np.ptp(root) and (factored := self._factored(term)):
+                weights = root[0] * self._terms([factored[1]], factored[0].shape[0])
+                parts.append(Part(sparse.csr_array(weights.T), factored[0], place))
             else:
                 plain.append(term)
         matrix = self._terms(plain, len(root))
@@ -137,14 +142,14 @@ class Quadratic:
         varying = weighted[:, :-1]
         if not (parts or e.space) and np.diff(varying.indptr).max() <= 1:
             self.ridge[:-1] += varying.power(2).sum(axis=0)
-            self.level[:-1] -= dense(weighted[:, [-1]])[:, 0] @ varying
+            self.linear[:-1] -= dense(weighted[:, [-1]])[:, 0] @ varying
             self._squares.append(_Square(atom, root, matrix=matrix))
             return []
         self._squares.append(_Square(atom, root, place))
         parts += [Part(sparse.csr_array(weighted.T), e.space, place)] if plain else []
         return _merged(parts)
 
-    def _peeled(self, term: Term) -> tuple[Matrix, Term] | None:
+    def _factored(self, term: Term) -> tuple[Matrix, Term] | None:
         """If a term is Xᵀc for a matrix X, return X and the term c."""
         count = sum(map(is_scalar_factor, term.maps))
         match term.maps[count : count + 1]:
@@ -158,7 +163,10 @@ class Quadratic:
         return self._terms(list(expr.terms), self.evaluator.length(expr))
 
     def _coefficients(self, term: Term, length: int) -> Matrix:
-        """A few coefficients, such as Σ(sᵢ − s̄), are summed as the certificate will sum them."""
+        """Return a term's matrix. A small one is found by applying the term to unit vectors.
+
+        A sum such as Σ(sᵢ − s̄) is then rounded exactly as it will be in the certificate.
+        """
         x, evaluator = term.leaf, self.evaluator
         width = evaluator.length(Expr.of(x)) if x else 1
         if width > 1 and max(width, length) > FEW:

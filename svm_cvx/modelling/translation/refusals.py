@@ -9,16 +9,16 @@ from svm_cvx.symbolic.expressions.description import Constraint, Description
 from svm_cvx.symbolic.expressions.terms import Atom, Expr, Variable
 
 
-def in_the_way(error: OutsideFormError, own: Description, derivation: Derivation | None) -> str:
+def refusal_reason(error: OutsideFormError, own: Description, derivation: Derivation | None) -> str:
     """Say what keeps a statement from the engine. With a `derivation`, the error is its dual's."""
-    culprit = error.culprit
+    part = error.part
     if derivation is not None:
         if step := next(filter(_is_curved, derivation.lagrangian.steps), None):
             if step.is_square:
                 return f"{_named(own, step.atom)} is a square that is not a term of the objective"
             return f"{_named(own, step.atom)} is neither piecewise linear nor quadratic"
-        culprit = culprit and _origin(derivation, culprit)
-    return f"{_named(own, culprit)} {error.reason}"
+        part = part and _origin(derivation, part)
+    return f"{_named(own, part)} {error.reason}"
 
 
 def constraints_behind(derivation: Derivation, part: Variable | Constraint) -> list[str]:

@@ -10,21 +10,22 @@ from scipy import sparse
 from svm_cvx.core.arrays import EPS, Array, Indices, Mask, dense
 from svm_cvx.core.kernels.mercer import MAX_GRAM_ROWS
 from svm_cvx.modelling.bounds.feasibility import shortest
-from svm_cvx.modelling.translation.box_qp import Boxed
+from svm_cvx.modelling.translation.box_qp import BoxQP
 from svm_cvx.modelling.translation.vectors import Vectors
 from svm_cvx.qp.engine.linear.hessian import solve_definite
 
-# Each variable that moves costs a kernel row, so only this many do: those with the most room.
+# Each variable that moves costs a kernel row, so only this many move for each equality: those
+# farthest from their bounds.
 _MOST_MOVED = 256
 
-_MOST_ROUNDS = 6
+_MOST_ROUNDS = 6  # of projecting and clipping, on either side
 
 
-def balanced(boxed: Boxed, z: Array) -> Array:
+def dual_feasible(box_qp: BoxQP, z: Array) -> Array:
     """Return a point near z that is in the box and meets the equalities."""
-    z, E = boxed.within_caps(z), boxed.E
-    low, high = boxed.low, boxed.high.copy()
-    cells = boxed.cells  # both variables of a cell can rise by half of what its cap leaves
+    z, E = box_qp.within_caps(z), box_qp.E
+    low, high = box_qp.low, box_qp.high.copy()
+    cells = box_qp.cells  # both variables of a cell can rise by half of what its cap leaves
     left = np.maximum(cells.room - (cells.cap * z[cells.variables]).sum(axis=1), 0)
     left = np.where(np.count_nonzero(z[cells.variables], axis=1) == 2, left / 2, left)
     high[cells.variables] = z[cells.variables] + cells._replace(room=left).high
@@ -44,58 +45,60 @@ def balanced(boxed: Boxed, z: Array) -> Array:
     return z
 
 
-def admissible(boxed: Boxed, z: Array, x: Array, dust: float) -> Array:
-    """Return a point near x = (w, offsets) that meets the primal's hard constraints.
+def primal_feasible(box_qp: BoxQP, z: Array, x: Array, zero_tol: float) -> Array:
+    """Return a point near x = (w, intercepts) that meets the primal's hard constraints.
 
-    A coordinate that one constraint or corner fixes, as w ≥ 0 and ‖w‖₁ do, gets its exact value.
-    What is smaller than the share `dust` is held at 0.
+    A coordinate that is fixed by a bound such as w ≥ 0, or by a kink of ‖w‖₁, gets its exact value.
+    Entries below the fraction `zero_tol` of the largest are held at 0.
     """
-    normals, (rises, falls) = boxed.normals, boxed.endless()
+    normals, (rises, falls) = box_qp.normals, box_qp.unbounded_directions()
     alone, coordinate, coefficient = _on_one_axis(normals)
-    active = (z > boxed.low) & (z < boxed.high) & (boxed.ridge == 0) & (rises | falls | alone)
+    active = (z > box_qp.low) & (z < box_qp.high) & (box_qp.ridge == 0) & (rises | falls | alone)
     if not (active | rises | falls).any():
         return x
-    normals, zero = _without_dust(normals, x, dust)
+    normals, zero = _without_negligible(normals, x, zero_tol)
     for attempt in range(_MOST_ROUNDS):
         x, pinned = x.copy(), np.flatnonzero(active & alone)
         x[zero] = 0
-        x[coordinate[pinned]] = boxed.level[pinned] / coefficient[pinned] + 0.0
-        pull = boxed.level - normals.inner(x)
-        new = ~active & ((rises & (pull > 0)) | (falls & (pull < 0)))
+        x[coordinate[pinned]] = box_qp.linear[pinned] / coefficient[pinned] + 0.0
+        gradient = box_qp.linear - normals.inner(x)
+        new = ~active & ((rises & (gradient > 0)) | (falls & (gradient < 0)))
         active |= new
         j = np.flatnonzero(active & ~alone)
         if not new.any() and (attempt or not j.size):
             break
         if j.size and not (new & alone).any():
-            x = _projected(normals.take(j), x, pull[j], np.append(zero, coordinate[pinned]))
+            x = _projected(normals.take(j), x, gradient[j], np.append(zero, coordinate[pinned]))
     return x
 
 
-def _without_dust(normals: Vectors, x: Array, dust: float) -> tuple[Vectors, Indices]:
-    """Return normals that leave out a kernel's function if it is dust, and all the dust in x."""
-    if not dust:
+def _without_negligible(normals: Vectors, x: Array, zero_tol: float) -> tuple[Vectors, Indices]:
+    """Return the normals without any kernel's function that is negligible, and where x is so."""
+    if not zero_tol:
         return normals, np.zeros(0, dtype=np.intp)
     sizes = np.abs(x)
     for _, space, place in normals.in_kernels:
         sizes[place] = np.abs(normals.evaluator.times_gram(space, x[place])).max()
-    is_dust = sizes < dust * sizes.max()
+    is_negligible = sizes < zero_tol * sizes.max()
     parts = (
-        p._replace(weights=0 * p.weights) if is_dust[p.place].all() else p for p in normals.parts
+        p._replace(weights=0 * p.weights) if is_negligible[p.place].all() else p
+        for p in normals.parts
     )
-    return replace(normals, parts=tuple(parts)), np.flatnonzero(is_dust)
+    return replace(normals, parts=tuple(parts)), np.flatnonzero(is_negligible)
 
 
-def _projected(normals: Vectors, x: Array, pull: Array, fixed: Indices) -> Array:
-    """Return the nearest point at which these pulls vanish, with some coordinates `fixed`."""
+def _projected(normals: Vectors, x: Array, gradient: Array, fixed: Indices) -> Array:
+    """Return the nearest point at which these gradients vanish, with some coordinates `fixed`."""
     movable = np.ones(len(x))
     movable[fixed] = 0
     A = sparse.csr_array(normals.explicit()) @ sparse.diags_array(movable[normals.explicit_place])
     if not normals.in_kernels:
-        return x + shortest(A, pull)
-    if len(pull) > MAX_GRAM_ROWS:
+        return x + shortest(A, gradient)
+    if len(gradient) > MAX_GRAM_ROWS:
         return x
     gram = normals.kernel_gram() + dense(A @ A.T)
-    t = solve_definite(gram, 1.0 * (gram.diagonal() == 0), pull)  # where nothing can move
+    # The 1 keeps a zero row from making it singular.
+    t = solve_definite(gram, 1.0 * (gram.diagonal() == 0), gradient)
     return normals.moved(x, t, t @ A)
 
 

@@ -1,6 +1,6 @@
 """The vector vⱼ of each variable, as a combination of points and of coordinate axes.
 
-The vectors lie in the product of several spaces, one for each squared norm of the statement. A
+The vectors lie in the product of several spaces, one for each squared norm in the problem. A
 vector x of that product is one flat array: first its coefficients over the points of each kernel,
 and then its explicit coordinates.
 """
@@ -25,9 +25,9 @@ _DENSE_SHARE = 1 / 3
 
 
 class Part(NamedTuple):
-    """Row j of `weights` combines the rows of `basis` into what vⱼ has in `place`.
+    """One summand of the vectors: vⱼ has weights[j] @ basis at the coordinates `place`.
 
-    The basis is a matrix, the points of a feature space, or None for the axes themselves.
+    The basis is a matrix, the points of a feature space, or None for the identity.
     """
 
     weights: Matrix
@@ -78,7 +78,7 @@ class Vectors:
         return replace(self, parts=tuple(p._replace(weights=p.weights[j]) for p in self.parts))
 
     def extended(self, coordinates: Array) -> Vectors:
-        """Return the vectors with more explicit coordinates, one row of them each."""
+        """Return the vectors with more explicit coordinates: row j of `coordinates` for vⱼ."""
         end = self.explicit_place.stop
         more = Part(sparse.csr_array(coordinates), None, slice(end, end + coordinates.shape[1]))
         return replace(self, parts=(*self.parts, more))

@@ -1,7 +1,8 @@
-"""Solve an SVM by its structure, without CVXPY. The certificate judges the answer all the same.
+"""Solve an SVM by its structure, without CVXPY. Its answers are certified like any other.
 
-Kernel problems go to `kernel`, and explicit features to `linear`. Numba is loaded only when a fit
-needs it, which a dense linear one does not.
+`standard_form` defines the problem, and `driver` runs a method on it: `kernel` for kernels, and
+`linear` for explicit features. Numba is loaded only when a fit needs it, which a dense linear one
+does not.
 """
 
 from svm_cvx.qp.engine.driver import solve

@@ -10,36 +10,47 @@ from svm_cvx.core.kernels import Kernel
 from svm_cvx.core.kernels.products import gram_matrix
 from svm_cvx.core.threads import for_each
 from svm_cvx.qp.batch import Batch
-from svm_cvx.qp.engine.kernel.formulas import HELD, LAPLACIAN, POLYNOMIAL, Formula, formula_of, padded
+from svm_cvx.qp.engine.kernel.formulas import (
+    HELD,
+    LAPLACIAN,
+    POLYNOMIAL,
+    Formula,
+    formula_of,
+    padded,
+)
 from svm_cvx.qp.engine.kernel.small_problems import Variables, solve_each
 
 # The most entries in a Gram matrix that problems share: 1 GB, or 11,585 points.
 GRAM_BUDGET = 2**27
 
-# Past this many features, BLAS makes the whole Gram matrix sooner than loops make the rows needed.
-_NARROW, _NARROW_WITHOUT_BLAS = 100, 1000
+# Past this many features, BLAS computes the whole Gram matrix faster than our loops compute the
+# rows that SMO needs. BLAS is no help with the Laplacian kernel, whose limit is higher.
+_MAX_FEATURES = 100
+_MAX_LAPLACIAN_FEATURES = 1000
 
-# A problem is given up after about this many nanoseconds, so that Ctrl-C is soon answered.
+# A problem is given up after about this many nanoseconds: Ctrl-C cannot stop compiled code.
 PATIENCE = 3e8
 
 _PIECE = 2e7  # about the nanoseconds of work that a thread takes at a time
-_COST_PER_VARIABLE = 1000.0
+_COST_PER_VARIABLE = 1000.0  # a guess at the nanoseconds of solving, per variable
 
 
-class Points:
-    """Points with a valid kernel. `held` says whether `matrix` is their Gram matrix."""
+class BatchSolver:
+    """Solves problems on subsets of some points, under a positive semidefinite kernel.
+
+    `matrix` is the points' Gram matrix if `held`, and otherwise their features.
+    """
 
     def __init__(self, formula: Formula, matrix: Array, diagonal: Array) -> None:
         self.formula, self.matrix, self.diagonal = formula, matrix, diagonal
         self.held = formula.kind == HELD
 
     @classmethod
-    def of(cls, kernel: Kernel, X: Matrix) -> Points | None:
-        """Return the points, unless they need a Gram matrix that is past the budget."""
+    def of(cls, kernel: Kernel, X: Matrix) -> BatchSolver | None:
+        """Return a solver for the rows of X, or None if it would need too large a Gram matrix."""
         formula, (n, d) = formula_of(kernel), X.shape
-        if formula.kind == HELD or d > (
-            _NARROW_WITHOUT_BLAS if formula.kind == LAPLACIAN else _NARROW
-        ):
+        limit = _MAX_LAPLACIAN_FEATURES if formula.kind == LAPLACIAN else _MAX_FEATURES
+        if formula.kind == HELD or d > limit:
             return cls.from_gram(gram_matrix(kernel, X)) if n * n <= GRAM_BUDGET else None
         X = np.require(dense(X) if sparse.issparse(X) else X, None, ["C", "W"])
         if formula.kind != POLYNOMIAL:
@@ -47,17 +58,18 @@ class Points:
         return cls(formula, X, (formula.gamma * squared_norms(X) + formula.coef0) ** formula.degree)
 
     @classmethod
-    def from_gram(cls, K: Array) -> Points:
+    def from_gram(cls, K: Array) -> BatchSolver:
         return cls(Formula(), K, K.diagonal().copy())
 
     def solve(
-        self, rows: Indices, batch: Batch, beta: Array, scores: Array, aims: Array
+        self, rows: Indices, batch: Batch, beta: Array, scores: Array, stopping_rules: Array
     ) -> Indices:
-        """Improve `beta` and `scores`, and return each problem's stages, or −1 if given up.
+        """Update `beta` and `scores`. Return each problem's number of stages, or −1 if given up.
 
-        `rows` and `scores` have each problem's points in turn, and `aims` an `Aim` for each.
+        `rows` and `scores` list each problem's points in turn. `stopping_rules` has the fields of a
+        `StoppingRule` in a row for each problem.
         """
-        copies, n = len(beta) // len(rows), len(aims)
+        copies, n = len(beta) // len(rows), len(stopping_rules)
         starts, steps = batch.starts // copies, np.empty(n, np.intp)
         is_whole = self.held and n == 1 and np.array_equal(rows, np.arange(len(self.matrix)))
         cost = _COST_PER_VARIABLE * len(beta)
@@ -66,10 +78,11 @@ class Points:
         def piece(p: int) -> None:
             own = starts[p : p + step + 1]
             j, i = slice(copies * own[0], copies * own[-1]), slice(own[0], own[-1])
-            variables = Variables(batch.level[j], batch.low[j], batch.high[j], beta[j])
-            problems = rows[i], own - own[0], variables, scores[i], aims[p : p + step]
+            variables = Variables(batch.linear[j], batch.low[j], batch.high[j], beta[j])
+            problems = rows[i], own - own[0], variables, scores[i], stopping_rules[p : p + step]
             most = 0 if is_whole else int(np.diff(own).max())
-            store = np.empty((most, padded(most)))  # NumPy asks for large pages, and Numba does not
+            # The cache of kernel rows. NumPy allocates it in huge pages, which Numba would not.
+            store = np.empty((most, padded(most)))
             solve_each(
                 self.formula, self.matrix, self.diagonal, *problems, steps[p : p + step], store
             )

@@ -1,8 +1,8 @@
-"""Test a kernel that no theorem vouches for, on more rows than a space tests by itself.
+"""Test that a callable, precomputed or sigmoid kernel is positive semidefinite on large data.
 
-Weak duality needs a positive semidefinite Gram matrix, and nothing short of the whole matrix shows
-that. Where it is too large to factorise, a sample can still refute the kernel, but the dual bound
-is withdrawn.
+`KernelSpace` does so up to MAX_GRAM_ROWS rows, and this module goes further. Weak duality needs a
+positive semidefinite Gram matrix, and only the whole matrix can show that. If it is too large to
+factorise, a sample can still refute the kernel, but the certificate loses its lower bound.
 """
 
 from __future__ import annotations
@@ -26,8 +26,8 @@ from svm_cvx.core.solution.solution import predictor_of
 from svm_cvx.qp.models.base import Model
 
 MAX_TESTED_ROWS = math.isqrt(MAX_ENTRIES)
-_SAMPLE = 2000
-_BLOCK = 1000
+_SAMPLE = 2000  # about how many rows are tested when there are more than that
+_BLOCK = 1000  # rows of the Gram matrix computed at a time
 
 
 def is_proved(model: Model) -> bool:
@@ -95,7 +95,8 @@ def _test(model: Model, rows: Indices) -> None:
     L, failed_at = lapack.dpotrf(K.T, lower=True, clean=False, overwrite_a=True)
     if not failed_at or not rounding:
         return
-    # The first k rows are definite and the next spoils it. The upper triangle still holds K.
+    # The leading k × k block is positive definite and the next is not, which gives a z with zᵀKz <
+    # 0.
     k, z = failed_at - 1, np.zeros(n)
     z[:k], z[k] = -linalg.cho_solve((L[:k, :k], True), L[:k, k]), 1
     z -= z.mean() if is_centrable(model.data) else 0

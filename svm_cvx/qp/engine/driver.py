@@ -3,43 +3,38 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 
-from svm_cvx.core.arrays import Array, Matrix, as_number
+from svm_cvx.core.arrays import Matrix, as_number
 from svm_cvx.core.errors import SolveError
 from svm_cvx.core.kernels.mercer import MAX_GRAM_ROWS
 from svm_cvx.core.solution import Solution
 from svm_cvx.core.threads import own_threads
 from svm_cvx.qp.engine.definiteness import Untested, is_proved, withdraw_bound
-from svm_cvx.qp.engine.linear.augmented_lagrangian import Lagrangian
+from svm_cvx.qp.engine.linear.augmented_lagrangian import AugmentedLagrangian
 from svm_cvx.qp.engine.progress import Watch
-from svm_cvx.qp.engine.standard_form import Iterate, Signed, signed_form
+from svm_cvx.qp.engine.standard_form import Iterate, StandardForm, standard_form
 from svm_cvx.qp.models.base import Model
 from svm_cvx.qp.program import Point, Program
 from svm_cvx.qp.spaces import KernelSpace, LinearSpace, Space, is_wide
 
 # Up to this many rows the exact optimum costs next to nothing, so we return it whatever the
-# tolerance. The method goes to this gap, and refinement does the rest.
-SMALL, _NEARLY_EXACT = 500, 1e-10
+# tolerance. The method goes to the gap _NEARLY_EXACT, and refinement does the rest.
+SMALL = 500
+_NEARLY_EXACT = 1e-10
 
-# A method that has been wrong about its gap this often is at the limit of its arithmetic.
+# A method yields an answer when its own estimate of the gap meets `tol`. If this many fail the
+# certificate, rounding is the obstacle, and we stop asking.
 _MAX_CANDIDATES = 4
 
 
-class Candidate(NamedTuple):
-    """An answer to a known model, with the method's own `scores`, if it has any to pass on."""
-
-    point: Point
-    scores: Array | None = None
-
-
-class Method(Protocol):
+class EngineMethod(Protocol):
     """A way to solve the programs on one set of vectors."""
 
     def iterates(
-        self, program: Signed, tol: float, watch: Watch, start: Iterate | None
+        self, program: StandardForm, tol: float, watch: Watch, start: Iterate | None
     ) -> Iterator[Iterate]:
         """Yield ever better answers, from the first that seems to meet `tol` to the last."""
 
@@ -80,7 +75,7 @@ def as_tol(tol: float) -> float:
     return as_number(tol, "tol", "above 0 and below 1", lambda value: 0 < value < 1)
 
 
-def method_for(space: Space) -> Method:
+def method_for(space: Space) -> EngineMethod:
     """Return the method that suits `space`."""
     if isinstance(space, LinearSpace):
         return linear_method(space.X)
@@ -90,45 +85,40 @@ def method_for(space: Space) -> Method:
     return Decomposition(source_of(space), np.arange(space.n))
 
 
-def linear_method(X: Matrix) -> Method:
+def linear_method(X: Matrix) -> EngineMethod:
     """Return the method for vectors that are the rows of `X`."""
     if not is_wide(X) or X.shape[0] <= SMALL:
-        return Lagrangian(X)
-    from svm_cvx.qp.engine.linear.coordinate_descent import Coordinates  # loads Numba
+        return AugmentedLagrangian(X)
+    from svm_cvx.qp.engine.linear.coordinate_descent import CoordinateDescent  # loads Numba
 
-    return Coordinates(X)
+    return CoordinateDescent(X)
 
 
 def attempts(
-    method: Method, model: Model, tol: float, watch: Watch, start: Candidate | None
-) -> Iterator[Candidate]:
-    """Yield the method's candidates, with refinement where it is cheap or the last hope."""
+    method: EngineMethod, model: Model, tol: float, watch: Watch, start: Point | None
+) -> Iterator[Point]:
+    """Yield the method's candidates. Refine the first if it is small, and the last if all fail."""
     program, small = model.program, model.data.n_rows <= SMALL
     if small and isinstance(program.space, KernelSpace):
         program.space.hold_gram()  # refinement reads it many times
     first = None
     if start is not None:
-        (alpha, w, intercepts), scores = start
-        first = Iterate(program.sign * alpha, w, intercepts, scores)
-    found = method.iterates(signed_form(program), _goal_for(tol, model.data.n_rows), watch, first)
+        first = Iterate(program.sign * start.alpha, start.w, start.intercepts, start.scores)
+    goal = min(tol, _NEARLY_EXACT) if small else tol
+    found = method.iterates(standard_form(program), goal, watch, first)
     for number, iterate in enumerate(first_few(found)):
         best = _candidate(program, iterate)
         if small and number == 0 and not watch.expired:
-            yield _refined(model, best)
+            yield model.refine(best)
         yield best
-    alpha = best.point.alpha
+    alpha = best.alpha
     n_free = np.count_nonzero(program.coef(alpha * (alpha < program.upper)))
     if not watch.expired and n_free <= MAX_GRAM_ROWS:
-        yield _refined(model, best)
-
-
-def _goal_for(tol: float, n_rows: int) -> float:
-    """Return the gap that a method should aim for."""
-    return min(tol, _NEARLY_EXACT) if n_rows <= SMALL else tol
+        yield model.refine(best)
 
 
 def first_few(found: Iterator[Iterate]) -> Iterator[Iterate]:
-    """Yield a method's first answers. It may overflow unwarned: a certificate will tell."""
+    """Yield a method's first answers. Overflow raises no warning, as it fails the certificate."""
     for _ in range(_MAX_CANDIDATES):
         with np.errstate(all="ignore"):
             iterate = next(found, None)
@@ -138,20 +128,20 @@ def first_few(found: Iterator[Iterate]) -> Iterator[Iterate]:
 
 
 def certified(
-    model: Model, candidates: Iterator[Candidate], tol: float, watch: Watch
+    model: Model, candidates: Iterator[Point], tol: float, watch: Watch
 ) -> tuple[Solution, Point]:
     """Return the first candidate that passes the certificate."""
     failures = []
     for candidate in candidates:
-        solution = model.solution(point := model.finished(candidate.point), tol)
+        solution = model.solution(point := model.finished(candidate), tol)
         is_stationary = isinstance(solution.kernel, Untested) and not solution.certificate.broken
         if solution.certificate.ok or is_stationary:
             return solution, point
         failures.append(solution)
-    raise shortfall_error(failures, tol, watch, model.remedy)
+    raise uncertified_error(failures, tol, watch, model.remedy)
 
 
-def shortfall_error(
+def uncertified_error(
     failures: list[Solution], tol: float, watch: Watch, remedy: str = "lower C"
 ) -> SolveError:
     """Return the error for a fit none of whose answers was certified."""
@@ -167,15 +157,12 @@ def shortfall_error(
     )
 
 
-def _refined(model: Model, candidate: Candidate) -> Candidate:
-    return Candidate(model.refine(candidate.point))
-
-
-def _candidate(program: Program, iterate: Iterate) -> Candidate:
+def _candidate(program: Program, iterate: Iterate) -> Point:
+    """Turn β into α, and settle the intercepts that the method could only estimate."""
     alpha, intercepts = np.abs(iterate.beta), iterate.intercepts
     with np.errstate(all="ignore"):
-        if iterate.scores is None:
+        if iterate.scores is None:  # the linear methods meet the equalities only in the limit
             alpha = program.feasible(alpha)
         elif not iterate.pinned:
             intercepts = program.best_intercepts(iterate.scores)
-    return Candidate(Point(alpha, iterate.w, intercepts), iterate.scores)
+    return Point(alpha, iterate.w, intercepts, iterate.scores)

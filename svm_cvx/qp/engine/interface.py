@@ -14,13 +14,14 @@ from svm_cvx.core.kernels import KernelLike, Linear
 from svm_cvx.core.solution import Solution
 from svm_cvx.core.threads import own_threads
 from svm_cvx.qp.engine.definiteness import is_proved, withdraw_bound
-from svm_cvx.qp.engine.driver import Candidate, as_tol, attempts, certified, method_for, solve
+from svm_cvx.qp.engine.driver import as_tol, attempts, certified, method_for, solve
 from svm_cvx.qp.engine.progress import Watch
 from svm_cvx.qp.models.base import Model
 from svm_cvx.qp.program import Point
 from svm_cvx.qp.spaces import KernelSpace
 
-# Past this step in C, the last answer scaled up is too far from the next to start from.
+# A warm start scales α up with C only if C grows by at most this factor. Beyond it, the scaled α is
+# a poor guess.
 _MAX_RATIO = 20.0
 
 
@@ -115,7 +116,7 @@ def _along(models: list[Model], tol: float, watch: Watch) -> list[Solution]:
         model.space = space
         model.diagnose(lambda: watch.expired)
     method = method_for(space)
-    found: dict[Model, tuple[Candidate, Iterator[Candidate]]] = {}
+    found: dict[Model, tuple[Point, Iterator[Point]]] = {}
     previous = None
     for model in sorted(models, key=lambda model: stated_C(model.data)):
         watch.label = f"fit {len(found) + 1} of {len(models)}"
@@ -125,21 +126,21 @@ def _along(models: list[Model], tol: float, watch: Watch) -> list[Solution]:
         later = attempts(method, model, tol, watch, start)
         found[model], previous = (next(later), later), model
     if isinstance(space, KernelSpace):
-        space.evaluate_ahead([first.point.w for first, _ in found.values()])
+        space.evaluate_ahead([first.w for first, _ in found.values()])
     return [certified(m, chain([found[m][0]], found[m][1]), tol, watch)[0] for m in models]
 
 
-def _warm_start(answer: Candidate, old: Model, new: Model) -> Candidate:
-    """Keep on its bound each α that was there.
+def _warm_start(answer: Point, old: Model, new: Model) -> Point:
+    """Return a start for the `new` C, in which each α that was at its upper bound still is.
 
-    Each α that changes costs a kernel row, unless all grow in one ratio, as the scores then do.
-    So where most are on their bounds, the free ones grow too.
+    Changing one α costs a kernel row to update the scores, but scaling all of them just scales the
+    scores. So if most support vectors are at their bounds, the free ones are scaled up too.
     """
     if new.data.hard:
         return answer
-    (alpha, w, intercepts), scores = answer
+    alpha, w, intercepts, scores = answer
     bounded, ratio = alpha == old.program.upper, stated_C(new.data) / stated_C(old.data)
     if scores is not None and ratio <= _MAX_RATIO and 2 * bounded.sum() > np.count_nonzero(alpha):
         alpha, w, scores = ratio * alpha, ratio * w, ratio * scores
     alpha = new.program.feasible(np.where(bounded, new.program.upper, alpha))
-    return Candidate(Point(alpha, w, intercepts), scores)
+    return Point(alpha, w, intercepts, scores)

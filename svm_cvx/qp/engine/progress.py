@@ -18,7 +18,10 @@ _REFRESH_SECONDS = 0.2
 
 
 class Watch:
-    """A context in which a method calls `proceed` between steps. The bar counts digits of gap."""
+    """A fit's time limit, step limit and progress bar. A method calls `proceed` between steps.
+
+    The bar shows how many digits of the gap have been reached, out of those that `tol` asks for.
+    """
 
     def __init__(
         self,
@@ -68,7 +71,7 @@ class Watch:
 
 
 def counted(items: Iterable[T], total: int, unit: str, progress: bool | None) -> Iterable[T]:
-    """Return the items, with a bar that counts them if `progress` asks for one as a fit's does."""
+    """Return the items, with a bar that counts them. `progress` means what it does in `fit`."""
     if not (progress or (progress is None and _interactive())):
         return items
     bar: Iterable[T] = _bar(items, total=total, unit=unit, delay=0 if progress else _QUIET_SECONDS)

@@ -1,16 +1,19 @@
-"""The engine's one program, in the signed variables β in which both methods work.
+"""The one problem that the engine solves, in signed variables β.
 
-    maximise    Σ levelⱼβⱼ − ½‖Σ βⱼvⱼ‖² − ½Σ ridgeⱼβⱼ²
+    maximise    Σ linearⱼβⱼ − ½‖Σ βⱼvⱼ‖² − ½Σ ridgeⱼβⱼ²
     subject to  lowⱼ ≤ βⱼ ≤ highⱼ,   Σ_{j∈g} βⱼ = total_g,   sideᵀβ = side_total
 
-For the classifier, βⱼ = yⱼαⱼ and vⱼ = φ(xⱼ). In general vⱼ is any vector, and w = Σβⱼvⱼ.
+For C-SVC, βⱼ = yⱼαⱼ, linearⱼ = yⱼ and vⱼ = φ(xⱼ). In general vⱼ is any vector, and w = Σβⱼvⱼ.
 
-A *group* is an equality whose coefficients are all 1, and no variable is in two. Any other is a
-*side* equality. The multiplier of either is an *offset*, such as the intercept.
+A *group* g is an equality whose coefficients are all 1, and no variable is in two. Any other
+equality is a *side* constraint. The multipliers of both kinds are called `intercepts`, since that
+of Σβ = 0 is b.
 
-A variable's *level* is the value of f that puts its point on the margin. Its *pull* is the slope of
-the objective in βⱼ, which for the classifier is levelⱼ − wᵀφ(xⱼ). At the optimum, the pull of every
-free variable is exactly what the offsets take away.
+The *score* of variable j is wᵀvⱼ. Its *gradient* is that of the maximised objective, linearⱼ − wᵀvⱼ
+− ridgeⱼβⱼ, so a positive one asks βⱼ to rise. In LIBSVM's terms it is −yⱼGⱼ. The *reduced gradient*
+also subtracts the equalities' terms, such as b, and is 0 for a free variable at the optimum. The
+*violation* is LIBSVM's stopping measure: within a group, the largest gradient of a variable that
+can rise, minus the smallest of one that can fall.
 """
 
 from __future__ import annotations
@@ -28,31 +31,34 @@ LIBSVM_VIOLATION = 1e-3
 
 
 class Box(NamedTuple):
-    """One entry per variable. A variable in no group has the number after the last group's."""
+    """Each variable's linear term, bounds and group. Group number `len(total)` means none."""
 
-    level: Array
+    linear: Array
     low: Array
     high: Array
     group: Indices
 
     def take(self, j: Indices) -> Box:
         """Return some of the variables."""
-        return Box(self.level[j], self.low[j], self.high[j], self.group[j])
+        return Box(self.linear[j], self.low[j], self.high[j], self.group[j])
 
     def free(self, beta: Array) -> NDArray[np.bool_]:
         """Return which variables are strictly between their bounds."""
         return (beta > self.low) & (beta < self.high)
 
-    def shortfall(self, beta: Array, excess_pull: Array, ridge: Array | None = None) -> float:
-        """Return about what the pulls beyond the offsets add to the duality gap."""
-        room = np.where(excess_pull > 0, self.high - beta, beta - self.low)
-        if ridge is not None:  # which ends the gain before a bound does
-            room = np.fmin(room, np.abs(excess_pull) / ridge)
-        # With no upper bound, a short margin is met by scaling w up. That costs Σα per unit.
-        return float(np.minimum(room, np.abs(beta).sum()) @ np.abs(excess_pull))
+    def gap_estimate(
+        self, beta: Array, reduced_gradient: Array, ridge: Array | None = None
+    ) -> float:
+        """Estimate the duality gap: each reduced gradient, times how far its β could follow it."""
+        room = np.where(reduced_gradient > 0, self.high - beta, beta - self.low)
+        if ridge is not None:  # curvature may stop β before its bound does
+            room = np.fmin(room, np.abs(reduced_gradient) / ridge)
+        # With no upper bound, a violated margin is repaired by scaling w up, which costs Σα times
+        # the violation.
+        return float(np.minimum(room, np.abs(beta).sum()) @ np.abs(reduced_gradient))
 
 
-class Signed(NamedTuple):
+class StandardForm(NamedTuple):
     """The data of the program above. `rows` says which of a method's vectors each vⱼ is."""
 
     rows: Indices
@@ -61,13 +67,15 @@ class Signed(NamedTuple):
     side: Array
     side_total: Array
     ridge: Array | None = None
-    long: Indices = np.zeros(0, np.intp)  # the variables whose vⱼ is far longer than a point's
+    long_vectors: Indices = np.zeros(
+        0, np.intp
+    )  # the variables whose vⱼ is far longer than a point's
 
-    def loosest_violation(self, scores: Array) -> float:
-        """Return LIBSVM's default tolerance in the program's units, or less for small levels."""
-        if size := float(np.abs(self.box.level).max()):
+    def max_violation(self, scores: Array) -> float:
+        """Return LIBSVM's default tolerance, scaled down if the linear terms are below 1."""
+        if size := float(np.abs(self.box.linear).max()):
             return LIBSVM_VIOLATION * min(size, 1.0)
-        # Without levels β sets the scale, and LIBSVM scales each bound to 1.
+        # With no linear term, as in the ν-SVMs, the bounds set the scale. LIBSVM makes them 1.
         return LIBSVM_VIOLATION * min(self.width, float(np.abs(scores).max()))
 
     @property
@@ -81,23 +89,24 @@ class Signed(NamedTuple):
 class Iterate(NamedTuple):
     """A method's answer. With a kernel, `w` has one coefficient for each vector.
 
-    `offsets` has the groups' and then the side equalities'. `scores` is the method's own idea of
-    wᵀv for each vector, if it has one to pass on.
+    `intercepts` has the groups' multipliers, and then the side constraints'. `scores` are the
+    method's running values of wᵀv for each vector, if it keeps any.
     """
 
     beta: Array
     w: Array
     intercepts: Array
     scores: Array | None = None
-    pinned: bool = True  # False if no free variable fixes some offset, which is then a guess
+    # False if the intercepts are estimates: a group has no free variable, or the method stalled.
+    pinned: bool = True
 
 
-def signed_form(program: Program) -> Signed:
-    """Return the program of a known model in the engine's terms."""
+def standard_form(program: Program) -> StandardForm:
+    """Return a built-in model's program in the variables βⱼ = sⱼαⱼ."""
     end = program.sign * program.upper
     box = Box(program.sign * program.target, np.minimum(end, 0), np.maximum(end, 0), program.group)
     no_side = np.zeros((len(end), 0)), np.zeros(0)
-    return Signed(program.rows, box, program.total, *no_side, program.ridge)
+    return StandardForm(program.rows, box, program.total, *no_side, program.ridge)
 
 
 def relative(error: float, objective: float) -> float:

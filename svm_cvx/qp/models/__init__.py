@@ -1,5 +1,5 @@
-"""What each kind of SVM means, in NumPy alone: its certificate, its units and its recovery.
+"""The built-in SVMs, in NumPy alone: each one's program, certificate, scaling and solution.
 
-A formulation states a model for CVXPY, and `fit` solves one by its structure. Neither is needed
-to judge an answer.
+A formulation writes one of these for CVXPY, and `fit` solves one with the engine. Certifying an
+answer needs neither.
 """

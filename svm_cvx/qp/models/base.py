@@ -24,9 +24,9 @@ from svm_cvx.core.errors import NotSeparableError, SolveError
 from svm_cvx.core.kernels import Linear
 from svm_cvx.core.kernels.base import is_universal
 from svm_cvx.core.solution.solution import Raw, Solution
-from svm_cvx.qp.active_set import refine, snapped
+from svm_cvx.qp.active_set import refine
 from svm_cvx.qp.assembly import Fields, alpha_of, assemble
-from svm_cvx.qp.bounds import Verdict, certify, excess_of
+from svm_cvx.qp.bounds import Evaluation, certify, excess_of
 from svm_cvx.qp.program import Point, Program
 from svm_cvx.qp.separability import contradiction, overlap
 from svm_cvx.qp.spaces import Space, space_of
@@ -39,7 +39,7 @@ _TOO_NARROW = (
 
 
 class Model:
-    """One SVM problem in the caller's units.
+    """One SVM problem on the caller's unscaled data. This class itself is C-SVC.
 
     `given` is the caller's training set, and `data` is that set without its rows of weight 0.
     """
@@ -49,16 +49,16 @@ class Model:
     # A program with several variables per row names them alpha, alpha_star, and so on.
     suffixes: ClassVar[tuple[str, ...]] = ("",)
 
-    # How this model writes a condition of the certificate, where that is not as C-SVC does.
-    statements: ClassVar[dict[str, str]] = {}
+    # The formulas that the certificate shows, for the conditions that differ from C-SVC's.
+    wording: ClassVar[dict[str, str]] = {}
 
     # Dividing the features by s multiplies α and C by s**alpha_power.
     alpha_power: ClassVar[int] = 2
 
     # Whether a finite C bounds α.
-    boxed: ClassVar[bool] = True
+    has_upper_bound: ClassVar[bool] = True
 
-    # What makes a problem easier, for an error to advise.
+    # The advice that an error gives when the solver stalls.
     remedy: ClassVar[str] = "lower C"
 
     # A constant that is taken out of a regression's targets, and added back to f.
@@ -67,7 +67,7 @@ class Model:
     def __init__(self, given: TrainingSet) -> None:
         self.given = with_numeric_C(given)
         self.data = without_zero_weights(self.given)
-        self.parameters: dict[str, float] = {}  # the statement's arguments besides the data
+        self.parameters: dict[str, float] = {}  # the formulation's arguments besides the data
 
     @cached_property
     def space(self) -> Space:
@@ -78,12 +78,14 @@ class Model:
         """By default, the soft-margin classifier."""
         return self.program_of(self.data.y, np.ones(self.data.n_rows), C_per_row(self.data))
 
-    def units(self, length: float) -> tuple[float, float]:
-        """Return the units of f and of α when the features are measured in `length`."""
+    def scales(self, length: float) -> tuple[float, float]:
+        """Return what f and α are divided by when the features are divided by `length`."""
         return 1.0, length**-self.alpha_power
 
-    def restated(self, data: TrainingSet, unit: float) -> tuple[TrainingSet, dict[str, float]]:
-        """Return the rescaled `data` and the statement's other arguments, with f in `unit`."""
+    def scaled_arguments(
+        self, data: TrainingSet, f_scale: float
+    ) -> tuple[TrainingSet, dict[str, float]]:
+        """Return the formulation's arguments for the rescaled `data`, with f over `f_scale`."""
         return data, self.parameters
 
     def alpha_from(self, dual_coef: Array) -> Array:
@@ -91,26 +93,35 @@ class Model:
         return dual_coef * self.program.sign
 
     def intercepts_from(self, b: float, rho: float) -> Array:
-        """Return the program's offsets from the recovered b, and ρ if there is one."""
+        """Return the program's intercepts from the recovered b, and ρ if there is one."""
         return np.array([b])
 
-    def intercept_of(self, intercepts: Array, ranges: Array) -> tuple[float, Array, float]:
-        """Return the offset of f, its optimal range, and what f must be divided by."""
-        return float(intercepts[0]), ranges[0], 1.0
+    def intercept_of(self, intercepts: Array, ranges: Array) -> tuple[float, Array]:
+        """Return the intercept of f and its optimal interval, given those of the groups.
+
+        Two groups have the intercepts b ∓ ρ or b ± ε, so b is their mean and moves both at once.
+        """
+        b = float(intercepts.mean())
+        ranges = ranges - (intercepts - b)[:, None]
+        return b, np.array([ranges[:, 0].max(), ranges[:, 1].min()])
+
+    def divisor(self, point: Point) -> float:
+        """Return what f is divided by in a `Solution`, to put the margins at ±1."""
+        return 1.0
 
     def named(self, point: Point, shift: float) -> tuple[dict[str, Array], dict[str, Array]]:
         """Return the variables and the multipliers by their usual names. `shift` moves b."""
         program, spread = self.program, partial(per_input_row, self.data)
         excess = excess_of(program, point, self.space.evaluate(point.w))[0]
         excesses = [spread(part) for part in np.split(excess, len(self.suffixes))]
-        offset = point.intercepts.mean() + self.baseline
+        intercept = point.intercepts.mean() + self.baseline
         if (ignored := np.flatnonzero(self.given.weights == 0)).size:
-            f = self.space.predictor(point.w, offset)(self.given.X[ignored])
+            f = self.space.predictor(point.w, intercept)(self.given.X[ignored])
             for whole, part in zip(
                 excesses, self.excess_at(self.given.y[ignored], f, point), strict=True
             ):
                 whole[ignored] = part
-        b = np.array(offset + self.space.shift(point.w) + shift)
+        b = np.array(intercept + self.space.shift(point.w) + shift)
         variables = {"b": b, "beta": self.per_input_row(program.sign * point.alpha)}
         if isinstance(self.data.kernel, Linear):
             variables["w"] = point.w
@@ -132,18 +143,14 @@ class Model:
         return [y * f - 1]
 
     def refine(self, point: Point) -> Point:
-        """Remove a solver's noise from `point`."""
+        """Return the exact optimum near a solver's approximate `point`."""
         return refine(self.program, point)
 
     def finished(self, point: Point) -> Point:
         """Adjust the engine's approximate `point`, before it is certified."""
         return point
 
-    def snap(self, point: Point) -> Array:
-        """Return α with each entry on its bound where complementary slackness says so."""
-        return snapped(self.program, point)
-
-    def certify(self, point: Point, rtol: float) -> Verdict:
+    def certify(self, point: Point, rtol: float) -> Evaluation:
         """Certify `point`."""
         return certify(self.program, point, rtol, self.labels)
 
@@ -159,7 +166,7 @@ class Model:
             raise SolveError(_TOO_NARROW) if universal else self.not_separable(alpha)
 
     def not_separable(self, alpha: Array, message: str | None = None) -> NotSeparableError:
-        """Make the error for an α whose expansion cancels."""
+        """Make the error for an α with Σsⱼαⱼφ(xⱼ) = 0, which proves that there is no margin."""
         positive = self.program.sign > 0
         weights = alpha / np.where(positive, alpha[positive].sum(), alpha[~positive].sum())
         linear = isinstance(self.data.kernel, Linear)
@@ -174,61 +181,61 @@ class Model:
         return NotSeparableError(message, self.per_input_row(weights), point)
 
     def solution(self, point: Point, rtol: float, *, dual_side: bool = False) -> Solution:
-        """Certify `point` and put it in the caller's terms. `dual_side` picks the objective."""
+        """Return `point` as a certified `Solution`. `dual_side` reports the dual objective."""
         program, space, data = self.program, self.space, self.data
-        verdict = self.certify(point, rtol)
-        values = verdict.values
-        offset, ends, divisor = self.intercept_of(
-            point.intercepts, self.intercept_ranges(point, verdict)
-        )
-        w, offset = point.w / divisor, offset / divisor + self.baseline
+        evaluation = self.certify(point, rtol)
+        values = evaluation.values
+        ranges, divisor = self.intercept_ranges(point, evaluation), self.divisor(point)
+        intercept, ends = self.intercept_of(point.intercepts, ranges)
+        w, intercept = point.w / divisor, intercept / divisor + self.baseline
         shift = space.shift(w)
         low, high = ends / divisor + self.baseline + shift
         fields = Fields(
-            objective=verdict.dual if dual_side else verdict.primal,
+            objective=evaluation.dual if dual_side else evaluation.primal,
             w=w if isinstance(data.kernel, Linear) else None,
-            b=offset + shift,
+            b=intercept + shift,
             b_interval=(float(low), float(high)),
             dual_coef=self._per_row(program.sign * point.alpha) / divisor,
             upper=program.upper[: data.n_rows] / divisor,
-            f=values.scores[space.rows] / divisor + offset,
-            slack=self._per_row(np.maximum(-verdict.excess, 0)) / divisor,
+            f=values.scores[space.rows] / divisor + intercept,
+            slack=self._per_row(np.maximum(-evaluation.excess, 0)) / divisor,
             squared_norm=values.norm2 / divisor / divisor,
-            predictor=space.predictor(w, offset),
+            predictor=space.predictor(w, intercept),
             epsilon=self.tube(point),
         )
-        return assemble(self.given, data, fields, self.worded(verdict.certificate), standard=True)
+        return assemble(
+            self.given, data, fields, self.worded(evaluation.certificate), standard=True
+        )
 
     def raw(self, point: Point, value: float) -> Raw:
         """Put an unrefined `point` in the caller's terms."""
         space, data = self.space, self.data
-        offset, _, divisor = self.intercept_of(
-            point.intercepts, np.tile(point.intercepts[:, None], 2)
-        )
-        w, offset = point.w / divisor, offset / divisor + self.baseline
+        intercept, divisor = float(point.intercepts.mean()), self.divisor(point)
+        w, intercept = point.w / divisor, intercept / divisor + self.baseline
         coef = self.per_input_row(self.program.sign * point.alpha) / divisor
-        f = per_input_row(data, space.evaluate(w).scores[space.rows] + offset)
+        f = per_input_row(data, space.evaluate(w).scores[space.rows] + intercept)
         shown = w if isinstance(data.kernel, Linear) else None
-        return Raw("", "", value, shown, offset + space.shift(w), alpha_of(self.given, coef), f)
+        return Raw("", "", value, shown, intercept + space.shift(w), alpha_of(self.given, coef), f)
 
-    def intercept_ranges(self, point: Point, verdict: Verdict) -> Array:
-        """Return each offset's optimal range. A free support vector pins it to one value."""
+    def intercept_ranges(self, point: Point, evaluation: Evaluation) -> Array:
+        """Return each intercept's optimal interval. A free support vector makes it one value."""
         pinned = self.program.group[(point.alpha > 0) & (point.alpha < self.program.upper)]
         if np.bincount(pinned, minlength=len(point.intercepts)).all():
             return np.column_stack([point.intercepts, point.intercepts])
-        ranges = self.program.intercept_ranges(verdict.values.scores)
+        ranges = self.program.intercept_ranges(evaluation.values.scores)
         ranges[pinned] = point.intercepts[pinned, None]
         return ranges
 
     def worded(self, certificate: Certificate) -> Certificate:
         """Write the certificate's conditions in this model's terms."""
         conditions = tuple(
-            c._replace(statement=self.statements.get(c.name, c.statement))
+            c._replace(statement=self.wording.get(c.name, c.statement))
             for c in conditions_of(certificate)
         )
         return replace(certificate, _conditions=conditions)
 
     def program_of(self, sign: Array, target: Array, upper: Array, total: float = 0.0) -> Program:
+        """Return a program with one group, and one variable for each row and suffix."""
         rows = np.tile(self.space.rows, len(self.suffixes))
         group = np.zeros(len(rows), dtype=np.intp)
         return Program(self.space, rows, sign, target, upper, group, np.array([total]))

@@ -13,6 +13,7 @@ from scipy import linalg
 from svm_cvx.core.arrays import MAX_ENTRIES, Array, dense
 from svm_cvx.core.certificate import Certificate, Condition, ratio
 from svm_cvx.qp import bounds
+from svm_cvx.qp.active_set import snapped
 from svm_cvx.qp.models.base import Model
 from svm_cvx.qp.program import Point
 from svm_cvx.qp.spaces import ROUNDING, LinearSpace
@@ -24,10 +25,11 @@ class L1(Model):
     alpha_power = 1
     space: LinearSpace
 
-    def certify(self, point: Point, rtol: float) -> bounds.Verdict:
+    def certify(self, point: Point, rtol: float) -> bounds.Evaluation:
         program, space, rows = self.program, self.space, self.labels
         alpha = program.feasible(point.alpha)
         v = space.expand(program.coef(alpha))
+        # α / shrink is dual feasible, and α / safe is so even if v was rounded against us.
         shrink = max(1.0, float(np.abs(v).max()))
         safe = max(1.0, float((np.abs(v) + ROUNDING * space.term_sizes(alpha)).max()))
         values, norm = space.evaluate(point.w), float(np.abs(point.w).sum())
@@ -47,23 +49,23 @@ class L1(Model):
             *bounds.complementarity(program, alpha, margins.excess, size, rows),
         )
         certificate = Certificate(upper, lower, rtol, conditions)
-        return bounds.Verdict(certificate, primal, dual, values, excess)
+        return bounds.Evaluation(certificate, primal, dual, values, excess)
 
     def refine(self, point: Point) -> Point:
-        """Zero what complementary slackness says is zero, then solve for the rest."""
+        """Zero the wⱼ that complementary slackness says are 0, then solve the KKT equations."""
         program, X, y = self.program, self.space.X, self.data.y
-        alpha = self.snap(point)
+        alpha = snapped(program, point)
         extent = dense(abs(X).max(axis=0))
         used = np.flatnonzero(np.abs(point.w) * extent > 1 - np.abs((y * point.alpha) @ X))
         used = used[extent[used] > 0]
         free = np.flatnonzero((alpha > 0) & (alpha < program.upper))
-        w, offset = np.zeros_like(point.w), point.intercepts
+        w, intercept = np.zeros_like(point.w), point.intercepts
         w[used] = point.w[used]
         if 0 < len(free) * (len(used) + 1) <= MAX_ENTRIES:
             A = np.column_stack([dense(X[free][:, used]) / extent[used], np.ones(len(free))])
             lack = (np.sign(w) - (y * alpha) @ X)[used] / extent[used]
             alpha[free] += y[free] * linalg.lstsq(A.T, np.append(lack, -y @ alpha))[0]
-            change = linalg.lstsq(A, y[free] - X[free] @ w - offset)[0]
+            change = linalg.lstsq(A, y[free] - X[free] @ w - intercept)[0]
             w[used] += change[:-1] / extent[used]
         return program.point(np.clip(alpha, 0, program.upper), w)
 

@@ -1,4 +1,4 @@
-"""The two models in which ν fixes Σα, and the margin's height ρ is a variable."""
+"""The two models in which ν fixes Σα, and the margin's target ρ is a variable."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from svm_cvx.core.arrays import EPS, Array, as_number
 from svm_cvx.core.data import TrainingSet
 from svm_cvx.core.errors import InputError, SolveError
 from svm_cvx.core.kernels.base import is_universal
-from svm_cvx.qp.bounds import Verdict
+from svm_cvx.qp.bounds import Evaluation
 from svm_cvx.qp.models.base import Model
 from svm_cvx.qp.program import Point, Program
 from svm_cvx.qp.spaces import CANCELLED, KernelSpace
@@ -24,7 +24,7 @@ _TOO_NARROW = (
 
 
 class _FixedTotal(Model):
-    """α keeps its size in any units. The optimum is −½‖w‖², so w = 0 leaves nothing to predict."""
+    """Scaling the features leaves α unchanged. The optimum is −½‖w‖², and w = 0 is an error."""
 
     alpha_power, remedy = 0, "raise nu"
     no_margin: ClassVar[str]
@@ -34,28 +34,30 @@ class _FixedTotal(Model):
         self.nu = as_number(nu, "nu", "above 0 and at most 1", lambda value: 0 < value <= 1)
         self.parameters = {"nu": self.nu}
 
-    def units(self, length: float) -> tuple[float, float]:
+    def scales(self, length: float) -> tuple[float, float]:
         return length**2, 1.0
 
-    def restated(self, data: TrainingSet, unit: float) -> tuple[TrainingSet, dict[str, float]]:
+    def scaled_arguments(
+        self, data: TrainingSet, f_scale: float
+    ) -> tuple[TrainingSet, dict[str, float]]:
         return replace(data, weights=self.data.weights, _C=1.0), self.parameters
 
-    def certify(self, point: Point, rtol: float) -> Verdict:
-        verdict = super().certify(point, rtol)
-        if not verdict.certificate.ok:
+    def certify(self, point: Point, rtol: float) -> Evaluation:
+        evaluation = super().certify(point, rtol)
+        if not evaluation.certificate.ok:
             alpha = self.program.feasible(point.alpha)
             coef = self.program.coef(alpha)  # where equal rows cancel, only rounding is left
             if np.abs(coef).sum() <= CANCELLED * alpha.sum() or self.space.cancels(coef):
                 if is_universal(self.data.kernel) and np.abs(coef).sum() > CANCELLED * alpha.sum():
                     raise SolveError(_TOO_NARROW.format(nu=self.nu))
                 raise self.not_separable(alpha, self.no_margin.format(nu=self.nu))
-        return verdict
+        return evaluation
 
 
 class NuClassification(_FixedTotal):
-    """Each class is a group, with the offset b − ρ or b + ρ. Solutions are divided by ρ."""
+    """Each class is a group, with the intercept b − ρ or b + ρ. Solutions are divided by ρ."""
 
-    statements: ClassVar = {
+    wording: ClassVar = {
         "margin": "yᵢf(xᵢ) ≥ ρ − ξᵢ",
         "box": "0 ≤ αᵢ ≤ 1/n",
         "balance": "Σ αᵢyᵢ = 0, Σ αᵢ = ν",
@@ -91,10 +93,9 @@ class NuClassification(_FixedTotal):
     def excess_at(self, y: Array, f: Array, point: Point) -> list[Array]:
         return [y * f - np.diff(point.intercepts) / 2]
 
-    def intercept_of(self, intercepts: Array, ranges: Array) -> tuple[float, Array, float]:
-        b, rho = float(intercepts.mean()), float(intercepts[1] - intercepts[0]) / 2
-        moves = ranges - intercepts[:, None]  # b moves both offsets at once
-        return b, b + np.array([moves[:, 0].max(), moves[:, 1].min()]), rho if rho > 0 else 1.0
+    def divisor(self, point: Point) -> float:
+        rho = float(point.intercepts[1] - point.intercepts[0]) / 2
+        return rho if rho > 0 else 1.0
 
     def named(self, point: Point, shift: float) -> tuple[dict[str, Array], dict[str, Array]]:
         variables, multipliers = super().named(point, shift)
@@ -103,10 +104,10 @@ class NuClassification(_FixedTotal):
 
 
 class OneClass(_FixedTotal):
-    """The offset is −ρ. α is scaled as in LIBSVM: at most 1 per row, and νn in all."""
+    """The intercept is −ρ. α is scaled as in LIBSVM: at most 1 per row, and νn in all."""
 
     task = "one-class"
-    statements: ClassVar = {
+    wording: ClassVar = {
         "margin": "wᵀφ(xᵢ) ≥ ρ − ξᵢ",
         "box": "0 ≤ αᵢ ≤ 1",
         "balance": "Σ αᵢ = νn",

@@ -16,6 +16,7 @@ from svm_cvx.core.errors import InputError, NotSeparableError
 from svm_cvx.qp.models.base import Model
 from svm_cvx.qp.program import Point, Program
 
+# Σ(α + α*) counts as having reached ν·ΣCᵢ if it is short by less than this fraction.
 _ROUNDED_TOTAL = 1e-12
 
 
@@ -24,7 +25,7 @@ class Regression(Model):
 
     task = "regression"
     suffixes = ("", "_star")
-    statements: ClassVar = {
+    wording: ClassVar = {
         "margin": "|yᵢ − f(xᵢ)| ≤ ε + ξᵢ",
         "balance": "Σ (αᵢ − αᵢ*) = 0",
         "stationarity": "w = Σ (αᵢ − αᵢ*)φ(xᵢ)",
@@ -47,12 +48,16 @@ class Regression(Model):
             sign, np.append(y, -y) - self.epsilon, np.tile(C_per_row(self.data), 2)
         )
 
-    def units(self, length: float) -> tuple[float, float]:
-        height = float(np.abs(self.program.target).mean()) or 1.0
-        return height, height / length**2
+    def scales(self, length: float) -> tuple[float, float]:
+        f_scale = float(np.abs(self.program.target).mean()) or 1.0
+        return f_scale, f_scale / length**2
 
-    def restated(self, data: TrainingSet, unit: float) -> tuple[TrainingSet, dict[str, float]]:
-        return replace(data, y=(data.y - self.baseline) / unit), {"epsilon": self.epsilon / unit}
+    def scaled_arguments(
+        self, data: TrainingSet, f_scale: float
+    ) -> tuple[TrainingSet, dict[str, float]]:
+        return replace(data, y=(data.y - self.baseline) / f_scale), {
+            "epsilon": self.epsilon / f_scale
+        }
 
     def alpha_from(self, dual_coef: Array) -> Array:
         return np.maximum(np.append(dual_coef, -dual_coef), 0)
@@ -72,9 +77,9 @@ class Regression(Model):
 
 
 class NuRegression(Regression):
-    """ε is a variable that costs ν·ΣCᵢ. α and α* are a group each, with the offsets b ± ε."""
+    """ε is a variable that costs ν·ΣCᵢ. α and α* are a group each, with intercepts b ± ε."""
 
-    statements: ClassVar = Regression.statements | {"balance": "Σ αᵢ = Σ αᵢ* = ν·ΣCᵢ/2"}
+    wording: ClassVar = Regression.wording | {"balance": "Σ αᵢ = Σ αᵢ* = ν·ΣCᵢ/2"}
 
     def __init__(self, given: TrainingSet, nu: float) -> None:
         super().__init__(given, 0.0)
@@ -90,17 +95,12 @@ class NuRegression(Regression):
         return replace(program, group=(program.sign < 0).astype(np.intp), total=total)
 
     def alpha_from(self, dual_coef: Array) -> Array:
-        """Where the tube has no width, α and α* overlap, which their difference does not show."""
+        """Split α − α*. If ε = 0 both may be positive, so add to both until the totals are met."""
         alpha, program = super().alpha_from(dual_coef), self.program
         room = np.tile(np.maximum(C_per_row(self.data) - np.abs(dual_coef), 0), 2)
         lack = np.abs(program.total).sum() - alpha.sum()
         is_rounding = lack <= _ROUNDED_TOTAL * alpha.sum() or not room.any()
         return alpha if is_rounding else alpha + room * min(lack / room.sum(), 0.5)
-
-    def intercept_of(self, intercepts: Array, ranges: Array) -> tuple[float, Array, float]:
-        moves = ranges - intercepts[:, None]  # b moves both offsets at once
-        b = float(intercepts.mean())
-        return b, b + np.array([moves[:, 0].max(), moves[:, 1].min()]), 1.0
 
     def tube(self, point: Point) -> float:
         return float(point.intercepts[0] - point.intercepts[1]) / 2

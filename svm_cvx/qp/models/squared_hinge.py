@@ -22,9 +22,9 @@ _NEWTON_STEPS = 20
 
 
 class SquaredHinge(Model):
-    """For a finite C. Its `program` is the hard margin's, with a ridge."""
+    """For a finite C. Its `program` is the hard margin's, with 1/(2Cᵢ) added to each Kᵢᵢ."""
 
-    boxed = False
+    has_upper_bound = False
 
     @cached_property
     def program(self) -> Program:
@@ -32,7 +32,7 @@ class SquaredHinge(Model):
         hard_margin = self.program_of(self.data.y, ones, ones * math.inf)
         return replace(hard_margin, ridge=0.5 / C_per_row(self.data))
 
-    def certify(self, point: Point, rtol: float) -> bounds.Verdict:
+    def certify(self, point: Point, rtol: float) -> bounds.Evaluation:
         program, C, rows = self.program, C_per_row(self.data), self.labels
         alpha, values = program.feasible(point.alpha), self.space.evaluate(point.w)
         excess, noise = bounds.excess_of(program, point, values)
@@ -54,9 +54,9 @@ class SquaredHinge(Model):
             by_row("slack stationarity", "αᵢ = 2Cᵢξᵢ", mismatch, rows, add=True),
         )
         certificate = Certificate(upper, lower, rtol, conditions)
-        return bounds.Verdict(certificate, primal, dual, values, excess)
+        return bounds.Evaluation(certificate, primal, dual, values, excess)
 
-    def intercept_ranges(self, point: Point, verdict: bounds.Verdict) -> Array:
+    def intercept_ranges(self, point: Point, evaluation: bounds.Evaluation) -> Array:
         return np.tile(point.intercepts, (1, 2))
 
     def refine(self, point: Point) -> Point:
@@ -78,6 +78,7 @@ class SquaredHinge(Model):
         return bounds.excess_of(self.program, point, self.space.evaluate(point.w))[0]
 
     def _ridge(self, active: Indices) -> Point:
+        """Return the optimum if exactly the `active` rows have slack, by the smaller system."""
         space, y, weight = self.space, self.data.y[active], 2 * C_per_row(self.data)[active]
         rows, alpha = space.rows[active], np.zeros(self.data.n_rows)
         d = space.X.shape[1]

@@ -20,7 +20,7 @@ from svm_cvx.core.threads import own_threads
 from svm_cvx.qp.engine.driver import solve, solve_to_point
 from svm_cvx.qp.engine.progress import Watch
 from svm_cvx.qp.models.base import Model
-from svm_cvx.qp.path.homotopy import TIE, Follower, Piece
+from svm_cvx.qp.path.homotopy import TIE, PathFollower, Piece
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 # There are a few breakpoints for each row, and each factorises the free rows' Gram matrix.
 MAX_PATH_ROWS = 1000
 
-_TOL = 1e-9
+_TOL = 1e-9  # the gap to which each solution is certified
 
 ROLES = np.array(["inactive", "free", "bounded"])
 
@@ -50,7 +50,7 @@ class ExactPath(Reported):
     limit: float
     _data: TrainingSet
     _lines: Array  # for each piece, α's constant and slope
-    _roles: Indices  # for each piece and row, as a place in ROLES
+    _roles: Indices  # for each piece and row, an index into ROLES
 
     def at(self, C: float) -> Solution:
         """Return the certified solution for C. Past `limit`, it is fitted afresh."""
@@ -121,8 +121,8 @@ def exact_path(
         line = np.array([piece.constant, piece.slope])[:, sets] * share * used.y
         C = (piece.start + piece.end) / 2 if piece.end < math.inf else 2 * piece.start
         alpha, upper = np.array([1, C]) @ line, C * used.weights
-        dust = TIE * np.minimum(upper, alpha.max())
-        role = (alpha > dust).astype(np.int8) + (upper - alpha <= dust)
+        zero_tol = TIE * np.minimum(upper, alpha.max())
+        role = (alpha > zero_tol).astype(np.int8) + (upper - alpha <= zero_tol)
         if not roles or (role != roles[-1]).any():
             lines.append(line)
             roles.append(role)
@@ -135,7 +135,10 @@ def exact_path(
 
 
 def _pieces(data: TrainingSet) -> tuple[list[Piece], Array, Indices]:
-    """Return the pieces from C = 0 on. Equal points share one variable, by their weights."""
+    """Return the pieces from C = 0 on, and each row's share of its variable and index of it.
+
+    Equal points of one class are merged into one variable, which they share by their weights.
+    """
     model = Model(data)
     space, y, weights = model.space, model.data.y, model.data.weights
     K = space.block(space.rows, space.rows)
@@ -152,7 +155,7 @@ def _pieces(data: TrainingSet) -> tuple[list[Piece], Array, Indices]:
         alpha = model.refine(solve_to_point(model, _TOL, watch)[1]).alpha
     is_full = np.bincount(sets, alpha < model.program.upper) == 0
     beta = y[first] * np.where(is_full, C * totals, np.bincount(sets, alpha))
-    follower = Follower(K / 2 + K.T / 2, y[first], totals, beta, C)
+    follower = PathFollower(K / 2 + K.T / 2, y[first], totals, beta, C)
     below = [Piece(p.end, p.start, p.constant, p.slope) for p in follower.pieces(-1)][::-1]
     if not below or below[0].start > 0:
         raise SolveError("Rounding hides the start of this path. Scale the features.")

@@ -4,12 +4,14 @@ With βᵢ = yᵢαᵢ in [C·lowᵢ, C·highᵢ], some variables form the *basi
 margins. The others are on a bound. While that stays so, β and b are linear in C. A piece ends when
 a basic variable reaches a bound, or another point reaches its margin.
 
-Three rules from the simplex method carry this through the cases that break it:
+Four rules from the simplex method carry this through the cases that break it:
 
 - The basis stays affinely independent in feature space, so its equations are never singular. A
-  point that depends on it keeps its margin along the piece, and so never needs to enter.
-- The basis is never empty. With no free support vector, one that is on a bound holds b at an end
-  of its range.
+  point that depends on it exactly keeps its distance from the margin, and never needs to enter.
+- A point that depends on it only to rounding, such as a near copy of a basic point, can reach its
+  margin. It then enters by a pivot: β moves at fixed C and w until some variable reaches a bound.
+- The basis is never empty. With no free support vector, one that is on a bound holds b at an end of
+  its range.
 - Of events that tie, the one with the lowest index goes first, in a step of length 0.
 """
 
@@ -24,16 +26,20 @@ from scipy import linalg
 
 from svm_cvx.core.arrays import EPS, Array, Indices
 
-_LOW, _BASIC, _HIGH = -1, 0, 1
+_LOW, _BASIC, _HIGH = -1, 0, 1  # a variable's state
 
-_NOISE = 32 * EPS  # of a sum, relative to its terms
+_NOISE = 32 * EPS  # an upper estimate of a sum's rounding error, relative to its terms
 
 # Values of C this near, relatively, are one breakpoint.
 TIE = 1e-9
 
 # The path is lost once rounding moves a margin, or an α relative to its bound, by this much.
 _LOST = 1e-6
-_MOST_NOISE = _LOST * _NOISE / EPS  # the same, as `_NOISE` overestimates it
+_MOST_NOISE = _LOST * _NOISE / EPS  # the same limit, for an error that is estimated with _NOISE
+
+# A point that depends on the basis enters only if it nears its margin at this many times the
+# rounding error in that rate.
+_SIGNIFICANT = 1e3
 
 
 class Piece(NamedTuple):
@@ -45,77 +51,128 @@ class Piece(NamedTuple):
     slope: Array
 
 
-class Follower:
-    """A basis for the problem with the Gram matrix `K`, labels `y` and bounds C·`weights`."""
+class PathFollower:
+    """Starts from the optimal `beta` at `C`, for the Gram matrix `K` and the bounds C·`weights`."""
 
     def __init__(self, K: Array, y: Array, weights: Array, beta: Array, C: float) -> None:
         self.K, self.y, self.C, self.size = K, y, C, float(np.abs(K).max()) or 1.0
         self.low, self.high = np.minimum(y * weights, 0), np.maximum(y * weights, 0)
-        self.state = self._first_basis(beta.copy())
+        self.beta = beta.copy()
+        self.state = self._first_basis(self.beta)
 
     def pieces(self, way: int) -> Iterator[Piece]:
-        """Yield the pieces from C upwards (`way` = 1) or downwards, while float64 can tell them."""
-        state, C, seen = self.state.copy(), self.C, set()
+        """Yield the pieces from C upwards (`way` = 1) or downwards, until rounding hides them."""
+        state, beta, C, seen = self.state.copy(), self.beta, self.C, set()
         while state.tobytes() not in seen:
             seen.add(state.tobytes())
-            basis = np.flatnonzero(state == _BASIC)
-            system = _System(self.K, basis, self.size)
-            beta, pull = self._lines(state, system)
-            # Each row of `room` is a quantity that must stay ≥ 0, as (constant, slope).
-            under, over = beta - [0, 1] * self.low[:, None], [0, 1] * self.high[:, None] - beta
-            is_basic = (state == _BASIC)[:, None]
-            room = np.stack([np.where(is_basic, x, state[:, None] * pull) for x in (under, over)])
-            unit = np.where(state == _BASIC, C * (self.high - self.low), 1)
-            if not (room @ [1, C] >= -_LOST * unit).all():
-                return
-            noise = _NOISE * self.size * np.abs(beta).sum(axis=0)
-            side, j, length = self._next_event(room, C, way, system, noise[1], beta)
+            system = _System(self.K, np.flatnonzero(state == _BASIC), self.size)
+            line, rate = self._line(state, system)
+            constant, slope = line.T
+            # Solving afresh keeps errors from adding up. But on a nearly dependent basis it can
+            # put β far from where the last piece ended, so then we continue from there.
+            if self._violation(state, fresh := constant + C * slope, C) <= TIE:
+                beta = fresh
+            else:
+                beta = np.where(state == _BASIC, beta, fresh)
+                constant = beta - C * slope
+                if not self._violation(state, beta, C) <= _LOST:
+                    return
+
+            gradient = self._gradient(state, beta)
+            room = _room(state, beta, gradient, C * self.low, C * self.high)
+            falls = -way * _room(state, slope, rate, self.low, self.high)
+            side, j, length = self._next_event(room, falls, C, system, slope)
             end = C + way * length
             end = 0.0 if end < TIE * C else end
-            if math.isfinite(end) and noise @ [1, end] > _MOST_NOISE:
-                yield Piece(C, max(C, (_MOST_NOISE - noise[0]) / (noise[1] or np.inf)), *beta.T)
+            noise, growth = (_NOISE * self.size * np.abs(x).sum() for x in (beta, slope))
+            if way > 0 and math.isfinite(end) and noise + length * growth > _MOST_NOISE:
+                yield Piece(
+                    C, C + max(_MOST_NOISE - noise, 0) / (growth or np.inf), constant, slope
+                )
                 return
             if length > TIE * C:
                 seen = {state.tobytes()}
-            yield Piece(C, end, *beta.T)
+            yield Piece(C, end, constant, slope)
             if end in (0, math.inf):
                 return
-            C, state[j] = end, (_LOW, _HIGH)[side] if state[j] == _BASIC else _BASIC
-            if not (state == _BASIC).any():
-                state[_anchor(state, pull @ [1, C], -state[j])] = _BASIC
 
-    def _lines(self, state: Indices, system: _System) -> tuple[Array, Array]:
-        """Return β and each pull y − f, with a column for the constant and one for the slope."""
-        beta, level = np.zeros((len(state), 2)), np.outer(self.y, [1, 0])
+            beta, gradient, C = beta + way * length * slope, gradient + way * length * rate, end
+            if state[j] != _BASIC:
+                z, is_dependent = system.express(j)
+                direction, state[j] = -state[j], _BASIC
+                if is_dependent:
+                    j, side = self._pivot(beta, C, np.append(system.basis, j), z, direction)
+                    state[j] = side
+                continue
+            state[j] = side
+            if not (state == _BASIC).any():
+                state[_holder_of_b(state, gradient, -side)] = _BASIC
+
+    def _line(self, state: Indices, system: _System) -> tuple[Array, Array]:
+        """Return β, as columns for its constant and its slope, and the slope of each y − f."""
+        beta, linear = np.zeros((len(state), 2)), np.outer(self.y, [1, 0])
         beta[:, 1] = np.select([state == _LOW, state == _HIGH], [self.low, self.high])
         # From this b, a basis of one class has constants of exactly 0, as the first piece needs.
-        b, basis = level[system.basis[0]], system.basis
+        b, basis = linear[system.basis[0]], system.basis
         for _ in range(2):  # the second pass mends the first one's rounding
-            change, shift = system.solve(level[basis] - self.K[basis] @ beta - b, -beta.sum(axis=0))
+            residual = linear[basis] - self.K[basis] @ beta - b
+            change, shift = system.solve(residual, -beta.sum(axis=0))
             beta[basis], b = beta[basis] + change, b + shift
-        return beta, level - self.K @ beta - b
+        return beta, -self.K @ beta[:, 1] - b[1]
+
+    def _gradient(self, state: Indices, beta: Array) -> Array:
+        """Return each reduced gradient y − f, with b from the basic points."""
+        gradient = self.y - self.K @ beta
+        return np.asarray(gradient - gradient[state == _BASIC].mean())
+
+    def _violation(self, state: Indices, beta: Array, C: float) -> float:
+        """Return the largest KKT violation: of a margin, or of a bound relative to its size."""
+        gradient, is_basic = self._gradient(state, beta), state == _BASIC
+        room = _room(state, beta, gradient, C * self.low, C * self.high)
+        room /= np.where(is_basic, C * (self.high - self.low), 1)
+        return float(np.maximum(-room.min(), np.abs(gradient[is_basic]).max()))
 
     def _next_event(
-        self, room: Array, C: float, way: int, system: _System, noise: float, beta: Array
+        self, room: Array, falls: Array, C: float, system: _System, slope: Array
     ) -> tuple[int, int, float]:
-        """Return which bound, of which variable, is met first, and how far C has to go."""
-        rates, is_basic = -way * room[..., 1], np.isin(np.arange(len(beta)), system.basis)
-        least = np.where(is_basic, TIE * np.abs(beta[:, 1]).max(), noise)
-        lengths = np.full(rates.shape, np.inf)
-        np.divide(np.maximum(room @ [1, C], 0), rates, out=lengths, where=rates > least)
+        """Return which bound, of which variable, is met first, and how far C has to go.
+
+        Each entry of `room` shrinks at the rate `falls`. A rate that may be rounding is ignored.
+        """
+        is_basic = np.isin(np.arange(len(slope)), system.basis)
+        noise = _NOISE * self.size * np.abs(slope).sum()
+        least = np.where(is_basic, TIE * np.abs(slope).max(), noise)
+        lengths = np.full(falls.shape, np.inf)
+        np.divide(np.maximum(room, 0), falls, out=lengths, where=falls > least)
         while (shortest := float(lengths.min())) < math.inf:
             j = int((lengths.min(axis=0) <= shortest + EPS * 64 * C).argmax())
-            side = int(lengths[:, j].argmin())
             if is_basic[j]:
-                return side, j, shortest
+                return (_LOW, _HIGH)[lengths[:, j].argmin()], j, shortest
             z, is_dependent = system.express(j)
-            if not is_dependent or rates[side, j] > 1e3 * noise * np.abs(z).sum():
-                return side, j, shortest
+            if not is_dependent or falls[0, j] > _SIGNIFICANT * noise * np.abs(z).sum():
+                return _BASIC, j, shortest
             lengths[:, j] = np.inf
-        return 0, 0, math.inf
+        return _BASIC, 0, math.inf
+
+    def _pivot(
+        self, beta: Array, C: float, moving: Indices, z: Array, direction: int
+    ) -> tuple[int, int]:
+        """Move `beta` with w fixed. Return the first variable to reach a bound, and which bound.
+
+        The last of `moving` goes in `direction`. Its point is the others' affine combination `z`.
+        """
+        step = direction * np.append(-z, 1)
+        step[np.abs(step) < TIE] = 0
+        ends = C * np.where(step > 0, self.high[moving], self.low[moving])
+        reach = np.full(len(step), np.inf)
+        np.divide(ends - beta[moving], step, out=reach, where=step != 0)
+        first = int(reach.argmin())
+        beta[moving] += max(reach[first], 0) * step
+        beta[moving[first]] = ends[first]
+        return int(moving[first]), _HIGH if step[first] > 0 else _LOW
 
     def _first_basis(self, beta: Array) -> Indices:
-        """Move free variables that depend on others, with w fixed, until one reaches a bound."""
+        """Pivot until the free variables are affinely independent, and return the states."""
         low, high = self.C * self.low, self.C * self.high
         basis: list[int] = []
         for j in np.flatnonzero((beta > low) & (beta < high)).tolist():
@@ -123,25 +180,26 @@ class Follower:
                 z, is_dependent = _System(self.K, np.array(basis), self.size).express(j)
                 if not is_dependent:
                     break
-                moving, step = np.array([*basis, j]), np.append(-z, 1)
-                step[np.abs(step) < TIE] = 0
-                ends = np.where(step > 0, high[moving], low[moving])
-                reach = np.divide(
-                    ends - beta[moving], step, out=np.full(len(step), np.inf), where=step != 0
-                )
-                first = int(reach.argmin())
-                beta[moving] += reach[first] * step
-                beta[moving[first]] = ends[first]
-                basis = [i for i in basis if i != moving[first]]
+                leaving, _ = self._pivot(beta, self.C, np.array([*basis, j]), z, 1)
+                basis = [i for i in basis if i != leaving]
             basis += [j] * bool(low[j] < beta[j] < high[j])
         state = np.where(beta - low < high - beta, _LOW, _HIGH)
-        state[basis or _anchor(state, self.y - self.K @ beta, _LOW)] = _BASIC
+        state[basis or _holder_of_b(state, self.y - self.K @ beta, _LOW)] = _BASIC
         return state
 
 
-def _anchor(state: Indices, pull: Array, side: int) -> int:
+def _room(state: Indices, beta: Array, gradient: Array, low: Array, high: Array) -> Array:
+    """Return two rows of quantities that the KKT conditions keep ≥ 0.
+
+    For a basic variable they are its distances from its bounds. For any other, both are its
+    point's distance from the margin.
+    """
+    return np.where(state == _BASIC, [beta - low, high - beta], state * gradient)
+
+
+def _holder_of_b(state: Indices, gradient: Array, side: int) -> int:
     """Return the variable on that `side` whose point is first to reach its margin as b moves."""
-    return int(np.where(state == side, side * pull, np.inf).argmin())
+    return int(np.where(state == side, side * gradient, np.inf).argmin())
 
 
 class _System:

@@ -8,12 +8,13 @@ import pytest
 from problems import assert_as_expected, assert_close, blobs, bundled, extreme
 from scipy import sparse
 from scipy.spatial.distance import cdist
+from svm_cvx.datasets.rational_solver import exact_optimum
 
 import svm_cvx as svm
-from svm_cvx.datasets.exact import exact_optimum
-from svm_cvx.qp.engine import definiteness, driver
+from svm_cvx.qp.engine import definiteness
 from svm_cvx.qp.engine.kernel import cache
 from svm_cvx.qp.engine.linear import hessian
+from svm_cvx.qp.models.base import Model
 from svm_cvx.testing import assert_optimal, cases
 
 GAUSSIAN = svm.Gaussian(gamma=0.5)
@@ -45,7 +46,7 @@ KERNELS = [
 @pytest.fixture
 def engine_alone(monkeypatch):
     """Fail if refinement, which could rescue a broken method, is called."""
-    monkeypatch.setattr(driver, "_refined", lambda *_: pytest.fail("the method needed refinement"))
+    monkeypatch.setattr(Model, "refine", lambda *_: pytest.fail("the method needed refinement"))
 
 
 def assert_same(found, reference, X):

@@ -10,7 +10,7 @@ from svm_cvx.core.data.training import unlabelled_set
 from svm_cvx.core.kernels import distances
 from svm_cvx.core.kernels.products import kernel_product
 from svm_cvx.qp.engine.kernel.cache import RowCache
-from svm_cvx.qp.engine.kernel.initial_smo import open_directly
+from svm_cvx.qp.engine.kernel.initial_smo import initial_smo
 from svm_cvx.qp.engine.kernel.sources import CompiledSource, source_of
 from svm_cvx.qp.engine.standard_form import Box
 from svm_cvx.qp.spaces import KernelSpace
@@ -92,7 +92,7 @@ def test_rows_computed_on_demand(kind):
     y = np.where(np.arange(n) % 2, 1.0, -1.0)
     box = Box(y, np.minimum(y, 0), np.maximum(y, 0), np.zeros(n, np.intp))
     cache, beta, scores = RowCache(source_of(space), np.arange(n), n * n), np.zeros(n), np.zeros(n)
-    open_directly(cache, box, 1, beta, scores, 1e-3)
+    initial_smo(cache, box, 1, beta, scores, 1e-3)
     held = np.flatnonzero(cache.slot >= 0)
     assert beta.any() == isinstance(cache.source, CompiledSource)
     np.testing.assert_allclose(cache.store[cache.slot[held]], K[held], rtol=0, atol=3e-14)

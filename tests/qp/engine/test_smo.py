@@ -8,10 +8,10 @@ from svm_cvx.qp.engine.kernel.smo import MAX_VARIABLES, smo
 
 def one_step(n):
     """Let the last variable pull up and the first down, and return what moved."""
-    pull, beta = np.zeros(n), np.zeros(n)
-    pull[[0, -1]] = -1, 1
+    gradient, beta = np.zeros(n), np.zeros(n)
+    gradient[[0, -1]] = -1, 1
     K = np.zeros((n, n))  # pages that are never written take no memory
-    smo(K, pull, beta, -np.ones(n), np.ones(n), np.zeros(n, np.intp), 1, 1e-9, 1, 1.0)
+    smo(K, gradient, beta, -np.ones(n), np.ones(n), np.zeros(n, np.intp), 1, 1e-9, 1, 1.0)
     return np.flatnonzero(beta).tolist()
 
 

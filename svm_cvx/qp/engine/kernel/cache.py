@@ -13,20 +13,26 @@ from svm_cvx.qp.engine.kernel.sources import Source
 # The most entries in the cache of a whole problem: 512 MB. Memory is taken only as rows arrive.
 CACHE_ENTRIES = 2**26
 
-# Guesses at the nanoseconds it takes to read a cached entry, and to write one to fresh memory.
-# A row is cached once recomputing it has cost as much as writing it would. That at most doubles the
-# cost of the best choice in hindsight.
-_READ, _WRITE = 0.5, 12.0
+# Guesses at the nanoseconds per entry.
+_READ = 0.5  # to read a cached row
+_GATHER = 3.0  # to pick scattered entries out of one
+_WRITE = 12.0  # to write one to fresh memory
 
-_UNLIKELY = 2.0  # times that, for a row that is not expected to be needed again
+# A row is cached once the time spent recomputing it reaches the cost of writing it. As in the
+# ski-rental problem, that is at most twice the cost of the best choice in hindsight. A row that is
+# not expected to be needed again must cost this many times more.
+_UNLIKELY = 2.0
 
-_GATHER = 3.0  # nanoseconds to pick an entry out of a row
-
-_ROWS_AT_ONCE, _COLUMNS_AT_ONCE = 128, 2048
+# The size of one thread's piece of work, when copying rows and when adding them up.
+_ROWS_AT_ONCE = 128
+_COLUMNS_AT_ONCE = 2048
 
 
 class RowCache:
-    """The Gram matrix of `rows`, addressed by position among them. The stalest row goes first."""
+    """The Gram matrix of `rows`, addressed by position among them. It is an LRU cache.
+
+    `slot` gives each position's row of `store`, or −1, and `owner` is its inverse.
+    """
 
     def __init__(self, source: Source, rows: Indices, entries: int) -> None:
         self.source, self.rows, self.entries = source, rows, entries
@@ -35,7 +41,7 @@ class RowCache:
         self.slot = np.full(len(rows), -1)
         self.owner = np.full(capacity, -1)
         self.last_use = np.zeros(capacity, dtype=np.intp)
-        self.spent = np.zeros(len(rows))  # per entry, on computing each row
+        self.spent = np.zeros(len(rows))  # nanoseconds per entry, spent so far on each row
         self.filled = self.uses = 0
 
     def block(self, which: Indices) -> Array:

@@ -28,7 +28,8 @@ def compiled(function: F) -> F:
     """Compile on first use, cache on disk, and release the GIL."""
     jit: Callable[..., Any] = partial(numba.njit, function, nogil=True, **_OPTIONS)
     try:
-        function.__qualname__ += "_" + _fingerprint(function.__module__)  # which names its files
+        # Numba names the cache files after it.
+        function.__qualname__ += "_" + _fingerprint(function.__module__)
         loop = jit(cache=True)
     except (OSError, RuntimeError):  # there is no source to read, or no folder to write to
         loop = jit()

@@ -1,4 +1,7 @@
-"""Sources whose vectors are not single points. Each has the interface of `sources.Source`."""
+"""Sources of inner products for a variant's vectors, which need not be single points φ(x).
+
+Each has the interface of `sources.Source`.
+"""
 
 from __future__ import annotations
 
@@ -34,7 +37,7 @@ class Held:
 
 
 class Bordered:
-    """The vectors of `inner`, and then a few whose `products` with all vectors are known."""
+    """The Gram matrix of `inner`, bordered by a few more vectors whose `products` are stored."""
 
     def __init__(self, inner: Source, products: Array) -> None:
         self.inner, self.products, self.cost = inner, products, inner.cost
@@ -52,7 +55,8 @@ class Bordered:
         n = self.n_inner
         own, last = rows < n, np.flatnonzero(columns >= n)
         if own.any():
-            # The inner source fills the border's columns as some other vector's. Then we mend them.
+            # `inner` does not know the border's columns, so give it a valid index in their place,
+            # and overwrite what it computes there.
             before, kept = scores[last], slots[own] >= 0
             self.inner.add(rows[own], coef[own], columns.clip(max=n - 1), scores, slots[own], store)
             K = self.products[np.ix_(columns[last] - n, rows[own])].T
@@ -63,7 +67,11 @@ class Bordered:
 
 
 class Combined:
-    """Vector j is, in the space of each part's source, the combination in row j of its weights."""
+    """Vectors that are linear combinations of points, under one kernel or several.
+
+    Each part is a source of points and a matrix, whose row j holds vector j's coefficients on them.
+    The parts' inner products add up.
+    """
 
     def __init__(self, parts: list[tuple[Source, Matrix]]) -> None:
         self.parts = parts

@@ -1,4 +1,4 @@
-"""The method for kernel problems: merge equal variables, then tighten until the gap is met.
+"""The method for kernel problems: merge equal variables, then iterate until the gap is met.
 
 SMO moves two variables of one group at a time, so here every variable must be in a group.
 """
@@ -11,38 +11,41 @@ import numpy as np
 
 from svm_cvx.core.arrays import EPS, Array, Indices
 from svm_cvx.qp.engine.kernel import cache
-from svm_cvx.qp.engine.kernel.initial_smo import open_directly
 from svm_cvx.qp.engine.kernel.duplicates import Merged
-from svm_cvx.qp.engine.kernel.extra_terms import OwnTerms, SideOffsets
-from svm_cvx.qp.engine.kernel.shrinking import Effort, Subproblem
+from svm_cvx.qp.engine.kernel.extra_terms import ExtraTerms, SideMultipliers
+from svm_cvx.qp.engine.kernel.initial_smo import initial_smo
+from svm_cvx.qp.engine.kernel.shrinking import SharedTotals, Subproblem
 from svm_cvx.qp.engine.kernel.sources import Source
 from svm_cvx.qp.engine.progress import Watch
-from svm_cvx.qp.engine.standard_form import Box, Iterate, Signed
+from svm_cvx.qp.engine.standard_form import Box, Iterate, StandardForm
 
-# A coefficient this near the start's, relatively, differs by rounding, so its row is not computed.
+# In a warm start, a coefficient that changes by less than this fraction has only been rounded, so
+# no kernel row is computed to update the scores for it.
 _SAME = 8 * EPS
 
-# Between two moves of the side offsets, the violation is cut to this share of the last move.
-_AHEAD, _MAX_MOVES = 0.02, 60
+# The method of multipliers solves each inner problem inexactly: to a violation of this fraction of
+# the change that the last multiplier update made in the gradient.
+_INNER_ACCURACY = 0.02
+_MAX_UPDATES = 60
 
 
 class Decomposition:
     """Solves programs on some `rows` of a source, and keeps kernel rows from one to the next.
 
-    `features` gives explicit coordinates that each variable's vector has besides.
+    `features` has a row for each variable: further, explicit coordinates of its vector.
     """
 
     def __init__(self, source: Source, rows: Indices, features: Array | None = None) -> None:
         self.cache, self.features = cache.RowCache(source, rows, cache.CACHE_ENTRIES), features
 
     def iterates(
-        self, program: Signed, tol: float, watch: Watch, start: Iterate | None
+        self, program: StandardForm, tol: float, watch: Watch, start: Iterate | None
     ) -> Iterator[Iterate]:
         """Yield ever better answers, from the first that seems to meet `tol` to the last."""
         n_rows, n_groups = len(self.cache.rows), len(program.total)
         features = program.side[:, :0] if self.features is None else self.features
-        own = OwnTerms(program.ridge, features)
-        plain = own.absent and not program.side.size
+        extra = ExtraTerms(program.ridge, features)
+        plain = extra.absent and not program.side.size
         merged = Merged(program.rows, program.box, n_rows, merge=plain)
         box, row = merged.box, program.rows[merged.first]
         if start is None:
@@ -50,32 +53,34 @@ class Decomposition:
         else:
             beta = merged.added(start.beta).clip(box.low, box.high)
         scores = self._scores(np.bincount(row, beta, n_rows).astype(np.float64), start)
-        goal = program.loosest_violation(scores) * min(1.0, 1e5 * tol)
+        goal = program.max_violation(scores) * min(1.0, 1e5 * tol)
         if plain and not watch.expired:
-            watch.steps += open_directly(self.cache, box, n_groups, beta, scores, goal / 2)
-        level = own.lowered(box.level, beta / 2)
-        effort = Effort(watch, dual=float(beta @ (level - scores[row] / 2)))
-        problem = Subproblem(self.cache, row, box, own, n_groups, beta, scores, effort)
+            watch.steps += initial_smo(self.cache, box, n_groups, beta, scores, goal / 2)
+        linear = extra.shifted(box.linear, beta / 2)
+        totals = SharedTotals(watch, dual=float(beta @ (linear - scores[row] / 2)))
+        problem = Subproblem(self.cache, row, box, extra, n_groups, beta, scores, totals)
         descend: Callable[[float], float] = problem.descend
         side = None
         if program.side.size:
             size = float(self.cache.block(np.arange(0, n_rows, 1 + n_rows // 20)).diagonal().mean())
-            side = SideOffsets(program.side, program.side_total, size or 1.0)
+            side = SideMultipliers(program.side, program.side_total, size or 1.0)
             descend = _with_side(problem, side)
         while True:
             violation = descend(goal)
             gap, last = problem.gap(), not 0 < violation <= goal
             if last or gap <= tol / 2:
-                single, (intercepts, pinned) = merged.shared_out(beta), problem.intercepts()
+                single, intercepts = merged.split(beta), problem.intercepts.copy()
                 intercepts = intercepts if side is None else np.append(intercepts, side.intercepts)
                 w = np.bincount(program.rows, single, n_rows).astype(np.float64)
-                yield Iterate(single, w, intercepts, scores.copy(), pinned and not last)
+                pinned = np.bincount(box.group[box.free(beta)], minlength=n_groups).all()
+                yield Iterate(single, w, intercepts, scores.copy(), bool(pinned) and not last)
             if last:
                 return
             # The gap is about proportional to the violation.
             goal = violation * (tol / gap / 4 if gap > tol / 2 else 0.01)
 
     def _scores(self, coef: Array, start: Iterate | None) -> Array:
+        """Return K·coef. After a warm start, only the coefficients that differ cost kernel rows."""
         scores = np.zeros(len(coef))
         if start is not None and start.scores is not None:
             scores, size, coef = start.scores.copy(), np.abs(coef), coef - start.w
@@ -85,22 +90,22 @@ class Decomposition:
         return scores
 
 
-def _with_side(problem: Subproblem, side: SideOffsets) -> Callable[[float], float]:
-    """Return a `descend` that also moves the side offsets, until they too have settled."""
-    level, features = problem.box.level, problem.own.factors
-    shift = float(np.abs(level).max()) or 1.0
+def _with_side(problem: Subproblem, side: SideMultipliers) -> Callable[[float], float]:
+    """Return a `descend` that also updates the side constraints' multipliers, until they settle."""
+    linear, features = problem.box.linear, problem.extra.factors
+    shift = float(np.abs(linear).max()) or 1.0
 
     def descend(goal: float) -> float:
         nonlocal shift
-        for _ in range(_MAX_MOVES):
-            problem.box = problem.box._replace(level=side.lowered(level))
-            problem.own = problem.own._replace(factors=np.hstack([features, side.factors()]))
-            aim = max(goal, _AHEAD * shift)
+        for _ in range(_MAX_UPDATES):
+            problem.box = problem.box._replace(linear=side.shifted(linear))
+            problem.extra = problem.extra._replace(factors=np.hstack([features, side.factors()]))
+            aim = max(goal, _INNER_ACCURACY * shift)
             violation, shift = problem.descend(aim), side.update(problem.beta)
             if violation > aim or (aim == goal and shift <= goal):
                 break
-        held = OwnTerms(problem.own.ridge, features).lowered(level, problem.beta / 2)
-        problem.effort.dual = float(problem.beta @ (held - problem.scores[problem.row] / 2))
+        held = ExtraTerms(problem.extra.ridge, features).shifted(linear, problem.beta / 2)
+        problem.totals.dual = float(problem.beta @ (held - problem.scores[problem.row] / 2))
         return max(violation, shift)
 
     return descend

@@ -9,21 +9,25 @@ from svm_cvx.qp.engine.standard_form import Box
 
 
 class Merged:
-    """`box` has one variable for each set, and `first` names a member of each."""
+    """Each set of interchangeable variables as one variable, whose bounds are the sums of theirs.
+
+    `box` is the merged problem and `single` the original. `sets` gives each variable's set, and
+    `first` one member of each set.
+    """
 
     def __init__(self, rows: Indices, single: Box, n_rows: int, *, merge: bool) -> None:
         self.single = single
         self.first = self.sets = np.arange(len(rows))
         if merge:
             self.first, self.sets = _equal_variables(rows, single, n_rows)
-        level, group = single.level[self.first], single.group[self.first]
-        self.box = Box(level, self.added(single.low), self.added(single.high), group)
+        linear, group = single.linear[self.first], single.group[self.first]
+        self.box = Box(linear, self.added(single.low), self.added(single.high), group)
 
     def added(self, values: Array) -> Array:
         """Add up one value per variable into one per set."""
         return np.bincount(self.sets, values).astype(np.float64)
 
-    def shared_out(self, beta: Array) -> Array:
+    def split(self, beta: Array) -> Array:
         """Split each β in proportion to the members' bounds, so that a bound stays exact."""
         if len(beta) == len(self.sets):
             return beta[self.sets]
@@ -41,10 +45,11 @@ def _equal_variables(rows: Indices, box: Box, n_rows: int) -> tuple[Indices, Ind
     first[rows] = np.arange(len(rows))
     if n_rows == len(rows):
         return first, rows
-    # Members can move the same ways from 0. A variable that cannot be 0 stays alone.
+    # Merge only variables whose bounds are of one kind: zero, finite or infinite on each side.
+    # `ways` encodes that. A variable whose box excludes 0 is never merged.
     ways = (box.high > 0) + 2 * np.isinf(box.high) + 4 * (box.low < 0) + 8 * np.isinf(box.low)
     ways = np.where((box.low > 0) | (box.high < 0), -1 - np.arange(len(rows)), ways)
-    kinds = box.level, box.group, ways
+    kinds = box.linear, box.group, ways
     if all((kind[first][rows] == kind).all() for kind in kinds):
         return first, rows  # one set for each row, which takes no sorting
     keys = np.array([*kinds, rows])

@@ -1,8 +1,8 @@
-"""The part of the dual's curvature that belongs to the variables, and not to their kernel rows.
+"""The terms of the dual's Hessian besides the kernel matrix: diag(ridge) + FFᵀ.
 
-It is diag(ridge) + FFᵀ. A column of F is an explicit feature, or a side equality. SMO cannot keep
-to a side equality, so the method of multipliers takes its place: charge ½ρ(sideᵀβ − total)², solve,
-move the offset by ρ(sideᵀβ − total), and solve again.
+A column of F is an explicit feature, or comes from a side constraint. SMO cannot maintain a side
+constraint, so the method of multipliers enforces it: subtract the penalty ½ρ(sideᵀβ − total)²,
+solve, add ρ(sideᵀβ − total) to the multiplier, and solve again.
 """
 
 from __future__ import annotations
@@ -13,12 +13,12 @@ import numpy as np
 
 from svm_cvx.core.arrays import Array, Indices
 
-# ρ grows by this factor whenever a round fails to cut the imbalance by it, up to a limit past which
-# the charge would drown the kernel.
-_GROWTH, _MOST_GROWTH = 4.0, 1e6
+# ρ grows by this factor whenever an update fails to divide the constraints' residual by it.
+_GROWTH = 4.0
+_MOST_GROWTH = 1e6  # in all; a larger penalty would swamp the kernel's digits
 
 
-class OwnTerms(NamedTuple):
+class ExtraTerms(NamedTuple):
     """The ridge, or None, and F, which often has no column."""
 
     ridge: Array | None
@@ -28,17 +28,17 @@ class OwnTerms(NamedTuple):
     def absent(self) -> bool:
         return self.ridge is None and not self.factors.size
 
-    def take(self, j: Indices) -> OwnTerms:
+    def take(self, j: Indices) -> ExtraTerms:
         """Return the terms of some variables."""
         if self.absent:
             return self
-        return OwnTerms(None if self.ridge is None else self.ridge[j], self.factors[j])
+        return ExtraTerms(None if self.ridge is None else self.ridge[j], self.factors[j])
 
-    def lowered(self, level: Array, beta: Array) -> Array:
-        """Return the levels less what these terms take from each pull."""
+    def shifted(self, linear: Array, beta: Array) -> Array:
+        """Return linear − (diag(ridge) + FFᵀ)β, which is the gradient but for the scores."""
         if self.ridge is not None:
-            level = level - self.ridge * beta
-        return level - self.factors @ (beta @ self.factors) if self.factors.size else level
+            linear = linear - self.ridge * beta
+        return linear - self.factors @ (beta @ self.factors) if self.factors.size else linear
 
     def add_to(self, K: Array) -> None:
         """Add these terms to the variables' Gram matrix."""
@@ -48,8 +48,8 @@ class OwnTerms(NamedTuple):
             K += self.factors @ self.factors.T
 
 
-class SideOffsets:
-    """The method of multipliers. `size` is that of a typical ‖v‖²."""
+class SideMultipliers:
+    """The method of multipliers. The penalty's curvature starts at `size`, a typical Kᵢᵢ."""
 
     def __init__(self, side: Array, total: Array, size: float) -> None:
         self.side, self.total, self.intercepts = side, total, np.zeros(len(total))
@@ -57,17 +57,17 @@ class SideOffsets:
         self.rho, self.growth, self.last_shift = size / squares, 1.0, np.inf
 
     def factors(self) -> Array:
-        """Return the columns of F for the charge."""
+        """Return the columns of F for the penalty."""
         return np.asarray(self.side * np.sqrt(self.growth * self.rho))
 
-    def lowered(self, level: Array) -> Array:
-        """Return the levels with the offsets and the linear part of the charge."""
+    def shifted(self, linear: Array) -> Array:
+        """Return the linear term, with the multipliers' terms and the penalty's linear part."""
         return np.asarray(
-            level - self.side @ (self.intercepts - self.growth * self.rho * self.total)
+            linear - self.side @ (self.intercepts - self.growth * self.rho * self.total)
         )
 
     def update(self, beta: Array) -> float:
-        """Move the offsets, and return the most that this changes a pull."""
+        """Update the multipliers, and return the largest change that this makes in a gradient."""
         step = self.growth * self.rho * (beta @ self.side - self.total)
         self.intercepts = self.intercepts + step
         shift = float(np.abs(self.side @ step).max())

@@ -14,7 +14,7 @@ from svm_cvx.qp.engine.kernel.lanes import LANES, exp2, load, save
 
 HELD, GAUSSIAN, LAPLACIAN, POLYNOMIAL = range(4)
 
-_TILE = 256  # columns whose features stay in the processor's cache
+_TILE = 256  # columns taken at a time, so that their features stay in the processor's cache
 
 
 class Formula(NamedTuple):
@@ -42,13 +42,13 @@ def formula_of(kernel: Kernel) -> Formula:
 
 @inner
 def padded(n: int) -> int:
-    """Round up to a whole number of vectors."""
+    """Round up to a multiple of LANES."""
     return -(-n // LANES) * LANES
 
 
 @inner
 def by_feature(X: Array, points: Indices) -> Array:
-    """Return X[points]ᵀ, with zeros added to make whole vectors and fours of features."""
+    """Return X[points]ᵀ, padded with zeros to a multiple of 4 rows and of LANES columns."""
     columns = np.zeros((-(-X.shape[1] // 4) * 4, padded(len(points))))
     for k in range(len(points)):
         for f in range(X.shape[1]):

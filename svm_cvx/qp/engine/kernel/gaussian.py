@@ -1,8 +1,9 @@
-"""Rows of the Gaussian kernel, computed a tile of columns at a time.
+"""Rows of the Gaussian kernel, computed for a *tile* of LANES columns at a time.
 
-The centred data is held in CSR form, dense or not. A tile of columns is unpacked feature by
-feature, so each non-zero of a row adds one contiguous vector to that row's exponents
-2γxᵀz − γ‖x‖² − γ‖z‖². A polynomial exp follows while the tile is still in the processor's cache.
+The centred data is held in CSR form, dense or not. A tile is unpacked into one *line* of LANES
+values for each feature, so each non-zero of a row x adds one contiguous vector to that row's
+exponents 2γxᵀz − γ‖x‖² − γ‖z‖². A polynomial exp follows while the tile is still in the processor's
+cache.
 """
 
 from __future__ import annotations
@@ -23,11 +24,12 @@ LOG2_E = 1 / math.log(2)  # exponents are kept in base 2, which shortens the exp
 
 _ROWS_AT_ONCE = 32
 
-# A wide tile is worked through in bands of about this many features, which fit the fastest cache,
-# provided that a row has this many entries in each.
-_BAND, _ENTRIES_PER_BAND = 80, 16
+# With many features, a tile is processed in *bands* of about this many, which fit the L1 cache.
+_BAND = 80
+_ENTRIES_PER_BAND = 16  # there are fewer bands if the average row would have less than this in each
 
-# A column that is 0 this often has no large offset, and centring would only fill it in.
+# A feature that is 0 in more than this fraction of the rows is not centred. Its mean is small
+# beside its spread, and subtracting it would only destroy the zeros.
 _OFTEN_ZERO = 0.1
 
 
@@ -55,7 +57,7 @@ def pack(X: Matrix, gamma: float) -> Packed:
         features, centre = (np.cumsum(used) - 1)[pattern.indices], centre[: len(used)][used]
     else:
         centre[(X[:: 1 + n // 100] == 0).mean(axis=0) > _OFTEN_ZERO] = 0
-        size = X.size + 1  # what is not written to takes no memory
+        size = X.size + 1  # pages that are never written take no memory
         counts, features, values = np.empty(n, np.intp), np.empty(size, np.uint32), np.empty(size)
         _compress(np.require(X, requirements=["C", "W"]), centre, counts, features, values)
         features, values = features[: counts.sum()], values[: counts.sum()]
@@ -70,7 +72,11 @@ def pack(X: Matrix, gamma: float) -> Packed:
 def _compress(
     X: Array, centre: Array, counts: Indices, features: NDArray[np.uint32], values: Array
 ) -> None:
-    """List the entries that differ from `centre`. With one place to spare it needs no branch."""
+    """List the entries that differ from `centre`.
+
+    To avoid a branch it writes every entry and advances only past those, so the outputs need one
+    spare place.
+    """
     p = 0
     for i in range(len(X)):
         first = p
@@ -115,8 +121,9 @@ def gaussian_rows(
     longest = 0
     for c in range(begin, end):
         longest = max(longest, starts[columns[c], -1] - starts[columns[c], 0])
-    # The tile has a line for each feature that its columns use. Line 0 stands for all the others
-    # and stays zero, line 1 is for the row's norm, and line 2 holds the columns' norms.
+    # The tile has a line for each feature that its columns use. Line 0 stands for all other
+    # features and stays zero, line 1 multiplies the row's norm, and line 2 holds the columns'
+    # norms.
     tile = aligned_zeros(LANES * (min(LANES * longest, len(centre)) + 3))
     K, total = aligned_zeros(LANES * _ROWS_AT_ONCE), aligned_zeros(LANES)
     line_of = np.zeros(len(centre), np.intp)
@@ -177,7 +184,10 @@ def aligned_zeros(n: int) -> Array:
 
 @inner
 def mend_far(data: Packed, i: int, columns: Indices, exponents: Array) -> None:
-    """For a far row the expansion is off by about EPS·norm, which matters where K is large."""
+    """Recompute from differences the exponents of a row that is far from the centre.
+
+    The expanded form is off by about EPS·γ‖x‖² there, which matters only where K is not tiny.
+    """
     matters = -math.log2(data.norms[i] / FAR) - 64 * EPS * data.norms[i]
     for c in range(len(columns)):
         if not exponents[c] < matters:

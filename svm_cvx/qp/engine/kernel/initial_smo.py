@@ -1,9 +1,9 @@
-"""The opening of a small Gaussian problem: SMO on all its variables at once.
+"""A fast start for a small Gaussian problem: SMO on all its variables at once, as in LIBSVM.
 
-A round of the decomposition costs a tenth of a millisecond in Python, and computes the rows of
-many variables that later return to 0. On a few thousand rows that is most of the time. Here one
-compiled loop picks each pair from all the variables, and computes a kernel row when it is first
-needed, from a copy of the data that is unpacked once.
+A round of the decomposition costs a tenth of a millisecond in Python, and computes the rows of many
+variables that later return to 0. On a few thousand rows that is most of the time. Here one compiled
+loop picks each pair from all the variables, and computes a kernel row when it is first needed. The
+rows go into the decomposition's cache, which then carries on from here.
 """
 
 from __future__ import annotations
@@ -16,24 +16,28 @@ from svm_cvx.qp.engine.kernel.cache import RowCache
 from svm_cvx.qp.engine.kernel.compilation import compiled, inner
 from svm_cvx.qp.engine.kernel.gaussian import LOG2_E, Packed, aligned_zeros, mend_far
 from svm_cvx.qp.engine.kernel.lanes import LANES, add_times, exp2, load, save
-from svm_cvx.qp.engine.kernel.smo import begin, hardest, move, partner
+from svm_cvx.qp.engine.kernel.smo import move, select_first, select_second, smo_state
 from svm_cvx.qp.engine.kernel.sources import CompiledSource
 from svm_cvx.qp.engine.standard_form import Box
 
-# Each kernel row is one pass over the unpacked data, which must stay in the processor's cache.
-_MAX_ROWS, _MAX_ENTRIES = 3000, 2**18
+# Each kernel row is one pass over a dense copy of the data, which must fit the processor's cache.
+_MAX_ROWS = 3000
+_MAX_ENTRIES = 2**18
 
-# Once the violation has fallen to _CUT of its first value, few variables can still move, and the
-# decomposition is cheaper. SMO may first try to finish, for _GRACE / n more steps.
-_CUT, _GRACE = 0.05, 5e5
+# Once the violation has fallen to this fraction of its first value, few variables can still move,
+# and the decomposition is cheaper.
+_HAND_OVER = 0.05
 
-_OVERSHOOT = 1.2  # as in `block`
+# From then on, SMO gets this many steps divided by n, in case it is about to finish.
+_EXTRA_WORK = 5e5
+
+_OVERSHOOT = 1.2  # over-relaxation, as in `block`
 
 
-def open_directly(
+def initial_smo(
     cache: RowCache, box: Box, n_groups: int, beta: Array, scores: Array, goal: float
 ) -> bool:
-    """Improve `beta` and `scores` if the problem is small, with a variable per row, and say so."""
+    """Improve `beta` and `scores` in place, and return True, if the problem is of that kind."""
     n, source = len(cache.rows), cache.source
     if not (isinstance(source, CompiledSource) and len(beta) == n == len(cache.store)):
         return False
@@ -41,12 +45,12 @@ def open_directly(
         return False
     if n > _MAX_ROWS or n * len(data.centre) > _MAX_ENTRIES or cache.filled:
         return False
-    pull = box.level - scores
-    near = _CUT * float(np.ptp(pull))
-    arrays = pull, beta, box.low, box.high, box.group
+    gradient = box.linear - scores
+    near = _HAND_OVER * float(np.ptp(gradient))
+    arrays = gradient, beta, box.low, box.high, box.group
     _smo(data, cache.rows, cache.store, cache.slot, *arrays, n_groups, near, goal)
     cache.adopt()
-    scores[:] = box.level - pull
+    scores[:] = box.linear - gradient
     return True
 
 
@@ -56,7 +60,7 @@ def _smo(
     columns: Indices,
     store: Array,
     slot: Indices,
-    pull: Array,
+    gradient: Array,
     beta: Array,
     low: Array,
     high: Array,
@@ -66,7 +70,8 @@ def _smo(
     goal: float,
 ) -> None:
     n, height = len(beta), LANES * (len(data.centre) + 2)
-    # A tile has a line for the row's norm, one of the columns' norms, and one for each feature.
+    # The tiles of `gaussian_rows`, for all the columns at once. Each has a line that multiplies the
+    # row's norm, a line of the columns' norms, and a line for each feature.
     tiles, exponents = aligned_zeros(height * (n // LANES + 1)), aligned_zeros(n + LANES)
     diagonal = np.zeros(n)
     for k in range(n):
@@ -75,23 +80,23 @@ def _smo(
         for p in range(data.starts[k, 0], data.starts[k, -1]):
             tiles[at + LANES * (2 + data.features[p])] = 2 * LOG2_E * data.gamma * data.centred[p]
 
-    walk = begin(pull, beta, low, high, group, n_groups, diagonal, EPS)
+    state = smo_state(gradient, beta, low, high, group, n_groups, diagonal, EPS)
     settled, filled, last_step = 0, 0, n
     for step in range(n):
         g = step % n_groups
-        i = hardest(walk, g)
+        i = select_first(state, g)
         if slot[i] < 0:
             _row(data, i, columns, tiles, exponents, store[filled])
             slot[i], filled = filled, filled + 1
-        j, violation = partner(walk, g, i, store[slot[i]], goal)
+        j, violation = select_second(state, g, i, store[slot[i]], goal)
         if j >= 0:
             if slot[j] < 0:
                 _row(data, j, columns, tiles, exponents, store[filled])
                 slot[j], filled = filled, filled + 1
-            move(walk, g, i, j, store[slot[i]], store[slot[j]], _OVERSHOOT)
+            move(state, g, i, j, store[slot[i]], store[slot[j]], _OVERSHOOT)
         settled = settled + 1 if j < 0 else 0
         if violation < near:
-            last_step = min(last_step, step + int(_GRACE / n))
+            last_step = min(last_step, step + int(_EXTRA_WORK / n))
         if settled == n_groups or step == last_step:
             return
 

@@ -23,7 +23,7 @@ _BITS = ir.VectorType(ir.IntType(64), LANES)
 _INDEX = ir.IntType(32)
 
 _ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
-_LOWEST = -400.0  # 2ˣ is as good as 0 below this, and its square is not yet subnormal
+_LOWEST = -400.0  # x is clamped here: 2ˣ is as good as 0, and its square is not yet subnormal
 
 
 def _series() -> list[float]:

@@ -1,8 +1,9 @@
 """Newton's method on the free variables, which ends in one step what SMO only approaches.
 
-With K = LLᵀ, the step is L⁻ᵀPL⁻¹·pull, where P projects out the balance of each group. When a
-variable meets its bound we stop there, project it out too, and go on with the same factor. Every
-piece of that path is feasible and raises the dual, however singular K is.
+With K = LLᵀ, the step is L⁻ᵀPL⁻¹·gradient, where P projects out the normal of each group's
+equality. When a variable meets its bound we stop there, project out that bound's normal too, and go
+on with the same factor. Every piece of that path is feasible and raises the dual, however singular
+K is.
 """
 
 from __future__ import annotations
@@ -14,12 +15,14 @@ from svm_cvx.core.arrays import EPS, Array, Indices
 from svm_cvx.qp.engine.kernel.compilation import compiled, inner, inner_sum
 from svm_cvx.qp.engine.standard_form import Box
 
-# Added to the diagonal, relative to the largest entry and per row, so that a singular K factorises.
+# This times n times the largest entry is added to the diagonal, so that a singular K factorises.
 _RIDGE = 8 * EPS
 
-# A variable meeting its bound costs two triangular solves. This many cost about as much as a few
-# factorisations, after which it is better to factorise the variables that are left.
-_MIN_BOUNDS, _BOUNDS_PER_VARIABLE = 50, 0.1
+# Each bound that a step meets costs two triangular solves. A step ends after _MIN_BOUNDS +
+# _BOUNDS_PER_VARIABLE·n of them, which cost about as much as a few factorisations. It is then
+# cheaper to factorise the variables that are still free.
+_MIN_BOUNDS = 50
+_BOUNDS_PER_VARIABLE = 0.1
 
 
 @inner
@@ -34,7 +37,7 @@ def most_bounds(n_free: int) -> int:
     return min(n_free, _MIN_BOUNDS + int(_BOUNDS_PER_VARIABLE * n_free))
 
 
-def newton(K: Array, pull: Array, beta: Array, box: Box, n_groups: int) -> Array:
+def newton(K: Array, gradient: Array, beta: Array, box: Box, n_groups: int) -> Array:
     """Return `beta` moved towards the optimum over these variables. Overwrites the arrays."""
     n, size = len(beta), max(K.max(), -K.min())
     # Since Σβ is fixed, adding h(x) + h(z) to K changes nothing. We use that to measure φ from the
@@ -45,18 +48,18 @@ def newton(K: Array, pull: Array, beta: Array, box: Box, n_groups: int) -> Array
     upper, failed = lapack.dpotrf(K.T, clean=False, overwrite_a=True)
     if not failed:
         normals = np.empty((n_groups + most_bounds(n), n))
-        _follow(upper.T, pull, beta, box.low, box.high, box.group, n_groups, normals)
+        _follow(upper.T, gradient, beta, box.low, box.high, box.group, n_groups, normals)
     return beta
 
 
 @inner
 def small_newton(
-    K: Array, size: float, pull: Array, beta: Array, low: Array, high: Array, normals: Array
+    K: Array, size: float, gradient: Array, beta: Array, low: Array, high: Array, normals: Array
 ) -> None:
     """Do the same from compiled code, for one group and the lower triangle of a valid K."""
-    n, first = len(beta), pull[0]
+    n, first = len(beta), gradient[0]
     for i in range(n):
-        pull[i] -= first  # the balance makes a common pull idle, and it would cost digits
+        gradient[i] -= first  # with Σβ fixed this changes no step, and it saves digits
         for j in range(i + 1):
             rest = K[i, j] + size - _dot(K[i], K[j], j)
             if i > j:
@@ -64,7 +67,7 @@ def small_newton(
             else:
                 K[i, i] = np.sqrt(max(rest, 0.0) + _RIDGE * n * size)
     if size > 0:
-        _follow(K, pull, beta, low, high, np.zeros(n, np.intp), 1, normals)
+        _follow(K, gradient, beta, low, high, np.zeros(n, np.intp), 1, normals)
 
 
 @compiled
@@ -78,6 +81,7 @@ def _follow(
     n_groups: int,
     normals: Array,
 ) -> None:
+    """Move `beta` along that piecewise linear path. `normals` is room for an orthonormal basis."""
     n = len(beta)
     member, step = np.zeros(n, np.intp), np.zeros(n)  # the group, or −1 once at a bound
     for k in range(n):
@@ -91,11 +95,11 @@ def _follow(
         _forward(L, normal)
         for _ in range(2):  # the second pass mends the first one's rounding
             for earlier in range(c):
-                add_times(normal, -_dot(normal, normals[earlier], n), normals[earlier], n)
+                axpy(normal, -_dot(normal, normals[earlier], n), normals[earlier], n)
         norm = np.sqrt(_dot(normal, normal, n))
         for k in range(n):
             normal[k] = normal[k] / norm if norm > 0 else 0.0
-        add_times(residual, -_dot(residual, normal, n), normal, n)
+        axpy(residual, -_dot(residual, normal, n), normal, n)
         if c < n_groups - 1:
             continue
 
@@ -103,7 +107,7 @@ def _follow(
             step[k] = residual[k]
         for k in range(n - 1, -1, -1):
             step[k] /= L[k, k]
-            add_times(step, -step[k], L[k], k)
+            axpy(step, -step[k], L[k], k)
         for g in range(n_groups):  # L magnifies rounding, and the balance must hold exactly
             total, count = 0.0, 0
             for k in range(n):
@@ -143,6 +147,7 @@ def _dot(x: Array, y: Array, n: int) -> float:
 
 
 @inner
-def add_times(x: Array, factor: float, y: Array, n: int) -> None:
+def axpy(x: Array, factor: float, y: Array, n: int) -> None:
+    """Add factor·y to the first n entries of x."""
     for k in range(n):
         x[k] += factor * y[k]

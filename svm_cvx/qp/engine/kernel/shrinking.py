@@ -1,9 +1,10 @@
 """Working-set decomposition, with shrinking as recursion.
 
-A round gathers the worst violators, runs SMO on them alone, and updates every score from only the
-rows that moved. Once most variables rest firmly on a bound, the others become a smaller problem
-of the same kind, with narrower kernel rows. When that is solved some way further, its net change
-is applied to the variables left out, so a wrong guess costs time but never accuracy.
+A *round* gathers the worst violators, solves for them alone, and updates every score from only the
+rows that moved. Once most variables rest firmly on a bound, the others, the *active* variables,
+become a smaller problem of the same kind, with shorter kernel rows. When that has been solved some
+way further, its net change is applied to the scores of the variables left out. So shrinking a
+variable wrongly costs time, but never accuracy.
 """
 
 from __future__ import annotations
@@ -16,53 +17,66 @@ import numpy as np
 from svm_cvx.core.arrays import EPS, Array, Indices
 from svm_cvx.qp.engine.kernel.block import solve_block
 from svm_cvx.qp.engine.kernel.cache import RowCache
-from svm_cvx.qp.engine.kernel.extra_terms import OwnTerms
+from svm_cvx.qp.engine.kernel.extra_terms import ExtraTerms
 from svm_cvx.qp.engine.kernel.selection import Selector
-from svm_cvx.qp.engine.kernel.smo import survey
+from svm_cvx.qp.engine.kernel.smo import kkt_violation
 from svm_cvx.qp.engine.progress import Watch
 from svm_cvx.qp.engine.standard_form import Box, relative
 
-# How far each kind of work cuts the violation before the other variables are looked at again.
-# Going further would polish against scores that are about to change.
-_ORDINARY_CUT, _LARGE_CUT, _SHRUNK_CUT = 0.15, 0.01, 0.003
+# A subproblem is solved until its violation is this fraction of the whole problem's. More accuracy
+# would be wasted, since the variables outside it are about to change.
+_ORDINARY_CUT = 0.15  # an ordinary working set
+_LARGE_CUT = 0.01  # a working set with all the free variables
+_SHRUNK_CUT = 0.003  # the active variables
 
-# If the violation over all variables ends within this factor of what a smaller problem reached,
-# the next smaller problem is solved to twice as many digits.
-_HELD = 2.0
+# Shrinking was right if, afterwards, the violation over all variables is within this factor of the
+# shrunk problem's target. The next shrunk problem is then solved to twice as many digits.
+_CONFIRMED = 2.0
 
-# A round takes every free variable once the last changed their number by less than this fraction,
-# if there are at most this many. Its matrices then take up to 600 MB.
-_SETTLED, _MAX_FREE = 0.02, 4500
+# A working set takes all the free variables once a round changes their number by less than this
+# fraction, provided that there are at most _MAX_FREE. Its matrices then take up to 600 MB.
+_SETTLED = 0.02
+_MAX_FREE = 4500
 
-# A variable is in doubt unless its pull is this many violations on the safe side of the offset.
-# The nearest of the others join them: this fraction more, and this many.
-_SAFE, _SPARE = 0.3, (0.1, 16)
+# Set aside a variable at a bound if its reduced gradient presses it against that bound by more than
+# this multiple of the violation.
+_SHRINK_THRESHOLD = 0.3
 
-# The doubtful make one round if they are this few, or at most this many for each free variable.
-_FEW, _MOSTLY_FREE = 400, 1.3
+# As a precaution, those nearest to that threshold stay active: this fraction of the number of
+# active variables, plus a fixed number.
+_SPARE_FRACTION = 0.1
+_SPARE_COUNT = 16
 
-# Otherwise they make a smaller problem if they are at most this fraction, of at least this many.
-_REMAINING, _FEWEST_TO_SHRINK = 0.6, 3000
+# The active variables are solved as one working set if there are at most _FEW_ACTIVE of them, or at
+# most _ACTIVE_PER_FREE for each free variable.
+_FEW_ACTIVE = 400
+_ACTIVE_PER_FREE = 1.3
 
-# The method has stalled when so many rounds in a row neither set a new low for the violation nor
-# add this fraction to the dual.
-_PATIENCE, _NEGLIGIBLE = 50, 1e-9
+# Otherwise they become a shrunk problem, if they are at most this fraction of a problem that has at
+# least _FEWEST_TO_SHRINK variables.
+_MAX_ACTIVE_FRACTION = 0.6
+_FEWEST_TO_SHRINK = 3000
+
+# The method has stalled after this many rounds in which the violation has not fallen a tenth below
+# its lowest, and the dual objective has risen by less than the fraction _NEGLIGIBLE.
+_PATIENCE = 50
+_NEGLIGIBLE = 1e-9
 
 
 @dataclass
-class Effort:
-    """The running totals that a problem shares with its smaller problems."""
+class SharedTotals:
+    """The running totals that a problem shares with its shrunk problems."""
 
     watch: Watch
-    dual: float
-    kernel_size: float = 0.0  # the largest entry seen
+    dual: float  # the largest kernel value seen, which sets the rounding error
     stopped: bool = False
 
 
 class Subproblem:
     """Some variables of a program, with the others fixed. `beta` and `scores` change in place.
 
-    `scores` has an entry for each row of the cache, and `row` gives each variable's.
+    `scores` has an entry for each row of the cache, and `row` gives each variable's. `gradient` is
+    the reduced gradient, for the present `intercepts`.
     """
 
     def __init__(
@@ -70,50 +84,50 @@ class Subproblem:
         cache: RowCache,
         row: Indices,
         box: Box,
-        own: OwnTerms,
+        extra: ExtraTerms,
         n_groups: int,
         beta: Array,
         scores: Array,
-        effort: Effort,
+        totals: SharedTotals,
     ) -> None:
         self.cache, self.row, self.box, self.n_groups = cache, row, box, n_groups
-        self.own, self.beta, self.scores, self.effort = own, beta, scores, effort
-        self.pull, self.level = np.empty(len(beta)), box.level
-        self.selector = Selector(box, n_groups, beta, self.pull)
+        self.extra, self.beta, self.scores, self.totals = extra, beta, scores, totals
+        self.gradient, self.intercepts = np.empty(len(beta)), np.zeros(n_groups)
+        self.selector = Selector(box, n_groups, beta, self.gradient)
 
     def descend(self, goal: float) -> float:
         """Work until the violation is below `goal` or no longer falls, and return it."""
-        effort, n = self.effort, len(self.beta)
-        lowest, mark, idle = np.inf, effort.dual, 0
+        totals, n = self.totals, len(self.beta)
+        lowest, mark, idle = np.inf, totals.dual, 0
         last_violation, last_free, large = np.inf, 0, False
         cut, aim = _SHRUNK_CUT, 0.0
         while True:
-            self.level = self.own.lowered(self.box.level, self.beta)
-            violation, n_free = survey(
+            linear = self.extra.shifted(self.box.linear, self.beta)
+            violation, n_free = kkt_violation(
                 self.scores,
                 self.row,
                 self.beta,
-                self.level,
+                linear,
                 *self.box[1:],
-                self.n_groups,
-                self.pull,
+                self.gradient,
+                self.intercepts,
             )
-            if violation < 0.9 * lowest or effort.dual - mark > _NEGLIGIBLE * abs(mark):
-                lowest, mark, idle = min(lowest, violation), effort.dual, 0
+            if violation < 0.9 * lowest or totals.dual - mark > _NEGLIGIBLE * abs(mark):
+                lowest, mark, idle = min(lowest, violation), totals.dual, 0
             idle += 1
-            rounding = 4 * EPS * effort.kernel_size * math.sqrt(self.beta @ self.beta)
+            rounding = 4 * EPS * totals.kernel_size * math.sqrt(self.beta @ self.beta)
             if violation <= (enough := max(goal, rounding)):
                 return violation
-            if effort.stopped or idle > _PATIENCE or not self._proceed():
-                effort.stopped = True
+            if totals.stopped or idle > _PATIENCE or not self._proceed():
+                totals.stopped = True
                 return violation
 
-            cut = cut**2 if violation <= _HELD * aim else _SHRUNK_CUT
-            j, aim = self._doubtful(violation), max(enough / 2, cut * violation)
-            if len(j) <= max(_FEW, min(_MOSTLY_FREE * n_free, _MAX_FREE)):
+            cut = cut**2 if violation <= _CONFIRMED * aim else _SHRUNK_CUT
+            j, aim = self._active_variables(violation), max(enough / 2, cut * violation)
+            if len(j) <= max(_FEW_ACTIVE, min(_ACTIVE_PER_FREE * n_free, _MAX_FREE)):
                 self._round(j, enough / 2 if len(j) == n else aim)
                 continue
-            if n >= _FEWEST_TO_SHRINK and len(j) <= _REMAINING * n:
+            if n >= _FEWEST_TO_SHRINK and len(j) <= _MAX_ACTIVE_FRACTION * n:
                 self._shrink(j, max(enough, aim))
                 continue
             aim = 0.0
@@ -127,43 +141,38 @@ class Subproblem:
                 self._round(self.selector.ordinary(), max(enough / 2, _ORDINARY_CUT * violation))
 
     def gap(self) -> float:
-        """Return about the relative gap that these variables leave."""
-        shortfall = self.box.shortfall(self.beta, self.pull, self.own.ridge)
-        return relative(shortfall, self.effort.dual + shortfall)
-
-    def intercepts(self) -> tuple[Array, bool]:
-        """Return the offsets that `gap` assumes, and whether each group has a free variable."""
-        free, group = self.box.free(self.beta), self.box.group
-        intercepts = np.zeros(self.n_groups)
-        for j in np.arange(len(free)), np.flatnonzero(free):
-            intercepts[group[j]] = self.level[j] - self.scores[self.row[j]] - self.pull[j]
-        return intercepts, bool(np.bincount(group[free], minlength=self.n_groups).all())
+        """Estimate the relative duality gap over these variables."""
+        gap = self.box.gap_estimate(self.beta, self.gradient, self.extra.ridge)
+        return relative(gap, self.totals.dual + gap)
 
     def _proceed(self) -> bool:
-        return self.effort.watch.proceed(self.gap)
+        return self.totals.watch.proceed(self.gap)
 
-    def _doubtful(self, violation: float) -> Indices:
+    def _active_variables(self, violation: float) -> Indices:
+        """Return the variables that shrinking keeps, or all if too few could be set aside."""
         _, low, high, _ = self.box
-        safety = np.where(self.beta == low, -self.pull, (self.beta == high) * self.pull)
-        count = int(np.count_nonzero(safety <= _SAFE * violation))
-        count = int((1 + _SPARE[0]) * count) + _SPARE[1]
-        if count > max(_REMAINING * len(safety), _MAX_FREE) or count >= len(safety):
+        safety = np.where(self.beta == low, -self.gradient, (self.beta == high) * self.gradient)
+        count = int(np.count_nonzero(safety <= _SHRINK_THRESHOLD * violation))
+        count = int((1 + _SPARE_FRACTION) * count) + _SPARE_COUNT
+        if count > max(_MAX_ACTIVE_FRACTION * len(safety), _MAX_FREE) or count >= len(safety):
             return np.arange(len(safety))
         return np.flatnonzero(safety <= np.partition(safety, count)[count])
 
     def _round(self, j: Indices, goal: float) -> None:
-        effort, box, beta, pull = self.effort, self.box.take(j), self.beta[j], self.pull[j]
+        """Solve for the working set `j` to the violation `goal`, and update every score."""
+        totals, box, beta, gradient = self.totals, self.box.take(j), self.beta[j], self.gradient[j]
         K = self.cache.block(self.row[j])
-        self.own.take(j).add_to(K)
-        effort.kernel_size = max(effort.kernel_size, float(np.abs(K[0]).max()))
-        solve_block(K, pull, beta, box, self.n_groups, goal, self._proceed)
+        self.extra.take(j).add_to(K)
+        totals.kernel_size = max(totals.kernel_size, float(np.abs(K[0]).max()))
+        solve_block(K, gradient, beta, box, self.n_groups, goal, self._proceed)
         change = beta - self.beta[j]
-        effort.dual += float(change @ (self.pull[j] + pull)) / 2
+        totals.dual += float(change @ (self.gradient[j] + gradient)) / 2
         self.beta[j], moved = beta, np.flatnonzero(change)
         # A variable that lands on a bound tends to stay there, so its row is not worth keeping.
         self.cache.add(self.row[j[moved]], change[moved], box.free(beta)[moved], self.scores)
 
     def _shrink(self, j: Indices, goal: float) -> None:
+        """Solve for the variables `j` as a problem of their own, and update the others' scores."""
         inside = np.zeros(len(self.scores), dtype=bool)
         inside[self.row[j]] = True
         rows = np.flatnonzero(inside)
@@ -171,9 +180,9 @@ class Subproblem:
         beta, scores = self.beta[j], self.scores[rows]
         others = self.beta.copy()
         others[j] = 0
-        box = self.box._replace(level=self.own.lowered(self.box.level, others)).take(j)
+        box = self.box._replace(linear=self.extra.shifted(self.box.linear, others)).take(j)
         part = Subproblem(
-            cache, row, box, self.own.take(j), self.n_groups, beta, scores, self.effort
+            cache, row, box, self.extra.take(j), self.n_groups, beta, scores, self.totals
         )
         part.descend(goal)
         change = np.bincount(self.row[j], beta - self.beta[j]).astype(np.float64)

@@ -1,8 +1,9 @@
 """Solve a problem of up to a few thousand variables, with Σβ = 0, in one compiled call.
 
-It is the decomposition in small. A *stage* runs SMO on the variables that could still move, and
-then brings every score up to date. Newton's method follows when SMO has spent as much as it costs.
-Nothing here returns to Python, whose overhead would be most of the time on such problems.
+Nothing here returns to Python, whose overhead would be most of the time on such problems. The
+method is a simpler form of `shrinking`. A *stage* runs SMO on the variables that can be part of a
+violating pair, and then updates every score. A Newton step follows when SMO has spent as much time
+as it costs.
 """
 
 from __future__ import annotations
@@ -14,29 +15,34 @@ import numpy as np
 from svm_cvx.core.arrays import EPS, Array, Indices
 from svm_cvx.qp.engine.kernel.compilation import compiled, inner
 from svm_cvx.qp.engine.kernel.formulas import HELD, Formula, by_feature, fill_row
-from svm_cvx.qp.engine.kernel.newton import add_times, most_bounds, newton_cost, small_newton
-from svm_cvx.qp.engine.kernel.smo import begin, hardest, move, partner
+from svm_cvx.qp.engine.kernel.newton import axpy, most_bounds, newton_cost, small_newton
+from svm_cvx.qp.engine.kernel.smo import move, select_first, select_second, smo_state
 
-# A stage cuts the violation to this share, unless it takes this many steps for each variable.
-_CUT, _STEPS = 0.1, 3
+# A stage ends when the violation has fallen to this fraction, or after _STEPS steps per variable.
+_CUT = 0.1
+_STEPS = 3
 
-_OVERSHOOT = 1.3  # as in `block`
+_OVERSHOOT = 1.3  # over-relaxation, as in `block`
 
-_STEP_COST, _FIXED_COST = 1.5, 60.0  # nanoseconds for each variable of a step, and for the step
+# An SMO step on m variables takes about _STEP_COST·m + _FIXED_COST nanoseconds.
+_STEP_COST = 1.5
+_FIXED_COST = 60.0
 
+# Polishing takes a problem from its tolerance to the exact optimum, by Newton steps with a stage
+# before every second one. It gives up after this many steps.
 _MOST_POLISHES = 30
 
 
 class Variables(NamedTuple):
-    """Of one problem. Variable j belongs to point j modulo the number of points."""
+    """One problem's variables. With n points, variables j and j + n (α and α*) share point j."""
 
-    level: Array
+    linear: Array
     low: Array
     high: Array
     beta: Array
 
 
-class Aim(NamedTuple):
+class StoppingRule(NamedTuple):
     """Stop at this `violation` and relative `gap`, or give up after so many `nanoseconds`.
 
     A gap of 0 asks for the exact optimum.
@@ -47,11 +53,13 @@ class Aim(NamedTuple):
     nanoseconds: float
 
 
-class _Rows(NamedTuple):
+class _KernelRows(NamedTuple):
+    """One problem's kernel rows, each computed when it is first needed."""
+
     formula: Formula
     X: Array  # the features of all points, or their Gram matrix
     points: Indices
-    columns: Array
+    columns: Array  # the problem's points, from `by_feature`
     diagonal: Array
     store: Array
     slot: Indices  # where each point's row is, or −1; the last entry counts the rows
@@ -66,7 +74,7 @@ def solve_each(
     starts: Indices,
     variables: Variables,
     scores: Array,
-    aims: Array,
+    stopping_rules: Array,
     steps: Indices,
     store: Array,
 ) -> None:
@@ -83,50 +91,50 @@ def solve_each(
         for k in range(len(own)):
             slot[k] = k if whole else -1
         columns = by_feature(X, own) if formula.kind != HELD else X
-        level, low, high, beta = variables
+        linear, low, high, beta = variables
         steps[p] = _solve(
-            _Rows(formula, X, own, columns, diagonal, store, slot),
-            Variables(level[a:b], low[a:b], high[a:b], beta[a:b]),
+            _KernelRows(formula, X, own, columns, diagonal, store, slot),
+            Variables(linear[a:b], low[a:b], high[a:b], beta[a:b]),
             scores[starts[p] : starts[p + 1]],
-            Aim(aims[p, 0], aims[p, 1], aims[p, 2]),
+            StoppingRule(stopping_rules[p, 0], stopping_rules[p, 1], stopping_rules[p, 2]),
         )
 
 
 @inner
-def _solve(rows: _Rows, variables: Variables, scores: Array, aim: Aim) -> int:
-    level, low, high, beta = variables
-    n, goal = len(beta), aim.violation
-    pull, active = np.empty(n), np.empty(n, np.intp)
+def _solve(rows: _KernelRows, variables: Variables, scores: Array, stop: StoppingRule) -> int:
+    linear, low, high, beta = variables
+    n, goal = len(beta), stop.violation
+    gradient, active = np.empty(n), np.empty(n, np.intp)
     size, highest = 0.0, 0.0
     for k in range(len(scores)):
         size = max(size, abs(rows.diagonal[rows.points[k]]))
     for j in range(n):
-        highest = max(highest, abs(level[j]))
+        highest = max(highest, abs(linear[j]))
     stages, polishes, spent, since_newton = 0, 0, 0.0, 0.0
-    while spent < aim.nanoseconds and polishes < _MOST_POLISHES:
+    while spent < stop.nanoseconds and polishes < _MOST_POLISHES:
         top, bottom, squares = -np.inf, np.inf, 0.0
         for j in range(n):
-            pull[j] = level[j] - scores[_point(j, len(scores))]
-            top = max(top, pull[j] if beta[j] < high[j] else -np.inf)
-            bottom = min(bottom, pull[j] if beta[j] > low[j] else np.inf)
+            gradient[j] = linear[j] - scores[_point(j, len(scores))]
+            top = max(top, gradient[j] if beta[j] < high[j] else -np.inf)
+            bottom = min(bottom, gradient[j] if beta[j] > low[j] else np.inf)
             squares += beta[j] ** 2
         violation, rounding = top - bottom, 4 * EPS * (size * np.sqrt(squares) + highest)
         if violation <= rounding:
             return stages
-        if violation <= goal and aim.gap > 0:
-            if _gap_is_below(aim.gap / 2, variables, pull, top / 2 + bottom / 2):
+        if violation <= goal and stop.gap > 0:
+            if _gap_is_below(stop.gap / 2, variables, gradient, top / 2 + bottom / 2):
                 return stages
             goal = violation / 4
 
         stages, m, finished = stages + 1, 0, False
         if violation > goal or polishes % 2:
             for j in range(n):
-                if (beta[j] < high[j] and pull[j] >= bottom) or (
-                    beta[j] > low[j] and pull[j] <= top
+                if (beta[j] < high[j] and gradient[j] >= bottom) or (
+                    beta[j] > low[j] and gradient[j] <= top
                 ):
                     active[m], m = j, m + 1
             target = max(_CUT * violation, rounding, goal / 2 if violation > goal else 0.0)
-            taken = _stage(rows, variables, scores, pull, active[:m], target, size)
+            taken = _stage(rows, variables, scores, gradient, active[:m], target, size)
             cost = taken * (_STEP_COST * m + _FIXED_COST) + 10.0 * n
             spent, since_newton, finished = spent + cost, since_newton + cost, taken < _STEPS * m
         m = 0
@@ -143,77 +151,82 @@ def _solve(rows: _Rows, variables: Variables, scores: Array, aim: Aim) -> int:
 
 @inner
 def _stage(
-    rows: _Rows,
+    rows: _KernelRows,
     variables: Variables,
     scores: Array,
-    all_pulls: Array,
+    all_gradients: Array,
     active: Indices,
     goal: float,
     size: float,
 ) -> int:
     """Run SMO on the `active` variables, and return the number of steps."""
     m, n = len(active), len(scores)
-    pull, diagonal, at = np.empty(m), np.empty(m), np.empty(m, np.intp)
+    gradient, diagonal, at = np.empty(m), np.empty(m), np.empty(m, np.intp)
     _, low, high, beta = _taken(variables, active)
     for k in range(m):
         at[k] = _point(active[k], n)
-        pull[k], diagonal[k] = all_pulls[active[k]], rows.diagonal[rows.points[at[k]]]
-    is_all = m == n == len(all_pulls)
+        gradient[k], diagonal[k] = all_gradients[active[k]], rows.diagonal[rows.points[at[k]]]
+    is_all = m == n == len(all_gradients)
     store, slot = np.empty((0 if is_all else m, m)), np.zeros(m + 1, np.intp)
     slot[:m] = -1
-    walk = begin(pull, beta, low, high, np.zeros(m, np.intp), 1, diagonal, EPS * size + 1e-300)
+    state = smo_state(
+        gradient, beta, low, high, np.zeros(m, np.intp), 1, diagonal, EPS * size + 1e-300
+    )
     steps = 0
     while steps < _STEPS * m:
-        i = hardest(walk, 0)
+        i = select_first(state, 0)
         K_i = _row(rows, i) if is_all else _part_of_row(rows, at, i, store, slot)
-        j, _ = partner(walk, 0, i, K_i, goal)
+        j, _ = select_second(state, 0, i, K_i, goal)
         if j < 0:
             break
         K_j = _row(rows, j) if is_all else _part_of_row(rows, at, j, store, slot)
-        move(walk, 0, i, j, K_i, K_j, _OVERSHOOT)
+        move(state, 0, i, j, K_i, K_j, _OVERSHOOT)
         steps += 1
-    _adopt(rows, variables, scores, active, beta)
+    _assign(rows, variables, scores, active, beta)
     return steps
 
 
 @inner
 def _newton_step(
-    rows: _Rows, variables: Variables, scores: Array, free: Indices, size: float
+    rows: _KernelRows, variables: Variables, scores: Array, free: Indices, size: float
 ) -> None:
     m, n = len(free), len(scores)
-    K, (pull, low, high, beta) = np.empty((m, m)), _taken(variables, free)
+    K, (gradient, low, high, beta) = np.empty((m, m)), _taken(variables, free)
     for a in range(m):
         row = _row(rows, _point(free[a], n))
-        pull[a] -= scores[_point(free[a], n)]
+        gradient[a] -= scores[_point(free[a], n)]
         for b in range(a + 1):
             K[a, b] = row[_point(free[b], n)]
-    small_newton(K, size, pull, beta, low, high, np.empty((1 + most_bounds(m), m)))
-    _adopt(rows, variables, scores, free, beta)
+    small_newton(K, size, gradient, beta, low, high, np.empty((1 + most_bounds(m), m)))
+    _assign(rows, variables, scores, free, beta)
 
 
 @inner
-def _adopt(rows: _Rows, variables: Variables, scores: Array, j: Indices, beta: Array) -> None:
+def _assign(
+    rows: _KernelRows, variables: Variables, scores: Array, j: Indices, beta: Array
+) -> None:
     """Give the variables `j` their new values, and bring the scores up to date."""
     for k in range(len(j)):
         change = beta[k] - variables.beta[j[k]]
         if change != 0:
-            add_times(scores, change, _row(rows, _point(j[k], len(scores))), len(scores))
+            axpy(scores, change, _row(rows, _point(j[k], len(scores))), len(scores))
             variables.beta[j[k]] = beta[k]
 
 
 @inner
-def _gap_is_below(tol: float, variables: Variables, pull: Array, offset: float) -> bool:
-    level, low, high, beta = variables
+def _gap_is_below(tol: float, variables: Variables, gradient: Array, intercept: float) -> bool:
+    linear, low, high, beta = variables
     gap, dual = 0.0, 0.0
     for j in range(len(beta)):
-        excess = pull[j] - offset
+        excess = gradient[j] - intercept
         gap += excess * ((high[j] if excess > 0 else low[j]) - beta[j])
-        dual += beta[j] * (level[j] + pull[j]) / 2
+        dual += beta[j] * (linear[j] + gradient[j]) / 2
     return gap <= tol * dual
 
 
 @inner
-def _row(rows: _Rows, i: int) -> Array:
+def _row(rows: _KernelRows, i: int) -> Array:
+    """Return the kernel between point i and all the problem's points."""
     formula, X, points, columns, _, store, slot = rows
     if slot[i] < 0:
         slot[i], slot[-1] = slot[-1], slot[-1] + 1
@@ -227,7 +240,8 @@ def _row(rows: _Rows, i: int) -> Array:
 
 
 @inner
-def _part_of_row(rows: _Rows, at: Indices, i: int, store: Array, slot: Indices) -> Array:
+def _part_of_row(rows: _KernelRows, at: Indices, i: int, store: Array, slot: Indices) -> Array:
+    """Return the kernel between point at[i] and the points `at`, cached in `store` and `slot`."""
     if slot[i] < 0:
         slot[i], slot[-1] = slot[-1], slot[-1] + 1
         out, source = store[slot[i]], _row(rows, at[i])

@@ -1,8 +1,8 @@
-"""Sequential minimal optimisation.
+"""Sequential minimal optimisation, with LIBSVM's second-order choice of the pair.
 
-The optimum is reached when, in each group, no variable that can rise pulls harder than one that
-can fall. The largest such difference is the violation. Each step raises the variable that pulls
-hardest, and lowers the partner that gains most with it, as LIBSVM does.
+The optimum is reached when, in each group, no variable that can rise has a larger gradient than one
+that can fall. The largest such difference is the violation. Each step raises the variable with the
+largest gradient, and lowers the one with which the objective gains most.
 """
 
 from __future__ import annotations
@@ -21,26 +21,26 @@ MAX_VARIABLES = 2**13
 _POSITION = MAX_VARIABLES - 1
 _MAGNITUDE = 2**63 - 1
 
-_TINY = 1e-300
+_TINY = 1e-300  # keeps a curvature of 0 from being divided by
 
 
-class Walk(NamedTuple):
+class SmoState(NamedTuple):
     """What the steps read and change."""
 
-    pull: Array
+    gradient: Array
     beta: Array
     low: Array
     high: Array
     rise: Array  # for each group in turn: 0 where a variable of it may move that way, else −∞
     fall: Array
     diagonal: Array
-    flat: float  # the least curvature
+    tau: float  # a lower limit on a pair's curvature, as LIBSVM's τ
 
 
 @compiled
 def smo(
     K: Array,
-    pull: Array,
+    gradient: Array,
     beta: Array,
     low: Array,
     high: Array,
@@ -50,20 +50,20 @@ def smo(
     max_steps: int,
     overshoot: float,
 ) -> float:
-    """Update `beta` and `pull`. Return 0 if the violation fell to `goal`, or else the last seen."""
-    diagonal, flat = np.zeros(len(beta)), _TINY
+    """Update `beta` and `gradient`. Return the last violation, or 0 if it fell to `goal`."""
+    diagonal, tau = np.zeros(len(beta)), _TINY
     for k in range(len(beta)):
         diagonal[k] = K[k, k]
-        flat = max(flat, EPS * abs(K[k, k]), EPS * abs(K[0, k]))  # curvature lost in rounding
-    walk = begin(pull, beta, low, high, group, n_groups, diagonal, flat)
+        tau = max(tau, EPS * abs(K[k, k]), EPS * abs(K[0, k]))  # curvature lost in rounding
+    state = smo_state(gradient, beta, low, high, group, n_groups, diagonal, tau)
     settled, last = 0, np.inf
     for step in range(max_steps):
         g = step % n_groups
-        i = hardest(walk, g)
-        j, violation = partner(walk, g, i, K[i], goal)
+        i = select_first(state, g)
+        j, violation = select_second(state, g, i, K[i], goal)
         if j >= 0:
             last = violation
-            move(walk, g, i, j, K[i], K[j], overshoot)
+            move(state, g, i, j, K[i], K[j], overshoot)
         settled = settled + 1 if j < 0 else 0
         if settled == n_groups:
             return 0.0
@@ -71,17 +71,17 @@ def smo(
 
 
 @inner
-def begin(
-    pull: Array,
+def smo_state(
+    gradient: Array,
     beta: Array,
     low: Array,
     high: Array,
     group: Indices,
     n_groups: int,
     diagonal: Array,
-    flat: float,
-) -> Walk:
-    """Prepare the steps."""
+    tau: float,
+) -> SmoState:
+    """Return the state from which the steps start."""
     n = len(beta)
     if n > MAX_VARIABLES:
         raise ValueError("The working set has more variables than SMO can number.")
@@ -90,29 +90,29 @@ def begin(
         for k in range(n):
             rise[g * n + k] = 0.0 if (group[k] == g) & (beta[k] < high[k]) else -np.inf
             fall[g * n + k] = 0.0 if (group[k] == g) & (beta[k] > low[k]) else -np.inf
-    return Walk(pull, beta, low, high, rise, fall, diagonal, flat)
+    return SmoState(gradient, beta, low, high, rise, fall, diagonal, tau)
 
 
 @inner
-def hardest(walk: Walk, g: int) -> int:
-    """Return the variable of group `g` that pulls hardest among those that can rise."""
-    pull, rise, best = walk.pull, walk.rise[g * len(walk.pull) :], -_MAGNITUDE
-    for k in range(len(pull)):
-        best = max(best, (_ordered(pull[k] + rise[k]) & ~_POSITION) | k)
+def select_first(state: SmoState, g: int) -> int:
+    """Return the variable of group `g` with the largest gradient, among those that can rise."""
+    gradient, rise, best = state.gradient, state.rise[g * len(state.gradient) :], -_MAGNITUDE
+    for k in range(len(gradient)):
+        best = max(best, (_ordered(gradient[k] + rise[k]) & ~_POSITION) | k)
     return best & _POSITION
 
 
 @inner
-def partner(walk: Walk, g: int, i: int, K_i: Array, goal: float) -> tuple[int, float]:
+def select_second(state: SmoState, g: int, i: int, K_i: Array, goal: float) -> tuple[int, float]:
     """Return the best variable to fall as `i` rises, or −1 if `goal` is met, and the violation."""
-    pull, diagonal, flat, n = walk.pull, walk.diagonal, walk.flat, len(walk.pull)
-    top, own, fall = pull[i] + walk.rise[g * n + i], diagonal[i], walk.fall[g * n :]
+    gradient, diagonal, tau, n = state.gradient, state.diagonal, state.tau, len(state.gradient)
+    top, own, fall = gradient[i] + state.rise[g * n + i], diagonal[i], state.fall[g * n :]
     best, widest = 0, 0
     for k in range(n):
-        slope = top - pull[k] + fall[k]
+        slope = top - gradient[k] + fall[k]
         slope = slope if slope > 0 else 0.0
         curvature = own + diagonal[k] - 2 * K_i[k]
-        gain = slope * slope / (curvature if curvature > flat else flat)
+        gain = slope * slope / (curvature if curvature > tau else tau)
         best = max(best, (_bits(gain) & ~_POSITION) | k)
         widest = max(widest, _bits(slope))
     violation = np.int64(widest).view(np.float64)
@@ -120,48 +120,48 @@ def partner(walk: Walk, g: int, i: int, K_i: Array, goal: float) -> tuple[int, f
 
 
 @inner
-def move(walk: Walk, g: int, i: int, j: int, K_i: Array, K_j: Array, overshoot: float) -> None:
-    """Raise `i` and lower `j`, `overshoot` times as far as is best. Below 2, that still gains."""
-    pull, beta, low, high, rise, fall, diagonal, flat = walk
+def move(state: SmoState, g: int, i: int, j: int, K_i: Array, K_j: Array, overshoot: float) -> None:
+    """Raise `i` and lower `j` by `overshoot` times the optimal step. Any factor below 2 gains."""
+    gradient, beta, low, high, rise, fall, diagonal, tau = state
     room_i, room_j = high[i] - beta[i], beta[j] - low[j]
-    curvature = max(diagonal[i] + diagonal[j] - 2 * K_i[j], flat)
-    length = min(overshoot * (pull[i] - pull[j]) / curvature, room_i, room_j)
+    curvature = max(diagonal[i] + diagonal[j] - 2 * K_i[j], tau)
+    length = min(overshoot * (gradient[i] - gradient[j]) / curvature, room_i, room_j)
     beta[i] = high[i] if length == room_i else min(beta[i] + length, high[i])
     beta[j] = low[j] if length == room_j else max(beta[j] - length, low[j])
     for k in (i, j):
-        rise[g * len(pull) + k] = 0.0 if beta[k] < high[k] else -np.inf
-        fall[g * len(pull) + k] = 0.0 if beta[k] > low[k] else -np.inf
-    for k in range(len(pull)):
-        pull[k] -= length * (K_i[k] - K_j[k])
+        rise[g * len(gradient) + k] = 0.0 if beta[k] < high[k] else -np.inf
+        fall[g * len(gradient) + k] = 0.0 if beta[k] > low[k] else -np.inf
+    for k in range(len(gradient)):
+        gradient[k] -= length * (K_i[k] - K_j[k])
 
 
 @compiled
-def survey(
+def kkt_violation(
     scores: Array,
     row: Indices,
     beta: Array,
-    level: Array,
+    linear: Array,
     low: Array,
     high: Array,
     group: Indices,
-    n_groups: int,
-    pull: Array,
+    gradient: Array,
+    intercepts: Array,
 ) -> tuple[float, int]:
-    """Fill `pull`, and return the violation and the number of free variables.
+    """Fill `gradient` and `intercepts`. Return the violation, and the number of free variables.
 
-    Each group's pulls are measured from an estimate of its offset: the mean over its free
-    variables, or else the middle of its most violating pair. Near 0 they also keep their digits
-    through many small updates.
+    A group's intercept follows LIBSVM's rule: the mean gradient of its free variables, or else the
+    middle of its most violating pair. `gradient` gets the reduced gradients, which are near 0, and
+    so keep their digits through many small updates.
     """
     for k in range(len(beta)):
-        pull[k] = level[k] - scores[np.uintp(row[k])]
+        gradient[k] = linear[k] - scores[np.uintp(row[k])]
     violation, n_free = 0.0, 0
-    for g in range(n_groups):
+    for g in range(len(intercepts)):
         top_key, bottom_key = _ordered(-np.inf), _ordered(np.inf)
         for k in range(len(beta)):
             rises = (group[k] == g) & (beta[k] < high[k])
             falls = (group[k] == g) & (beta[k] > low[k])
-            value = pull[k]
+            value = gradient[k]
             top_key = max(top_key, _ordered(value if rises else -np.inf))
             bottom_key = min(bottom_key, _ordered(value if falls else np.inf))
         top, bottom = _unordered(top_key), _unordered(bottom_key)
@@ -171,11 +171,11 @@ def survey(
         total, count = 0.0, 0
         for k in range(len(beta)):
             free = (group[k] == g) & (beta[k] < high[k]) & (beta[k] > low[k])
-            total, count = total + (pull[k] - middle if free else 0.0), count + free
+            total, count = total + (gradient[k] - middle if free else 0.0), count + free
         middle, n_free = middle + total / max(count, 1), n_free + count
         for k in range(len(beta)):
-            pull[k] -= middle if group[k] == g else 0.0
-        violation = max(violation, top - bottom)
+            gradient[k] -= middle if group[k] == g else 0.0
+        intercepts[g], violation = middle, max(violation, top - bottom)
     return violation, n_free
 
 

@@ -18,16 +18,22 @@ from svm_cvx.qp.engine.kernel.gaussian import gaussian_rows, pack
 from svm_cvx.qp.engine.kernel.lanes import LANES
 from svm_cvx.qp.spaces import KernelSpace
 
-# The nanoseconds of work in one piece: short enough to share evenly and to answer Ctrl-C.
+# The nanoseconds in one thread's piece of work: short enough to share evenly and to answer Ctrl-C.
 _PIECE = 1e6
 
-_EXP = 100  # what NumPy's passes over an entry cost, in BLAS products
+# NumPy's exp and its other passes over one kernel value cost as much as this many features do in a
+# BLAS product.
+_EXP_COST = 100
 
-# Inner products go to BLAS past the first number of features. Up to the second, sparse rows are
-# made dense.
-_NARROW, _FILLED_IN = 40, 300
+# Past this many features, BLAS computes a polynomial kernel faster than our loop.
+_MAX_LOOP_FEATURES = 40
 
-_BLOCK_ROWS, _BLOCK_COLUMNS = 256, 512
+# Sparse rows with up to this many features are made dense for the loop.
+_MAX_DENSIFIED_FEATURES = 300
+
+# The size of the blocks in which NumPy computes kernel values.
+_BLOCK_ROWS = 256
+_BLOCK_COLUMNS = 512
 
 
 class Source(Protocol):
@@ -44,7 +50,7 @@ class Source(Protocol):
         slots: Indices,
         store: Array,
     ) -> None:
-        """Add coef @ K[rows, columns] to `scores`, and keep each row whose slot is not −1."""
+        """Add coef @ K[rows, columns] to `scores`. Rows with a slot ≥ 0 also go to `store`."""
 
 
 class CompiledSource:
@@ -101,7 +107,8 @@ class BlockSource:
                 if (kept := slots[part] >= 0).any():
                     store[slots[part][kept], span] = K.T[kept]
 
-        # A kernel known to be valid holds no callable, which two threads might not be safe in.
+        # Only a kernel that is valid by construction is sure to contain no user's callable, which
+        # might not be thread-safe. A cost of 0 keeps the work on one thread.
         cost = self.cost * len(rows) * len(columns) if is_psd(self.space.kernel) else 0
         for_each(piece, range(0, len(columns), _BLOCK_COLUMNS), cost)
 
@@ -143,16 +150,21 @@ def source_of(space: KernelSpace) -> Source:
     X, kernel = space.X, space.kernel
     if not isinstance(kernel, Gaussian):
         formula = formula_of(kernel)
-        by_blas = formula.kind == POLYNOMIAL and X.shape[1] > _NARROW
-        if formula.kind == HELD or by_blas or (sparse.issparse(X) and X.shape[1] > _FILLED_IN):
+        by_blas = formula.kind == POLYNOMIAL and X.shape[1] > _MAX_LOOP_FEATURES
+        if (
+            formula.kind == HELD
+            or by_blas
+            or (sparse.issparse(X) and X.shape[1] > _MAX_DENSIFIED_FEATURES)
+        ):
             return BlockSource(space)
         return CompiledSource(
             dense_rows, (formula, np.require(dense(X), None, ["C", "W"])), X.shape[1]
         )
-    if not sparse.issparse(X) and X.shape[1] > _EXP:
-        # Per product, BLAS is about twice as fast. On wide, dense rows that outweighs its exp.
+    if not sparse.issparse(X) and X.shape[1] > _EXP_COST:
+        # BLAS multiplies about twice as fast as our loop. On wide, dense rows that outweighs
+        # NumPy's slower exp.
         sample = X[:: 1 + space.n // 50]
-        if 2 * np.count_nonzero(sample != centre_of(sample)) / len(sample) > X.shape[1] + _EXP:
+        if 2 * np.count_nonzero(sample != centre_of(sample)) / len(sample) > X.shape[1] + _EXP_COST:
             return WideSource(space, kernel.gamma)
     packed = pack(X, kernel.gamma)
     return CompiledSource(gaussian_rows, (packed,), len(packed.values) / space.n)

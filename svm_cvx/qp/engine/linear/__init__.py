@@ -1,1 +1,4 @@
-"""The method for explicit features: an augmented Lagrangian, solved by Newton steps."""
+"""The methods for explicit features: an augmented Lagrangian, and coordinate descent for text.
+
+The calls go `augmented_lagrangian` → `smoothed_primal` → `hessian`.
+"""

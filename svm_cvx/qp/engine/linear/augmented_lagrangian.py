@@ -1,9 +1,10 @@
-"""The method for explicit features: an augmented Lagrangian.
+"""The method for explicit features: an augmented Lagrangian, with Newton steps.
 
-Each stage minimises the smoothed primal, makes the β there the next centre, and raises σ, which
-sharpens the corners. The fixed point is the exact optimum, with every β that is not free exactly
-on its bound. Late stages look only at the rows near a corner, and then check the others. A Newton
-step costs two passes over the rows, and the number of steps hardly grows with them.
+Each *stage* minimises the primal with the corner of each hinge rounded (see `smoothed_primal`). The
+β at that minimum is the next proximal centre, and σ then grows, which sharpens the corners. The
+fixed point is the exact optimum, with every β that is not free exactly on its bound. Late stages
+work only on the rows near a corner, and then check the others. A Newton step costs two passes over
+the rows, and the number of steps hardly grows with them.
 """
 
 from __future__ import annotations
@@ -19,26 +20,32 @@ from svm_cvx.qp.engine.linear.equalities import Equalities
 from svm_cvx.qp.engine.linear.hessian import Hessian
 from svm_cvx.qp.engine.linear.smoothed_primal import Smoothed, State
 from svm_cvx.qp.engine.progress import Watch
-from svm_cvx.qp.engine.standard_form import Iterate, Signed, relative
+from svm_cvx.qp.engine.standard_form import Iterate, StandardForm, relative
 
-# The first corners are as wide as the targets, unless C is so large that σ‖x‖² would pass this.
+# A rounded corner is C/σ wide. The first σ makes that about the size of the linear terms, but keeps
+# σ‖x‖², which governs the Hessian's condition number, at most this.
 _FIRST_STIFFNESS = 10.0
 
-# σ grows by this factor, and by its square after a stage that took no more than _EASY steps.
-_GROWTH, _EASY = 4.0, 2
+# σ grows by this factor, and by its square after a stage of at most _EASY Newton steps.
+_GROWTH = 4.0
+_EASY = 2
 
-# The method ends after this many stages, or this many that Newton's method could not finish, or
-# this many in a row that did not halve a gap already below _CONVERGING.
-_MAX_STAGES, _MAX_UNFINISHED, _PATIENCE, _CONVERGING = 60, 3, 6, 1e-6
+_MAX_STAGES = 60
+_MAX_UNFINISHED = 3  # stages in which Newton's method did not converge
 
+# Once the gap is below _CONVERGING, stop after this many stages in a row that do not halve it.
+_PATIENCE = 6
+_CONVERGING = 1e-6
+
+# With fewer variables than this, every stage works on all of them.
 _FEWEST_TO_SCREEN = 2000
 
-# The rows near a corner may have no minimum by themselves. Their stage is abandoned once most pulls
-# have changed this many times more than was guessed.
+# The problem on the rows near a corner may be unbounded. It is abandoned once most of their
+# gradients have changed by this multiple of what was predicted.
 _ASTRAY = 10.0
 
 
-class Lagrangian:
+class AugmentedLagrangian:
     """Solves programs whose vectors are the rows of `X`."""
 
     def __init__(self, X: Matrix) -> None:
@@ -50,7 +57,7 @@ class Lagrangian:
         self.size = float(squared_norms(self.X[:: 1 + X.shape[0] // 1000]).mean()) or 1.0
 
     def iterates(
-        self, program: Signed, tol: float, watch: Watch, start: Iterate | None
+        self, program: StandardForm, tol: float, watch: Watch, start: Iterate | None
     ) -> Iterator[Iterate]:
         """Yield ever better answers, from the first that seems to meet `tol` to the last."""
         box, rows, ridge = program.box, program.rows, program.ridge
@@ -58,11 +65,11 @@ class Lagrangian:
         equalities = Equalities.of(box.group, len(program.total), program.side)
         whole = Smoothed(self.X, rows, np.arange(len(rows)), box, equalities, ridge, total)
         hessian = Hessian(self.X, rows, equalities)
-        state = State(np.zeros(len(total)), box.level, np.zeros(len(box.level)))
+        state = State(np.zeros(len(total)), box.linear, np.zeros(len(box.linear)))
         if start is not None:
             x = np.append(start.w[self.used], start.intercepts)
-            state = State(x, box.level - whole.times(x), start.beta)
-        unit = float(np.abs(box.level).mean()) or self.size * float(np.abs(total).sum()) or 1.0
+            state = State(x, box.linear - whole.times(x), start.beta)
+        unit = float(np.abs(box.linear).mean()) or self.size * float(np.abs(total).sum()) or 1.0
         sigma = min(program.width / unit, _FIRST_STIFFNESS / self.size)
 
         best, lowest, gap, reach, idle, unfinished = state, np.inf, 1.0, np.inf, 0, 0
@@ -70,9 +77,11 @@ class Lagrangian:
             before, proceed = state, partial(watch.proceed, partial(float, gap))
             if ridge is not None:
                 hessian.damp(whole.damped(np.ones(len(rows)), sigma))
-            state, steps = _stage(whole, before, sigma, reach, program.long, hessian, proceed)
-            moved = np.abs(state.pull - before.pull)
-            moved[program.long] = 0
+            state, steps = _stage(
+                whole, before, sigma, reach, program.long_vectors, hessian, proceed
+            )
+            moved = np.abs(state.gradient - before.gradient)
+            moved[program.long_vectors] = 0
             gap, reach = _gap(whole, state), float(moved.max())
             idle = 0 if gap < lowest / 2 or lowest > _CONVERGING else idle + 1
             unfinished += steps is None
@@ -82,7 +91,7 @@ class Lagrangian:
                 break
             if gap <= tol / 2:
                 violation = 2 * float(np.abs(state.beta - before.beta).max()) / sigma
-                if violation <= program.loosest_violation(box.level - state.pull):
+                if violation <= program.max_violation(box.linear - state.gradient):
                     yield self._iterate(state)
             if steps is not None:
                 sigma *= _GROWTH if steps > _EASY else _GROWTH**2
@@ -99,35 +108,43 @@ def _stage(
     start: State,
     sigma: float,
     reach: float,
-    long: Indices,
+    long_vectors: Indices,
     hessian: Hessian,
     proceed: Callable[[], bool],
 ) -> tuple[State, int | None]:
-    """Minimise, first on the guess that only `long` vectors' pulls change by more than `reach`."""
-    z = whole.damped(start.beta + sigma * start.pull, sigma)
+    """Return the smoothed primal's minimum, and the number of Newton steps if they converged.
+
+    Screening: predict that no gradient changes by more than `reach`, those of `long_vectors` aside.
+    A variable that would then stay on its bound is held there. If that proves wrong, solve again
+    with all the variables.
+    """
+    z = whole.damped(start.beta + sigma * start.gradient, sigma)
     beta = whole.clip(z)
     is_near = np.abs(z - beta) <= sigma * reach
-    is_near[long] = True
+    is_near[long_vectors] = True
     near = np.flatnonzero(is_near)
     if len(z) >= _FEWEST_TO_SCREEN and 0 < len(near) <= len(z) / 2:
-        own = State(start.x, start.pull[near], start.beta[near])
+        own = State(start.x, start.gradient[near], start.beta[near])
         own, steps = whole.part(near, beta).minimise(own, sigma, hessian, proceed, _ASTRAY * reach)
-        pull = start.pull - whole.times(own.x - start.x)
-        pull[near], beta[near] = own.pull, own.beta
-        z = whole.damped(start.beta + sigma * pull, sigma)
+        gradient = start.gradient - whole.times(own.x - start.x)
+        gradient[near], beta[near] = own.gradient, own.beta
+        z = whole.damped(start.beta + sigma * gradient, sigma)
         if steps and np.array_equal(whole.clip(z), beta):
-            return State(own.x, pull, beta), steps
+            return State(own.x, gradient, beta), steps
     return whole.minimise(start, sigma, hessian, proceed)
 
 
 def _gap(whole: Smoothed, state: State) -> float:
-    """Return about the relative gap between `state.x` and `state.beta`."""
-    (x, pull, beta), d = state, whole.width
-    gradient = whole.gradient(x, beta)
-    w = x[:d] - gradient[:d]
+    """Estimate the relative duality gap between `state.x` and `state.beta`."""
+    (x, gradient, beta), d = state, whole.width
+    primal_gradient = whole.primal_gradient(x, beta)
+    w = x[:d] - primal_gradient[:d]
     held: Array | float = 0.0 if whole.ridge is None else whole.ridge * beta
-    own = pull if whole.ridge is None else pull - held
-    error = whole.box.shortfall(beta, own, whole.ridge) + gradient[:d] @ gradient[:d] / 2
-    error += np.abs(gradient[d:]) @ np.abs(x[d:])
-    dual = (whole.box.level - held / 2) @ beta - w @ w / 2
+    own = gradient if whole.ridge is None else gradient - held
+    error = (
+        whole.box.gap_estimate(beta, own, whole.ridge)
+        + primal_gradient[:d] @ primal_gradient[:d] / 2
+    )
+    error += np.abs(primal_gradient[d:]) @ np.abs(x[d:])
+    dual = (whole.box.linear - held / 2) @ beta - w @ w / 2
     return relative(float(error), float(dual + error))

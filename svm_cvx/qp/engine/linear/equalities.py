@@ -1,4 +1,4 @@
-"""The matrix E of a program's equalities: one row per variable, and one column per offset."""
+"""The matrix E of a program's equalities: one row per variable, and one per equality."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class Equalities(NamedTuple):
         return np.hstack([self.group[:, None] == np.arange(self.n_groups), self.side])
 
     def times(self, intercepts: Array) -> Array:
-        """Return E·offsets, which may be one number for all."""
+        """Return E·intercepts. With a single group it may have one entry, which broadcasts."""
         own, side = intercepts[: self.n_groups], intercepts[self.n_groups :]
         shifts = own if self.one_group else np.append(own, 0)[self.group]
         return shifts + self.side @ side if side.size else shifts

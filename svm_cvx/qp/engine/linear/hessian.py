@@ -1,9 +1,10 @@
 """The Newton system of the linear method, solved in whichever space is smaller.
 
-With A the free rows, each followed by its coefficients in the equalities, the matrix is D + σAᵀA,
-where D is 1 for each feature and 0 for each offset. With few features we keep AᵀA up to date and
-factorise. With few free rows we factorise their Gram matrix. With neither, conjugate gradients.
-A ridge damps a variable's response to its pull, which scales its row of A.
+With A the rows of the free variables, each followed by its coefficients in the equalities, the
+matrix is D + σAᵀA. D is diagonal, with 1 for each feature and 0 for each intercept. With few
+features we keep AᵀA up to date and factorise. With few free rows we factorise their Gram matrix.
+With neither, we use conjugate gradients. A variable with a ridge has its row of A scaled by the
+square root of its damping (see `smoothed_primal`).
 """
 
 from __future__ import annotations
@@ -17,17 +18,19 @@ from scipy.sparse.linalg import LinearOperator, cg
 from svm_cvx.core.arrays import EPS, Array, Indices, Matrix, dense, squared_norms
 from svm_cvx.qp.engine.linear.equalities import Equalities
 
-_MAX_FACTORISED = 2000
+_MAX_FACTORISED = 2000  # the order of the largest matrix that is factorised
 _NARROW = 100  # this many features factorise in no time, however few rows are free
 
-# Conjugate gradients stop at this relative residual. The next Newton step mends what is left.
-_CG_RESIDUAL, _CG_STEPS = 1e-3, 500
+# Conjugate gradients stop at this relative residual. The next Newton step corrects what is left.
+_CG_RESIDUAL = 1e-3
+_CG_STEPS = 500
 
 _ENTRIES_AT_ONCE = 2**18
 
-# Rows are taken as sparse if at most this share of their entries is set, and if the dense AᵀA of
-# them all would take this many products, which pays for loading the compiled loop.
-_SPARSE_SHARE, _WORTH_COMPILING = 0.5, 3e7
+# AᵀA is computed by a sparse loop if at most this fraction of X is non-zero, and if the dense
+# product would take at least _WORTH_COMPILING multiplications, which pays for loading Numba.
+_SPARSE_SHARE = 0.5
+_WORTH_COMPILING = 3e7
 
 
 class Hessian:
@@ -49,14 +52,18 @@ class Hessian:
         self.row_scales, self.gram = np.sqrt(damping), None
 
     def solve(self, free: Indices, sigma: float, rhs: Array, flat: Callable[[], float]) -> Array:
-        """Return (D + σAᵀA)⁻¹·rhs. `flat` gives D for an offset that meets no free row."""
+        """Return (D + σAᵀA)⁻¹·rhs.
+
+        An intercept whose equality has no free variable would make the matrix singular, so its
+        entry of D is `flat()`.
+        """
         empty = self.equalities.take(free).absent()
-        intercepts = empty * (flat() if empty.any() else 0.0)
+        D_b = empty * (flat() if empty.any() else 0.0)
         if self.width <= min(_MAX_FACTORISED, max(2 * len(free), _NARROW)):
-            D = np.append(np.ones(self.width), intercepts)
+            D = np.append(np.ones(self.width), D_b)
             return solve_definite(sigma * self._updated_gram(free), D, rhs)
         method = _by_rows if len(free) <= _MAX_FACTORISED else _by_iteration
-        return method(*self._rows(free), sigma, intercepts, rhs)
+        return method(*self._rows(free), sigma, D_b, rhs)
 
     def _updated_gram(self, free: Indices) -> Array:
         wanted = np.zeros(len(self.rows), dtype=bool)
@@ -105,17 +112,21 @@ class Hessian:
         return scales @ X, scales @ E
 
 
-def _by_rows(A: Matrix, E: Array, sigma: float, intercepts: Array, rhs: Array) -> Array:
-    """With v = σ(A·dw + E·db): dw = r − Aᵀv, (AAᵀ + I/σ)v = Ar + E·db, and Eᵀv = r_b."""
+def _by_rows(A: Matrix, E: Array, sigma: float, D_b: Array, rhs: Array) -> Array:
+    """Solve in the space of the rows. Here A is the features alone, and E the equalities' part.
+
+    With rhs = (r, r_b) and v = σ(A·dw + E·db): dw = r − Aᵀv, (AAᵀ + I/σ)v = Ar + E·db, and Eᵀv =
+    r_b.
+    """
     r, r_b = np.split(rhs, [A.shape[1]])
     solved = solve_definite(dense(A @ A.T), np.full(len(E), 1 / sigma), np.column_stack([A @ r, E]))
-    db = solve_definite(E.T @ solved[:, 1:], intercepts, r_b - E.T @ solved[:, 0])
+    db = solve_definite(E.T @ solved[:, 1:], D_b, r_b - E.T @ solved[:, 0])
     return np.append(r - (solved[:, 0] + solved[:, 1:] @ db) @ A, db)
 
 
-def _by_iteration(A: Matrix, E: Array, sigma: float, intercepts: Array, rhs: Array) -> Array:
+def _by_iteration(A: Matrix, E: Array, sigma: float, D_b: Array, rhs: Array) -> Array:
     d, transposed = A.shape[1], A.T
-    D = np.append(np.ones(d), intercepts)
+    D = np.append(np.ones(d), D_b)
 
     def times(x: Array) -> Array:
         v = sigma * (A @ x[:d] + E @ x[d:])

@@ -1,12 +1,14 @@
 """Newton's method on the primal with the corner of each hinge rounded.
 
-Taking ‖β − centre‖²/(2σ) from the dual makes the primal smooth, and piecewise quadratic in
-x = (w, offsets), with
+Subtracting the proximal term ‖β − centre‖²/(2σ) from the dual makes the primal smooth, and
+piecewise quadratic in x = (w, intercepts). With E the matrix of the equalities:
 
-    β = clip(damping·(centre + σ·pull), low, high),    gradient = (w − Σβⱼxⱼ, total − Eᵀβ),
+    gradient         = linear − wᵀxⱼ − (E·intercepts)ⱼ     (the dual's, in βⱼ, without the ridge)
+    β                = clip(damping·(centre + σ·gradient), low, high),  damping = 1/(1 + σ·ridge)
+    primal gradient  = (w − Σβⱼxⱼ, total − Eᵀβ)
 
-where pull = level − wᵀxⱼ − (E·offsets)ⱼ and damping = 1/(1 + σ·ridge). Only the free variables,
-inside a corner, add curvature. A step that takes no variable to another piece is exact.
+Only the free variables, whose points are inside a rounded corner, add curvature. A Newton step that
+takes no variable to another piece is exact.
 """
 
 from __future__ import annotations
@@ -29,15 +31,18 @@ _MAX_STEPS = 60
 
 
 class State(NamedTuple):
-    """A primal point, with the pull and β of each variable there."""
+    """A primal point x = (w, intercepts), with each variable's dual gradient and β there."""
 
     x: Array
-    pull: Array
+    gradient: Array
     beta: Array
 
 
 class Smoothed:
-    """That primal over the variables `names` of a program. `total` is its linear term in x."""
+    """That primal over some of a program's variables, whose indices are `names`.
+
+    `total` is the objective's linear term in x.
+    """
 
     def __init__(
         self,
@@ -64,7 +69,7 @@ class Smoothed:
         return Smoothed(X, np.arange(len(j)), *own, self.total - total)
 
     def times(self, x: Array) -> Array:
-        """Return wᵀxⱼ + (E·offsets)ⱼ for each variable."""
+        """Return wᵀxⱼ + (E·intercepts)ⱼ for each variable."""
         scores, intercepts = self.X @ x[: self.width], x[self.width :]
         scores = scores if self.rows is None else scores[self.rows]
         scores += self.equalities.times(intercepts)
@@ -75,11 +80,11 @@ class Smoothed:
         coef = beta if self.rows is None else np.bincount(self.rows, beta, self.X.shape[0])
         return np.append(self.XT @ coef, self.equalities.sums(beta))
 
-    def gradient(self, x: Array, beta: Array) -> Array:
-        """Return the gradient at `x`, given the β there."""
-        gradient = self.total - self.transposed(beta)
-        gradient[: self.width] += x[: self.width]
-        return gradient
+    def primal_gradient(self, x: Array, beta: Array) -> Array:
+        """Return the primal's gradient at `x`, given the β there."""
+        primal_gradient = self.total - self.transposed(beta)
+        primal_gradient[: self.width] += x[: self.width]
+        return primal_gradient
 
     def damped(self, values: Array, sigma: float) -> Array:
         """Multiply each variable's value by its damping."""
@@ -99,19 +104,22 @@ class Smoothed:
     ) -> tuple[State, int | None]:
         """With `start.beta` as the centre, return the minimum and the steps taken, if reached.
 
-        Give up once most pulls have changed by more than `reach`.
+        Give up once most dual gradients have changed by more than `reach`.
         """
-        # The pulls are updated, not recomputed, since σ would magnify fresh rounding at each step.
-        (x, pull, centre), box = start, self.box
-        z = self.damped(centre + sigma * pull, sigma)
+        # The dual gradients are updated, not recomputed: σ would magnify the fresh rounding error
+        # of each recomputation.
+        (x, gradient, centre), box = start, self.box
+        z = self.damped(centre + sigma * gradient, sigma)
         beta = self.clip(z)
         for steps in range(1, _MAX_STEPS + 1):
             if not proceed():
                 break
-            free, gradient = beta == z, self.gradient(x, beta)
-            step = hessian.solve(self.names[free], sigma, -gradient, self._flat(pull, beta, sigma))
-            if not (slope := float(gradient @ step)) < 0:
-                return State(x, pull, beta), steps if slope == 0 else None
+            free, primal_gradient = beta == z, self.primal_gradient(x, beta)
+            step = hessian.solve(
+                self.names[free], sigma, -primal_gradient, self._flat(gradient, beta, sigma)
+            )
+            if not (slope := float(primal_gradient @ step)) < 0:
+                return State(x, gradient, beta), steps if slope == 0 else None
             move = self.times(step)
             fall = self.damped(sigma * move, sigma)
             after = z - fall
@@ -122,20 +130,21 @@ class Smoothed:
             curvature = float(step[: self.width] @ step[: self.width] + move[stays] @ fall[stays])
             length = _line_search(slope, curvature, z[j], move[j], fall[j], box.low[j], box.high[j])
 
-            x, pull = x + length * step, pull - length * move
-            z = self.damped(centre + sigma * pull, sigma)
+            x, gradient = x + length * step, gradient - length * move
+            z = self.damped(centre + sigma * gradient, sigma)
             beta = self.clip(z)
             change = beta - centre
-            exact = not j.size and curvature >= -slope / 2  # else an offset has further to go
+            # With less curvature than that, `_flat` cut short an intercept's step.
+            exact = not j.size and curvature >= -slope / 2
             if exact or (length > 0.5 and -slope * sigma <= _INEXACT**2 * (change @ change)):
-                return State(x, pull, beta), steps
-            if reach < np.inf and np.mean(np.abs(pull - start.pull) > reach) > 0.5:
+                return State(x, gradient, beta), steps
+            if reach < np.inf and np.mean(np.abs(gradient - start.gradient) > reach) > 0.5:
                 break
-        return State(x, pull, beta), None
+        return State(x, gradient, beta), None
 
-    def _flat(self, pull: Array, beta: Array, sigma: float) -> Callable[[], float]:
-        """For an offset with no free variable, return a curvature: the largest β over the pull."""
-        return lambda: float(np.abs(beta).max() / (np.abs(pull).max() or np.inf)) or sigma
+    def _flat(self, gradient: Array, beta: Array, sigma: float) -> Callable[[], float]:
+        """Return a stand-in curvature, max|β| / max|gradient|, for an intercept that has none."""
+        return lambda: float(np.abs(beta).max() / (np.abs(gradient).max() or np.inf)) or sigma
 
 
 def _line_search(
