@@ -49,7 +49,7 @@ def assert_same(found, exact, rows):
 
 @pytest.mark.parametrize("kernel", KERNELS, ids=repr)
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
-@pytest.mark.usefixtures("never_apart")
+@pytest.mark.usefixtures("never_per_pair")
 def test_each_pair_is_the_exact_optimum(kernel, form):
     model = pickle.loads(pickle.dumps(SVC(C=0.2, kernel=kernel).fit(form(X), Y, WEIGHTS)))
     values = model.set_params(decision_function_shape="ovo").decision_function(form(X))
@@ -61,21 +61,21 @@ def test_each_pair_is_the_exact_optimum(kernel, form):
 
 
 @pytest.mark.parametrize("kernel", KERNELS[:4], ids=repr)
-@pytest.mark.usefixtures("never_apart")
+@pytest.mark.usefixtures("never_per_pair")
 def test_a_huge_C_does_not_charge_rounding_as_slack(kernel):
     exact = svm.fit(X[Y < 2], Y[Y < 2], C=np.inf, kernel=kernel)
     assert_same(SVC(C=1e9, kernel=kernel).fit(X, Y).solutions_[0], exact, X)
 
 
 @pytest.mark.parametrize("kernel", KERNELS[:3], ids=repr)
-@pytest.mark.usefixtures("never_apart")
+@pytest.mark.usefixtures("never_per_pair")
 def test_a_regression_is_the_exact_optimum(kernel):
     y = 50 + X[:, 0]
     exact = svm.formulations.svr_dual(X[:, 1:], y, kernel=kernel, sample_weight=WEIGHTS).fit()
     assert_same(SVR(kernel=kernel).fit(X[:, 1:], y, WEIGHTS).solutions_[0], exact, X[:, 1:])
 
 
-@pytest.mark.usefixtures("never_apart")
+@pytest.mark.usefixtures("never_per_pair")
 def test_without_a_free_support_vector_b_has_its_interval():
     X, y = [[0], [1], [4], [3], [5], [9]], [0, 0, 0, 1, 1, 1]
     exact = svm.fit(X, y, C=0.01)
@@ -85,7 +85,7 @@ def test_without_a_free_support_vector_b_has_its_interval():
 
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
 @pytest.mark.parametrize("wide", [False, True])
-@pytest.mark.usefixtures("never_apart")
+@pytest.mark.usefixtures("never_per_pair")
 def test_ten_classes_agree_with_libsvm(kernel, wide):
     X, y = datasets.load_digits(return_X_y=True)
     X = np.tile(X, 1 + wide) / 16
@@ -111,7 +111,7 @@ def test_a_wrong_answer_of_the_compiled_solver_is_not_kept(slip, monkeypatch):
 
 
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
-def test_pairs_solved_apart_are_stored_once_too(kernel):
+def test_pairs_solved_one_by_one_are_stored_once_too(kernel):
     model = pickle.loads(pickle.dumps(NuSVC(kernel=kernel, gamma=0.1).fit(X, Y)))
     exact = svm.formulations.nu_dual(X[Y < 2], Y[Y < 2], kernel=model.solutions_[0].kernel).fit()
     assert_same(model.solutions_[0], exact, X)

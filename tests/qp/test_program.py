@@ -34,7 +34,7 @@ def programs():
 every_program = pytest.mark.parametrize("program", list(programs()))
 
 
-def evaluation(program, point):
+def evaluate(program, point):
     return certify(program, point, 1e-9, np.arange(len(point.alpha)))
 
 
@@ -58,10 +58,10 @@ def test_the_offset_range_is_the_flat_bottom_of_the_primal():
 
 def test_the_bounds_of_the_optimum_and_of_zero():
     program = line()
-    best = evaluation(program, program.point(ALPHA))
+    best = evaluate(program, program.point(ALPHA))
     assert best.certificate
     assert best.certificate.dual < best.dual == 2.625 == best.primal < best.certificate.primal
-    nothing = evaluation(program, program.point(np.zeros(6)))
+    nothing = evaluate(program, program.point(np.zeros(6)))
     assert (nothing.primal, nothing.dual) == (6, 0)
     assert nothing.certificate.broken == ("slack complementarity",)
 
@@ -70,11 +70,11 @@ def test_the_bounds_of_the_optimum_and_of_zero():
 def test_the_residuals_add_up_to_the_gap_and_the_bounds_hold(program):
     rng = np.random.default_rng(0)
     optimum = refine(program, program.point(program.feasible(np.zeros(len(program.sign)))))
-    value = evaluation(program, optimum).primal
+    value = evaluate(program, optimum).primal
     for _ in range(10):
         alpha = program.feasible(program.upper * rng.random(len(program.sign)))
-        found = evaluation(
-            program, Point(alpha, *(v * rng.normal(size=v.shape) for v in optimum[1:]))
+        found = evaluate(
+            program, Point(alpha, *(v * rng.normal(size=v.shape) for v in optimum[1:3]))
         )
         assert found.dual < value < found.primal
         parts = ("stationarity", "margin complementarity", "slack complementarity")
@@ -85,9 +85,9 @@ def test_the_residuals_add_up_to_the_gap_and_the_bounds_hold(program):
 def test_a_short_hard_margin_is_stretched_and_a_negative_one_gives_no_bound():
     program = Model(svm.training_set([[-1], [1]], [-1, 1], math.inf)).program
     best = program.point(np.array([0.5, 0.5]))
-    short = evaluation(program, Point(best.alpha, best.w / 4, best.intercepts / 4))
+    short = evaluate(program, Point(best.alpha, best.w / 4, best.intercepts / 4))
     assert (short.stretch, short.primal, short.certificate.residuals["margin"]) == (4, 0.5, 0.75)
-    assert evaluation(program, Point(best.alpha, -best.w, -best.intercepts)).primal == math.inf
+    assert evaluate(program, Point(best.alpha, -best.w, -best.intercepts)).primal == math.inf
 
 
 @pytest.mark.parametrize("start", [np.zeros(6), np.ones(6), ALPHA + 1e-5, ALPHA[::-1] / 2])
@@ -102,7 +102,7 @@ def test_refinement_reaches_the_exact_optimum_from_anywhere(start):
 @every_program
 def test_refinement_is_certified_to_rounding(program):
     point = refine(program, program.point(program.feasible(program.upper / 3)))
-    assert 0 < evaluation(program, point).certificate.gap < 1e-12
+    assert 0 < evaluate(program, point).certificate.gap < 1e-12
 
 
 def test_refinement_with_more_points_on_the_margin_than_dimensions():

@@ -71,9 +71,7 @@ class Rescaler:
             return [DataScaling(self.spread, ceiling=self.model.scales(self.spread)[1])]
         if not (largest > 0 and 0 < objective < math.inf):
             return [DataScaling(self.spread * factor) for factor in (1e-3, 1e3)]
-        ceiling = (
-            _LOOSE * largest if self.model.has_upper_bound and hint.certificate.ok else math.inf
-        )
+        ceiling = _LOOSE * largest if self.model.boxed and hint.certificate.ok else math.inf
         natural = self._length_for(largest) or self.spread
         scalings = []
         for share in (0, 1, 0.5, 0.25, 0.75):

@@ -56,7 +56,7 @@ class Model:
     alpha_power: ClassVar[int] = 2
 
     # Whether a finite C bounds α.
-    has_upper_bound: ClassVar[bool] = True
+    boxed: ClassVar[bool] = True
 
     # The advice that an error gives when the solver stalls.
     remedy: ClassVar[str] = "lower C"

@@ -24,7 +24,7 @@ _NEWTON_STEPS = 20
 class SquaredHinge(Model):
     """For a finite C. Its `program` is the hard margin's, with 1/(2Cᵢ) added to each Kᵢᵢ."""
 
-    has_upper_bound = False
+    boxed = False
 
     @cached_property
     def program(self) -> Program:

@@ -66,22 +66,26 @@ class PathFollower:
         while state.tobytes() not in seen:
             seen.add(state.tobytes())
             system = _System(self.K, np.flatnonzero(state == _BASIC), self.size)
-            line, rate = self._line(state, system)
-            constant, slope = line.T
+            constant, slope = self._solve(state, system)
             # Solving afresh keeps errors from adding up. But on a nearly dependent basis it can
-            # put β far from where the last piece ended, so then we continue from there.
+            # put β far from where the last piece ended, and then we continue from there instead.
             if self._violation(state, fresh := constant + C * slope, C) <= TIE:
                 beta = fresh
             else:
-                beta = np.where(state == _BASIC, beta, fresh)
-                constant = beta - C * slope
+                is_basic = state == _BASIC
+                beta = np.where(is_basic, beta, fresh)
                 if not self._violation(state, beta, C) <= _LOST:
                     return
+                if constant.any():
+                    constant = beta - C * slope
+                else:  # β stays proportional to C, so that the first piece reaches C = 0
+                    slope = np.where(is_basic, beta / C, slope)
 
-            gradient = self._gradient(state, beta)
-            room = _room(state, beta, gradient, C * self.low, C * self.high)
-            falls = -way * _room(state, slope, rate, self.low, self.high)
-            side, j, length = self._next_event(room, falls, C, system, slope)
+            at_0 = _reduced(state, self.y - self.K @ constant)
+            rate = _reduced(state, -self.K @ slope)
+            grows = _room(state, slope, rate, self.low, self.high)
+            room = _room(state, constant, at_0, 0.0, 0.0) + C * grows
+            side, j, length = self._next_event(room, -way * grows, C, system, slope)
             end = C + way * length
             end = 0.0 if end < TIE * C else end
             noise, growth = (_NOISE * self.size * np.abs(x).sum() for x in (beta, slope))
@@ -96,7 +100,7 @@ class PathFollower:
             if end in (0, math.inf):
                 return
 
-            beta, gradient, C = beta + way * length * slope, gradient + way * length * rate, end
+            beta, C = beta + way * length * slope, end
             if state[j] != _BASIC:
                 z, is_dependent = system.express(j)
                 direction, state[j] = -state[j], _BASIC
@@ -106,10 +110,10 @@ class PathFollower:
                 continue
             state[j] = side
             if not (state == _BASIC).any():
-                state[_holder_of_b(state, gradient, -side)] = _BASIC
+                state[_holder_of_b(state, at_0 + C * rate, -side)] = _BASIC
 
-    def _line(self, state: Indices, system: _System) -> tuple[Array, Array]:
-        """Return β, as columns for its constant and its slope, and the slope of each y − f."""
+    def _solve(self, state: Indices, system: _System) -> tuple[Array, Array]:
+        """Return the constant and the slope of β that keep the basic points on their margins."""
         beta, linear = np.zeros((len(state), 2)), np.outer(self.y, [1, 0])
         beta[:, 1] = np.select([state == _LOW, state == _HIGH], [self.low, self.high])
         # From this b, a basis of one class has constants of exactly 0, as the first piece needs.
@@ -118,16 +122,11 @@ class PathFollower:
             residual = linear[basis] - self.K[basis] @ beta - b
             change, shift = system.solve(residual, -beta.sum(axis=0))
             beta[basis], b = beta[basis] + change, b + shift
-        return beta, -self.K @ beta[:, 1] - b[1]
-
-    def _gradient(self, state: Indices, beta: Array) -> Array:
-        """Return each reduced gradient y − f, with b from the basic points."""
-        gradient = self.y - self.K @ beta
-        return np.asarray(gradient - gradient[state == _BASIC].mean())
+        return beta[:, 0], beta[:, 1]
 
     def _violation(self, state: Indices, beta: Array, C: float) -> float:
         """Return the largest KKT violation: of a margin, or of a bound relative to its size."""
-        gradient, is_basic = self._gradient(state, beta), state == _BASIC
+        gradient, is_basic = _reduced(state, self.y - self.K @ beta), state == _BASIC
         room = _room(state, beta, gradient, C * self.low, C * self.high)
         room /= np.where(is_basic, C * (self.high - self.low), 1)
         return float(np.maximum(-room.min(), np.abs(gradient[is_basic]).max()))
@@ -188,7 +187,14 @@ class PathFollower:
         return state
 
 
-def _room(state: Indices, beta: Array, gradient: Array, low: Array, high: Array) -> Array:
+def _reduced(state: Indices, gradient: Array) -> Array:
+    """Subtract b, the basic variables' common gradient. Of y − Kβ, that leaves y − f."""
+    return np.asarray(gradient - gradient[state == _BASIC].mean())
+
+
+def _room(
+    state: Indices, beta: Array, gradient: Array, low: Array | float, high: Array | float
+) -> Array:
     """Return two rows of quantities that the KKT conditions keep ≥ 0.
 
     For a basic variable they are its distances from its bounds. For any other, both are its

@@ -8,13 +8,12 @@ import pytest
 from problems import assert_as_expected, assert_close, blobs, bundled, extreme
 from scipy import sparse
 from scipy.spatial.distance import cdist
-from svm_cvx.datasets.rational_solver import exact_optimum
 
 import svm_cvx as svm
-from svm_cvx.qp.engine import definiteness
+from svm_cvx.datasets.rational_solver import exact_optimum
+from svm_cvx.qp.engine import definiteness, driver, interface
 from svm_cvx.qp.engine.kernel import cache
 from svm_cvx.qp.engine.linear import hessian
-from svm_cvx.qp.models.base import Model
 from svm_cvx.testing import assert_optimal, cases
 
 GAUSSIAN = svm.Gaussian(gamma=0.5)
@@ -46,7 +45,14 @@ KERNELS = [
 @pytest.fixture
 def engine_alone(monkeypatch):
     """Fail if refinement, which could rescue a broken method, is called."""
-    monkeypatch.setattr(Model, "refine", lambda *_: pytest.fail("the method needed refinement"))
+    attempts = driver.attempts
+
+    def unrefined(method, model, *others):
+        model.refine = lambda _: pytest.fail("the method needed refinement")
+        return attempts(method, model, *others)
+
+    monkeypatch.setattr(driver, "attempts", unrefined)
+    monkeypatch.setattr(interface, "attempts", unrefined)
 
 
 def assert_same(found, reference, X):

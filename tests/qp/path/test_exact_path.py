@@ -56,6 +56,33 @@ def test_points_in_general_position(kernel, monkeypatch):
     assert len(assert_is_the_path(X + 3, y, monkeypatch, kernel=kernel).breakpoints) > 20
 
 
+def with_near_copies(seed, distance):
+    """Some rows get one or more near copies, which for odd seeds may be of the other class."""
+    rng = np.random.default_rng(seed)
+    n, d = rng.integers(4, 20), rng.integers(1, 4)
+    X, y = rng.normal(size=(n, d)), np.append([0, 1], rng.integers(0, 2, n - 2))
+    j = rng.integers(0, n, rng.integers(1, n + 1))
+    copies = X[j] + distance * rng.normal(size=(len(j), d))
+    return np.vstack([X, copies]), np.append(y, y[j] ^ (rng.random(len(j)) < 0.2 * (seed % 2)))
+
+
+@pytest.mark.filterwarnings("ignore:Past C")
+@pytest.mark.parametrize("kernel", KERNELS, ids=repr)
+@pytest.mark.parametrize("digits", range(3, 15))
+def test_rows_that_nearly_coincide(kernel, digits, monkeypatch):
+    monkeypatch.setattr(exact, "_TOL", 1e-6)
+    for seed in range(int(os.environ.get("SVM_CVX_SEEDS", 3))):
+        X, y = with_near_copies(100 * seed + digits + seed % 2, 10.0**-digits)
+        path = svm.exact_path(X, y, kernel=kernel)
+        assert path.limit > 1e4
+        for C in 1e-3, 0.3, 1, 30:
+            with monkeypatch.context() as patch:  # so that nothing mends a wrong α
+                patch.setattr(Model, "refine", None)
+                objective = path.at(C).objective
+            fitted = svm.fit(X, y, C=C, kernel=kernel, tol=1e-7)
+            assert objective == pytest.approx(fitted.objective, rel=1e-6)
+
+
 def test_a_path_by_hand_with_a_stretch_without_free_support_vectors():
     path = pickle.loads(pickle.dumps(svm.exact_path([[0], [1], [3], [4]], [0, 0, 1, 1])))
     assert path.breakpoints == pytest.approx([1 / 12, 1 / 4, 1 / 2])

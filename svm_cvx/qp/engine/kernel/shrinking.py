@@ -68,7 +68,8 @@ class SharedTotals:
     """The running totals that a problem shares with its shrunk problems."""
 
     watch: Watch
-    dual: float  # the largest kernel value seen, which sets the rounding error
+    dual: float  # the objective so far
+    kernel_size: float = 0.0  # the largest kernel value seen, which sets the rounding error
     stopped: bool = False
 
 
