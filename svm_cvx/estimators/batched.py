@@ -14,8 +14,8 @@ from svm_cvx.core.kernels.base import is_psd
 from svm_cvx.core.kernels.products import expansion_at_own, kernel_product
 from svm_cvx.core.threads import for_each
 from svm_cvx.estimators.answers import Summary
+from svm_cvx.estimators.expansions import PairExpansions
 from svm_cvx.estimators.pairs import Layout, pairs_of
-from svm_cvx.estimators.shared import Shared
 from svm_cvx.estimators.solvers import Recipe
 from svm_cvx.qp.batch import Batch, certify_batch
 from svm_cvx.qp.engine.driver import SMALL
@@ -91,15 +91,15 @@ def solve_batched(
 
         support, table = layout.support(coef)
         ends = np.searchsorted(layout.class_of[support], np.arange(layout.n_classes + 1))
-        shared = Shared(recipe.kernel, X[support], table, 1.0, ends, centre)
+        expansions = PairExpansions(recipe.kernel, X[support], table, 1.0, ends, centre)
         gram = solver.matrix if solver.held and not is_linear else None
-        scores = _training_scores(shared, layout, X, gram, support)
+        scores = _training_scores(expansions, layout, X, gram, support)
         sizes, words = np.sqrt(solver.diagonal[rows]), recipe.model.wording
         both = (np.tile(scores, 2), np.tile(sizes, 2)) if copies == 2 else (scores, sizes)
         evaluations = certify_batch(batch, beta, *both, recipe.tol, words)
 
     centred_b = evaluations.intercept + baseline
-    b = centred_b if centre is None else centred_b - shared.w @ centre
+    b = centred_b if centre is None else centred_b - expansions.w @ centre
     columns = evaluations.objective, evaluations.squared_norm, b, evaluations.half_width, centred_b
     numbers = np.array([*columns, evaluations.noise]).T.tolist()
     summaries: list[Summary | None] = []
@@ -142,37 +142,37 @@ def _suits(recipe: Recipe, layout: Layout, weights: Array) -> bool:
 
 
 def _training_scores(
-    shared: Shared, layout: Layout, X: Matrix, gram: Array | None, support: Indices
+    expansions: PairExpansions, layout: Layout, X: Matrix, gram: Array | None, support: Indices
 ) -> Array:
     """Return wᵀφ(x) for each entry of the layout, in NumPy and from the coefficients alone."""
-    kernel, k, n = shared.kernel, layout.n_classes, len(layout.class_of)
+    kernel, k, n = expansions.kernel, layout.n_classes, len(layout.class_of)
     if gram is None and (k <= 2 or n * max(len(support), layout.n_pairs) <= _FEW_VALUES):
         pair = np.arange(layout.n_pairs).repeat(np.diff(layout.starts))
         if k <= 2 and not isinstance(kernel, Linear) and n * len(support) > _FEW_VALUES:
-            coef = np.bincount(support, shared.coef[0], n).astype(np.float64)
+            coef = np.bincount(support, expansions.coef[0], n).astype(np.float64)
             return expansion_at_own(kernel, X, coef)[layout.rows]
-        return np.asarray(shared(X)[layout.rows, pair])
+        return np.asarray(expansions(X)[layout.rows, pair])
 
     # A row of class c is needed only in the pairs that include c. Those use the support vectors of
     # c, and of the other classes' support vectors only the coefficient against c.
-    table, owner = np.zeros((n, len(shared.coef))), layout.class_of[support]
+    table, owner = np.zeros((n, len(expansions.coef))), layout.class_of[support]
 
     def fill(c: int) -> None:
-        rows, coef = np.flatnonzero(layout.class_of == c), shared.coef.T * (owner == c)[:, None]
+        rows, coef = np.flatnonzero(layout.class_of == c), expansions.coef.T * (owner == c)[:, None]
         others = np.flatnonzero(owner != c)
         own = owner[others]
-        coef[others, own - (own > c)] = shared.coef[c - (c > own), others]
+        coef[others, own - (own > c)] = expansions.coef[c - (c > own), others]
         used = np.flatnonzero(coef.any(axis=1))
         if gram is not None:
             for some in np.array_split(rows, 1 + len(rows) // 64):
                 table[some] = gram[some].take(support[used], axis=1) @ coef[used]
         elif isinstance(kernel, Linear):
-            w = shared.w[(pairs_of(k) == c).any(axis=1)]
+            w = expansions.w[(pairs_of(k) == c).any(axis=1)]
             table[rows] = dense(
-                (X[rows] if shared.centre is None else X[rows] - shared.centre) @ w.T
+                (X[rows] if expansions.centre is None else X[rows] - expansions.centre) @ w.T
             )
         else:
-            table[rows] = kernel_product(kernel, X[rows], shared.vectors[used], coef[used])
+            table[rows] = kernel_product(kernel, X[rows], expansions.vectors[used], coef[used])
 
     for_each(fill, range(k), 0 if isinstance(kernel, Linear) else 2 * n * len(support))
     return np.asarray(table[layout.rows, layout.against])

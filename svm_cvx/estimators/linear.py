@@ -17,9 +17,14 @@ from svm_cvx.core.data.training import as_weights
 from svm_cvx.core.errors import InputError
 from svm_cvx.estimators.base import validated
 from svm_cvx.estimators.classes import classes_of
-from svm_cvx.estimators.solvers import Fitted, by_any_means, most_steps, warn_if_cut_short
+from svm_cvx.estimators.solvers import (
+    Fitted,
+    by_any_means,
+    gap_tolerance,
+    most_steps,
+    warn_if_cut_short,
+)
 from svm_cvx.modelling import Formulation
-from svm_cvx.qp.engine.driver import as_tol
 
 # The (penalty, loss, dual) that scikit-learn refuses, besides "l1" with "hinge".
 _REFUSED = [("l2", "hinge", False), ("l1", "squared_hinge", True)]
@@ -36,7 +41,7 @@ class _LinearEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _solve(self, problems: Iterable[Formulation]) -> tuple[Array, Array]:
         """Return a row of w and a b for each function."""
-        tol, steps = as_tol(self.tol), most_steps(self.max_iter)
+        tol, steps = gap_tolerance(self.tol), most_steps(self.max_iter)
         fits: list[Fitted] = [by_any_means(p, tol, bool(self.verbose), steps) for p in problems]
         self.certificates_ = tuple(fit.solution.certificate for fit in fits)
         self.n_iter_ = max(fit.steps for fit in fits)
