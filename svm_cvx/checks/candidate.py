@@ -1,4 +1,4 @@
-"""Judge anybody's answer to a two-class SVM problem."""
+"""Certify anybody's answer to a two-class SVM problem."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def certify(
         The problem, as for `kernel_dual`.
     alpha, w, b
         The answer: α ≥ 0 with one entry per row, or w (linear kernel), or both. Without `w`, the
-        one that α implies is judged. Without `b`, the best intercept is used. Without `alpha`,
+        one that α implies is checked. Without `b`, the best intercept is used. Without `alpha`,
         one is searched for to give the lower bound, and is checked like any other.
     rtol
         The most that the gap and each residual may be.

@@ -20,14 +20,17 @@ ArrayLike: TypeAlias = Any  # lists, NumPy, pandas or SciPy sparse
 
 EPS = float(np.finfo(np.float64).eps)
 
-# The most entries in any dense array that we build and the caller did not hand us: 800 MB.
+# The limit on the entries of a dense array that we build ourselves, such as a feature map: 800 MB.
 MAX_ENTRIES = 10**8
+
+# `centre_of` looks at no more rows than this, since a rough centre serves as well as the true one.
+_MEDIAN_SAMPLE = 500
 
 
 def as_matrix(X: ArrayLike, name: str = "X", *, copy: bool = False) -> Matrix:
     """Return a finite two-dimensional float64 array, in CSR form if `X` is sparse."""
     if sparse.issparse(X) and X.ndim == 2:
-        _refuse_complex(X, name)
+        _require_real(X, name)
         X = sparse.csr_array(X, dtype=np.float64, copy=True)
         X.sum_duplicates()
         X.eliminate_zeros()
@@ -72,7 +75,7 @@ def as_number(
 ) -> float:
     """Return `value` as a float that passes `ok`. `need` says the same in words."""
     given = np.asarray(value)
-    if given.size != 1 or given.dtype.kind not in "iufO":
+    if given.size != 1 or given.dtype.kind not in "iufO":  # integer, float or object
         raise InputError(f"{name} is {value!r}; it must be {need}.")
     try:
         number = float(given.item())
@@ -94,27 +97,30 @@ def dense(X: Matrix) -> Array:
 
 
 def used_columns(*blocks: Matrix) -> Indices:
-    """Return the columns worth densifying: at least one, and all that any block stores."""
+    """Return the columns in which any block has a non-zero, and column 0, so that there is one.
+
+    If any block is dense, return every column.
+    """
     if not all(sparse.issparse(block) for block in blocks):
         return np.arange(blocks[0].shape[1])
     return np.unique(np.concatenate([[0], *(block.indices for block in blocks)]))
 
 
 def centre_of(X: Matrix) -> Array:
-    """Return a median of each column, from at most about 500 evenly spaced rows.
+    """Return a median of each column, from an evenly spaced sample of the rows.
 
-    Unlike a mean, it is a value of the data. So subtracting it is exact for integers and for
-    large offsets, an outlier does not move it, and a mostly zero column stays sparse.
+    Unlike a mean, it is a value of the data. So subtracting it is exact for integers and for data
+    far from the origin, an outlier does not move it, and a mostly zero column stays sparse.
     """
-    sample = X[:: 1 + X.shape[0] // 500]
+    sample = X[:: 1 + X.shape[0] // _MEDIAN_SAMPLE]
     middle = (sample.shape[0] - 1) // 2
     if not sparse.issparse(X):
         return np.array(np.partition(sample, middle, axis=0)[middle])
     centre = np.zeros(X.shape[1])
+    # The median of a column that is mostly zeros is 0, so only the others are made dense.
     full = np.flatnonzero(np.bincount(sample.indices) > middle)
-    if not full.size:
-        return centre
-    centre[full] = np.partition(dense(sample[:, full]), middle, axis=0)[middle]
+    if full.size:
+        centre[full] = np.partition(dense(sample[:, full]), middle, axis=0)[middle]
     return centre
 
 
@@ -141,7 +147,7 @@ def _as_floats(values: ArrayLike, name: str, copy: bool) -> Array:
         given = dense(values)
     except ValueError:
         raise InputError(f"The rows of {name} differ in length.") from None
-    _refuse_complex(given, name)
+    _require_real(given, name)
     try:
         return np.array(given, dtype=np.float64, order="C", copy=copy or None)
     except (TypeError, ValueError) as error:
@@ -150,8 +156,8 @@ def _as_floats(values: ArrayLike, name: str, copy: bool) -> Array:
         ) from None
 
 
-def _refuse_complex(values: Matrix, name: str) -> None:
-    if values.dtype.kind in "cmM":
+def _require_real(values: Matrix, name: str) -> None:
+    if values.dtype.kind in "cmM":  # complex, timedelta or datetime
         raise InputError(f"{name} has type {values.dtype}; convert it to real numbers.")
 
 

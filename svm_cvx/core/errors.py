@@ -1,11 +1,10 @@
-"""Every error the package raises on purpose."""
+"""The errors that this package raises."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
+from numpy.typing import NDArray
 
 
 class SVMError(Exception):
@@ -17,7 +16,7 @@ class InputError(SVMError, ValueError):
 
 
 class NoEngineFormError(InputError):
-    """`Formulation.fit` cannot take this statement, though `solve` can. The message says why."""
+    """`Formulation.fit` cannot take this problem, though `solve` can. The message says why."""
 
     def __init__(self, name: str, reason: str) -> None:
         super().__init__(name, reason)
@@ -38,7 +37,7 @@ class NoModelError(InputError, AttributeError):
 
 
 class TooLargeError(SVMError):
-    """The input is past a stated limit. Raised before the memory is taken."""
+    """The input is past a documented limit. Raised before the memory is allocated."""
 
 
 class NotSeparableError(SVMError):

@@ -11,7 +11,7 @@ Table = Sequence[Sequence[str]]  # the first row is the header
 
 # No colour is set, so the notebook's light or dark theme applies.
 _CELL = "text-align:left;padding:0.15em 0.7em"
-# MathJax would otherwise typeset a label such as "$5-$10".
+# CSS classes that MathJax skips. It would otherwise typeset a label such as "$5-$10".
 _NO_MATH = "tex2jax_ignore mathjax_ignore"
 
 
@@ -35,7 +35,7 @@ class Report:
 
 
 class Reported:
-    """Prints as its `_report`."""
+    """A base class for results that print as a `Report`. A subclass defines `_report`."""
 
     def _report(self) -> Report:
         raise NotImplementedError
@@ -85,5 +85,5 @@ def _html_table(table: Table) -> str:
 
 
 def _html_text(text: str) -> str:
-    # A delimiter in an element of its own cannot pair up, in front ends that ignore _NO_MATH.
+    # Some front ends ignore _NO_MATH. They find no formula if each $ and \ is in its own element.
     return escape(text).replace("$", "<span>$</span>").replace("\\", "<span>\\</span>")

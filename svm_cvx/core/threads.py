@@ -1,7 +1,8 @@
-"""Share independent pieces of work among as many threads as the caller allows BLAS.
+"""Run independent tasks on as many threads as the caller allows BLAS.
 
-That one number follows OMP_NUM_THREADS, `threadpoolctl.threadpool_limits` and joblib's workers.
-BLAS threads inside our own would fight them for the cores, so BLAS is held to one meanwhile.
+BLAS's thread count follows OMP_NUM_THREADS, `threadpoolctl.threadpool_limits` and joblib's workers,
+so ours does too. While our threads run, BLAS is limited to one, or its threads would compete with
+ours for the cores.
 """
 
 from __future__ import annotations
@@ -20,61 +21,64 @@ from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 
-# Below this many nanoseconds of work, starting a thread costs more than it saves. And waking one.
-_WORTH_STARTING, _WORTH_WAKING = 2e6, 4e5
+# The least work, in nanoseconds, that repays starting a thread, and waking one that exists.
+_WORTH_STARTING = 2e6
+_WORTH_WAKING = 4e5
 
 
-def _without_blas() -> int:
+def _default_thread_count() -> int:
     """Return the threads allowed where threadpoolctl sees no BLAS, as with Apple's."""
     asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     return (int(asked) if asked.isdecimal() else 0) or os.cpu_count() or 1
 
 
-class _Hold:
-    """The limit on BLAS is process-wide, so the first holder sets it and the last lifts it.
+class _BlasLimit:
+    """Keeps BLAS at one thread while any `own_threads` block is open, and owns our thread pool.
 
-    The helper threads start when first needed, and end with the hold.
+    BLAS's thread count is process-wide, so the first block to open lowers it, and the last to close
+    restores it. The pool starts when it is first needed, and ends with that last block.
     """
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.holders: list[int] = []
-        self.counts: list[int] = []  # the threads that each BLAS library had
-        self.allowed = 1
-        self.helpers: ThreadPoolExecutor | None = None
+        self.holders: list[int] = []  # the id of the thread in each open block
+        self.counts: list[int] = []  # the thread count that each BLAS library had before
+        self.allowed = 1  # the smallest of those
+        self.executor: ThreadPoolExecutor | None = None
 
-    def set(self) -> None:
+    def apply(self) -> None:
         self.counts = [library.num_threads or 1 for library in _blas().lib_controllers]
-        self.allowed = min(self.counts, default=_without_blas())
-        self._give([1] * len(self.counts))
+        self.allowed = min(self.counts, default=_default_thread_count())
+        self._set_counts([1] * len(self.counts))
 
-    def lift(self) -> None:
-        if self.helpers is not None:
-            self.helpers.shutdown(wait=False)
-        self._give(self.counts)
-        self.counts, self.helpers = [], None
+    def restore(self) -> None:
+        if self.executor is not None:
+            self.executor.shutdown(wait=False)
+        self._set_counts(self.counts)
+        self.counts, self.executor = [], None
 
     def reset(self) -> None:
-        """Forget the holders, whose threads a forked child does not have."""
-        self.lock, self.holders, self.helpers = threading.Lock(), [], None
-        self.lift()
+        """Start afresh in a forked child, which has none of the threads that held the limit."""
+        self.lock, self.holders, self.executor = threading.Lock(), [], None
+        self.restore()
 
     def pool(self) -> ThreadPoolExecutor:
         with self.lock:
-            self.helpers = self.helpers or ThreadPoolExecutor(self.allowed, "svm_cvx")
-            return self.helpers
+            self.executor = self.executor or ThreadPoolExecutor(self.allowed, "svm_cvx")
+            return self.executor
 
-    def _give(self, counts: list[int]) -> None:
+    def _set_counts(self, counts: list[int]) -> None:
         if max(self.counts, default=1) > 1:
-            # threadpoolctl lets no other thread change a limit until a `with` block has ended.
+            # Once a thread sets a count, threadpoolctl bars other threads from doing so, until a
+            # `with` block ends. Another thread may have to restore it, hence this empty limit.
             with _blas().select(user_api=[]).limit(limits=None):
                 for library, count in zip(_blas().lib_controllers, counts, strict=True):
                     library.set_num_threads(count)
 
 
-_hold = _Hold()
+_limit = _BlasLimit()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_hold.reset)
+    os.register_at_fork(after_in_child=_limit.reset)
 
 
 @cache
@@ -88,21 +92,24 @@ def _blas() -> Any:
 
 @contextmanager
 def own_threads() -> Iterator[int]:
-    """Hold BLAS to one thread, and yield the calling thread's share of those it had."""
+    """Limit BLAS to one thread, and yield how many threads the caller may use instead.
+
+    That is BLAS's former count, divided among the threads that are inside such a block.
+    """
     me = threading.get_ident()
-    with _hold.lock:
-        if not _hold.holders:
-            _hold.set()
-        _hold.holders.append(me)
-        share = max(_hold.allowed // len(set(_hold.holders)), 1)
+    with _limit.lock:
+        if not _limit.holders:
+            _limit.apply()
+        _limit.holders.append(me)
+        share = max(_limit.allowed // len(set(_limit.holders)), 1)
     try:
         yield share
     finally:
-        with _hold.lock:
-            with suppress(ValueError):  # forgotten by a fork
-                _hold.holders.remove(me)
-            if not _hold.holders:
-                _hold.lift()
+        with _limit.lock:
+            with suppress(ValueError):  # a fork has cleared the list
+                _limit.holders.remove(me)
+            if not _limit.holders:
+                _limit.restore()
 
 
 def for_each(task: Callable[[T], None], pieces: Iterable[T], nanoseconds: float) -> None:
@@ -121,22 +128,22 @@ def for_each(task: Callable[[T], None], pieces: Iterable[T], nanoseconds: float)
             except BaseException as error:  # Ctrl-C too: the others stop after their piece
                 errors.append(error)
 
-    worth = _WORTH_STARTING if _hold.helpers is None else _WORTH_WAKING
+    worth = _WORTH_STARTING if _limit.executor is None else _WORTH_WAKING
     if nanoseconds < worth or (n_pieces := len(waiting)) < 2:
         work()
     else:
         with own_threads() as share:
-            calls = []
+            futures = []
             try:
-                with suppress(RuntimeError):  # no thread can start, as at exit, so we work alone
+                with suppress(RuntimeError):  # no thread can start, as at exit: work alone
                     for _ in range(min(share, n_pieces) - 1):
                         # A copy of the context carries np.errstate into each thread.
-                        calls.append(_hold.pool().submit(copy_context().run, work))
+                        futures.append(_limit.pool().submit(copy_context().run, work))
                 work()
             finally:
                 waiting.clear()
-            for call in calls:
-                if not call.cancel():
-                    call.result()
+            for future in futures:
+                if not future.cancel():
+                    future.result()
     if errors:
         raise errors[0]

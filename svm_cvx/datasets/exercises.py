@@ -11,34 +11,26 @@ import numpy as np
 
 from svm_cvx.core.arrays import as_number
 from svm_cvx.core.errors import InputError
-from svm_cvx.core.kernels import Kernel, KernelLike, Linear, as_kernel
+from svm_cvx.core.kernels import KernelLike, Linear, as_kernel
 from svm_cvx.core.tables import Report, Reported, Typeset
 from svm_cvx.datasets.grader import Feedback, grade
 from svm_cvx.datasets.sampler import LEVELS, draw_any, draw_at_level, exact_gram
+from svm_cvx.datasets.solved_problem import SolvedProblem
 from svm_cvx.datasets.toy import generator
 from svm_cvx.datasets.worked_answer import worked_answer
 
 
 @dataclass(frozen=True, repr=False)
-class Exercise(Reported):
-    """A problem and its only answer. Printing it shows the problem and keeps the answer back.
+class Exercise(SolvedProblem, Reported):
+    """A problem and its only answer. Printing it shows the problem and hides the answer.
 
     Attributes
     ----------
     X, y, C, kernel
-        Integer points in the plane, labels ±1, the price of slack, and the kernel.
+        Integer points in the plane, labels ±1, the penalty on slack, and the kernel.
     w, b, alpha, objective
         The answer, in fractions. `w` is None unless the kernel is linear.
     """
-
-    X: tuple[tuple[int, ...], ...]
-    y: tuple[int, ...]
-    C: float
-    w: tuple[Fraction, ...] | None
-    b: Fraction
-    alpha: tuple[Fraction, ...]
-    objective: Fraction
-    kernel: Kernel = Linear()
 
     def check(self, w: Any = None, b: Any = None, alpha: Any = None) -> Feedback:
         """Grade any of w, b and α, with a hint for each that is wrong.

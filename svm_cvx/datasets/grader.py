@@ -1,22 +1,21 @@
-"""Grade an answer worked by hand. A hint says which step to go over, and never what it gives."""
+"""Grade an answer worked by hand. A hint says which step to redo, and never gives its result."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from svm_cvx.core.arrays import Array
 from svm_cvx.core.errors import InputError
 from svm_cvx.core.tables import Report, Reported
+from svm_cvx.datasets.solved_problem import SolvedProblem
 
-if TYPE_CHECKING:
-    from svm_cvx.datasets.exercises import Exercise
-
-# Three decimals, rounded or cut off, are nearer than a thousandth. A wrong last digit is not.
+# An answer is right if its error is below this. Three decimals, rounded or truncated, are off by
+# less than 0.001. The 1e-12 keeps an error of exactly 0.001 from passing by rounding.
 _THREE_DECIMALS = 1e-3 - 1e-12
 
 # An answer this near was probably found correctly and then rounded too far.
@@ -53,7 +52,7 @@ class Feedback(Reported):
         return Report("; ".join(verdicts) + ".", (), self.hints)
 
 
-def grade(task: Exercise, w: Any, b: Any, alpha: Any) -> Feedback:
+def grade(task: SolvedProblem, w: Any, b: Any, alpha: Any) -> Feedback:
     """Compare whatever is not None with the task's only answer."""
     if w is not None and task.w is None:
         raise InputError("With this kernel, w lies in feature space. Submit alpha and b.")
@@ -83,7 +82,7 @@ def grade(task: Exercise, w: Any, b: Any, alpha: Any) -> Feedback:
     return Feedback(right, tuple(hints))
 
 
-def _hint_on_w(task: Exercise, w: Array, exact: Array, b: Array | None) -> str:
+def _hint_on_w(task: SolvedProblem, w: Array, exact: Array, b: Array | None) -> str:
     if not w.any():
         return "With w = 0, f is the same everywhere. Draw the points: w is normal to the boundary."
     if _is_multiple(-w, exact):
@@ -108,7 +107,7 @@ def _hint_on_w(task: Exercise, w: Array, exact: Array, b: Array | None) -> str:
     )
 
 
-def _hint_on_alpha(task: Exercise, alpha: Array, exact: Array) -> str:
+def _hint_on_alpha(task: SolvedProblem, alpha: Array, exact: Array) -> str:
     if alpha.min() <= -_THREE_DECIMALS:
         return (
             "No α may be negative. Submit αᵢ, and not αᵢyᵢ. If your equations gave a negative one, "

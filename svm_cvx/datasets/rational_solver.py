@@ -1,7 +1,8 @@
 """The exact optimum of a tiny linear SVM, in rational arithmetic.
 
-It tries every way to call each row inactive, free or bounded, and returns the first that meets
-the KKT conditions. It shares no code with the floating-point solvers, so it can judge them.
+It tries every split of the points into inactive (α = 0), free (0 < α < C) and bounded (α = C), and
+returns the first that meets the KKT conditions. It shares no code with the floating-point solvers,
+so tests can check them against it.
 """
 
 from __future__ import annotations
@@ -16,7 +17,7 @@ Number = int | float | Fraction
 Vector = tuple[Fraction, ...]
 
 
-class Exact(NamedTuple):
+class ExactOptimum(NamedTuple):
     """An optimum. α need not be the only one."""
 
     objective: Fraction
@@ -25,7 +26,9 @@ class Exact(NamedTuple):
     alpha: Vector
 
 
-def exact_optimum(X: Sequence[Sequence[Number]], y: Sequence[int], C: Number) -> Exact | None:
+def exact_optimum(
+    X: Sequence[Sequence[Number]], y: Sequence[int], C: Number
+) -> ExactOptimum | None:
     """Solve for labels ±1, or return None if no hard margin exists. The time is exponential.
 
     Examples
@@ -40,47 +43,50 @@ def exact_optimum(X: Sequence[Sequence[Number]], y: Sequence[int], C: Number) ->
     for free, bounded in _partitions(len(rows), len(rows[0]) + 1, hard=bound is None):
         coef = [signs[i] * bound if bound and i in bounded else Fraction(0) for i in range(len(K))]
         if free:
-            system: list[list[Number]] = [
-                [*(K[i][j] for j in free), 1, signs[i] - _dot(K[i], coef)] for i in free
-            ]
-            unknowns = _solve([*system, [*[1] * len(free), 0, -sum(coef)]])
-            if unknowns is None:
+            if (solved := solve_free(K, signs, free, coef)) is None:
                 continue
-            for i, value in zip(free, unknowns, strict=False):
-                coef[i] = value
+            coef = solved[0]
         alpha = tuple(c * s for c, s in zip(coef, signs, strict=True))
         if sum(coef) != 0 or min(alpha) < 0 or (bound and max(alpha) > bound):
             continue
-        # A row below its bound may not have slack, and one with α > 0 may not clear the margin.
+        # Each point bounds b by the value that puts it on its margin: yᵢf(xᵢ) ≥ 1 if αᵢ < C, and
+        # yᵢf(xᵢ) ≤ 1 if αᵢ > 0. The split is optimal if some b meets all of those bounds.
         floors: list[Fraction] = []
         ceilings: list[Fraction] = []
         for row, sign, a in zip(K, signs, alpha, strict=True):
-            kink = sign - _dot(row, coef)
+            b = sign - _dot(row, coef)
             if a != bound:
-                (floors if sign > 0 else ceilings).append(kink)
+                (floors if sign > 0 else ceilings).append(b)
             if a > 0:
-                (ceilings if sign > 0 else floors).append(kink)
+                (ceilings if sign > 0 else floors).append(b)
         if max(floors) <= min(ceilings):
             w = tuple(_dot(column, coef) for column in zip(*rows, strict=True))
-            return Exact(sum(alpha) - _dot(w, w) / 2, w, (max(floors), min(ceilings)), alpha)
+            return ExactOptimum(sum(alpha) - _dot(w, w) / 2, w, (max(floors), min(ceilings)), alpha)
     return None
 
 
-def on_margins(
-    K: Sequence[Sequence[Fraction]], y: Sequence[int], n_free: int, C: Number
-) -> tuple[Vector, Fraction]:
-    """Return each αᵢyᵢ and b, if the first points are on their margins and the rest have α = C."""
-    fixed = [label * Fraction(C) for label in y[n_free:]]
+def solve_free(
+    K: Sequence[Sequence[Fraction]], y: Sequence[int], free: Sequence[int], coef: Sequence[Fraction]
+) -> tuple[list[Fraction], Fraction] | None:
+    """Return each αᵢyᵢ and b that put the `free` points on their margins, with Σαᵢyᵢ = 0.
+
+    `coef` gives αᵢyᵢ for the other points, and 0 for the free ones. None if the system is singular.
+    """
     system: list[list[Number]] = [
-        [*K[i][:n_free], 1, y[i] - _dot(K[i][n_free:], fixed)] for i in range(n_free)
+        [*(K[i][j] for j in free), 1, y[i] - _dot(K[i], coef)] for i in free
     ]
-    unknowns = _solve([*system, [*[1] * n_free, 0, -sum(fixed)]])
-    assert unknowns is not None
-    return (*unknowns[:-1], *fixed), unknowns[-1]
+    if (solved := _solve([*system, [*[1] * len(free), 0, -sum(coef)]])) is None:
+        return None
+    of_free = dict(zip(free, solved, strict=False))
+    return [of_free.get(i, value) for i, value in enumerate(coef)], solved[-1]
 
 
 def _partitions(n: int, most_free: int, *, hard: bool) -> Iterator[tuple[Sequence[int], set[int]]]:
-    """Some optimum has affinely independent free rows, so `most_free` is d + 1."""
+    """Yield every choice of the free and of the bounded points.
+
+    With d features, some optimum has at most d + 1 free points, since they can be taken to be
+    affinely independent. That is `most_free`.
+    """
     for size in range(min(n, most_free) + 1):
         for free in combinations(range(n), size):
             rest = [] if hard else [i for i in range(n) if i not in free]

@@ -14,13 +14,13 @@ from svm_cvx.core.errors import InputError
 from svm_cvx.core.kernels import Kernel, Linear, Precomputed
 from svm_cvx.core.kernels.base import is_universal
 from svm_cvx.core.kernels.mercer import mercer_check
-from svm_cvx.datasets.rational_solver import Exact, Vector, exact_optimum, on_margins
+from svm_cvx.datasets.rational_solver import ExactOptimum, Vector, exact_optimum, solve_free
 
 Points = tuple[tuple[int, ...], ...]
 
 
-class Drawn(NamedTuple):
-    """A problem and its answer."""
+class Draw(NamedTuple):
+    """Points, their labels, and the optimal α and b."""
 
     X: Points
     y: tuple[int, ...]
@@ -29,13 +29,13 @@ class Drawn(NamedTuple):
 
 
 class Level(NamedTuple):
-    """What all the exercises of a level share."""
+    """What all the exercises of one level of difficulty share."""
 
     points: int
     free: int  # support vectors on their margins: the size of the system to solve
     bounded: int  # points with slack, if C is finite
-    denominators: range  # the answer's least common denominator, for the linear kernel
-    with_kernel: range  # and for any other
+    denominators: range  # allowed for the common denominator of α and b, if the kernel is linear
+    with_kernel: range  # the same for any other kernel
 
 
 LEVELS = {
@@ -44,21 +44,31 @@ LEVELS = {
     3: Level(8, 4, 2, range(13, 41), range(13, 201)),
 }
 
-_BATCHES, _BATCH = 40, 5000
+# `draw_at_level` screens random sets of support vectors in batches, and gives up after so many.
+_BATCH_SIZE = 5000
+_BATCHES = 40
 
-# The answer's common denominator is never larger, so three decimals tell any two answers apart.
+# `draw_any` gives up after this many sets of points.
+_ATTEMPTS = 300
+
+# The answer's common denominator is never larger, so three decimals distinguish any two answers.
 _LARGEST_DENOMINATOR = 200
 
-# The largest numerator or denominator of a kernel value: what we aim for, and what we accept.
-_SMALL_ENTRY, _LARGEST_ENTRY = 100, 1000
+# The largest numerator or denominator of a kernel value. The grid of points shrinks to meet the
+# first, and the smallest grid, of 3 × 3 points, need meet only the second.
+_SMALL_ENTRY = 100
+_LARGEST_ENTRY = 1000
 
 # Floats only screen the draws. Numbers this near are taken as equal, and fractions then decide.
 _EQUAL = 1e-7
 
 
-def draw_any(rng: np.random.Generator, C: Fraction | float) -> Drawn | None:
-    """Draw 4 to 6 points, with no level. Published seeds depend on every step of this."""
-    for _ in range(300):
+def draw_any(rng: np.random.Generator, C: Fraction | float) -> Draw | None:
+    """Draw 4 to 6 points of the 7 × 7 grid around the origin, at no set level of difficulty.
+
+    Do not change how it uses `rng`: a seed must keep giving the exercise that it gave before.
+    """
+    for _ in range(_ATTEMPTS):
         n = int(rng.integers(4, 7))
         cells = rng.choice(49, n, replace=False).tolist()
         X = tuple((cell // 7 - 3, cell % 7 - 3) for cell in cells)
@@ -67,15 +77,16 @@ def draw_any(rng: np.random.Generator, C: Fraction | float) -> Drawn | None:
         y = tuple(1 if score > 0 else -1 for score in scores)
         exact = exact_optimum(X, y, C) if min(y.count(1), y.count(-1)) >= 2 else None
         if exact and _is_suitable(X, y, C, exact):
-            return Drawn(X, y, exact.alpha, exact.b_interval[0])
+            return Draw(X, y, exact.alpha, exact.b_interval[0])
     return None
 
 
-def _is_suitable(X: Points, y: tuple[int, ...], C: Fraction | float, exact: Exact) -> bool:
+def _is_suitable(X: Points, y: tuple[int, ...], C: Fraction | float, exact: ExactOptimum) -> bool:
+    """Whether w ≠ 0, the answer is unique and simple, and a finite C leaves some slack."""
     w, b = exact.w, exact.b_interval[0]
     margins = [s * (w[0] * x[0] + w[1] * x[1] + b) for x, s in zip(X, y, strict=True)]
-    # The solver's free rows are affinely independent. If no other row is on a margin, they fix
-    # α and b.
+    # The solver's free points are affinely independent. If no other point is on a margin, they
+    # determine α and b.
     on_margin = [a for a, m in zip(exact.alpha, margins, strict=True) if m == 1]
     unique = bool(on_margin) and all(0 < a < C for a in on_margin)
     simple = math.lcm(*(value.denominator for value in (*w, b))) <= 6
@@ -84,7 +95,7 @@ def _is_suitable(X: Points, y: tuple[int, ...], C: Fraction | float, exact: Exac
 
 def draw_at_level(
     rng: np.random.Generator, C: Fraction | float, kernel: Kernel, level: Level
-) -> Drawn | None:
+) -> Draw | None:
     """Draw the support vectors first, and then add points that lie beyond their margins."""
     grid, exact = _grid(kernel)
     K, linear = exact.astype(np.float64), isinstance(kernel, Linear)
@@ -94,14 +105,18 @@ def draw_at_level(
     # Under a Gaussian or Laplacian kernel, hardly any point of so small a grid clears its margin.
     n_points = n_support if is_universal(kernel) else level.points
     denominators = level.denominators if linear else level.with_kernel
+    # A fractional C puts its own denominator into the answer, which does not make it harder.
     of_C = 1 if math.isinf(C) else Fraction(C).denominator
 
     for _ in range(_BATCHES):
-        cells = rng.integers(len(grid), size=(_BATCH, n_support))
+        cells = rng.integers(len(grid), size=(_BATCH_SIZE, n_support))
         labels = 2 * rng.integers(2, size=cells.shape) - 1
-        for k in _promising(K, cells, labels, n_free, float(C)):
+        for k in _optimal_draws(K, cells, labels, n_free, float(C)):
             support, y = cells[k], labels[k].tolist()
-            coef, b = on_margins(exact[np.ix_(support, support)].tolist(), y, n_free, C)
+            fixed = [Fraction(0 if i < n_free else label * C) for i, label in enumerate(y)]
+            solved = solve_free(exact[np.ix_(support, support)].tolist(), y, range(n_free), fixed)
+            assert solved is not None
+            coef, b = solved
             common = math.lcm(*(value.denominator for value in (*coef, b)))
             if common > _LARGEST_DENOMINATOR or not (
                 common in denominators or (common % of_C == 0 and common // of_C in denominators)
@@ -110,16 +125,20 @@ def draw_at_level(
             f = K[:, support] @ np.array(coef, dtype=np.float64) + float(b)
             if np.ptp(f) < _EQUAL:  # w = 0, so there is no boundary to find
                 continue
-            if chosen := _completed(rng, support.tolist(), y, f, n_points):
+            if chosen := _add_inactive_points(rng, support.tolist(), y, f, n_points):
                 alpha = [*map(abs, coef), *[Fraction(0)] * (n_points - n_support)]
                 rows = [(grid[chosen[0][i]], chosen[1][i], alpha[i]) for i in range(n_points)]
-                X, signs, alphas = zip(*sorted(rows), strict=True)  # the order tells nothing
-                return Drawn(X, signs, alphas, b)
+                X, signs, alphas = zip(*sorted(rows), strict=True)  # so the order hides the roles
+                return Draw(X, signs, alphas, b)
     return None
 
 
-def _promising(K: Array, cells: Indices, y: Indices, n_free: int, C: float) -> Indices:
-    """Return the draws that are optimal with their first points free and the others bounded."""
+def _optimal_draws(K: Array, cells: Indices, y: Indices, n_free: int, C: float) -> Indices:
+    """Return the draws that are optimal with their first points free and the others bounded.
+
+    Each row of `cells` and `y` is one draw: places in the grid, and their labels. This is
+    `solve_free` in floats, for all the draws at once.
+    """
     gram = K[cells[:, :, None], cells[:, None, :]]
     coef = np.zeros(cells.shape)
     coef[:, n_free:] = C * y[:, n_free:]
@@ -129,10 +148,10 @@ def _promising(K: Array, cells: Indices, y: Indices, n_free: int, C: float) -> I
 
     regular = np.abs(np.linalg.det(system)) > _EQUAL
     system[~regular] = np.eye(n_free + 1)
-    unknowns = np.linalg.solve(system, right[:, :, None])[:, :, 0]
-    coef[:, :n_free] = unknowns[:, :-1]
+    solved = np.linalg.solve(system, right[:, :, None])[:, :, 0]
+    coef[:, :n_free] = solved[:, :-1]
     alpha = (coef * y)[:, :n_free]
-    margins = y * (np.einsum("kij,kj->ki", gram, coef) + unknowns[:, -1:])
+    margins = y * (np.einsum("kij,kj->ki", gram, coef) + solved[:, -1:])
     return np.flatnonzero(
         regular
         & (np.diff(np.sort(cells), axis=1) > 0).all(axis=1)
@@ -141,7 +160,7 @@ def _promising(K: Array, cells: Indices, y: Indices, n_free: int, C: float) -> I
     )
 
 
-def _completed(
+def _add_inactive_points(
     rng: np.random.Generator, cells: list[int], y: list[int], f: Array, n_points: int
 ) -> tuple[list[int], list[int]] | None:
     """Add points beyond their margins, to the smaller class where there is room."""
@@ -158,8 +177,8 @@ def _completed(
 def _grid(kernel: Kernel) -> tuple[Points, np.ndarray]:
     """Return the widest square of integer points with small kernel values, and those values."""
     if not isinstance(kernel, Precomputed):
-        for reach, largest in (3, _SMALL_ENTRY), (2, _SMALL_ENTRY), (1, _LARGEST_ENTRY):
-            grid = tuple(product(range(-reach, reach + 1), repeat=2))
+        for radius, largest in (3, _SMALL_ENTRY), (2, _SMALL_ENTRY), (1, _LARGEST_ENTRY):
+            grid = tuple(product(range(-radius, radius + 1), repeat=2))
             K = exact_gram(kernel, grid)
             if K and all(max(abs(v.numerator), v.denominator) <= largest for r in K for v in r):
                 if not mercer_check(kernel, grid).ok:

@@ -9,7 +9,7 @@ import numpy as np
 from svm_cvx.core.arrays import Array, Indices
 from svm_cvx.core.errors import InputError
 
-_ACROSS = np.array([0.8, 0.6])  # the direction in which the two clouds differ
+_DIRECTION = np.array([0.8, 0.6])  # the unit vector from the cloud of −1 to that of +1
 
 
 def separable(n: int = 40, *, seed: int = 0) -> tuple[Array, Indices]:
@@ -21,23 +21,25 @@ def separable(n: int = 40, *, seed: int = 0) -> tuple[Array, Indices]:
     >>> X.shape, y
     ((6, 2), array([-1,  1, -1,  1, -1,  1]))
     """
-    rng, y = _start(n, seed)
+    rng, y = _generator_and_labels(n, seed)
     across = y * (0.4 + rng.rayleigh(0.9, n))
     along = rng.normal(0, 1.1, n)
-    return np.outer(across, _ACROSS) + np.outer(along, [-_ACROSS[1], _ACROSS[0]]), y
+    return np.outer(across, _DIRECTION) + np.outer(along, [-_DIRECTION[1], _DIRECTION[0]]), y
 
 
 def overlapping(n: int = 60, *, seed: int = 0) -> tuple[Array, Indices]:
-    """Return (X, y): two Gaussian clouds. From 4 rows on, no line separates them.
+    """Return (X, y): two Gaussian clouds. From 4 points on, no line separates them.
 
     Examples
     --------
     >>> overlapping()[0].shape
     (60, 2)
     """
-    rng, y = _start(n, seed)
-    X = rng.normal(size=(n, 2)) + np.outer(1.2 * y, _ACROSS)
-    if n >= 4:  # the hulls share a point: two rows of +1 straddle the first row of −1
+    rng, y = _generator_and_labels(n, seed)
+    X = rng.normal(size=(n, 2)) + np.outer(1.2 * y, _DIRECTION)
+    if (
+        n >= 4
+    ):  # move a point of −1 into the convex hull of +1, as the mean of two or three of those
         X[0] = (X[1] + X[3]) / 2 if n < 6 else X[1:6:2].mean(axis=0)
     return X, y
 
@@ -51,7 +53,7 @@ def xor(n: int = 60, *, seed: int = 0) -> tuple[Array, Indices]:
     >>> bool((X[:, 0] * X[:, 1] * y > 0).all())
     True
     """
-    rng, y = _start(n, seed)
+    rng, y = _generator_and_labels(n, seed)
     first = np.where(np.arange(n) % 4 < 2, 1, -1)
     return np.column_stack([first, first * y]) * (0.2 + rng.rayleigh(0.55, (n, 2))), y
 
@@ -67,7 +69,7 @@ def circles(n: int = 60, *, seed: int = 0) -> tuple[Array, Indices]:
     """
     from sklearn.datasets import make_circles  # slow to import
 
-    _start(n, seed)
+    _generator_and_labels(n, seed)
     X, labels = make_circles(n, noise=0.07, factor=0.45, random_state=seed)
     return X, 2 * labels - 1
 
@@ -82,7 +84,7 @@ def moons(n: int = 60, *, seed: int = 0) -> tuple[Array, Indices]:
     """
     from sklearn.datasets import make_moons  # slow to import
 
-    _start(n, seed)
+    _generator_and_labels(n, seed)
     X, labels = make_moons(n, noise=0.2, random_state=seed)
     return X, 2 * labels - 1
 
@@ -95,19 +97,20 @@ def wave(n: int = 40, *, seed: int = 0) -> tuple[Array, Array]:
     >>> wave()[0].shape
     (40, 1)
     """
-    rng, _ = _start(n, seed)
+    rng, _ = _generator_and_labels(n, seed)
     x = np.sort(rng.uniform(0, 2 * np.pi, n))
     return x[:, None], np.sin(x) + rng.normal(0, 0.2, n)
 
 
 def generator(seed: int) -> np.random.Generator:
-    """Return the random numbers of a seed that scikit-learn accepts too."""
+    """Return a generator for `seed`, which must be in the range that scikit-learn accepts too."""
     if not (isinstance(seed, Integral) and 0 <= seed < 2**32):
         raise InputError(f"seed is {seed!r}; it must be a whole number from 0 to 2³² − 1.")
     return np.random.default_rng(seed)
 
 
-def _start(n: int, seed: int) -> tuple[np.random.Generator, Indices]:
+def _generator_and_labels(n: int, seed: int) -> tuple[np.random.Generator, Indices]:
+    """Validate `n` and `seed`. Return a generator, and the labels −1, +1, −1, …"""
     if not (isinstance(n, Integral) and n >= 2):
         raise InputError(f"n is {n!r}; it must be a whole number from 2.")
     return generator(seed), 2 * (np.arange(n) % 2) - 1

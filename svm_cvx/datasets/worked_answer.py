@@ -5,18 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from svm_cvx.core.tables import Typeset
 from svm_cvx.datasets.sampler import exact_gram
-
-if TYPE_CHECKING:
-    from svm_cvx.datasets.exercises import Exercise
+from svm_cvx.datasets.solved_problem import SolvedProblem
 
 
-def worked_answer(task: Exercise) -> Typeset:
+def worked_answer(task: SolvedProblem) -> Typeset:
     """Guess the roles, solve the equations that follow, and prove the guess right."""
     K, y, alpha = np.array(exact_gram(task.kernel, task.X)), task.y, task.alpha
     coef = np.array(alpha) * y
@@ -41,8 +38,9 @@ def worked_answer(task: Exercise) -> Typeset:
     )
 
     def expansion(factors: Sequence[Fraction]) -> list[tuple[Fraction, str]]:
-        known = [(factors[j] * coef[j], "") for j in bounded]
-        return [*((factors[j] * y[j], rf"\alpha_{j}") for j in free), *known]
+        """Return the terms of Σ factorⱼαⱼyⱼ, with a symbol for each free α."""
+        constants = [(factors[j] * coef[j], "") for j in bounded]
+        return [*((factors[j] * y[j], rf"\alpha_{j}") for j in free), *constants]
 
     equations = [rf"f(x_i) = \textstyle\sum_j \alpha_j y_j \, {product} + b"]
     equations += [f"f(x_{i}) = {_sum([*expansion(K[i]), (1, 'b')])} = {y[i]}" for i in free]
@@ -60,7 +58,7 @@ def worked_answer(task: Exercise) -> Typeset:
         "Work out the kernel's values" if task.w is None else "Work out the inner products": [gram],
         "Put those points on their margins, and balance the classes": equations,
         "Solve": answer,
-        "Test the guess": _test(task, margins),
+        "Test the guess": _kkt_check(task, margins),
         "The two objectives agree": _objectives(task, coef @ K @ coef, margins),
     }
     blocks = [
@@ -70,7 +68,7 @@ def worked_answer(task: Exercise) -> Typeset:
     return Typeset("\\begin{aligned}\n" + " \\\\[2ex]\n".join(blocks) + "\n\\end{aligned}")
 
 
-def _test(task: Exercise, margins: Sequence[Fraction]) -> list[str]:
+def _kkt_check(task: SolvedProblem, margins: Sequence[Fraction]) -> list[str]:
     rows = [[r"\alpha_i", *map(_number, task.alpha)], ["y_i f(x_i)", *map(_number, margins)]]
     rule = r"\alpha_i \ge 0 \text{ and } y_i f(x_i) \ge 1 \text{ for every point.}"
     if math.isfinite(task.C):
@@ -80,7 +78,9 @@ def _test(task: Exercise, margins: Sequence[Fraction]) -> list[str]:
     return [_table(["i", *map(str, range(len(margins)))], rows), rule]
 
 
-def _objectives(task: Exercise, squared_norm: Fraction, margins: Sequence[Fraction]) -> list[str]:
+def _objectives(
+    task: SolvedProblem, squared_norm: Fraction, margins: Sequence[Fraction]
+) -> list[str]:
     half, total = _number(squared_norm / 2), _number(sum(task.alpha))
     regulariser = r"\tfrac12 \lVert w \rVert^2"
     primal = f"P = {regulariser} = {half}"

@@ -1,4 +1,9 @@
-"""SVMs as declarative CVXPY problems. In each module, `state` is the blackboard."""
+"""SVMs as CVXPY problems.
+
+In each module, a public function validates the data, and a `state` function writes the objective
+and the constraints as a textbook does. `builtin` pairs that with the class in `qp.models` which
+certifies its answers.
+"""
 
 from svm_cvx.formulations.dual import kernel_dual
 from svm_cvx.formulations.hard_margin import hard_margin_primal

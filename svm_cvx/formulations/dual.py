@@ -21,7 +21,7 @@ def kernel_dual(
     kernel: KernelLike = Linear(),
     sample_weight: ArrayLike | None = None,
 ) -> Formulation:
-    """State the SVM over the multipliers α, where the rows meet only in K(xᵢ, xⱼ).
+    """State the SVM over the multipliers α, in which the points appear only through K(xᵢ, xⱼ).
 
         maximise    Σαᵢ − ½ΣΣ αᵢαⱼyᵢyⱼK(xᵢ, xⱼ)
         subject to  Σαᵢyᵢ = 0,  0 ≤ αᵢ ≤ Cᵢ

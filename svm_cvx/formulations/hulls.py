@@ -45,6 +45,7 @@ def state(data: TrainingSet) -> Statement:
     }
 
     def hyperplane() -> dict[str, Array]:
+        """Return the SVM's α, β and b, from λ and the multipliers of the two sums."""
         factor = 2 / float(distance2.value)
         up, down = constraints["positive_hull"].dual_value, constraints["negative_hull"].dual_value
         alpha = factor * weight.value

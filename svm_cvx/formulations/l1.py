@@ -65,7 +65,7 @@ def l1_dual(
 def state_dual(data: TrainingSet) -> Statement:
     alpha = cp.Variable(data.n_rows, name="alpha")
     v = data.X.T @ cp.multiply(data.y, alpha)
-    upper, lower = v <= 1, v >= -1  # their multipliers are the two parts of w
+    upper, lower = v <= 1, v >= -1  # their multipliers are the positive and negative parts of w
 
     constraints = {
         "at_most_1": upper,

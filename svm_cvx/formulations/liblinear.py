@@ -1,6 +1,7 @@
 """The problems of LIBLINEAR, and so of scikit-learn's `LinearSVC` and `LinearSVR`.
 
-Their intercept is `scaling` times the weight of one more feature, so it is penalised.
+LIBLINEAR appends a constant feature of value `scaling` (its option -B, and scikit-learn's
+`intercept_scaling`). That feature's weight is b/scaling, and is penalised like any other.
 """
 
 from __future__ import annotations
@@ -24,11 +25,11 @@ def liblinear_primal(
 ) -> Formulation:
     """State the problem for the task of `data`. Without `scaling` it has no intercept."""
     f = data.function(intercept=scaling is not None)
-    scores, extra = f(data.X), f.b / (scaling or 1)
+    scores, bias_weight = f(data.X), f.b / (scaling or 1)
     if l1:
-        penalty = cp.norm1(f.w) + (cp.abs(extra) if scaling else 0)
+        penalty = cp.norm1(f.w) + (cp.abs(bias_weight) if scaling else 0)
     else:
-        penalty = (f.squared_norm + (cp.sum_squares(extra) if scaling else 0)) / 2
+        penalty = (f.squared_norm + (cp.sum_squares(bias_weight) if scaling else 0)) / 2
 
     loss: Any
     if data.task == "multiclass":  # Crammer and Singer's

@@ -21,14 +21,14 @@ def nu_primal(
     kernel: KernelLike = Linear(),
     sample_weight: ArrayLike | None = None,
 ) -> Formulation:
-    """State ν-SVC over (w, b) and the height ρ of the margin.
+    """State ν-SVC over (w, b) and ρ, the functional margin.
 
         minimise    ½‖w‖² − νρ + Σ uᵢξᵢ
         subject to  yᵢ(wᵀφ(xᵢ) + b) ≥ ρ − ξᵢ,  ξᵢ ≥ 0
 
-    uᵢ is the row's share of the total weight, 1/n without weights. At most a share ν of the rows
-    has slack, and at least that share are support vectors. As in scikit-learn, the solution's
-    w, b, α and ξ are divided by ρ, which puts the margins at f = ±1.
+    uᵢ is the point's share of the total weight, 1/n without weights. At most a share ν of the
+    points has slack, and at least that share are support vectors. As in scikit-learn, the
+    solution's w, b, α and ξ are divided by ρ, which puts the margins at f = ±1.
 
     Examples
     --------

@@ -1,4 +1,4 @@
-"""The one-class SVM, which separates most rows from the origin of feature space."""
+"""The one-class SVM, which separates most points from the origin of feature space."""
 
 from __future__ import annotations
 
@@ -19,12 +19,12 @@ def one_class_primal(
     kernel: KernelLike = Linear(),
     sample_weight: ArrayLike | None = None,
 ) -> Formulation:
-    """State the one-class SVM. f(x) = wᵀφ(x) − ρ is negative for at most a share ν of the rows.
+    """State the one-class SVM. f(x) = wᵀφ(x) − ρ is negative for at most a share ν of the points.
 
         minimise    ½‖w‖² − νWρ + Σ uᵢξᵢ
         subject to  wᵀφ(xᵢ) ≥ ρ − ξᵢ,  ξᵢ ≥ 0
 
-    uᵢ is the row's weight and W their sum, so 1 and n without weights. That is scikit-learn's
+    uᵢ is the point's weight and W their sum, so 1 and n without weights. That is scikit-learn's
     scaling. The solution's `b` is −ρ, and it predicts +1 for an inlier and −1 for an outlier.
 
     Examples

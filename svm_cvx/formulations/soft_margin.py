@@ -18,7 +18,7 @@ def soft_margin_primal(
     C: float | cp.Parameter = 1.0,
     sample_weight: ArrayLike | None = None,
 ) -> Formulation:
-    """State the SVM over the hyperplane (w, b), with a price for every margin violation.
+    """State the SVM over the hyperplane (w, b), with a penalty on every margin violation.
 
         minimise    ½‖w‖² + Σ Cᵢξᵢ
         subject to  yᵢ(wᵀxᵢ + b) ≥ 1 − ξᵢ,  ξᵢ ≥ 0
@@ -26,9 +26,9 @@ def soft_margin_primal(
     Parameters
     ----------
     X, y
-        The rows, and any two labels.
+        The points, and any two labels.
     C
-        The price of slack: a positive number, `math.inf` for the hard margin, or a
+        The penalty on slack: a positive number, `math.inf` for the hard margin, or a
         `cp.Parameter`.
     sample_weight
         One non-negative weight per row. Cᵢ is C times the weight.

@@ -1,4 +1,4 @@
-"""The SVM whose slack is charged by its square."""
+"""The SVM with the squared hinge loss."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ def squared_hinge_primal(
     kernel: KernelLike = Linear(),
     sample_weight: ArrayLike | None = None,
 ) -> Formulation:
-    """State the squared-hinge SVM. ξ ≥ 0 is not needed: a negative ξ never pays.
+    """State the squared-hinge SVM. ξ ≥ 0 is not needed: a negative ξ is never optimal.
 
         minimise    ½‖w‖² + Σ Cᵢξᵢ²
         subject to  yᵢ(wᵀφ(xᵢ) + b) ≥ 1 − ξᵢ
@@ -40,7 +40,8 @@ def squared_hinge_primal(
 def state_primal(data: TrainingSet) -> Statement:
     f = data.function()
     xi = 0 if data.hard else cp.Variable(data.n_rows, name="xi")
-    loss = 0 if data.hard else cp.pos(data.C) @ cp.square(xi)  # pos: a Parameter may have no sign
+    # cp.pos tells CVXPY that C ≥ 0, which it cannot know of a Parameter declared without a sign.
+    loss = 0 if data.hard else cp.pos(data.C) @ cp.square(xi)
 
     objective = cp.Minimize(f.squared_norm / 2 + loss)
     constraints = {
@@ -57,7 +58,7 @@ def squared_hinge_dual(
     kernel: KernelLike = Linear(),
     sample_weight: ArrayLike | None = None,
 ) -> Formulation:
-    """State the dual of `squared_hinge_primal`: the box goes, and the objective gains −Σαᵢ²/(4Cᵢ).
+    """State the dual of `squared_hinge_primal`: α has no upper bound, but a quadratic penalty.
 
         maximise    Σαᵢ − ½ΣΣ αᵢαⱼyᵢyⱼK(xᵢ, xⱼ) − Σ αᵢ²/(4Cᵢ)
         subject to  Σαᵢyᵢ = 0,  αᵢ ≥ 0

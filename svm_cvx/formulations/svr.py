@@ -26,7 +26,7 @@ def svr_primal(
         minimise    ½‖w‖² + Σ Cᵢ(ξᵢ + ξᵢ*)
         subject to  yᵢ − f(xᵢ) ≤ ε + ξᵢ,  f(xᵢ) − yᵢ ≤ ε + ξᵢ*,  ξᵢ, ξᵢ* ≥ 0
 
-    The solution's `dual_coef` is α − α*, its `alpha` the size of that, and its `slack` ξ + ξ*.
+    The solution's `dual_coef` is α − α*, its `alpha` |α − α*|, and its `slack` ξ + ξ*.
 
     Examples
     --------

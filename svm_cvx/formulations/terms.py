@@ -1,4 +1,4 @@
-"""The one expression that every dual needs, written so that solvers can take it."""
+"""The quadratic term ‖w‖² of every dual, in a form that CVXPY accepts as convex."""
 
 from __future__ import annotations
 
@@ -12,5 +12,5 @@ def squared_norm(data: TrainingSet, coef: cp.Expression) -> cp.Expression:
     """Return ‖Σ coefᵢφ(xᵢ)‖² = coefᵀ K coef."""
     if isinstance(data.kernel, Linear):
         return cp.sum_squares(data.X.T @ coef)  # no n × n matrix
-    # CVXPY's own test refuses most valid Gram matrices. `data.gram` has passed ours.
+    # CVXPY's test of definiteness refuses most valid Gram matrices. `data.gram` has passed ours.
     return cp.quad_form(coef, data.gram, assume_PSD=True)

@@ -68,6 +68,7 @@ def mutants(edits):
         for pattern, replacement in edits:
             for match in re.finditer(pattern, source):
                 wrong = source[: match.start()] + match.expand(replacement) + source[match.end() :]
+                assert wrong != source
                 line = source[source.rfind("\n", 0, match.start() + 1) : match.end()].strip()
                 yield pytest.param(name, module, state, wrong, id=f"{name}: {line} → {replacement}")
 
@@ -76,6 +77,24 @@ def plant(monkeypatch, module, state, source):
     namespace = dict(vars(module))
     exec("from __future__ import annotations\n" + source, namespace)
     monkeypatch.setattr(module, state, namespace[state])
+
+
+def alternatives(pattern):
+    """Split a pattern with a group such as (a|b) into one pattern for each branch."""
+    group = re.search(r"\((?!\?)([^()]*\|(?:\\.|[^()])*)\)", pattern)
+    if not group:
+        return [pattern]
+    return [f"{pattern[: group.start(1)]}{b}{pattern[group.end(1) :]}" for b in group[1].split("|")]
+
+
+@pytest.mark.parametrize(("pattern", "replacement"), EDITS + EQUALITIES)
+def test_every_pattern_still_matches(pattern, replacement):
+    """After a renaming, a pattern or one branch of it would otherwise plant nothing, in silence."""
+    assert not [p for p in alternatives(pattern) if not list(mutants([(p, replacement)]))]
+
+
+def test_every_formulation_gets_errors_planted():
+    assert {mutant.values[0] for mutant in mutants(EDITS)} == set(family.__all__)
 
 
 @pytest.mark.parametrize("name", family.__all__)

@@ -15,7 +15,7 @@ import numpy as np
 
 from svm_cvx.checks.kit.trials import (
     Builder,
-    Side,
+    SolvedSide,
     optimum,
     random_problem,
     shared_keywords,
@@ -31,14 +31,15 @@ from svm_cvx.modelling import Formulation
 Formula = Callable[[Array, Array, dict[str, Array]], ArrayLike]
 
 # The solver's own accuracy. Two optimal values may differ by this much however small they are.
-_FLOOR = 1e-8
+_ATOL = 1e-8
 
-# A constraint binds if dropping it moves the optimum well clear of what counts as agreement.
-_BINDS = 100 * DEFAULT_RTOL
+# A constraint binds if dropping it moves the optimum by this relative amount, which is far more
+# than two optima may differ and still agree.
+_BINDING_RTOL = 100 * DEFAULT_RTOL
 
 
-class Problem(NamedTuple):
-    """A data set."""
+class Sample(NamedTuple):
+    """The points and labels of one trial."""
 
     X: Array
     y: Array
@@ -64,7 +65,7 @@ class DualCheck(Reported):
 
     verdict: Literal["agrees", "disagrees", "inconclusive"]
     reason: str
-    counterexample: Problem | None = None
+    counterexample: Sample | None = None
     never_bound: tuple[str, ...] = ()
     keywords: dict[str, float] | None = None
     unsolved: int = 0
@@ -116,7 +117,7 @@ def check_dual(
         How many problems to try, and their seed.
     generator
         A function of a NumPy generator that returns (X, y). The default gives 6 to 24 rows of
-        2 to 4 features, labelled ±1, and varies their balance, overlap, scale, sign and offset.
+        2 to 4 features, labelled ±1, and varies their balance, overlap, scale, sign and centre.
     w
         A formula to check too: `w(X, y, values)`, where `values` holds the dual's variables and
         multipliers by name, must equal the primal's variable `w`.
@@ -132,28 +133,28 @@ def check_dual(
     as_number(trials, "trials", "a whole number from 1", lambda k: k >= 1 and k.is_integer())
     rng, keyword_rng = np.random.default_rng(seed), np.random.default_rng([seed, 1])
     defaults = shared_keywords(primal, dual)
-    bound: dict[str, bool] = {}
+    bound: dict[str, bool] = {}  # whether each constraint has bound in some trial
     outcomes: Counter[str] = Counter()
     refusal = None
     for trial in range(int(trials)):
-        problem = Problem(*map(np.asarray, (generator or random_problem)(rng)))
-        pair = _Pair(primal, dual, w, varied(defaults, keyword_rng) if trial % 4 else {})
+        sample = Sample(*map(np.asarray, (generator or random_problem)(rng)))
+        # Every fourth trial keeps the defaults.
+        claim = _Claim(primal, dual, w, varied(defaults, keyword_rng) if trial % 4 else {})
         try:
-            sides = pair.solve(problem)
+            sides = claim.solve(sample)
         except (SVMError, ValueError) as error:  # such as a ν that these class sizes do not allow
-            if not (pair.keywords or isinstance(error, SVMError)):
+            if not (claim.keywords or isinstance(error, SVMError)):
                 raise
             outcomes["refused"], refusal = outcomes["refused"] + 1, error
             continue
-        if pair.fault(problem, sides):
-            return _disagreement(*_shrunk(pair, problem))
+        if claim.discrepancy(sample, sides):
+            return _disagreement(*_shrunk(claim, sample))
         values = np.array([side.value for side in sides])
-        outcomes[
-            "failed" if np.isnan(values).any() else "empty" if np.isinf(values).any() else "solved"
-        ] += 1
-        for suffix, side in (
-            zip(("", " (dual)"), sides, strict=True) if np.isfinite(values).all() else ()
-        ):
+        if not np.isfinite(values).all():
+            outcomes["failed" if np.isnan(values).any() else "infinite"] += 1
+            continue
+        outcomes["solved"] += 1
+        for suffix, side in zip(("", " (dual)"), sides, strict=True):
             for name in side.statement.constraints:
                 bound[name + suffix] = bound.get(name + suffix) or _binds(side, name)
     if refusal and not outcomes["solved"]:
@@ -166,7 +167,7 @@ def _agreement(
 ) -> DualCheck:
     solved, unsolved = outcomes["solved"], outcomes["failed"] + outcomes["refused"]
     causes = {
-        "empty": "had no finite optimum",
+        "infinite": "had no finite optimum",
         "failed": "could not be solved",
         "refused": f"were refused ({refusal})",
     }
@@ -187,64 +188,66 @@ def _agreement(
     return DualCheck("agrees", reason, unsolved=unsolved)
 
 
-def _disagreement(pair: _Pair, problem: Problem) -> DualCheck:
-    sides = pair.solve(problem)
-    reason = str(pair.fault(problem, sides))
-    if pair.keywords:
-        reason += f" Both had {', '.join(f'{k}={v:g}' for k, v in pair.keywords.items())}."
+def _disagreement(claim: _Claim, sample: Sample) -> DualCheck:
+    sides = claim.solve(sample)
+    reason = str(claim.discrepancy(sample, sides))
+    if claim.keywords:
+        reason += f" Both had {', '.join(f'{k}={v:g}' for k, v in claim.keywords.items())}."
     duals: tuple[tuple[str, str], ...] = ()
     with suppress(InputError):  # an atom has no rule, or a bare problem's y is not two labels
         primal, dual = (
-            side.stated
-            if isinstance(side.stated, Formulation)
-            else Formulation(training_set(*problem), *side.statement[:2])
+            side.original
+            if isinstance(side.original, Formulation)
+            else Formulation(training_set(*sample), *side.statement[:2])
             for side in sides
         )
         duals = ("Your dual", dual.latex()), ("Derived from your primal", primal.dual().latex())
-    return DualCheck("disagrees", reason, problem, keywords=pair.keywords or None, _duals=duals)
+    return DualCheck("disagrees", reason, sample, keywords=claim.keywords or None, _duals=duals)
 
 
-def _binds(side: Side, name: str) -> bool:
+def _binds(side: SolvedSide, name: str) -> bool:
     """Whether dropping the constraint moves the optimum. An equality always counts."""
     constraints = side.statement.constraints
     if isinstance(constraints[name], cp.constraints.Equality):
         return True
     rest = {key: constraint for key, constraint in constraints.items() if key != name}
     plain = side.statement._replace(reported=float)
-    return _differ(optimum(plain), optimum(plain._replace(constraints=rest)), _BINDS)
+    return _differ(optimum(plain), optimum(plain._replace(constraints=rest)), _BINDING_RTOL)
 
 
-class _Pair(NamedTuple):
+class _Claim(NamedTuple):
+    """That `dual` is the dual of `primal` at these keywords, and that `w` gives its weights."""
+
     primal: Builder
     dual: Builder
     w: Formula | None
     keywords: dict[str, float]
 
-    def solve(self, problem: Problem) -> tuple[Side, Side]:
+    def solve(self, sample: Sample) -> tuple[SolvedSide, SolvedSide]:
         primal, dual = (
-            Side.of(build(problem.X.copy(), problem.y.copy(), **self.keywords))
+            SolvedSide.of(build(sample.X.copy(), sample.y.copy(), **self.keywords))
             for build in (self.primal, self.dual)
         )
         return primal, dual
 
-    def fault(self, problem: Problem, sides: tuple[Side, Side]) -> str | None:
-        """Say what is wrong on this problem, if anything is."""
+    def discrepancy(self, sample: Sample, sides: tuple[SolvedSide, SolvedSide]) -> str | None:
+        """Say what is wrong on this sample, if anything is."""
         primal, dual = sides
         if _differ(primal.value, dual.value, DEFAULT_RTOL):
             hint = (
                 "" if _differ(primal.value, -dual.value, DEFAULT_RTOL) else " Is the dual negated?"
             )
-            p, d = (side.value * (abs(side.value) > _FLOOR) + 0.0 for side in sides)
+            p, d = (side.value * (abs(side.value) > _ATOL) + 0.0 for side in sides)
             return f"The primal's optimum is {p:.8g} and the dual's {d:.8g}.{hint}"
         if self.w is None or not math.isfinite(primal.value + dual.value):
             return None
         if "w" not in primal.values:
             raise InputError("To check a formula for w, the primal needs a variable named 'w'.")
         true = primal.values["w"]
-        claimed = self.w(*problem, dual.values)
+        claimed = self.w(*sample, dual.values)
         claimed = as_vector(claimed, "The formula's w", true.size, "entry of the primal's w")
-        # The objective is quadratic in w, so w is good to the square root of its tolerance.
-        allowed = math.sqrt(DEFAULT_RTOL * max(float(true @ true), abs(primal.value), _FLOOR))
+        # The objective is quadratic in w, so an error of ε in it allows one of √ε in w.
+        allowed = math.sqrt(DEFAULT_RTOL * max(float(true @ true), abs(primal.value), _ATOL))
         if np.abs(claimed - true).max() > allowed:
             return f"The primal's w is {true.round(6)}, but the formula gives {claimed.round(6)}."
         return None
@@ -253,27 +256,27 @@ class _Pair(NamedTuple):
 def _differ(first: float, second: float, rtol: float) -> bool:
     if math.isnan(first) or math.isnan(second):
         return False
-    if math.isinf(first + second) and min(abs(first), abs(second)) > 1 / _FLOOR:
-        return False  # such as 1/distance², where the solver cannot tell the distance from 0
-    return not math.isclose(first, second, rel_tol=rtol, abs_tol=_FLOOR * rtol / DEFAULT_RTOL)
+    if math.isinf(first + second) and min(abs(first), abs(second)) > 1 / _ATOL:
+        return False  # ∞ agrees with a huge 2/δ², if the solver cannot tell the hulls' δ from 0
+    return not math.isclose(first, second, rel_tol=rtol, abs_tol=_ATOL * rtol / DEFAULT_RTOL)
 
 
-def _shrunk(pair: _Pair, problem: Problem) -> tuple[_Pair, Problem]:
-    """Drop every keyword, row and digit that the disagreement survives without."""
+def _shrunk(claim: _Claim, sample: Sample) -> tuple[_Claim, Sample]:
+    """Simplify a counterexample: drop keywords, points and decimals, while it still disagrees."""
 
-    def still_wrong(pair: _Pair, smaller: Problem) -> bool:
+    def still_wrong(claim: _Claim, smaller: Sample) -> bool:
         if len(np.unique(smaller.y)) < 2:
             return False
         try:
-            return pair.fault(smaller, pair.solve(smaller)) is not None
+            return claim.discrepancy(smaller, claim.solve(smaller)) is not None
         except (SVMError, ValueError, IndexError):  # the caller's code may need every row
             return False
 
-    for name in list(pair.keywords):
-        simpler = pair._replace(keywords={k: v for k, v in pair.keywords.items() if k != name})
-        pair = simpler if still_wrong(simpler, problem) else pair
-    for row in reversed(range(len(problem.y))):
-        smaller = Problem(np.delete(problem.X, row, axis=0), np.delete(problem.y, row))
-        problem = smaller if still_wrong(pair, smaller) else problem
-    rounded = (Problem(problem.X.round(digits) + 0.0, problem.y) for digits in range(4))
-    return pair, next((short for short in rounded if still_wrong(pair, short)), problem)
+    for name in list(claim.keywords):
+        simpler = claim._replace(keywords={k: v for k, v in claim.keywords.items() if k != name})
+        claim = simpler if still_wrong(simpler, sample) else claim
+    for row in reversed(range(len(sample.y))):
+        smaller = Sample(np.delete(sample.X, row, axis=0), np.delete(sample.y, row))
+        sample = smaller if still_wrong(claim, smaller) else sample
+    rounded = (Sample(sample.X.round(digits) + 0.0, sample.y) for digits in range(4))
+    return claim, next((short for short in rounded if still_wrong(claim, short)), sample)

@@ -47,7 +47,8 @@ class Case:
     name, why
         What it is called, and the fault that it exposes.
     X, y, C, kernel, sample_weight
-        The problem. `options` holds those of the last three that its kind has, and `parameters`.
+        The problem. `options` holds C, kernel, sample_weight and `parameters` as keywords, less C
+        if there is a ν.
     kind, parameters
         Which SVM it is, as `cases` names them, and its "nu" or "epsilon".
     expect
@@ -74,7 +75,7 @@ class Case:
         return {**C, "kernel": self.kernel, "sample_weight": self.sample_weight, **self.parameters}
 
     def formulation(self) -> Formulation:
-        """State the problem, so that its `certify` can judge an answer."""
+        """State the problem, so that its `certify` can check an answer."""
         data = [self.X] if self.y is None else [self.X, self.y]
         return _KINDS[self.kind](*data, **self.options)
 
@@ -87,7 +88,7 @@ class Case:
         return self.name
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({"parameters": {}} | state)  # which version 0.1.0 did not store
+        vars(self).update({"parameters": {}} | state)  # version 0.1.0 stored no parameters
 
     def __repr__(self) -> str:
         return self.name

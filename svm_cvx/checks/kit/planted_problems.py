@@ -13,7 +13,8 @@ import numpy as np
 from svm_cvx.core.arrays import Array
 from svm_cvx.core.kernels import Linear
 
-_BOUNDED = 64  # a power of two, since a remainder is shared among them
+# The number of points with α = C. We divide by it, which is exact for a power of two.
+_BOUNDED = 64
 
 
 def planted() -> Iterator[dict[str, Any]]:
@@ -23,7 +24,7 @@ def planted() -> Iterator[dict[str, Any]]:
     why = "Far more rows lie on the margin than there are features, so alpha is not unique."
     yield _classifier("planted_crowded_margin", why, 600, 3, n_free=200)
     why = "The features sit near 2^20, which squares to more than float64 can add up."
-    yield _classifier("planted_offset", why, 400, 4, offset=2.0**20)
+    yield _classifier("planted_offset", why, 400, 4, shift=2.0**20)
     why = "The multipliers are those of C = 1, and must be found from their sum."
     yield _classifier("planted_nu", why, 256, 5, kind="nu")
     why = "The hyperplane passes through the origin."
@@ -40,10 +41,11 @@ def _classifier(
     d: int,
     *,
     n_free: int = 4,
-    offset: float = 0.0,
+    shift: float = 0.0,
     kind: str = "classification",
 ) -> dict[str, Any]:
     rng = np.random.default_rng([n, d])
+    # At most nine weights are not zero, which keeps ‖w‖ small however many features there are.
     w = np.append(_eighths(rng, -1, 1, d - 1) * (np.arange(d - 1) < 8), 1)
     b = 0.0 if kind == "no-intercept" else 0.75
     y, n_inactive = np.resize([1.0, -1.0], n), n - _BOUNDED - n_free
@@ -56,16 +58,17 @@ def _classifier(
         _eighths(rng, 1.125, 4, n_inactive),
     )
     X = _eighths(rng, -2, 2, (n, d))
+    # The last weight is 1, so the last feature can give each point its chosen margin.
     X[:, -1] += y * np.concatenate(margins) - (X @ w + b)
-    # The bounded rows move so that Σαᵢyᵢxᵢ = w. That only lowers their margins.
+    # Move the bounded points so that Σαᵢyᵢxᵢ = w. That lowers their margins, so they stay bounded.
     X[:_BOUNDED] += np.outer(y[:_BOUNDED], w - (alpha * y) @ X) / _BOUNDED
-    expect = {"objective": alpha.sum() - w @ w / 2, "w": w.tolist(), "b": b - offset * w.sum()}
+    expect = {"objective": alpha.sum() - w @ w / 2, "w": w.tolist(), "b": b - shift * w.sum()}
     parameters = {}
     if kind == "nu":
         parameters, expect["objective"] = {"nu": alpha.sum() / n}, -(w @ w) / n**2 / 2
     if n_free <= d:
         expect["alpha"] = alpha
-    return _shuffled(rng, name, why, X + offset, y, expect, kind, parameters)
+    return _shuffled(rng, name, why, X + shift, y, expect, kind, parameters)
 
 
 def _regression(name: str, why: str, n: int, d: int) -> dict[str, Any]:
@@ -109,4 +112,5 @@ def _shuffled(
 
 
 def _eighths(rng: np.random.Generator, low: float, high: float, shape: Any) -> Array:
+    """Draw multiples of ⅛ from `low` to `high`, both included."""
     return np.asarray(rng.integers(int(8 * low), int(8 * high), shape, endpoint=True) / 8)

@@ -1,4 +1,4 @@
-"""One trial of `check_dual`: a small problem, values for the keywords, and both sides solved."""
+"""One trial of `check_dual`: a small problem, values for the keywords, and each side's optimum."""
 
 from __future__ import annotations
 
@@ -21,30 +21,30 @@ from svm_cvx.modelling.solvers import TIGHTER, run
 
 Builder = Callable[..., Formulation | cp.Problem]
 
-# A keyword is multiplied or divided by up to this.
-_MOST_FACTOR = 5.0
+# `varied` multiplies or divides a keyword's default by up to this factor.
+_MAX_FACTOR = 5.0
 
-# A whole-number default of one of these still stands for any real number.
+# These keywords take any real number, even if their default is written as an int, as in C=1.
 _REAL = ("C", "epsilon", "gamma", "sigma")
 
 
-class Side(NamedTuple):
-    """One problem, solved as it was stated."""
+class SolvedSide(NamedTuple):
+    """The primal or the dual of one trial, solved by CVXPY as the user wrote it."""
 
-    stated: Formulation | cp.Problem
+    original: Formulation | cp.Problem
     statement: Statement
-    value: float  # ±∞ as the convention has it, or NaN if the solver is unsure
+    value: float  # ±∞ if it is infeasible or unbounded, and NaN if the solver failed
     values: dict[str, Array]  # the multipliers and the variables, by name
 
     @classmethod
-    def of(cls, stated: Any) -> Side:
+    def of(cls, original: Any) -> SolvedSide:
         """Solve what a user's function returned."""
-        statement = _statement(stated)
+        statement = _statement(original)
         value = optimum(statement)
-        if isinstance(stated, Formulation) and not math.isfinite(value):
-            with suppress(SVMError):  # in better units, it may have an optimum after all
-                value = stated.solve().objective
-        return cls(stated, statement, value, _values(statement) if math.isfinite(value) else {})
+        if isinstance(original, Formulation) and not math.isfinite(value):
+            with suppress(SVMError):  # `solve` rescales the problem, and may find an optimum
+                value = original.solve().objective
+        return cls(original, statement, value, _values(statement) if math.isfinite(value) else {})
 
 
 def optimum(statement: Statement) -> float:
@@ -66,10 +66,10 @@ def shared_keywords(primal: Builder, dual: Builder) -> dict[str, float]:
 
 
 def varied(defaults: dict[str, float], rng: np.random.Generator) -> dict[str, float]:
-    """Draw other values of the same kind: a share stays below 1, and a count stays whole."""
+    """Draw a value near each default. One in (0, 1) stays there, and an integer stays one."""
     values = {}
     for name, default in defaults.items():
-        factor = _MOST_FACTOR ** rng.uniform(-1, 1)
+        factor = _MAX_FACTOR ** rng.uniform(-1, 1)
         if isinstance(default, Integral) and name not in _REAL:
             values[name] = default + int(rng.integers(-(default > 1), 3))
         elif 0 < default < 1:
@@ -80,12 +80,14 @@ def varied(defaults: dict[str, float], rng: np.random.Generator) -> dict[str, fl
 
 
 def random_problem(rng: np.random.Generator) -> tuple[Array, Array]:
-    """Return 6 to 24 labelled points, of varied balance, overlap, scale, sign and offset."""
+    """Return 6 to 24 labelled points, of varied balance, overlap, scale, sign and centre."""
     n, d = int(rng.integers(6, 25)), int(rng.integers(2, 5))
     y = np.where(rng.random(n) < rng.uniform(0.2, 0.8), 1.0, -1.0)
     y[:4] = 1, -1, 1, -1
-    apart = rng.normal(size=d) * rng.choice([0.3, 1, 3])
-    X = rng.normal(size=(n, d)) @ (np.eye(d) + rng.normal(size=(d, d)) / 2) + np.outer(y, apart)
+    separation = rng.normal(size=d) * rng.choice([0.3, 1, 3])
+    X = rng.normal(size=(n, d)) @ (np.eye(d) + rng.normal(size=(d, d)) / 2) + np.outer(
+        y, separation
+    )
     X += rng.normal(size=d) * rng.choice([0, 3])
     return X * 10 ** rng.uniform(-0.7, 0.7) * 2 ** rng.uniform(-1, 1, d), y
 
@@ -100,24 +102,26 @@ def _numeric_defaults(build: Builder) -> dict[str, Any]:
     }
 
 
-def _statement(stated: Any) -> Statement:
-    if isinstance(stated, Formulation):
-        problem, spec = route_of(stated).problem, route_of(stated).spec
+def _statement(original: Any) -> Statement:
+    if isinstance(original, Formulation):
+        problem, spec = route_of(original).problem, route_of(original).spec
         if spec is None:
             return Statement(*problem.in_cvxpy)
-        recover = None if problem.primal else spec.recover  # which speaks of the primal's variables
+        # A derived dual inherits its primal's `recover`, which reads the primal's variables.
+        recover = None if problem.primal else spec.recover
         return Statement(*problem.in_cvxpy, recover, reported=spec.reported)
-    if not isinstance(stated, cp.Problem):
+    if not isinstance(original, cp.Problem):
         raise InputError(
-            f"primal and dual must return a Formulation or cp.Problem, not {type(stated).__name__}."
+            f"primal and dual must return a Formulation or cp.Problem, not {type(original).__name__}."
         )
-    if not stated.is_dcp():
+    if not original.is_dcp():
         raise InputError("A cp.Problem given to check_dual is not convex by CVXPY's rules (DCP).")
-    constraints = {f"constraint {k}": c for k, c in enumerate(stated.constraints)}
-    return Statement(stated.objective, constraints)
+    constraints = {f"constraint {k}": c for k, c in enumerate(original.constraints)}
+    return Statement(original.objective, constraints)
 
 
 def _values(statement: Statement) -> dict[str, Array]:
+    """Return what a formula for w may read. Multipliers also go by their textbook letters."""
     constraints = statement.constraints
     found = {k: c.dual_value for k, c in constraints.items() if len(c.dual_variables) == 1}
     usual = {"margin": "alpha", "margin_star": "alpha_star", "balance": "b"}

@@ -21,7 +21,7 @@ from svm_cvx.core.arrays import (
 from svm_cvx.core.errors import InputError, TooLargeError
 
 KernelLike: TypeAlias = Callable[[Any, Any], Any]
-Block: TypeAlias = Callable[[Matrix], Array]
+Block: TypeAlias = Callable[[Matrix], Array]  # X ↦ K(X, Z), for a fixed Z
 
 
 class Kernel:
@@ -76,7 +76,7 @@ class Kernel:
     def _centred(self, X: Matrix) -> Kernel:
         return self
 
-    def _drift(self, X: Matrix) -> Array:
+    def _centring_term(self, X: Matrix) -> Array:
         return np.zeros(X.shape[0])
 
     def _width(self, n_features: int) -> int | None:
@@ -132,7 +132,9 @@ class Function(Kernel):
 
 
 @dataclass(frozen=True, repr=False)
-class _Pair(Kernel):
+class _Combination(Kernel):
+    """Two kernels, to be added or multiplied."""
+
     left: Kernel
     right: Kernel
 
@@ -144,7 +146,7 @@ class _Pair(Kernel):
         return self.left._psd and self.right._psd
 
 
-class Sum(_Pair):
+class Sum(_Combination):
     """K₁ + K₂, whose feature map is the two side by side."""
 
     def __repr__(self) -> str:
@@ -161,8 +163,8 @@ class Sum(_Pair):
     def _centred(self, X: Matrix) -> Kernel:
         return Sum(self.left._centred(X), self.right._centred(X))
 
-    def _drift(self, X: Matrix) -> Array:
-        return self.left._drift(X) + self.right._drift(X)
+    def _centring_term(self, X: Matrix) -> Array:
+        return self.left._centring_term(X) + self.right._centring_term(X)
 
     def _width(self, n_features: int) -> int | None:
         left, right = self.left._width(n_features), self.right._width(n_features)
@@ -172,7 +174,7 @@ class Sum(_Pair):
         return np.hstack([self.left._map(X), self.right._map(X)])
 
 
-class Product(_Pair):
+class Product(_Combination):
     """K₁·K₂, whose feature map lists every product of one feature from each."""
 
     def __repr__(self) -> str:
@@ -222,8 +224,8 @@ class Scaled(Kernel):
     def _centred(self, X: Matrix) -> Kernel:
         return Scaled(self.factor, self.kernel._centred(X))
 
-    def _drift(self, X: Matrix) -> Array:
-        return self.factor * self.kernel._drift(X)
+    def _centring_term(self, X: Matrix) -> Array:
+        return self.factor * self.kernel._centring_term(X)
 
     def _width(self, n_features: int) -> int | None:
         return self.kernel._width(n_features)
@@ -250,30 +252,31 @@ def kernel_against(kernel: Kernel, Z: Matrix) -> Block:
 
 
 def centred_kernel(kernel: Kernel, X: Matrix) -> Kernel:
-    """Return K(x, z) − h(x) − h(z), for a function h chosen to save digits on `X`.
+    """Return K(x, z) − h(x) − h(z), for an h that makes the values on `X` small.
 
-    The dual cannot tell the two kernels apart, since Σαᵢyᵢ = 0. Only b changes.
+    Large, nearly equal kernel values would cancel and lose digits. Since Σαᵢyᵢ = 0, both kernels
+    give the same dual objective and the same α. Only b changes.
     """
     return kernel._centred(X)
 
 
 def centring_term(kernel: Kernel, X: Matrix) -> Array:
     """Return h(x), up to a constant, for a kernel that `centred_kernel` made."""
-    return kernel._drift(X)
+    return kernel._centring_term(X)
 
 
 def is_psd(kernel: Kernel) -> bool:
-    """Return whether a theorem makes every Gram matrix positive semidefinite."""
+    """Return whether the kernel is positive semidefinite by construction, and so needs no test."""
     return kernel._psd
 
 
 def is_universal(kernel: Kernel) -> bool:
-    """Return whether a theorem makes any distinct points separable."""
+    """Return whether the kernel separates distinct points under any labels, as a Gaussian does."""
     return kernel._universal
 
 
 def finite(values: Array, kernel: Kernel) -> Array:
-    """Return values computed from `kernel`, unless it overflowed."""
+    """Return `values`, which came from `kernel`. Raise `InputError` if any is not finite."""
     if not np.isfinite(values).all():
         raise InputError(
             f"The kernel {kernel!r} overflows or gives non-finite values on this data. "

@@ -1,4 +1,4 @@
-"""Distances between rows that keep their digits under large offsets, and which rows are equal."""
+"""Distances and inner products between points, accurate even far from the origin; equal points."""
 
 from __future__ import annotations
 
@@ -24,23 +24,31 @@ from svm_cvx.core.arrays import (
     used_columns,
 )
 
-# A row is far when γ‖x − centre‖² exceeds this. Between two far rows, the expansion of ‖x − z‖²
-# would lose more than this many units in the last place, so we take differences instead.
+# A point is "far" if γ‖x − centre‖² exceeds this. For two far points, ‖x‖² − 2xᵀz + ‖z‖² cancels,
+# and the Gaussian kernel would be off by more than this many machine epsilons. So we subtract the
+# points instead.
 FAR = 16.0
 
+# A safe bound on the rounding error of that expansion, relative to γ‖x − centre‖².
+_EXPANSION_ERROR = 64 * EPS
+
+# Block sizes, which bound the memory: sparse rows made dense, and entries hashed, at one time.
 _SPARSE_ROWS_AT_ONCE = 256
 _HASHED_AT_ONCE = 2**15
 
-_SCRAMBLER = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio
+_HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio: Fibonacci hashing
 
-# The densities below which a sparse factor makes the faster product: on the left against a dense
-# one, and on the right as well.
-_SPARSE_LEFT, _SPARSE_RIGHT = 0.2, 0.02
+# A matrix product is faster with a sparse left factor, if its share of non-zeros is below the first
+# of these. The right factor must be emptier still, since sparse times sparse is slow.
+_SPARSE_LEFT = 0.2
+_SPARSE_RIGHT = 0.02
 
-# A column with this few values, as a one-hot code has, goes through BLAS, given this many rows.
-_FEW_VALUES, _MANY_ROWS = 4, 64
-
-_NEARLY_EMPTY = 0.03  # the share of entries that are not 0, in wide rows such as text
+# `city_block_distances` has two shortcuts, which repay their set-up from this many rows on.
+_MANY_ROWS = 64
+# One is for features that take at most this many distinct values, as in a one-hot code.
+_FEW_VALUES = 4
+# The other is for wide data, such as text, with less than this share of non-zeros.
+_NEARLY_EMPTY = 0.03
 
 
 def squared_distances(X: Array, Z: Array) -> Array:
@@ -100,17 +108,17 @@ def inner_products(Z: Matrix) -> Callable[[Matrix], Array]:
 
 
 def distinct_rows(X: Matrix) -> tuple[Indices, Indices]:
-    """Return where each distinct row first stands, and which of those each row is."""
+    """Return the index and the inverse of `np.unique(X, axis=0)`, in order of first appearance."""
     n, codes = X.shape[0], _row_codes(X)
     ordered, same_as = np.sort(codes), np.arange(n)
     if not (shared := ordered[1:][ordered[1:] == ordered[:-1]]).size:
         return same_as, same_as.copy()
-    doubtful = np.flatnonzero(shared.take(shared.searchsorted(codes), mode="clip") == codes)
-    while doubtful.size:  # more than once only if different rows share a code
-        _, first, code = np.unique(codes[doubtful], return_index=True, return_inverse=True)
-        others = doubtful[first[code]]
-        equal = np.asarray((X[doubtful] != X[others]).sum(axis=1) == 0)
-        same_as[doubtful[equal]], doubtful = others[equal], doubtful[~equal]
+    colliding = np.flatnonzero(shared.take(shared.searchsorted(codes), mode="clip") == codes)
+    while colliding.size:  # more than once only if different rows share a hash
+        _, first, code = np.unique(codes[colliding], return_index=True, return_inverse=True)
+        others = colliding[first[code]]
+        equal = np.asarray((X[colliding] != X[others]).sum(axis=1) == 0)
+        same_as[colliding[equal]], colliding = others[equal], colliding[~equal]
     is_first = same_as == np.arange(n)
     return np.flatnonzero(is_first), (np.cumsum(is_first) - 1)[same_as]
 
@@ -119,7 +127,7 @@ def _row_codes(X: Matrix) -> NDArray[Any]:
     """Return a hash of each row. Integer sums wrap around exactly, in any order."""
 
     def scrambled(bits: NDArray[Any]) -> NDArray[Any]:
-        bits = (bits ^ (bits >> 32)) * _SCRAMBLER
+        bits = (bits ^ (bits >> 32)) * _HASH_MULTIPLIER
         return np.asarray(bits ^ (bits >> 29))
 
     def keys(columns: NDArray[Any]) -> NDArray[Any]:
@@ -135,11 +143,11 @@ def _row_codes(X: Matrix) -> NDArray[Any]:
 
 
 class Prepared(NamedTuple):
-    """Rows as given, their half of the product, and γ‖x − centre‖² for each."""
+    """Some points, ready for one side of the matrix product in `GaussianExponents`."""
 
-    rows: Matrix
-    factor: Matrix
-    norms: Array
+    rows: Matrix  # the points as given
+    factor: Matrix  # the left or the right factor
+    norms: Array  # γ‖x − centre‖² for each
 
 
 class GaussianExponents:
@@ -152,7 +160,7 @@ class GaussianExponents:
         self.gamma, self.centre, self.Z = gamma, centre_of(Z), Z
         self.centred = subtract(Z, self.centre)
         self.norms = gamma * squared_norms(self.centred)
-        self.used: Indices | slice = slice(None)
+        self.used: Indices | slice = slice(None)  # the features on which some z is off the centre
         if sparse.issparse(Z):
             self.used = np.unique(self.centred.indices)
         elif not (varies := self.centred.any(axis=0)).all():
@@ -160,21 +168,21 @@ class GaussianExponents:
         self.centred = self.centred[:, self.used]
 
     def __call__(self, X: Matrix) -> Array:
-        out = self.between(self.left(X), self._whole)
+        out = self.between(self.left(X), self._all_of_Z)
         return np.minimum(out, 0, out=out)
 
     def left(self, X: Matrix) -> Prepared:
         """Prepare rows of X."""
         centred = subtract(X, self.centre)
         norms, centred = self.gamma * squared_norms(centred), centred[:, self.used]
-        ends = np.column_stack([-norms, np.ones(len(norms))])
-        return Prepared(X, _joined(centred, ends, _SPARSE_LEFT), norms)
+        extra = np.column_stack([-norms, np.ones(len(norms))])
+        return Prepared(X, _joined(centred, extra, _SPARSE_LEFT), norms)
 
     def right(self, span: slice | Indices) -> Prepared:
         """Prepare some of the rows of Z."""
         norms = self.norms[span]
-        ends = np.column_stack([np.ones(len(norms)), -norms])
-        factor = _joined(2 * self.gamma * self.centred[span], ends, _SPARSE_RIGHT).T
+        extra = np.column_stack([np.ones(len(norms)), -norms])
+        factor = _joined(2 * self.gamma * self.centred[span], extra, _SPARSE_RIGHT).T
         factor = factor.tocsr() if sparse.issparse(factor) else np.ascontiguousarray(factor)
         return Prepared(self.Z[span], factor, norms)
 
@@ -182,9 +190,10 @@ class GaussianExponents:
         """Return the exponents, of which some may be above 0 by rounding."""
         out = dense(left.factor @ right.factor)
         if (far := np.flatnonzero(left.norms > FAR)).size and (right.norms > FAR).any():
-            # An exponent is off by about EPS·norm, which matters only where its exp is large.
+            # An exponent is off by about EPS·norm, so K is off by K·EPS·norm. That is within
+            # FAR·EPS where K < FAR/norm. The other pairs of far points are computed again.
             norms = left.norms[far, None]
-            harmless = out[far] < -np.log(norms / FAR) - 64 * EPS * norms
+            harmless = out[far] < -np.log(norms / FAR) - _EXPANSION_ERROR * norms
             harmless |= right.norms <= FAR
             i, j = far[~harmless.all(axis=1)], np.flatnonzero(~harmless.all(axis=0))
             if i.size:
@@ -193,12 +202,12 @@ class GaussianExponents:
         return out
 
     @cached_property
-    def _whole(self) -> Prepared:
+    def _all_of_Z(self) -> Prepared:
         return self.right(slice(None))
 
 
-def _joined(rows: Matrix, ends: Array, sparse_below: float) -> Matrix:
-    """Put `ends` beside `rows`, in sparse form only if that is much the emptier."""
-    if sparse.issparse(rows) and rows.nnz + ends.size < sparse_below * math.prod(rows.shape):
-        return sparse.hstack([rows, sparse.csr_array(ends)], format="csr")
-    return np.hstack([dense(rows), ends])
+def _joined(rows: Matrix, extra: Array, sparse_below: float) -> Matrix:
+    """Append the `extra` columns. The result is sparse if its density is below `sparse_below`."""
+    if sparse.issparse(rows) and rows.nnz + extra.size < sparse_below * math.prod(rows.shape):
+        return sparse.hstack([rows, sparse.csr_array(extra)], format="csr")
+    return np.hstack([dense(rows), extra])

@@ -1,4 +1,4 @@
-"""The kernels that have names."""
+"""The kernels that are given by a formula: linear, polynomial, Gaussian, Laplacian and sigmoid."""
 
 from __future__ import annotations
 
@@ -28,10 +28,12 @@ from svm_cvx.core.kernels.distances import (
     inner_products,
 )
 
-# When every exponent is below this, exp keeps too few digits of K − 1, and we use expm1.
+# If γ times the distance of every point from the centre is below this, every kernel value is near
+# 1, and only K − 1 distinguishes the points. We compute that with expm1, to keep its digits.
 _NEARLY_CONSTANT = 0.05
 
-_MOST_MULTIPLIED = 5  # up to this degree, multiplying is as exact as pow and many times faster
+# Up to this degree, repeated multiplication is as accurate as pow, and many times faster.
+_MAX_DEGREE_MULTIPLIED = 5
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,7 @@ class Polynomial(Kernel):
             base = inner(X)
             base *= self.gamma
             base += self.coef0
-            if not 2 < self.degree <= _MOST_MULTIPLIED:
+            if not 2 < self.degree <= _MAX_DEGREE_MULTIPLIED:
                 return base**self.degree
             power = base * base
             for _ in range(self.degree - 2):
@@ -107,12 +109,13 @@ class Polynomial(Kernel):
         return features
 
     def _base(self, X: Array) -> Array:
+        """Return the feature map for degree 1: (√gamma·x, √coef0)."""
         constant = [np.full(len(X), math.sqrt(self.coef0))] if self.coef0 else []
         return np.column_stack([math.sqrt(self.gamma) * X, *constant])
 
 
 def monomials(kernel: Polynomial, X: Array) -> Array:
-    """Return the shortest feature map, in which equal products are merged."""
+    """Return a feature map with one column for each monomial, so that x₁x₂ and x₂x₁ are merged."""
     base = kernel._base(X)
     columns = []
     for factors in combinations_with_replacement(range(base.shape[1]), kernel.degree):
@@ -154,8 +157,8 @@ class Gaussian(Kernel):
         return lambda X: np.exp(block := exponents(X), out=block)
 
     def _centred(self, X: Matrix) -> Kernel:
-        reach = self.gamma * squared_norms(subtract(X, centre_of(X))).max()
-        return LessOne(self) if reach < _NEARLY_CONSTANT else self
+        largest = self.gamma * squared_norms(subtract(X, centre_of(X))).max()
+        return LessOne(self) if largest < _NEARLY_CONSTANT else self
 
 
 @dataclass(frozen=True)
@@ -180,8 +183,8 @@ class Laplacian(Kernel):
         return lambda X: np.exp(block := exponents(X), out=block)
 
     def _centred(self, X: Matrix) -> Kernel:
-        reach = self.gamma * abs(subtract(X, centre_of(X))).sum(axis=1).max()
-        return LessOne(self) if reach < _NEARLY_CONSTANT else self
+        largest = self.gamma * abs(subtract(X, centre_of(X))).sum(axis=1).max()
+        return LessOne(self) if largest < _NEARLY_CONSTANT else self
 
 
 @dataclass(frozen=True)
@@ -214,13 +217,13 @@ class CentredLinear(Kernel):
         right = subtract(Z, self.centre).T
         return lambda X: dense(subtract(X, self.centre) @ right)
 
-    def _drift(self, X: Matrix) -> Array:
+    def _centring_term(self, X: Matrix) -> Array:
         return np.asarray(subtract(X, self.centre) @ self.centre)
 
 
 @dataclass(frozen=True)
 class LessOne(Kernel):
-    """K − 1 by `expm1`: a nearly constant exponential kernel, centred."""
+    """K − 1, computed by `expm1`: the centred form of a Gaussian or Laplacian that is nearly 1."""
 
     kernel: Gaussian | Laplacian
 

@@ -29,9 +29,8 @@ class PointSet:
 
     X: Matrix
     kernel: Kernel
-    centrable: bool = (
-        False  # whether moving the origin of feature space leaves the problem as it is
-    )
+    # Whether moving the origin of feature space leaves the problem as it is.
+    centrable: bool = False
     notes: list[str] = field(default_factory=list, init=False)  # what `gram` had to change
 
     @cached_property
@@ -40,11 +39,12 @@ class PointSet:
 
         An SVM's dual needs that only where Σαᵢyᵢ = 0. A kernel that passes only there, such as
         −‖x − z‖, comes back centred, which changes neither the optimum nor α. One that fails only
-        by the rounding of its own digits comes back with its diagonal raised.
+        because it was rounded, to float32 or in a file, comes back with a jitter on its diagonal.
         """
         require_gram_fits(self.X.shape[0], "Use svm_cvx.fit, if the plain soft margin will do.")
         if not (is_psd(self.kernel) or isinstance(self.kernel, Precomputed)):
-            # A function written for one pair of rows shows its fault only on unequal numbers.
+            # A callable that pairs row i with row i, not every row with every row, may pass
+            # on (X, X). Two blocks of unequal size make it fail with a clear error.
             self.kernel(self.X[:1], self.X)
         K = symmetric(given := self.kernel(self.X, self.X))
         rounding = eigenvalue_rounding(K)

@@ -9,7 +9,7 @@ from scipy import linalg
 
 from svm_cvx.core.arrays import EPS, Array, ArrayLike, as_matrix
 from svm_cvx.core.errors import InputError, TooLargeError
-from svm_cvx.core.kernels import KernelLike, as_kernel
+from svm_cvx.core.kernels.base import KernelLike, as_kernel
 from svm_cvx.core.tables import Report, Reported
 
 # The most rows whose Gram matrix we form whole. CVXPY takes about 120 bytes an entry to compile it.
@@ -19,9 +19,13 @@ MAX_GRAM_ROWS = 5000
 # callable that expands ‖x − z‖².
 _ENTRY_ROUNDING = 256 * EPS
 
-# The same for an entry that was computed in float32, and the decimals that a saved one may have.
-_SINGLE = 2 * float(np.finfo(np.float32).eps)
-_FEWEST_DECIMALS, _MOST_DECIMALS = 4, 12
+# The same for an entry that was computed in float32.
+_FLOAT32_ROUNDING = 2 * float(np.finfo(np.float32).eps)
+
+# If no entry of K has more than d decimals, for a d in this range, K was rounded to be saved. With
+# fewer it is more likely exact: counts, or an example made by hand.
+_FEWEST_DECIMALS = 4
+_MOST_DECIMALS = 12
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -82,7 +86,7 @@ def require_gram_fits(n_rows: int, advice: str) -> None:
 
 
 def symmetric(K: Array) -> Array:
-    """Return the Gram matrix `K` without its rounding asymmetry. Refuse a real one."""
+    """Return (K + Kᵀ)/2. Raise `InputError` if the asymmetry is more than rounding."""
     if K.shape[0] != K.shape[1]:
         raise InputError(f"A precomputed Gram matrix must be square; this one has shape {K.shape}.")
     difference = np.abs(K - K.T)
@@ -101,16 +105,20 @@ def eigenvalue_rounding(K: Array) -> float:
 
 
 def stored_rounding(K: Array) -> tuple[float, str]:
-    """Return how far each entry may be off, if K shows that it was rounded, and how, in words."""
+    """Return the error of an entry and its cause, such as "float32". If none, (0, "")."""
     size = max(K.max(), -K.min())
     for decimals in range(_MOST_DECIMALS + 1):
         if all(np.array_equal(part.round(decimals), part) for part in (K[0], K)):
-            # A few decimals, or none, are more likely exact: counts, or an example made by hand.
+            # Entries with fewer than four significant digits are taken as exact too.
             is_rounded = decimals >= _FEWEST_DECIMALS and size >= 10.0 ** (3 - decimals)
-            error = 10.0**-decimals / 2 + _SINGLE * size
+            error = 10.0**-decimals / 2 + _FLOAT32_ROUNDING * size
             return (error, f"{decimals} decimals") if is_rounded else (0.0, "")
     with np.errstate(over="ignore"):
-        return (_SINGLE * size, "float32") if np.array_equal(K.astype(np.float32), K) else (0.0, "")
+        return (
+            (_FLOAT32_ROUNDING * size, "float32")
+            if np.array_equal(K.astype(np.float32), K)
+            else (0.0, "")
+        )
 
 
 def negative_direction(K: Array, rounding: float) -> Array | None:
@@ -125,6 +133,6 @@ def negative_direction(K: Array, rounding: float) -> Array | None:
 
 
 def double_centred(K: Array) -> Array:
-    """Return the Gram matrix of φ(xᵢ) − mean φ. It equals `K` wherever Σαᵢyᵢ = 0."""
+    """Return the Gram matrix of φ(xᵢ) − mean φ. It has K's value of βᵀKβ wherever Σβᵢ = 0."""
     means = K.mean(axis=0)
     return np.asarray(K - np.add.outer(means, means) + means.mean())

@@ -10,18 +10,27 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from svm_cvx.core.arrays import Array, Matrix
-from svm_cvx.core.kernels import Gaussian, Kernel, finite
-from svm_cvx.core.kernels.base import is_psd, kernel_against
+from svm_cvx.core.kernels.base import Kernel, finite, is_psd, kernel_against
 from svm_cvx.core.kernels.distances import GaussianExponents
+from svm_cvx.core.kernels.formulas import Gaussian
 from svm_cvx.core.threads import for_each
 
+# A tile of K takes 1 MB, so that it stays in the processor's cache. A band is one row of tiles.
 _TILE_ROWS = 512
 _TILE_COLUMNS = 256
-_MOST_STACKED = 4  # a narrow tile is taller, by up to this factor
 
+# If Z has too few points to fill a tile's columns, a tile takes up to this many times the rows.
+_MAX_HEIGHT_FACTOR = 4
+
+# The rough cost of one kernel value, from which `for_each` decides whether to use threads.
 _NANOSECONDS_PER_ENTRY = 4
 
-_FEWEST_TO_MIRROR, _BANDS_AT_ONCE = 1500, 32
+# From this many points on, it is faster to compute only one triangle of the symmetric K(X, X).
+_MIN_POINTS_FOR_TRIANGLE = 1500
+
+# Each band then needs n numbers of its own, so that threads never write to the same place. To bound
+# the memory, only this many bands are in progress at one time.
+_BANDS_AT_ONCE = 32
 
 
 def kernel_product(kernel: Kernel, X: Matrix, Z: Matrix, coef: Array) -> Array:
@@ -31,13 +40,14 @@ def kernel_product(kernel: Kernel, X: Matrix, Z: Matrix, coef: Array) -> Array:
     if not spans:
         return out
 
-    step = _TILE_ROWS * min(_TILE_COLUMNS // min(Z.shape[0], _TILE_COLUMNS), _MOST_STACKED)
+    step = _TILE_ROWS * min(_TILE_COLUMNS // min(Z.shape[0], _TILE_COLUMNS), _MAX_HEIGHT_FACTOR)
 
     def add_rows(i: int) -> None:
         for span, tile in zip(spans, tiles(X[i : i + step], 0), strict=True):
             out[i : i + step] += tile @ coef[span]
 
-    # Only a kernel known to be valid is sure to hold no callable, which might not be thread-safe.
+    # A cost of 0 means one thread. A user's callable may not be thread-safe, and `is_psd` is false
+    # for any kernel that contains one.
     cost = _NANOSECONDS_PER_ENTRY * X.shape[0] * Z.shape[0] if is_psd(kernel) else 0
     with np.errstate(over="ignore", invalid="ignore"):
         tiles = _tiles(kernel, Z, spans)
@@ -49,7 +59,7 @@ def expansion_at_own(kernel: Kernel, X: Matrix, coef: Array) -> Array:
     """Return K(X, X) @ coef, for a vector that may be mostly 0."""
     used = coef != 0
     support, out = X[used], np.empty(len(coef))
-    if support.shape[0] < _FEWEST_TO_MIRROR or not is_psd(kernel):
+    if support.shape[0] < _MIN_POINTS_FOR_TRIANGLE or not is_psd(kernel):
         return kernel_product(kernel, X, support, coef[used])
     out[used] = _mirrored_product(kernel, support, coef[used])
     out[~used] = kernel_product(kernel, X[~used], support, coef[used])
@@ -78,7 +88,7 @@ def _mirrored_product(kernel: Kernel, X: Matrix, coef: Array) -> Array:
 
 
 def gram_matrix(kernel: Kernel, X: Matrix) -> Array:
-    """Return K(X, X) for a kernel that is known to be valid, computing one triangle of it."""
+    """Return K(X, X) for a kernel that `is_psd`, computing only one triangle."""
     n = X.shape[0]
     K, spans = np.empty((n, n)), [slice(j, j + _TILE_ROWS) for j in range(0, n, _TILE_ROWS)]
 
@@ -96,7 +106,7 @@ def gram_matrix(kernel: Kernel, X: Matrix) -> Array:
 def _tiles(
     kernel: Kernel, Z: Matrix, spans: list[slice]
 ) -> Callable[[Matrix, int], Iterator[Array]]:
-    """Return the function from some rows to their values against the spans from `first` on."""
+    """Return a function of (X, first) that yields K(X, Z[span]) for each of `spans[first:]`."""
     if not isinstance(kernel, Gaussian):
         blocks = [kernel_against(kernel, Z[span]) for span in spans]
         return lambda X, first: (block(X) for block in blocks[first:])

@@ -18,11 +18,13 @@ from svm_cvx.core.errors import InputError
 
 Cells: TypeAlias = NDArray[Any]  # of str
 
-# "-" and "none" are absent on purpose: they are common names for a class.
+# How a missing value is spelt. "-" and "none" are not among them, since they
+# are common names for a class.
 _MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "?"}
 
 
 def _spelling(decimal: str, thousands: str) -> re.Pattern[str]:
+    """Return the pattern of a number with these marks. A space or ' may group thousands too."""
     whole = rf"(?:[1-9]\d{{0,2}}(?:[{thousands} '’]\d{{3}})+|\d+)"
     fraction = r"\.\d*" if decimal == "." else r",\d+"
     return re.compile(rf"[+-]?(?:{whole}(?:{fraction})?|[{decimal}]\d+)(?:[eE][+-]?\d+)?")
@@ -58,9 +60,10 @@ def number(cell: str, decimal: str) -> float:
 def numbers(cells: Cells, decimal: str | None, separator: str, where: Callable[..., str]) -> Array:
     """Return the value of each cell, and NaN where it has none.
 
-    Unless `decimal` is given, the cells decide it together. `where` turns an index into words.
+    Unless `decimal` is given, it is inferred from all the cells. `where` turns a cell's index into
+    its place in the file, for error messages.
     """
-    # Semicolons separate cells where the comma is the decimal mark, so there 1.234 is in doubt.
+    # A file with semicolons usually has decimal commas, so there 1.234 could also mean 1234.
     point_expected = separator != ";"
     if decimal == "." or (decimal is None and point_expected):
         with suppress(ValueError):
@@ -80,12 +83,12 @@ def numbers(cells: Cells, decimal: str | None, separator: str, where: Callable[.
             raise InputError(
                 f"{example(only_comma)} but {example(only_point)}. Use one decimal mark throughout."
             )
-        doubtful = point & comma & (values["."] != values[","])
+        ambiguous = point & comma & (values["."] != values[","])
         if point_expected:
-            doubtful &= np.array(["," in cell for cell in distinct], dtype=bool)
-        if doubtful.any() and not (only_point.any() or only_comma.any()):
+            ambiguous &= np.array(["," in cell for cell in distinct], dtype=bool)
+        if ambiguous.any() and not (only_point.any() or only_comma.any()):
             raise InputError(
-                f"{example(doubtful)}, where the mark may set off decimals or thousands. "
+                f"{example(ambiguous)}, where the mark may set off decimals or thousands. "
                 "Name the decimal mark: --decimal . or --decimal ,"
             )
         decimal = "," if only_comma.any() else "."
@@ -93,7 +96,7 @@ def numbers(cells: Cells, decimal: str | None, separator: str, where: Callable[.
 
 
 def tidy(name: str) -> str:
-    """Return a name without the differences that nobody can see."""
+    """Return a name with its Unicode form and its white space normalised."""
     return " ".join(unicodedata.normalize("NFC", name).split())
 
 

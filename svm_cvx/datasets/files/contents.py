@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,8 +22,6 @@ from svm_cvx.datasets.files.cells import is_missing, is_number, numbers, quoted
 from svm_cvx.datasets.files.libsvm import is_libsvm, read_libsvm
 from svm_cvx.datasets.files.table import Table, read_table
 from svm_cvx.datasets.files.text import read_lines
-
-_DROP = "Fill it in, or leave such rows out with --drop-incomplete."
 
 
 @dataclass(frozen=True)
@@ -46,7 +44,7 @@ class Contents:
     X: Matrix
     y: NDArray[Any]
     lines: Indices
-    features: list[str] | None = None  # with `label`, None for LIBSVM text
+    features: list[str] | None = None  # the columns' titles; this and `label` are None for LIBSVM
     label: str | None = None
     notes: Sequence[str] = ()
 
@@ -126,13 +124,13 @@ def _from_libsvm(lines: list[str], options: Options) -> Contents:
     bad = ~np.isfinite(entries.data)
     complete = np.isfinite(y) & ~np.isin(np.arange(len(y)), entries.row[bad])
 
-    def fault(row: int) -> str:
+    def describe_missing(row: int) -> str:
         inside = entries.col[bad & (entries.row == row)]
         what = f"feature {indices[inside[0]] + first}" if len(inside) else "the label"
         return f"line {line_numbers[row]}: {what} is not a finite number"
 
     rows = _rows_of_classes(y, np.isfinite(y), options, notes)
-    rows = _complete_rows(rows, complete, line_numbers, fault, options, notes)
+    rows = _complete_rows(rows, complete, line_numbers, describe_missing, options, notes)
     return Contents(X[rows], selection.whole_if_possible(y[rows]), line_numbers[rows], notes=notes)
 
 
@@ -140,21 +138,21 @@ def _from_table(table: Table, options: Options) -> Contents:
     notes = list(table.notes)
     target, features = selection.label_and_features(table, options.label, options.columns, notes)
     y = selection.text_labels(table.cells[:, target], options.classes, notes)
-    known = y != ""
+    labelled = y != ""
     used = [*features, target] if selection.all_numbers(y) else features
     values = numbers(
         table.cells[:, used], options.decimal, table.separator, lambda i, j: table.where(i, used[j])
     )
     y = values[:, -1] if target in used else y
-    rows = _rows_of_classes(y, known, options, notes)
+    rows = _rows_of_classes(y, labelled, options, notes)
 
-    def fault(row: int) -> str:
-        column = used[np.isfinite(values[row]).argmin()] if known[row] else target
+    def describe_missing(row: int) -> str:
+        column = used[np.isfinite(values[row]).argmin()] if labelled[row] else target
         return f"{table.where(row, column)} has a missing value"
 
     _refuse_text(table, values, rows, used, target, options)
-    complete = known & np.isfinite(values).all(axis=1)
-    rows = _complete_rows(rows, complete, table.lines, fault, options, notes)
+    complete = labelled & np.isfinite(values).all(axis=1)
+    rows = _complete_rows(rows, complete, table.lines, describe_missing, options, notes)
     y = selection.whole_if_possible(y[rows]) if target in used else y[rows].astype(str)
     X, names = values[rows, : len(features)], [table.title(j) for j in features]
     return Contents(X, y, table.lines[rows], names, table.title(target), notes)
@@ -185,11 +183,13 @@ def _refuse_text(
         )
 
 
-def _rows_of_classes(y: NDArray[Any], known: Mask, options: Options, notes: list[str]) -> Indices:
-    """Return the rows of the chosen classes, and those without a label, which might be."""
+def _rows_of_classes(
+    y: NDArray[Any], labelled: Mask, options: Options, notes: list[str]
+) -> Indices:
+    """Return the rows of the chosen classes, and those whose label is missing."""
     if options.classes is None:
         return np.arange(len(y))
-    other = known & ~selection.in_classes(y, known, options.classes)
+    other = labelled & ~selection.in_classes(y, labelled, options.classes)
     if other.any():
         names = listing(selection.whole_if_possible(np.unique(y[other])))
         notes.append(f"Left out {_rows(other.sum())} of other classes: {names}.")
@@ -197,11 +197,20 @@ def _rows_of_classes(y: NDArray[Any], known: Mask, options: Options, notes: list
 
 
 def _complete_rows(
-    rows: Indices, complete: Mask, lines: Indices, fault: Any, options: Options, notes: list[str]
+    rows: Indices,
+    complete: Mask,
+    lines: Indices,
+    describe_missing: Callable[[int], str],
+    options: Options,
+    notes: list[str],
 ) -> Indices:
+    """Return those of `rows` that have no missing value. Any other is an error, unless dropped."""
     if (bad := rows[~complete[rows]]).size:
         if not options.drop_incomplete:
-            raise InputError(f"{fault(bad[0])}. {_DROP}")
+            raise InputError(
+                f"{describe_missing(bad[0])}. Fill it in, or leave such rows out with "
+                "--drop-incomplete."
+            )
         if len(bad) == len(rows):
             raise InputError("every row has a missing value. Pick fuller columns with --columns.")
         notes.append(

@@ -17,15 +17,19 @@ from svm_cvx.datasets.files.cells import quoted
 # w is dense, with an entry for every index up to the largest: 80 MB at this limit.
 MAX_FEATURE_INDEX = 10_000_000
 
+# The format is recognised from this many lines at the top.
 _SAMPLE = 100
+
+# The start of a line: perhaps a label, then index:value. It is loose, so that a damaged file is
+# still recognised, and gets an error in this format's terms.
 _PAIRS = re.compile(r"\s*([+-]?[\w.,]+([eE][+-]\d+)?\s+)?(qid|-?\d+):[^\s:;,]+(,\d+)?(\s|$)")
 
 
 def is_libsvm(lines: list[str]) -> bool:
-    """Whether at least half of the first lines go on with index:value."""
-    # A row of zeros is a bare label, which tells nothing.
-    telling = (line for line in map(_uncommented, lines) if line.strip("+-.0123456789"))
-    sample = list(islice(telling, _SAMPLE))
+    """Whether at least half of the first lines have index:value after their label."""
+    # A row of zeros is only a label, which could be in any format.
+    informative = (line for line in map(_uncommented, lines) if line.strip("+-.0123456789"))
+    sample = list(islice(informative, _SAMPLE))
     return 2 * sum(bool(_PAIRS.match(line)) for line in sample) >= len(sample) > 0
 
 
@@ -36,7 +40,7 @@ def read_libsvm(lines: list[str]) -> tuple[Matrix, Array, Indices, int]:
     if not len(X.indices):
         raise InputError("no line has a feature, written as index:value.")
     first = 0 if (X.indices == 0).any() else 1
-    if _is_kernel(X):
+    if _is_precomputed_kernel(X):
         raise InputError(
             "feature 0 numbers the rows, so this is a precomputed kernel, not features. "
             "Pass the matrix to svm_cvx.cross_check with kernel=Precomputed()."
@@ -47,17 +51,18 @@ def read_libsvm(lines: list[str]) -> tuple[Matrix, Array, Indices, int]:
 def parse_rows(lines: list[str]) -> tuple[Matrix, Array]:
     """Return the rows, with a column for the index 0, and their labels."""
     if (parsed := _parse(lines)) is None:
-        raise _first_fault(lines)
+        raise _first_error(lines)
     return parsed
 
 
-def _is_kernel(X: Matrix) -> bool:
+def _is_precomputed_kernel(X: Matrix) -> bool:
     """Whether feature 0 gives each row's own column, as in LIBSVM's precomputed kernels."""
     serials, (n, width) = dense(X[:, [0]]).ravel(), X.shape
     if n < 3 or len(set(serials)) < n or not np.isin(serials, np.arange(1, width)).all():
         return False
     K = X[:, serials.astype(np.intp)]
-    return width == n + 1 or not (K - K.T).count_nonzero()  # all the rows, or some of them
+    # The whole Gram matrix has n columns. A subset of its rows shows itself by being symmetric.
+    return width == n + 1 or not (K - K.T).count_nonzero()
 
 
 def _uncommented(line: str) -> str:
@@ -72,7 +77,7 @@ def _parse(lines: list[str]) -> tuple[Matrix, Array] | None:
     return (sparse.csr_array(X), y) if X.shape[1] <= MAX_FEATURE_INDEX + 1 else None
 
 
-def _first_fault(lines: list[str]) -> InputError | TooLargeError:
+def _first_error(lines: list[str]) -> InputError | TooLargeError:
     """Find by bisection where scikit-learn's reader stopped, which it does not say."""
     low, high = 0, len(lines)
     while high - low > 1:

@@ -1,4 +1,4 @@
-"""Which columns are the label and the features, and which rows belong to which class."""
+"""Select the label's column, the features' columns, and the rows of the wanted classes."""
 
 from __future__ import annotations
 
@@ -17,24 +17,28 @@ from svm_cvx.datasets.files.table import Table, counts_rows
 
 Column = str | int
 
-# What pandas, R and spreadsheets call a column of row numbers.
+# The headings that pandas, R and spreadsheets give to a column of row numbers: none, "Unnamed: 0",
+# "...1", or one of these names.
 _UNNAMED = re.compile(r"|unnamed: 0(\.\d+)?|\.\.\.1")
 _INDEX_NAMES = {"#", "id", "idx", "index", "level_0", "no", "no.", "nr", "row", "rowid", "rownames"}
 
-# A short column runs 1, 2, 3 by chance.
+# A column that runs 1, 2, 3, … for this many rows is suspected to be an index. Fewer may be chance.
 _SURELY_COUNTING = 10
 
-# As in "User ID", "customer_id" and "PassengerId".
+# The word "id" in a heading, as in "User ID", "customer_id" and "PassengerId".
 _ID_WORD = re.compile(r"(?i:(?<![a-z])id(?![a-z]))|[a-z]I[dD]\b")
 
-# Among this many whole numbers, a measured one usually repeats.
+# So is a column of at least this many whole numbers that all differ. Measurements would repeat.
 _SURELY_DISTINCT = 30
 
 
 def find_columns(
     wanted: Sequence[Column], names: list[str] | None, width: int, first: int = 1
 ) -> list[int]:
-    """Return the positions of columns given by name, by number, or as a range such as 3-6."""
+    """Return the positions of columns given by name, by number, or as a range such as 3-6.
+
+    `first` is the user's number for column 0.
+    """
     found: list[int] = []
     for item in (tidy(str(item)) for item in wanted):
         named = [j for j, name in enumerate(names or []) if name == item] or [
@@ -55,10 +59,10 @@ def find_columns(
                 [part for part in item.split(",") if part.strip()], names, width, first
             )
         else:
-            known = f", or one of {listing(filter(None, names), 12)}" if names else ""
+            choices = f", or one of {listing(filter(None, names), 12)}" if names else ""
             raise InputError(
                 f"there is no column {item!r}. Give a number from {first} to "
-                f"{width - 1 + first}{known}."
+                f"{width - 1 + first}{choices}."
             )
     if len(set(found)) < len(found):
         raise InputError("--columns gives a column twice.")
@@ -88,7 +92,10 @@ def label_and_features(
 
 
 def _is_feature(table: Table, j: int, notes: list[str]) -> bool:
-    # An index that is taken for a feature separates any file that is sorted by class.
+    """Whether column j is a feature: it is neither empty nor an index of the rows.
+
+    In a file that is sorted by class, an index taken for a feature would separate the classes.
+    """
     cells, title = table.cells[:, j], table.title(j)
     name = table.names[j].casefold() if table.names else None
     if not any(map(str.strip, cells)):
@@ -123,10 +130,11 @@ def text_labels(cells: Cells, classes: Sequence[object] | None, notes: list[str]
     labels = ["" if is_missing(c) and spelling[c] not in named else spelling[c] for c in cells]
     usual: dict[str, str] = {}
     merged = {
-        # A single letter's case is often the very thing that is classified.
+        # "Yes" and "yes" take the commoner spelling. "A" and "a" may be two classes of letters.
         name: usual.setdefault(name.casefold(), name) if len(name) > 1 else name
         for name, _ in Counter(filter(None, labels)).most_common()
     }
+    # Do not merge if only one class would be left, or if `classes` asks for both spellings.
     if len(set(merged.values())) > 1 and len({merged.get(n, n) for n in named}) == len(named):
         notes += [f"The label {a!r} is read as {b!r}." for a, b in merged.items() if a != b]
         labels = [merged.get(name, name) for name in labels]
@@ -139,9 +147,9 @@ def whole_if_possible(y: NDArray[Any]) -> NDArray[Any]:
     return y.astype(np.int64) if whole else y
 
 
-def in_classes(y: NDArray[Any], known: NDArray[np.bool_], classes: Sequence[object]) -> Cells:
-    """Return which rows belong to one of `classes`. `known` marks the rows that have a label."""
-    present = whole_if_possible(np.unique(y[known])).tolist()
+def in_classes(y: NDArray[Any], labelled: NDArray[np.bool_], classes: Sequence[object]) -> Cells:
+    """Return which rows belong to one of `classes`. `labelled` marks the rows that have a label."""
+    present = whole_if_possible(np.unique(y[labelled])).tolist()
     chosen = []
     for name in (tidy(str(name)) for name in classes):
         if y.dtype.kind == "f":

@@ -16,16 +16,17 @@ from svm_cvx.core.arrays import Indices
 from svm_cvx.core.errors import InputError
 from svm_cvx.datasets.files.cells import Cells, is_missing, is_number, quoted, tidy
 
-# The layout is judged from this many rows at the top.
+# The layout is inferred from this many rows at the top.
 _SAMPLE = 100
 
-# Where every other label occurs this often, one that stands only in the first row is suspect.
+# If each label below the first row occurs this often, and the first row's own never does, then that
+# row may be a header.
 _COMMON = 5
 
-# How a comment starts. A header or a row may start so too.
+# How a comment starts. A line that has as many cells as the table is a header or a row instead.
 _COMMENT = ("#", "%")
 
-# Octave's "# rows: 40" is a comment even above three columns.
+# Except for Octave's "# rows: 40", which is a comment even if the table has three columns.
 _SETTING = re.compile(r"# [a-z ]+: ")
 
 
@@ -37,6 +38,7 @@ class Record(NamedTuple):
     last: int
 
     def fits(self, width: int) -> bool:
+        """Whether it has `width` cells, not counting empty ones at the end."""
         return len(self.cells) >= width and not "".join(self.cells[width:]).strip()
 
     def is_comment(self, width: int) -> bool:
@@ -76,7 +78,7 @@ def read_table(lines: list[str], header: bool | None) -> Table:
         lines = _with_spaces(lines)
     records = (record for record in _records(lines, separator) if not record.is_comment(width))
     sample = list(islice(records, _SAMPLE))
-    top, named = _top(sample, width, header, separator)
+    top, named = _table_start(sample, width, header, separator)
     names = _names(sample[top], width) if named else None
 
     if not (rows := [*sample[top + named :], *records]):
@@ -84,7 +86,7 @@ def read_table(lines: list[str], header: bool | None) -> Table:
     if rows[-1].last > len(lines):
         raise InputError(f"line {rows[-1].line} opens a quotation that is never closed.")
     if ragged := next((record for record in rows if not record.fits(width)), None):
-        raise _ragged(ragged, width)
+        raise _width_error(ragged, width)
     cells, starts = np.array([r.cells[:width] for r in rows], object), [r.line for r in rows]
     notes = [f"The table starts on line {sample[top].line}; the text above is skipped."] * (top > 0)
     if not named:
@@ -100,8 +102,9 @@ def counts_rows(column: Cells | list[str]) -> bool:
 
 
 def _records(lines: list[str], separator: str) -> Iterator[Record]:
-    """Yield the rows that hold anything. pandas would lose their line numbers and lengths."""
-    ended = (f"{line}\n" for line in [*lines, ""])  # an open quote takes in the last, empty line
+    """Yield the rows that are not blank. pandas would lose their line numbers and lengths."""
+    # The extra, empty line lets `read_table` see a quote that is still open at the end of the file.
+    ended = (f"{line}\n" for line in [*lines, ""])
     reader = csv.reader(ended, delimiter=separator, skipinitialspace=True)
     line = 1
     try:
@@ -114,6 +117,7 @@ def _records(lines: list[str], separator: str) -> Iterator[Record]:
 
 
 def _without_arff_header(lines: list[str]) -> list[str]:
+    """Blank the lines up to Weka's "@data", so that the others keep their numbers."""
     end = next((k for k, line in enumerate(lines, 1) if line.strip().lower() == "@data"), 0)
     return [""] * end + lines[end:]
 
@@ -123,7 +127,7 @@ def _with_spaces(lines: list[str]) -> list[str]:
 
 
 def _layout(lines: list[str]) -> tuple[str, int]:
-    """Return the separator that sets the most numbers apart, and the number of cells in a row."""
+    """Return the separator that yields the most numeric cells, and the number of cells in a row."""
     plain = (line for line in lines if line.strip() and not line.lstrip().startswith(_COMMENT))
     head = list(islice(plain, _SAMPLE))
     if len(head) < 2:  # the rows themselves may start with #
@@ -131,6 +135,7 @@ def _layout(lines: list[str]) -> tuple[str, int]:
     widths = {}
 
     def score(separator: str) -> tuple[int, bool]:
+        """Return the count of numeric cells, and whether there are two or more columns."""
         try:
             sample = list(_records(_with_spaces(head) if separator == " " else head, separator))
         except InputError:  # with the wrong separator, a wide row is one huge cell
@@ -162,7 +167,9 @@ def _width(sample: list[Record]) -> int:
     return width
 
 
-def _top(sample: list[Record], width: int, header: bool | None, separator: str) -> tuple[int, bool]:
+def _table_start(
+    sample: list[Record], width: int, header: bool | None, separator: str
+) -> tuple[int, bool]:
     """Return the record at which the table starts, and whether that is a header."""
     rows = [record for record in sample if record.fits(width)]
     lower = rows[len(rows) // 2 :]
@@ -171,15 +178,19 @@ def _top(sample: list[Record], width: int, header: bool | None, separator: str) 
         raise InputError("the file has no rows of numbers.")
 
     def is_data(record: Record) -> bool:
-        return record.fits(width) and (counts := _tally(record, numeric))[0] > counts[1]
+        return (
+            record.fits(width)
+            and (counts := _count_numbers_and_words(record, numeric))[0] > counts[1]
+        )
 
     first = next((k for k, record in enumerate(sample) if is_data(record)), len(sample) - 1)
-    # A title fills few cells. Of the rest, a header has more names than a row of units or groups.
+    # Above the first row of data there may be titles, a header, and a line of units or of column
+    # groups. A title fills few cells. Of the others, the header has the most distinct names.
     full = [
         k
         for k, record in enumerate(sample[:first])
         if record.fits(width)
-        and _tally(record, numeric)[1]
+        and _count_numbers_and_words(record, numeric)[1]
         and len(record.filled) > max(1, width / 4)
     ]
     if full:
@@ -192,12 +203,12 @@ def _top(sample: list[Record], width: int, header: bool | None, separator: str) 
         return top, header
 
     if not sample[top].fits(width):
-        raise _ragged(sample[top], width)
+        raise _width_error(sample[top], width)
     below = [row.cells[:width] for row in sample[top + 1 :] if row.fits(width)]
     return top, _is_header(sample[top], below, numeric)
 
 
-def _tally(record: Record, numeric: list[int]) -> tuple[int, int]:
+def _count_numbers_and_words(record: Record, numeric: list[int]) -> tuple[int, int]:
     """Count the numbers and the words that stand where the lower rows have numbers."""
     cells = [record.cells[j] for j in numeric if not is_missing(record.cells[j])]
     found = sum(map(is_number, cells))
@@ -208,7 +219,7 @@ def _is_header(record: Record, below: list[list[str]], numeric: list[int]) -> bo
     """Whether the table's first row is a header. Raises if it could be either."""
     if not below:
         return False
-    found, words = _tally(record, numeric)
+    found, words = _count_numbers_and_words(record, numeric)
     width, last = len(below[0]), record.cells[len(below[0]) - 1].strip()
     labels = Counter(row[-1].strip().casefold() for row in below)
     digits = [cell for cell in record.filled if is_number(cell)]
@@ -235,17 +246,17 @@ def _is_header(record: Record, below: list[list[str]], numeric: list[int]) -> bo
 
 
 def _below_titles(above: list[Record], width: int, header: bool | None) -> int:
-    """Skip titles, but nothing that might be a damaged row or header."""
+    """Return the index of the first record that is no title, and so may be a row or a header."""
     for k, record in enumerate(above):
         if any(is_number(cell) or is_missing(cell) for cell in record.filled):
             return k
         if len(record.filled) > 1 and header is not False and k == len(above) - 1:
-            raise _ragged(record, width, " If it is only a title, pass --no-header.")
+            raise _width_error(record, width, " If it is only a title, pass --no-header.")
     return len(above)
 
 
 def _lacks_index_name(records: list[Record], separator: str) -> bool:
-    """Whether the first is a header as R writes it, with no cell above the row names."""
+    """Whether the first record is a header as R writes it, with no cell above the row names."""
     record, *rows = records
     names = [row.cells[0].strip() for row in rows]
     if separator == "," and is_number(names[0]) and not counts_rows(names):
@@ -265,7 +276,7 @@ def _names(record: Record, width: int) -> list[str]:
     return [""] * (width - len(names)) + names
 
 
-def _ragged(record: Record, width: int, advice: str = "") -> InputError:
+def _width_error(record: Record, width: int, advice: str = "") -> InputError:
     found = len(record.cells)
     cause = "an unclosed quote" if record.last > record.line else "a stray or missing separator"
     return InputError(

@@ -19,14 +19,15 @@ from svm_cvx.datasets.files.text import read_lines
 
 Entries = list[tuple[str, str]]  # each cell, and its place in words
 
-_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A)")  # but #DIV/0! is a spreadsheet's failed cell
+# A comment starts with #. A spreadsheet's errors, such as #DIV/0! and #N/A, are cells all the same.
+_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A)")
 _PRINTED = re.compile(r"[^\[{]*\[(.*)\][\s;)]*")  # an array as NumPy or Julia prints it
 
 
 def read_vector(path: Path, name: str, length: int, options: Options) -> Array:
     """Return the numbers in a column, a row, a JSON list, or the column or key called `name`.
 
-    `length` only tells a decimal comma from a separator. The caller checks the count.
+    `length` serves only to read 1,5 as one number or as two. The caller checks the count.
     """
     with naming(path):
         lines = read_lines(path, options.encoding)
@@ -70,22 +71,24 @@ def _from_text(lines: list[str], name: str, length: int) -> Entries:
     for k, row in list(rows.items()):
         if row == ",0":  # how pandas heads a Series without a name
             return _from_table(read_table(lines, header=True), name)
-        # Only words are a header. A damaged first number must not vanish as one.
+        # A header starts with a letter and has no number, or a mistyped number would pass for one.
         if any(map(_is_value, _split(row))) or not re.match(r"""[\s,;"']*[^\W\d]""", row):
             break
         header = rows.pop(k)
     if not rows:
         raise InputError("the file holds no numbers.")
-    several = re.search(r"[,;\t].", header)
-    if len(rows) == 1 and not several:
+    has_columns = re.search(r"[,;\t].", header)
+    if len(rows) == 1 and not has_columns:
         ((k, row),) = rows.items()
         return _row(row, length, f"line {k}, ")
     column = [row.rstrip(",;").strip('"') for row in rows.values()]
-    single = sum(is_number(cell) or len(_split(cell)) == 1 for cell in column) > len(column) / 2
+    one_per_line = (
+        sum(is_number(cell) or len(_split(cell)) == 1 for cell in column) > len(column) / 2
+    )
     # 0,5 then 1,25 then 2,0 are row numbers with values, not decimal commas.
     before, commas, _ = zip(*(cell.partition(",") for cell in column), strict=True)
     numbered = len(column) > 2 and all(commas) and counts_rows(list(before))
-    if several or numbered or not single:
+    if has_columns or numbered or not one_per_line:
         return _from_table(read_table(lines, header=None), name)
     return [(cell, f"line {k}") for k, cell in zip(rows, column, strict=True)]
 
@@ -99,6 +102,8 @@ def _is_value(cell: str) -> bool:
 
 
 def _row(row: str, length: int, line: str) -> Entries:
+    """Split numbers that are all on one line. `line` starts the description of each one's place."""
+
     def cut(separator: str) -> list[str]:
         text = row.rstrip(",;").replace("\t", " ")
         return next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
