@@ -1,7 +1,8 @@
 """Figures. Each takes `ax`, returns it and never calls `show`.
 
-A figure of several panels takes and returns that many axes. Legends go under the axes, so make
-your own figures with `layout="compressed"`.
+Where a figure takes a `Solution`, it also takes a fitted SVM, or a pipeline or a search that ends
+in one. A figure of several panels takes and returns that many axes. Legends go under the axes,
+so make your own figures with `layout="compressed"`.
 """
 
 from svm_cvx.plot.concepts import lift, losses, spectrum

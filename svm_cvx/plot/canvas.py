@@ -13,15 +13,14 @@ from matplotlib.transforms import ScaledTranslation
 
 from svm_cvx.core.arrays import Array
 from svm_cvx.core.errors import InputError
-from svm_cvx.core.solution import Solution
 
 # From the Okabe-Ito palette, which survives the common kinds of colour blindness.
 BLUE, ORANGE, GREEN, PURPLE = "#0072B2", "#D55E00", "#009E73", "#CC79A7"
 INK, GREY = "#1A1A1A", "#777777"
 CLASS_STYLE = {-1: (ORANGE, "s"), 1: (BLUE, "o")}  # colour and marker
 
-# Features whose ranges differ by more than this are not drawn to one scale.
-_MOST_STRETCH = 8
+# Two features are drawn to one scale, unless one's range is more than this many times the other's.
+_MAX_RANGE_RATIO = 8
 
 
 def axes(ax: Axes | None, **subplot: Any) -> Axes:
@@ -68,7 +67,7 @@ def legend(ax: Axes, handles: Sequence[Artist] | None = None, columns: int = 3) 
     )
 
 
-def count_along_x(ax: Axes) -> None:
+def integer_x_ticks(ax: Axes) -> None:
     """Put the x ticks on round, whole numbers."""
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
 
@@ -86,7 +85,7 @@ def class_labels(classes: Any) -> list[str]:
 
 
 def class_names(classes: Any) -> dict[int, str]:
-    """Name each sign. The prefix also keeps Matplotlib from hiding a label that starts with _."""
+    """Return the legend text of −1 and +1. Without "class", Matplotlib would hide a label "_x"."""
     labels = map(literal, class_labels(classes))
     return {sign: f"class {label}" for sign, label in zip((-1, 1), labels, strict=True)}
 
@@ -99,31 +98,29 @@ def feature_names(columns: Sequence[Any] | None, count: int) -> list[str]:
     return ["x"] if count == 1 else [f"x{j + 1}".translate(digits) for j in range(count)]
 
 
+def grid_in_view(ax: Axes, size: int) -> tuple[Array, Array, Array]:
+    """Return `size` values along each axis, and the points of their grid, line by line."""
+    xs, ys = np.linspace(*ax.get_xlim(), size), np.linspace(*ax.get_ylim(), size)
+    return xs, ys, np.stack(np.meshgrid(xs, ys), axis=-1).reshape(-1, 2)
+
+
 def limits(values: Array, pad: float = 0.12) -> tuple[float, float]:
-    """Return an interval round `values` that is never empty."""
+    """Return the range of `values`, widened at each end by the share `pad`. It is never empty."""
     low, high = float(values.min()), float(values.max())
     room = pad * (high - low) or max(abs(low) * 1e-3, 1.0)
     return low - room, high + room
 
 
-def frame(ax: Axes, X: Array, columns: Sequence[Any] | None = None) -> None:
-    """Show the plane round `X`, to one scale if possible, so that right angles look right."""
+def show_plane(ax: Axes, X: Array, columns: Sequence[Any] | None = None) -> None:
+    """Set the view around `X`, to one scale if possible, so that right angles look right."""
     ends = np.array([limits(column) for column in X.T])
     spans, spread = np.ptp(ends, axis=1), np.ptp(X, axis=0)
-    if spread.max() <= _MOST_STRETCH * spread.min() or spread.min() == 0:
-        shape = np.array([1.25, 1])
+    if spread.max() <= _MAX_RANGE_RATIO * spread.min() or spread.min() == 0:
+        shape = np.array([1.25, 1])  # the view's width and height
         ends = ends.mean(axis=1)[:, None] + np.outer(shape * (spans / shape).max(), [-0.5, 0.5])
         ax.set_aspect("equal")
     xlabel, ylabel = feature_names(columns, 2)
     ax.set(xlim=ends[0], ylim=ends[1], xlabel=xlabel, ylabel=ylabel)
-
-
-def solved(solution: Solution) -> Solution:
-    """Refuse anything but a solution."""
-    if not isinstance(solution, Solution):
-        hint = " Call its solve() first." if hasattr(solution, "solve") else ""
-        raise InputError(f"This figure takes a Solution, not a {type(solution).__name__}.{hint}")
-    return solution
 
 
 def undrawable(figure: str, needs: str, given: str) -> InputError:

@@ -33,7 +33,7 @@ def spectrum(kernel: KernelLike, X: ArrayLike, *, ax: Axes | None = None) -> Axe
     values = check.eigenvalues[::-1]
     size, k = np.abs(values), np.arange(1, len(values) + 1)
     noise = len(values) * EPS * (size.max() or 1)
-    if check.ok:  # whatever is negative has passed as rounding
+    if check.ok:  # then any negative eigenvalue is only rounding
         noise = max(noise, -values.min())
     ax = canvas.axes(ax)
     for rows, marker, colour, label in (
@@ -56,7 +56,7 @@ def spectrum(kernel: KernelLike, X: ArrayLike, *, ax: Axes | None = None) -> Axe
         ylabel="eigenvalue",
         title=title if check.ok else f"Not a kernel: an eigenvalue is {values[-1]:.3g}",
     )
-    canvas.count_along_x(ax)
+    canvas.integer_x_ticks(ax)
     canvas.legend(ax)
     return ax
 
@@ -78,16 +78,16 @@ def lift(X: ArrayLike, y: ArrayLike, *, ax: Axes | None = None) -> Axes:
     if space.name != "3d":
         raise InputError('plot.lift needs axes made with projection="3d".')
     x1, x2 = dense(data.X).T
-    lifted = np.column_stack([x1**2, x2**2, math.sqrt(2) * x1 * x2])
-    draw_classes(space, lifted, data.y, data.classes)
-    box = np.array([canvas.limits(column, 0.05) for column in lifted.T])
+    phi = np.column_stack([x1**2, x2**2, math.sqrt(2) * x1 * x2])
+    draw_classes(space, phi, data.y, data.classes)
+    box = np.array([canvas.limits(column, 0.05) for column in phi.T])
     try:
-        solution = hard_margin_primal(lifted, data.y).solve()
+        solution = hard_margin_primal(phi, data.y).solve()
     except NotSeparableError:
         space.set_title("No plane separates the classes here either")
     else:
         assert solution.w is not None
-        section = _section(box, solution.w, solution.b)
+        section = _plane_in_box(box, solution.w, solution.b)
         plane = Poly3DCollection([section], facecolor=GREEN, edgecolor=GREEN, alpha=0.25)
         plane.set_label("boundary")
         space.add_collection3d(plane)
@@ -103,10 +103,11 @@ def lift(X: ArrayLike, y: ArrayLike, *, ax: Axes | None = None) -> Axes:
     return result
 
 
-def _section(box: Array, w: Array, b: float) -> Array:
+def _plane_in_box(box: Array, w: Array, b: float) -> Array:
     """Return the polygon in which the plane wᵀx + b = 0 cuts `box`."""
     vertices = np.stack(np.meshgrid(*box), axis=-1).reshape(-1, 3)
     f = vertices @ w + b
+    # Its corners are where f changes sign along an edge of the box.
     points = np.array(
         [
             p + (q - p) * f_p / (f_p - f_q)
@@ -115,6 +116,7 @@ def _section(box: Array, w: Array, b: float) -> Array:
             if f_p < 0 <= f_q and (p != q).sum() == 1
         ]
     )
+    # Sort them by their angle within the plane.
     centred = points - points.mean(axis=0)
     u, v = np.linalg.svd(centred)[2][:2]
     return np.asarray(points[np.argsort(np.arctan2(centred @ v, centred @ u))])

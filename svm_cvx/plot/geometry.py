@@ -16,7 +16,7 @@ from svm_cvx.plot import canvas
 from svm_cvx.plot.canvas import CLASS_STYLE, GREEN, GREY, INK
 from svm_cvx.plot.marks import draw_classes
 
-# A corner that stands out by less than this share of the hull's size is rounding.
+# A point that lies beyond an edge by less than this share of the hull's size is not a new corner.
 _FLAT = 1e-9
 
 
@@ -26,9 +26,9 @@ def hulls(X: ArrayLike, y: ArrayLike, *, nu: float | None = None, ax: Axes | Non
     Parameters
     ----------
     X, y
-        Rows with two features, and any two labels.
+        Points with two features, and any two labels.
     nu
-        If given, draw the reduced hulls of ν-SVC, in which no row weighs more than 2/(νn).
+        If given, draw the reduced hulls of ν-SVC, in which no point weighs more than 2/(νn).
         Its boundary is normal to the segment between them, but need not bisect it.
     ax
         Where to draw. By default, a new figure.
@@ -49,7 +49,7 @@ def hulls(X: ArrayLike, y: ArrayLike, *, nu: float | None = None, ax: Axes | Non
         solution, shared = None, error.point
 
     ax = canvas.axes(ax)
-    canvas.frame(ax, rows, feature_names(data))
+    canvas.show_plane(ax, rows, feature_names(data))
     draw_classes(ax, rows, data.y, data.classes)
     for sign, (colour, _) in CLASS_STYLE.items():
         members = rows[data.y == sign]
@@ -83,8 +83,9 @@ def hulls(X: ArrayLike, y: ArrayLike, *, nu: float | None = None, ax: Axes | Non
 def corners(points: Array, cap: float) -> Array:
     """Return the corners of {Σλᵢxᵢ : Σλᵢ = 1, 0 ≤ λᵢ ≤ cap}, in order.
 
-    The furthest point in a direction gives full weight to the furthest rows. Each edge is pushed
-    outwards until nothing lies beyond it, which also copes with a segment or a single point.
+    The hull's furthest point in a direction gives the weight `cap` to the furthest xᵢ in turn,
+    until the weights sum to 1. As in Quickhull, each edge is split at the furthest point beyond it,
+    until there is none. That also copes with a hull that is a segment or a single point.
     """
     centre, size = points.mean(axis=0), np.ptp(points, axis=0)
     size = np.where(size > 0, size, 1)

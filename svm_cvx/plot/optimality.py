@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,18 +14,30 @@ from svm_cvx.core.solution import Solution
 from svm_cvx.core.solution.solution import class_margins, training_of
 from svm_cvx.plot import canvas
 from svm_cvx.plot.canvas import BLUE, GREEN, GREY, INK, ORANGE
-from svm_cvx.plot.marks import draw_rows, row_keys
+from svm_cvx.plot.estimator_reader import (
+    final_model,
+    output_names,
+    solution_in,
+    solutions_of,
+    unwrapped,
+)
+from svm_cvx.plot.marks import draw_points, point_keys
 
-_MOST_BARS = 40
+_MAX_BARS = 40
+
+# A weight below this share of the largest counts as zero. A variant's zeros are not refined, and so
+# carry the solver's noise.
+_ZERO_WEIGHT = 1e-8
 
 
-def staircase(solution: Solution, *, ax: Axes | None = None) -> Axes:
-    """Draw α against y·f(x). The KKT conditions put every row on a staircase.
+def staircase(solution: Any, *, ax: Axes | None = None) -> Axes:
+    """Draw α against y·f(x). The KKT conditions put every point on a staircase.
 
-    α is at its bound inside the margin, 0 beyond it, and in between only on it. If the rows'
+    α is at its bound inside the margin, 0 beyond it, and in between only on it. If the points'
     bounds differ, α is drawn as a share of its bound. Regression has two steps, the one-class
     SVM has its step at f = 0, and the squared hinge has a ramp. A variant gets no guide line,
-    since its conditions are its own.
+    since its conditions are its own. Nor does an estimator without `solutions_`, of which only the
+    support vectors are drawn.
 
     Examples
     --------
@@ -33,36 +46,46 @@ def staircase(solution: Solution, *, ax: Axes | None = None) -> Axes:
     >>> staircase(solution).get_xlabel()
     'functional margin y·f(x)'
     """
-    training = training_of(canvas.solved(solution))
-    if np.isnan(solution.alpha).any() or np.isnan(training.f).any():
+    svm = unwrapped(solution)[1]
+    model = final_model(svm)
+    # Support vectors alone will do, if they have labels and belong to one SVM.
+    if solutions_of(svm) or not (
+        model.only_support and model.task in ("classification", "one-class")
+    ):
+        solution = solution_in(svm, "plot.staircase")
+    else:
+        solution = None
+    if not model.has_alpha:
         raise InputError(
-            "The staircase needs α and f. Name a variable alpha or a constraint margin, and a "
-            "variable w or beta, or give Formulation a `recover` function that returns them."
+            "The staircase needs α, which this solution does not have. Its certificate's notes say "
+            "why. plot.boundary and plot.tube need no α."
         )
-    y, f, regression = training.y, training.f, training.task == "regression"
+    y, f, regression = model.y, model.f, model.task == "regression"
     if regression:
-        x, xlabel, kinks = y - f, "y − f(x)", [-training.epsilon, training.epsilon]
-    elif training.task == "one-class":
+        x, xlabel, kinks = y - f, "y − f(x)", [-model.epsilon, model.epsilon]
+    elif model.task == "one-class":
         x, xlabel, kinks = f, "f(x)", [0.0]
-    elif training.task == "multiclass":
+    elif model.task == "multiclass":
         x, xlabel, kinks = class_margins(y, f), "lead of the point's own class in f(x)", [1.0]
     else:
         x, xlabel, kinks = y * f, "functional margin y·f(x)", [1.0]
-    height, ylabel = (solution.dual_coef, "α − α*") if regression else (solution.alpha, "α")
-    upper = training.upper[training.upper > 0]
+    kinks = kinks if model.has_margins and np.isfinite(kinks).all() else []
+    height, ylabel = (solution.dual_coef, "α − α*") if regression else (model.alpha, "α")
+    upper = model.upper[model.upper > 0]
     top = float(upper.max())
     if upper.min() < top < math.inf:
-        height = height / np.where(training.upper > 0, training.upper, 1)
+        height = height / np.where(model.upper > 0, model.upper, 1)
         top, ylabel = 1.0, f"{ylabel} as a share of its bound"
 
     ax = canvas.axes(ax)
-    draw_rows(ax, solution, np.column_stack([x, height]), sized=False)
+    ax.update_datalim([(x[0], 0)])  # α = 0 is in view, even if no point has it
+    draw_points(ax, model, np.column_stack([x, height]), sized=False)
     left, right = canvas.limits(np.append(x, kinks))
     ax.set(xlim=(left, right), xlabel=xlabel, ylabel=ylabel, title="Complementary slackness")
-    keys = row_keys(solution)
-    if (guide := _guide(solution, x, kinks, top, left, right)) is None:
+    keys = point_keys(model)
+    if solution is None or (guide := _guide(solution, x, kinks, top, left, right)) is None:
         lines = [ax.axvline(kink, color=GREY, linestyle=":", label="margin") for kink in kinks]
-        keys.append(lines[0])
+        keys += lines[:1]
     else:
         keys += ax.plot(*guide.T, color=GREY, linewidth=1.5, label="KKT conditions", gid="guide")
         tallest = float(np.abs(height).max())
@@ -75,12 +98,12 @@ def staircase(solution: Solution, *, ax: Axes | None = None) -> Axes:
 def _guide(
     solution: Solution, x: Array, kinks: list[float], top: float, left: float, right: float
 ) -> Array | None:
-    """Return the corners of the curve that the KKT conditions allow, where that is known."""
+    """Return the corners of the curve that the KKT conditions allow, or None if it is not known."""
     if _is_variant(solution):
         return None
-    if "slack stationarity" in solution.certificate.residuals:  # α = 2Cξ
+    if "slack stationarity" in solution.certificate.residuals:  # the squared hinge: α = 2Cξ
         slopes = solution.alpha[solution.support] / np.maximum(1 - x[solution.support], 1e-300)
-        if not len(slopes) or np.ptp(slopes) > 1e-3 * slopes.min():
+        if not len(slopes) or np.ptp(slopes) > 1e-3 * slopes.min():  # weights give many ramps
             return None
         return np.array([(left, slopes[0] * (1 - left)), (1, 0), (right, 0)])
     hard = math.isinf(top)
@@ -92,10 +115,10 @@ def _guide(
     return np.array(corners[1:-1] if hard else corners)
 
 
-def intercept(solution: Solution, *, ax: Axes | None = None) -> Axes:
+def intercept(solution: Any, *, ax: Axes | None = None) -> Axes:
     """Draw the soft-margin objective against b, with w held at its optimum.
 
-    The curve has a kink wherever a row meets its margin. If no support vector is free, its
+    The curve has a kink wherever a point meets its margin. If no support vector is free, its
     bottom can be flat, and every b in `solution.b_interval` is optimal.
 
     Examples
@@ -104,7 +127,8 @@ def intercept(solution: Solution, *, ax: Axes | None = None) -> Axes:
     >>> intercept(svm.kernel_dual([[-1], [1]], [-1, 1], C=0.25).solve()).get_title()
     'Every b in [-0.5, 0.5] is optimal'
     """
-    training = training_of(canvas.solved(solution))
+    solution = solution_in(solution, "plot.intercept")
+    training = training_of(solution)
     regulariser = 0.5 / solution.margin**2
     if not (
         training.task == "classification"
@@ -119,11 +143,11 @@ def intercept(solution: Solution, *, ax: Axes | None = None) -> Axes:
             "It needs the soft margin with a finite C."
         )
     low, high = solution.b_interval
-    reach = max(high - low, 0.5)
+    pad = max(high - low, 0.5)
     kinks = solution.b + training.y - training.f
-    kinks = np.unique(kinks[(low - reach < kinks) & (kinks < high + reach) & (training.upper > 0)])
-    kinks = kinks[:: 1 + len(kinks) // 500]
-    bs = np.unique([low - reach, low, *kinks, high, high + reach])
+    kinks = np.unique(kinks[(low - pad < kinks) & (kinks < high + pad) & (training.upper > 0)])
+    kinks = kinks[:: 1 + len(kinks) // 500]  # more would not show
+    bs = np.unique([low - pad, low, *kinks, high, high + pad])
     margins = (training.y * (training.f + b - solution.b) for b in bs)
     values = regulariser + np.array([training.upper @ np.maximum(1 - m, 0) for m in margins])
 
@@ -144,8 +168,10 @@ def intercept(solution: Solution, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def weights(solution: Solution, *, ax: Axes | None = None) -> Axes:
+def weights(solution: Any, *, ax: Axes | None = None) -> Axes:
     """Draw w for the linear kernel, one bar per feature. Of more than 40, the largest are drawn.
+
+    For a pipeline, they are the features that its SVM gets.
 
     Examples
     --------
@@ -153,18 +179,20 @@ def weights(solution: Solution, *, ax: Axes | None = None) -> Axes:
     >>> weights(svm.formulations.l1_primal([[-2, -1], [2, 1]], [0, 1]).solve()).get_title()
     '1 of 2 weights are not zero'
     """
-    w = canvas.solved(solution).w
-    if w is None:
+    steps, svm = unwrapped(solution)
+    model = final_model(svm)
+    if model.task == "multiclass":
         raise InputError(
-            f"plot.weights needs w, which this solution with {solution.kernel!r} does not have. "
-            "Use plot.staircase."
+            "plot.weights draws one w, and this model has one for each class, or pair of classes."
         )
-    if w.ndim > 1:
-        raise InputError("plot.weights draws one w, and this solution has one for each class.")
+    if (w := model.w) is None:
+        raise InputError(
+            "plot.weights needs w, which a model has only if f(x) = wᵀx + b. Use plot.staircase."
+        )
     size = np.abs(w)
-    zero = size <= 1e-8 * size.max()  # a variant's zeros carry its solver's noise
-    shown = np.sort(np.argsort(-size, kind="stable")[:_MOST_BARS])
-    names = canvas.feature_names(training_of(solution).columns, len(w))
+    zero = size <= _ZERO_WEIGHT * size.max()
+    shown = np.sort(np.argsort(-size, kind="stable")[:_MAX_BARS])
+    names = canvas.feature_names(output_names(steps) if steps else model.columns, len(w))
     ax = canvas.axes(ax)
     places = np.arange(len(shown))
     ax.barh(places, w[shown], color=BLUE, label="weight")
@@ -175,7 +203,7 @@ def weights(solution: Solution, *, ax: Axes | None = None) -> Axes:
     ax.set(
         xlim=canvas.limits(np.append(w, 0), 0.06),
         ylim=(len(shown) - 0.4, -0.6),
-        xlabel="w",
+        xlabel="w, on the transformed features" if steps else "w",
         ylabel="feature" if len(w) == len(shown) else f"the {len(shown)} largest",
         title=f"{len(w) - zero.sum()} of {len(w)} weights are not zero",
     )
@@ -184,6 +212,6 @@ def weights(solution: Solution, *, ax: Axes | None = None) -> Axes:
 
 
 def _is_variant(solution: Solution) -> bool:
-    """A variant stored by 0.1.0 shows only in its missing bound."""
+    """Whether it solves a user's problem. 0.1.0 stored no flag, but gave it no finite gap."""
     unbounded = math.isinf(solution.certificate.primal - solution.certificate.dual)
     return unbounded or not training_of(solution).standard

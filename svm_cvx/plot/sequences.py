@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,25 +13,24 @@ from matplotlib.lines import Line2D
 from svm_cvx.core.arrays import EPS, ArrayLike, as_vector
 from svm_cvx.core.certificate import Certificate
 from svm_cvx.core.errors import InputError
-from svm_cvx.core.solution import Solution
-from svm_cvx.core.solution.solution import training_of
 from svm_cvx.plot import canvas
 from svm_cvx.plot.canvas import BLUE, CLASS_STYLE, GREY, INK, ORANGE
-from svm_cvx.plot.marks import sides
+from svm_cvx.plot.estimator_reader import solution_in
+from svm_cvx.plot.model import DrawnModel
 
-_MOST_CURVES = 200
+_MAX_CURVES = 200  # of α, one for each point
 
 
 def path(
-    Cs: ArrayLike, solutions: Iterable[Solution], *, ax: Sequence[Axes] | None = None
+    Cs: ArrayLike, solutions: Iterable[Any], *, ax: Sequence[Axes] | None = None
 ) -> tuple[Axes, ...]:
     """Draw α, the margin and both objectives along C.
 
     Parameters
     ----------
     Cs, solutions
-        Finite values of C, and the solution for each, as from `fit_path`. Of more than 200
-        rows that are ever support vectors, an even sample is drawn.
+        Finite values of C, and the solution or fitted estimator for each, as from `fit_path`.
+        Of more than 200 points that are ever support vectors, an even sample is drawn.
     ax
         Three axes. By default, a new figure.
 
@@ -42,36 +42,39 @@ def path(
     >>> [ax.get_ylabel() for ax in path(Cs, [svm.kernel_dual(X, y, C=C).solve() for C in Cs])]
     ['α', 'margin 1/‖w‖', 'objective']
     """
-    found = [canvas.solved(solution) for solution in solutions]
+    found = [solution_in(solution, "plot.path") for solution in solutions]
     C = as_vector(Cs, "Cs", len(found), "solution")
     if len(found) < 2 or C.min() <= 0:
         raise InputError("plot.path needs two or more solutions, each for a positive, finite C.")
-    if not all(np.array_equal(training_of(s).y, training_of(found[0]).y) for s in found):
-        raise InputError("The solutions were trained on different rows.")
     found, C = [found[k] for k in np.argsort(C)], np.sort(C)
+    first, *others = map(DrawnModel.of, found)
+    if not all(np.array_equal(model.y, first.y) for model in others):
+        raise InputError("The solutions were trained on different rows.")
     left, middle, right = canvas.panels(ax, 3, (11.0, 4.0))
 
-    alpha = np.array([solution.alpha for solution in found])
+    alpha = np.nan_to_num([solution.alpha for solution in found])
     rows = np.flatnonzero((alpha > 0).any(axis=0))
-    rows = rows[:: 1 + len(rows) // (_MOST_CURVES + 1)]
+    rows = rows[:: 1 + len(rows) // (_MAX_CURVES + 1)]
     names = {1: "one row"}
-    if training_of(found[0]).task == "classification":
-        names = canvas.class_names(found[0].classes)
+    if first.task == "classification":
+        names = canvas.class_names(first.classes)
     keys = left.plot(C, C, color=GREY, linewidth=5, alpha=0.4, label="α = C")
     for sign, name in names.items():
         colour = CLASS_STYLE[sign][0]
         style: Literal["-", "--"] = "-" if sign > 0 else "--"
-        left.plot(C, alpha[:, rows[sides(found[0])[rows] == sign]], style, color=colour, lw=1)
+        left.plot(C, alpha[:, rows[first.signs[rows] == sign]], style, color=colour, lw=1)
         keys.append(Line2D([], [], color=colour, ls=style, label=name))
     # Logarithmic, but with a place for α = 0.
     floor = 10 ** np.floor(np.log10(alpha[0].max() or C[0]))
     left.set_yscale("symlog", linthresh=floor)
     left.set(ylim=(-floor / 10, 3 * max(alpha.max(), floor)), ylabel="α")
-    left.set_title("α of each row")
+    left.set_title("α of each row" if first.has_alpha else "This model has no α")
     canvas.legend(left, keys)
 
     middle.plot(C, [solution.margin for solution in found], ".-", color=INK, label="margin")
     middle.set(ylabel="margin 1/‖w‖", ylim=(0, None), title="Margin")
+    if math.isnan(first.margin):
+        middle.set_title("This model has no margin")
     canvas.legend(middle)
 
     primal, dual = np.array([(s.certificate.primal, s.certificate.dual) for s in found]).T
@@ -122,6 +125,6 @@ def bounds(
     right.set(ylabel="(primal − dual) / |primal|", title=title)
     for panel in (left, right):
         panel.set_xlabel("iterate")
-        canvas.count_along_x(panel)
+        canvas.integer_x_ticks(panel)
         canvas.legend(panel, columns=2)
     return left, right

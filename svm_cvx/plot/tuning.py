@@ -9,18 +9,21 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
+from sklearn.base import is_classifier
+from sklearn.pipeline import Pipeline
 
-from svm_cvx.core.arrays import as_number
+from svm_cvx.core.arrays import Array, as_number
 from svm_cvx.core.errors import InputError
 from svm_cvx.core.solution.solution import roles_of, training_of
+from svm_cvx.core.tables import listing
 from svm_cvx.plot import canvas
 from svm_cvx.plot.canvas import CLASS_STYLE, GREY, INK, PURPLE
 from svm_cvx.plot.decision import boundary
 from svm_cvx.qp.path import ExactPath
 
-_MOST_NAMED = 40  # rows, or ticks, that get a label each
+_MAX_LABELLED = 40  # with more rows than this, the axis names none of them
 
-_WIDTHS = {"bounded": 1.0, "free": 0.3}  # of a role's bar
+_WIDTHS = {"bounded": 1.0, "free": 0.3}  # the relative thickness of each role's bar
 
 
 def breakpoints(
@@ -75,7 +78,10 @@ def breakpoints(
 
 
 def _draw_roles(ax: Axes, path: ExactPath, C: float, y: Any, classes: Any) -> None:
-    """Give each row a line, in the order in which they leave the support vectors for good."""
+    """Draw a bar over the values of C at which each point is a support vector.
+
+    The bars are sorted by the largest such C.
+    """
     changes, ends = path.changes(), (path.breakpoints[0] / 3, path.breakpoints[-1] * 3)
     first, by_row = roles_of(path.at(ends[0])), dict(list(changes.groupby("row")))
     spans = {}
@@ -102,7 +108,7 @@ def _draw_roles(ax: Axes, path: ExactPath, C: float, y: Any, classes: Any) -> No
         ylabel="row",
         title=f"{len(path.breakpoints):,} breakpoints",
     )
-    named = len(order) <= _MOST_NAMED
+    named = len(order) <= _MAX_LABELLED
     marks = [f"{row} {'■' if y[row] < 0 else '●'}" for row in order] if named else []
     ax.set_yticks(range(len(marks)), marks, fontsize=8)
     names = canvas.class_names(classes)
@@ -117,7 +123,9 @@ def _draw_roles(ax: Axes, path: ExactPath, C: float, y: Any, classes: Any) -> No
 
 
 def search(fitted: Any, *, ax: Axes | None = None) -> Axes:
-    """Draw a fitted `SVCCV`'s mean score over C and γ, or over C alone, and mark the best.
+    """Draw a search's mean score over C and γ, or over C alone, and mark the best.
+
+    `fitted` is an `SVCCV`, or a `GridSearchCV` over just those, or a pipeline that ends in either.
 
     Examples
     --------
@@ -126,29 +134,28 @@ def search(fitted: Any, *, ax: Axes | None = None) -> Axes:
     >>> search(found).get_ylabel()
     'γ'
     """
-    if not all(hasattr(fitted, name) for name in ("Cs_", "gammas_", "cv_results_")):
-        raise InputError("plot.search takes a fitted estimators.SVCCV.")
-    ax, Cs, gammas = canvas.axes(ax), fitted.Cs_, fitted.gammas_
-    scores = fitted.cv_results_["mean_test_score"].reshape(len(Cs), len(gammas))
-    name = "score" if callable(fitted.scoring) else canvas.literal(fitted.scoring or "accuracy")
-    across, best = np.argsort(Cs), divmod(fitted.best_index_, len(gammas))
+    while isinstance(fitted, Pipeline):
+        fitted = fitted[-1]
+    Cs, gammas, scores, best = _score_grid(fitted)
+    ax = canvas.axes(ax)
+    scoring = fitted.scoring or ("accuracy" if is_classifier(fitted) else "R²")
+    name = "score" if callable(scoring) else canvas.literal(scoring)
     star: dict[str, Any] = {"marker": "*", "ls": "", "ms": 16, "mfc": "white", "mec": INK}
     star["label"] = "best: " + ", ".join(
-        f"{key.replace('gamma', 'γ')} = {_short(value)}"
+        f"{key.rpartition('__')[2].replace('gamma', 'γ')} = {_short(value)}"
         for key, value in fitted.best_params_.items()
     )
     if len(gammas) == 1:
-        ax.semilogx(Cs[across], scores[across, 0], ".-", color=INK, label="mean over the folds")
-        ax.plot(fitted.C_, fitted.best_score_, **star)
+        ax.semilogx(Cs, scores[:, 0], ".-", color=INK, label="mean over the folds")
+        ax.plot(Cs[best[0]], fitted.best_score_, **star)
         ax.set_ylabel(name)
     else:
-        up = np.arange(len(gammas)) if gammas.dtype == object else np.argsort(gammas)
         # The colours go to the better half of the grid, where the choice is made.
         low = np.nanmedian(scores) if np.nanmedian(scores) < fitted.best_score_ else None
-        image = ax.imshow(scores[across][:, up].T, origin="lower", aspect="auto", vmin=low)
+        image = ax.imshow(scores.T, origin="lower", aspect="auto", vmin=low)
         ax.figure.colorbar(image, ax=ax, label=f"mean {name}", extend="min" if low else "neither")
-        ax.plot(np.argsort(across)[best[0]], np.argsort(up)[best[1]], **star)
-        for axis, values in (ax.xaxis, Cs[across]), (ax.yaxis, gammas[up]):
+        ax.plot(*best, **star)
+        for axis, values in (ax.xaxis, Cs), (ax.yaxis, gammas):
             step = 1 + len(values) // 13
             axis.set_ticks(range(0, len(values), step), map(_short, values[::step]))
         ax.tick_params(axis="x", labelsize=7.5)
@@ -156,6 +163,32 @@ def search(fitted: Any, *, ax: Axes | None = None) -> Axes:
     ax.set(xlabel="C", title=f"Best mean {name}: {fitted.best_score_:.4g}")
     canvas.legend(ax)
     return ax
+
+
+def _score_grid(fitted: Any) -> tuple[list[Any], list[Any], Array, tuple[int, int]]:
+    """Return the values of C and of γ in order, the mean score at each pair, and the best pair."""
+    if "mean_test_score" not in getattr(fitted, "cv_results_", ()):
+        raise InputError("plot.search takes a fitted SVCCV or GridSearchCV, with one score.")
+    tried = [
+        {key.rpartition("__")[2]: value for key, value in params.items()}  # svc__C is C
+        for params in fitted.cv_results_["params"]
+    ]
+    if other := next((p for p in fitted.cv_results_["params"] if not _is_C_and_gamma(p)), None):
+        raise InputError(
+            f"plot.search draws a search over C, or C and gamma, not {listing(other)}."
+        )
+    Cs = sorted({point["C"] for point in tried})
+    gammas = list(dict.fromkeys(point.get("gamma", "default") for point in tried))
+    if not any(isinstance(gamma, str) for gamma in gammas):  # such as "scale"
+        gammas.sort()
+    cells = [(Cs.index(point["C"]), gammas.index(point.get("gamma", "default"))) for point in tried]
+    scores = np.full((len(Cs), len(gammas)), np.nan)
+    scores[tuple(np.transpose(cells))] = fitted.cv_results_["mean_test_score"]
+    return Cs, gammas, scores, cells[fitted.best_index_]
+
+
+def _is_C_and_gamma(params: dict[str, Any]) -> bool:
+    return sorted(key.rpartition("__")[2] for key in params) in (["C"], ["C", "gamma"])
 
 
 def _short(value: Any) -> str:

@@ -112,7 +112,8 @@ def _statement(original: Any) -> Statement:
         return Statement(*problem.in_cvxpy, recover, reported=spec.reported)
     if not isinstance(original, cp.Problem):
         raise InputError(
-            f"primal and dual must return a Formulation or cp.Problem, not {type(original).__name__}."
+            "primal and dual must return a Formulation or cp.Problem, "
+            f"not {type(original).__name__}."
         )
     if not original.is_dcp():
         raise InputError("A cp.Problem given to check_dual is not convex by CVXPY's rules (DCP).")

@@ -8,35 +8,36 @@ from typing import Any
 
 import numpy as np
 from contourpy import contour_generator
-from scipy.spatial import KDTree
 
 from svm_cvx.core.arrays import Array
 from svm_cvx.core.certificate import DEFAULT_RTOL
 from svm_cvx.core.errors import NotSeparableError, SVMError
 from svm_cvx.core.kernels import Kernel, Linear, Polynomial
 from svm_cvx.core.solution import Solution
-from svm_cvx.core.solution.solution import roles_of, training_of
 from svm_cvx.core.tables import Report
 from svm_cvx.formulations import kernel_dual
 from svm_cvx.plot.canvas import class_labels
 from svm_cvx.plot.explorer.view import View
+from svm_cvx.plot.model import DrawnModel
+from svm_cvx.plot.slack import ROUNDING, slack_ends
 
 _GRID = 101, 81  # values of f across and up: one for every four pixels or so
-_LEVELS = -1, 0, 1
-
-# A difference in f smaller than this, beside the margins' ±1, is rounding.
-_VISIBLE = 1e-6
+_CONTOURS = -1, 0, 1  # the values of f that get a curve
 
 
 @dataclass(frozen=True)
 class Frame:
-    """The points, and what came of them."""
+    """The points, their SVM if they have one, and the text and the shapes that show it.
+
+    `drawing` is what `_drawing` returns. With no SVM it has "instead", lines of text for the empty
+    panel of α, and perhaps "star", a place that both classes share.
+    """
 
     X: Array
     signs: Array
     report: Report
     solution: Solution | None = None
-    drawing: dict[str, Any] = field(default_factory=dict)  # places are in `View.shares`
+    drawing: dict[str, Any] = field(default_factory=dict)  # in the coordinates of `View.to_unit`
 
     def as_json(self) -> dict[str, Any]:
         """Return the frame as the browser reads it."""
@@ -65,24 +66,24 @@ def frame_of(view: View, points: list[list[float]], C: float, kernel: Kernel) ->
         title, advice, drawing = _failure(error, view, X, signs, C, kernel)
         return Frame(X, signs, Report(f"{count}: {title}.", notes=[advice]), drawing=drawing)
 
-    proof = solution.certificate
+    certificate = solution.certificate
     numbers = {
-        "primal": f"{proof.primal:.8g}",
-        "dual": f"{proof.dual:.8g}",
-        "gap": f"{proof.gap:.1e}",
+        "primal": f"{certificate.primal:.8g}",
+        "dual": f"{certificate.dual:.8g}",
+        "gap": f"{certificate.gap:.1e}",
         "margin": f"{solution.margin:.4g}",
         "support vectors": str(len(solution.support)),
     }
     f = _values_in_view(view, solution)
     tables = [[list(numbers), list(numbers.values())]]
-    report = Report(f"{count}: certified optimal.", tables, _what_is_unseen(view, f, C))
+    report = Report(f"{count}: certified optimal.", tables, _notes_on_view(view, f, C))
     return Frame(X, signs, report, solution, _drawing(view, solution, X, f, C))
 
 
 def _failure(
     error: SVMError, view: View, X: Array, signs: Array, C: float, kernel: Kernel
 ) -> tuple[str, str, dict[str, Any]]:
-    """Say what went wrong. The error's own advice is for code, so this names the controls."""
+    """Return a title, advice and a drawing. The advice names controls, unlike the error's own."""
     has_sigma = not isinstance(kernel, Linear | Polynomial)
     shared = set(map(tuple, X[signs > 0])) & set(map(tuple, X[signs < 0]))
     unbounded: dict[str, Any] = {"instead": ["No hard margin:", "the dual is unbounded"]}
@@ -90,14 +91,14 @@ def _failure(
         return (
             "both classes have a point at the star, so no kernel separates them",
             "Move one of the two, or untick the hard margin.",
-            {**unbounded, "star": view.shares(np.array(min(shared))).tolist()},
+            {**unbounded, "star": view.to_unit(np.array(min(shared))).tolist()},
         )
-    # The kernels with a σ separate any distinct points, so there only rounding stands in the way.
+    # The kernels with a σ separate any distinct points, so they can fail only by rounding.
     if isinstance(error, NotSeparableError) and not has_sigma:
         advice = "Move the points, change the kernel, or untick the hard margin."
         if error.point is None:
             return "the two convex hulls meet in feature space", advice, unbounded
-        star = view.shares(error.point).tolist()
+        star = view.to_unit(error.point).tolist()
         return "the two convex hulls meet at the star", advice, {**unbounded, "star": star}
     remedies = ["lower σ"] * has_sigma + ["lower the degree"] * isinstance(kernel, Polynomial)
     remedies.append("untick the hard margin" if math.isinf(C) else "lower C")
@@ -109,17 +110,17 @@ def _failure(
 
 
 def _values_in_view(view: View, solution: Solution) -> Array:
-    """Return f on a grid, with one row for each height. A plane is exact from its corners."""
+    """Return f on a grid, with one row for each height. A linear f needs only the corners."""
     across, up = _GRID if solution.w is None else (2, 2)
     grid = np.stack(np.meshgrid(np.linspace(0, 1, across), np.linspace(0, 1, up)), axis=-1)
-    return solution.decision_function(view.places(grid.reshape(-1, 2))).reshape(up, across)
+    return solution.decision_function(view.from_unit(grid.reshape(-1, 2))).reshape(up, across)
 
 
 def _is_flat(f: Array) -> bool:
-    return bool(np.ptp(f) <= _VISIBLE * max(1, np.abs(f).max()))
+    return bool(np.ptp(f) <= ROUNDING * max(1, np.abs(f).max()))
 
 
-def _what_is_unseen(view: View, f: Array, C: float) -> list[str]:
+def _notes_on_view(view: View, f: Array, C: float) -> list[str]:
     """Explain a picture that lacks its boundary or its margins."""
     advice = "" if math.isinf(C) else " A larger C may bring it in."
     if _is_flat(f):
@@ -138,25 +139,14 @@ def _drawing(view: View, solution: Solution, X: Array, f: Array, C: float) -> di
     if _is_flat(f):  # its contours would trace rounding noise
         f = np.full_like(f, round(float(f.mean()), 4))
     contours = contour_generator(np.linspace(0, 1, f.shape[1]), np.linspace(0, 1, len(f)), f)
-    curves: dict[int, Any] = {level: contours.lines(level) for level in _LEVELS}
-    training = training_of(solution)
-    margins = training.y * training.f
-
-    # Slack is drawn as a line from a point to the nearest place on its own margin.
-    ends = np.full_like(X, np.nan)
-    for sign in (-1, 1):
-        short = (training.y == sign) & (margins < 1 - _VISIBLE)
-        if solution.w is not None and not _is_flat(f):
-            steps = (sign - training.f[short]) / (solution.w @ solution.w)
-            ends[short] = view.shares(X[short] + np.outer(steps, solution.w))
-        elif curves[sign]:
-            curve = np.vstack(curves[sign])
-            ends[short] = curve[KDTree(view.places(curve)).query(X[short])[1]]
-
-    marks = zip(roles_of(solution), solution.alpha, margins, ends, strict=True)
+    curves: dict[int, Any] = {value: contours.lines(value) for value in _CONTOURS}
+    model = DrawnModel.of(solution)
+    vertices = {value: view.from_unit(np.vstack(lines)) for value, lines in curves.items() if lines}
+    ends = view.to_unit(slack_ends(model, X, None if _is_flat(f) else vertices))
+    marks = zip(model.roles, model.alpha, model.y * model.f, ends, strict=True)
     return {
-        "curves": [_path(curves[level]) for level in _LEVELS],
-        "regions": [_path(_rings(contours.filled(level, math.inf))) for level in _LEVELS],
+        "curves": [_path(curves[value]) for value in _CONTOURS],
+        "regions": [_path(_rings(contours.filled(value, math.inf))) for value in _CONTOURS],
         "C": None if math.isinf(C) else C,
         "marks": [
             {

@@ -25,13 +25,13 @@ const html = (tag, attributes = {}, ...children) =>
 const svg = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
-/** The place in the picture that lies these shares across and up a panel. */
+/** From a panel's own coordinates, which run from 0 to 1 across and up it, to the picture's. */
 const inPanel = (panel, [across, up]) => [
   panel.left + across * panel.width,
   panel.top + (1 - up) * panel.height,
 ];
 
-/** The shares of the staircase's panel for y·f(x), and for α over the top of the step. */
+/** The staircase panel's coordinates for y·f(x), and for α as a fraction of the step's height. */
 const onStairs = (margin, height) => [
   0.04 + (0.92 * (clamp(margin, ...MARGINS) - MARGINS[0])) / (MARGINS[1] - MARGINS[0]),
   0.05 + 0.9 * height,
@@ -52,7 +52,7 @@ function upright(text, [x, y]) {
   return svg("text", { transform: `translate(${x} ${y}) rotate(-90)` }, text);
 }
 
-/** A panel's border, title and ticks. A tick is [its share of the axis, its label]. */
+/** A panel's border, title and ticks. A tick is [its position from 0 to 1, its label]. */
 function axes(panel, title, xName, xTicks, yTicks) {
   const { left, top, width, height } = panel;
   const parts = [
@@ -103,7 +103,7 @@ class Drawing {
     const heights = [0, 1].map((height) => [onStairs(0, height)[1], digits(height)]);
     const { left: x, top: y, width, height } = PLANE;
 
-    // Python's paths are in shares of the plane, with the second axis upwards.
+    // Python's paths are in coordinates from 0 to 1, with the second axis upwards.
     this.field = svg("g", { transform: `matrix(${width} 0 0 ${-height} ${x} ${y + height})` });
     this.slack = svg("svg", { x, y, width, height, viewBox: `${x} ${y} ${width} ${height}` });
     this.points = svg("g", { class: "svm-points" });
@@ -207,8 +207,8 @@ class Drawing {
   marksOf(points) {
     const { marks = [], points: solved } = this.frame;
     if (solved.length === points.length) return marks;
-    const known = new Map(solved.map((point, i) => [String(point), marks[i]]));
-    return points.map((point) => known.get(String(point)));
+    const markAt = new Map(solved.map((point, i) => [String(point), marks[i]]));
+    return points.map((point) => markAt.get(String(point)));
   }
 
   showPoints(points, focused) {

@@ -1,4 +1,4 @@
-"""A picture of the explorer for readers without a kernel."""
+"""A picture of the explorer for readers without a running Jupyter kernel."""
 
 from __future__ import annotations
 
@@ -13,19 +13,20 @@ from svm_cvx.plot.explorer.frames import Frame
 from svm_cvx.plot.explorer.view import View
 from svm_cvx.plot.marks import draw_classes
 
-# Where JupyterLab finds no widget, it writes "model not found" in the output above the still.
+# Where JupyterLab finds no widget, it writes "model not found" in the output above the picture.
+# This CSS hides that output.
 _HIDE_THE_MISSING_WIDGET = (
     ".jp-OutputArea-child:has(> .jupyter-widgets):not(:has(.jupyter-widgets *))"
     ":has(+ .jp-OutputArea-child .svm-still) {display: none}"
 )
 
 
-def still(view: View, frame: Frame) -> dict[str, str]:
+def snapshot(view: View, frame: Frame) -> dict[str, str]:
     """Return the frame as a Jupyter output, in each of the forms that a reader may prefer."""
     figure = Figure(figsize=(9.6, 4.8), dpi=80, layout="compressed")
     if frame.solution is None:
         plane = figure.subplots()
-        canvas.frame(plane, frame.X if len(frame.X) else view.ends.T)
+        canvas.show_plane(plane, frame.X if len(frame.X) else view.ends.T)
         draw_classes(plane, frame.X, frame.signs, view.classes)
         plane.set_title(frame.report.title)
         canvas.legend(plane)

@@ -22,13 +22,14 @@ class View:
     ends: Array  # one row for each feature: its lowest and highest value in view
     names: list[str]
     classes: Any
-    key: str = field(default_factory=lambda: secrets.token_hex(4))  # pairs it with its still
+    # A CSS class has this in its name, so that the live widget hides its own snapshot and no other.
+    key: str = field(default_factory=lambda: secrets.token_hex(4))
 
     @classmethod
     def around(cls, X: Array, classes: Any, columns: Sequence[Any] | None) -> View:
         """Return the view that `plot.boundary` takes of these points."""
         ax = Figure().add_subplot()
-        canvas.frame(ax, X)
+        canvas.show_plane(ax, X)
         named = columns is not None and tuple(columns) != (0, 1)
         names = [str(name) for name in columns or ()] if named else ["x₁", "x₂"]
         return cls(np.array([ax.get_xlim(), ax.get_ylim()]), names, classes)
@@ -37,13 +38,13 @@ class View:
         """Return the caller's label for each ±1."""
         return self.classes[(signs > 0).astype(np.intp)]
 
-    def shares(self, X: Array) -> Array:
-        """Return how far across and up the view each point lies, from 0 to 1."""
+    def to_unit(self, X: Array) -> Array:
+        """Return the points in coordinates that run from 0 to 1 across the view, and up it."""
         return np.asarray((X - self.ends[:, 0]) / np.ptp(self.ends, axis=1))
 
-    def places(self, shares: Array) -> Array:
-        """Undo `shares`."""
-        return np.asarray(self.ends[:, 0] + shares * np.ptp(self.ends, axis=1))
+    def from_unit(self, unit: Array) -> Array:
+        """Undo `to_unit`."""
+        return np.asarray(self.ends[:, 0] + unit * np.ptp(self.ends, axis=1))
 
     def setting(self) -> dict[str, Any]:
         """Return the view as the browser reads it."""

@@ -22,7 +22,7 @@ from svm_cvx.core.solution import Solution
 from svm_cvx.datasets import overlapping
 from svm_cvx.plot import canvas
 from svm_cvx.plot.explorer.frames import Frame, frame_of
-from svm_cvx.plot.explorer.snapshot import still
+from svm_cvx.plot.explorer.snapshot import snapshot
 from svm_cvx.plot.explorer.view import View
 
 MAX_ROWS = 500  # past this the points crowd the picture, and a solve no longer feels live
@@ -127,7 +127,7 @@ class Explorer:
         when its kernel is gone.
         """
         display({**self._box._repr_mimebundle_(), "text/plain": "SVM explorer"}, raw=True)
-        display(still(self._view, self._frame), raw=True)
+        display(snapshot(self._view, self._frame), raw=True)
 
     def _kernel(self) -> Kernel:
         sigma = self.controls["sigma"].value
@@ -150,7 +150,7 @@ class Explorer:
 
 
 def _controls(spread: float, classes: Any) -> dict[str, Any]:
-    """Make the controls. σ starts near the spread of the data, whatever its units."""
+    """Make the controls. σ starts near the spread of the data, whatever its scale."""
     middle = round(math.log10(spread), 1)
     labels = canvas.class_labels(classes)
     adding = [(f"add {label}", sign) for sign, label in zip((-1, 1), labels, strict=True)]

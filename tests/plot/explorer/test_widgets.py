@@ -32,7 +32,7 @@ def test_the_attributes_follow_the_points(explorer):
 
 def test_the_boundary_is_drawn_where_f_is_zero(explorer):
     ends = [end.split(",") for end in explorer._picture.frame["curves"][1][1:].split()]
-    places = explorer._view.places(np.array(ends, dtype=float))
+    places = explorer._view.from_unit(np.array(ends, dtype=float))
     assert places[:, 0] == pytest.approx([1.5, 1.5], abs=1e-3)
 
 
@@ -49,7 +49,9 @@ def test_an_inseparable_state_is_explained_and_a_kernel_mends_it():
     explorer.controls["hard"].value = True
     assert explorer.solution is None
     assert "hulls meet at the star" in said(explorer)
-    assert explorer._view.places(np.array(explorer._picture.frame["star"])) == pytest.approx([1, 1])
+    assert explorer._view.from_unit(np.array(explorer._picture.frame["star"])) == pytest.approx(
+        [1, 1]
+    )
     explorer.controls["kernel"].value = "Gaussian"
     assert explorer.solution.certificate.ok
 

@@ -1,0 +1,106 @@
+"""What the figures need to know of a fitted SVM, from a `Solution` or from an estimator."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from svm_cvx.core.arrays import Array, Indices, Matrix
+from svm_cvx.core.data.training import Task
+from svm_cvx.core.kernels import Precomputed
+from svm_cvx.core.solution.solution import Solution, roles_of, training_of
+
+
+@dataclass(frozen=True, eq=False)
+class DrawnModel:
+    """A decision function, and the points to draw with it. A number that is not known is NaN."""
+
+    task: Task
+    decision: Callable[[Matrix], Array]  # f, with a column for each class if there are many
+    classes: NDArray[Any] | None
+    n_features: int
+    columns: tuple[Any, ...] | None  # the features' names
+
+    X: Matrix | None  # None if the model has not kept its points
+    y: Array  # ±1, class numbers from 0, or regression targets
+    alpha: Array
+    upper: Array  # the bound on each α
+    roles: NDArray[np.str_]  # as in `Solution.points`
+
+    stored_f: Array | None = None  # `decision` at the points, if that need not be computed
+    w: Array | None = None  # only if f(x) = wᵀx + b in these coordinates
+    margin: float = math.nan
+    epsilon: float = math.nan
+    has_margins: bool = True  # whether the loss asks y·f(x) to reach 1, or 0 for one class
+    precomputed: bool = False
+    only_support: bool = False  # whether the points are only the support vectors
+    by_vote: bool = False  # whether `decision` is just 1 for the predicted class, and else 0
+
+    @classmethod
+    def of(cls, solution: Solution) -> DrawnModel:
+        """Read a solution. One that has no data, or cannot predict, raises its own error."""
+        training = training_of(solution)
+        if np.isnan(training.f).all():
+            solution.decision_function(np.zeros((1, training.n_features)))
+        return cls(
+            training.task,
+            solution.decision_function,
+            solution.classes,
+            training.n_features,
+            training.columns,
+            training.X,
+            training.y,
+            solution.alpha,
+            training.upper,
+            roles_of(solution),
+            training.f,
+            solution.w,
+            solution.margin,
+            training.epsilon,
+            precomputed=isinstance(solution.kernel, Precomputed),
+        )
+
+    def with_points(self, X: Matrix, y: Array, alpha: Array) -> DrawnModel:
+        """Return the model with other points, for whose α no bound is known."""
+        return replace(
+            self,
+            X=X,
+            y=y,
+            stored_f=None,
+            alpha=alpha,
+            upper=np.full(len(y), math.inf),
+            roles=np.where(alpha > 0, "free", "inactive"),
+            only_support=False,
+        )
+
+    @cached_property
+    def f(self) -> Array:
+        """`decision` at the points."""
+        return self.decision(self.X) if self.stored_f is None else self.stored_f
+
+    @property
+    def support(self) -> Indices:
+        """The points whose α is known, and is not 0."""
+        return np.flatnonzero(np.abs(self.alpha) > 0)
+
+    @property
+    def has_alpha(self) -> bool:
+        return bool(len(self.alpha)) and not np.isnan(self.alpha).any()
+
+    @property
+    def signs(self) -> Array:
+        """The class ±1 of each point. Without two classes, every point is drawn as +1 is."""
+        return self.y if self.task == "classification" else np.ones(len(self.y))
+
+    @property
+    def summary(self) -> str:
+        """The start of a title: how many points and support vectors there are."""
+        if self.only_support:
+            return f"{len(self.y)} support vectors"
+        return f"{len(self.support)} support vectors of " * self.has_alpha + f"{len(self.y)} rows"
