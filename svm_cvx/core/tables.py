@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any
 
+from svm_cvx.core.console import printable
+
 Table = Sequence[Sequence[str]]  # the first row is the header
 
 # No colour is set, so the notebook's light or dark theme applies.
@@ -25,7 +27,7 @@ class Report:
 
     def text(self) -> str:
         blocks = [self.title, *map(_text_table, self.tables), "\n".join(self.notes)]
-        return "\n\n".join(filter(None, blocks))
+        return printable("\n\n".join(filter(None, blocks)))
 
     def html(self) -> str:
         parts = [f"<p><strong>{_html_text(self.title)}</strong></p>"]
@@ -69,6 +71,7 @@ def listing(items: Iterable[object], most: int = 6) -> str:
 
 
 def _text_table(table: Table) -> str:
+    table = [list(map(printable, row)) for row in table]  # first, so that the columns line up
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     lines = [table[0], ["-" * width for width in widths], *table[1:]]
     return "\n".join("  " + "  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)

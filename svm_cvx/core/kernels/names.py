@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 from scipy import sparse
 
 from svm_cvx.core.arrays import Array, Matrix
 from svm_cvx.core.errors import InputError
 from svm_cvx.core.kernels.base import Kernel, KernelLike, Precomputed, as_kernel
+from svm_cvx.core.kernels.constant import Constant, constant_value
 from svm_cvx.core.kernels.formulas import Gaussian, Linear, Polynomial, Sigmoid
 
 
@@ -27,10 +30,18 @@ def kernel_by_name(
     if gamma == "auto":
         gamma = 1 / X.shape[1]
     elif gamma == "scale":
-        variance = _variance(X, weights)
-        gamma = 1 / (X.shape[1] * variance) if variance > 0 else 1.0
+        with np.errstate(over="ignore", invalid="ignore"):
+            variance = _variance(X, weights)
+        gamma = 1.0 if variance <= 0 else 1 / (X.shape[1] * variance)
+        if not 0 < gamma < math.inf:
+            raise InputError(
+                f"The features of X reach {abs(X).max():.3g}, which puts their variance outside "
+                "the range of float64. Scale them, as StandardScaler does."
+            )
     if isinstance(gamma, str):
         raise InputError(f"gamma is {gamma!r}; it must be 'scale', 'auto' or a positive number.")
+    if constant_value(kernel, gamma, degree, coef0) is not None:
+        return Constant()
     if kernel == "rbf":
         return Gaussian(gamma=gamma)
     if kernel == "poly":
