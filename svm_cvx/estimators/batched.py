@@ -67,7 +67,7 @@ def solve_batched(
         baseline = 0.0 if targets is None else float(centre_of(targets[:, None])[0])
         upper = recipe.parameters["C"] * weights[rows]
         if targets is None:
-            batch = classifiers(layout, upper)
+            batch = Batch.of_classifiers(layout.starts, layout.sign, upper)
         else:
             y, zero = targets - baseline, np.zeros(len(rows))
             box = np.append(zero, -upper), np.append(upper, zero)
@@ -116,12 +116,6 @@ def solve_batched(
         )
     f = scores + centred_b.repeat(np.diff(layout.starts))
     return BatchedFit(summaries, np.maximum(steps, 1), coef, f, centre)
-
-
-def classifiers(layout: Layout, upper: Array) -> Batch:
-    """Return each pair's soft margin, given the bound on α for each entry."""
-    end = layout.sign * upper
-    return Batch(layout.starts, layout.sign, np.minimum(end, 0), np.maximum(end, 0))
 
 
 def _suits(recipe: Recipe, layout: Layout, weights: Array) -> bool:

@@ -36,6 +36,11 @@ class Batch(NamedTuple):
     low: Array
     high: Array
 
+    @classmethod
+    def of_classifiers(cls, starts: Indices, y: Array, upper: Array) -> Batch:
+        """Return C-SVC problems, given each variable's label and the bound on its α."""
+        return cls(starts, y, np.minimum(y * upper, 0), np.maximum(y * upper, 0))
+
 
 class BatchEvaluation(NamedTuple):
     """One entry for each problem."""

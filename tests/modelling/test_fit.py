@@ -186,10 +186,53 @@ def test_a_term_and_a_missing_norm_are_named():
     primal = svm.soft_margin_primal(X, y)
     with pytest.raises(svm.InputError, match="norm2 in the term 'group'"):
         primal.plus(group=cp.norm(primal.variables["w"][:2])).fit()
-    with pytest.raises(svm.InputError, match=r"'xi', in .*'budget', ties .* 91 constraints"):
+    with pytest.raises(svm.InputError, match=r"'xi', in .*'budget', couples .* 91 constraints"):
         primal.subject_to(budget=cp.sum(primal.variables["xi"]) <= 40).fit()
     with pytest.raises(svm.InputError, match="no squared norm"):
         formulations.l1_primal(X, y).fit()
+
+
+TERMS = {
+    "quad_form": lambda v: cp.quad_form(v, np.eye(v.size) + 1),
+    "quad_over_lin": lambda v: cp.quad_over_lin(v, 1 + v[0]),
+    "pnorm": lambda v: cp.norm(v, 3),
+    "norm_inf": cp.norm_inf,
+    "log_sum_exp": cp.log_sum_exp,
+    "power": lambda v: cp.sum(v**4),
+    "lambda_max": lambda v: cp.lambda_max(cp.diag(v)),
+    "normNuc": lambda v: cp.normNuc(cp.reshape(v, (2, 2), order="C")),
+}
+CONES = {
+    "SOC": lambda v: cp.SOC(cp.Constant(1.0), v),
+    "PSD": lambda v: cp.diag(v) >> 0,
+    "ExpCone": lambda v: cp.ExpCone(v, np.ones(4), np.full(4, 3.0)),
+    "PowCone3D": lambda v: cp.PowCone3D(v + 3, np.ones(4), np.ones(4), 0.3),
+}
+
+
+@pytest.mark.parametrize("kernel", [svm.Linear(), GAUSSIAN], ids=["linear", "gaussian"])
+@pytest.mark.parametrize("name", [*TERMS, *CONES])
+def test_a_refusal_names_what_the_user_wrote(name, kernel):
+    data = svm.training_set(*blobs(6, n=90, d=3), kernel=kernel)
+    f = data.function()
+    loss = cp.sum(cp.pos(1 - cp.multiply(data.y, f(data.X))))
+    model, v = svm.Formulation(data, cp.Minimize(f.squared_norm + loss), {}), f(data.X[:4])
+    if name in TERMS:
+        model, expected = model.plus(mine=TERMS[name](v)), f"{name} in the term 'mine'"
+    else:
+        model, expected = model.subject_to(mine=CONES[name](v)), "the constraint 'mine'"
+    with pytest.raises(NoEngineFormError, match=rf"{expected} .*Use solve\(\)"):
+        model.fit()
+
+
+@pytest.mark.parametrize("kernel", [svm.Linear(), GAUSSIAN], ids=["linear", "gaussian"])
+@pytest.mark.parametrize("n", [30, 200])  # the primal has the engine's form only if n is small
+def test_a_minimised_dual_with_an_unnamed_variable(n, kernel):
+    data = svm.training_set(*blobs(2, n=n, d=3))
+    X, y, a = data.X, data.y, cp.Variable(n)
+    norm = cp.quad_form(cp.multiply(y, a), cp.psd_wrap(kernel(X, X)))
+    dual = svm.Formulation(data, cp.Minimize(norm / 2 - cp.sum(a)), [a >= 0, a <= 1, y @ a == 0])
+    assert -dual.fit().objective == pytest.approx(svm.fit(X, y, kernel=kernel).objective, rel=1e-8)
 
 
 def test_only_a_statement_that_fit_takes_is_sent_there():

@@ -21,7 +21,7 @@ from svm_cvx.modelling.translation.quadratic_program import (
     QuadraticProgram,
     require_quadratic,
 )
-from svm_cvx.modelling.translation.refusals import constraints_behind, refusal_reason
+from svm_cvx.modelling.translation.refusals import conic_part, constraints_behind, refusal_reason
 from svm_cvx.modelling.translation.repair import dual_feasible, primal_feasible
 from svm_cvx.qp.engine.driver import SMALL, uncertified_error
 from svm_cvx.qp.engine.progress import Watch
@@ -52,8 +52,10 @@ class Fitter:
     def __init__(self, name: str, problem: ConvexProblem, to_solution: ToSolution) -> None:
         self.name, self.problem, self.to_solution = name, problem, to_solution
         own = problem.description
+        if reason := conic_part(own):
+            raise NoEngineFormError(name, reason)
         if found := obstacles(own):
-            raise NoEngineFormError(name, f"there is no rule for the dual of {' or '.join(found)}")
+            raise NoEngineFormError(name, f"no dual can be derived with {' or '.join(found)}")
         self.evaluator, self.derivation = Tiled(own), problem.derivation(absorb=False)
         # Both sides are tried. The guess sets only their order, and whose refusal is reported.
         looks_like_a_dual = own.sign < 0 or any(x.name == "alpha" for x in own.variables)

@@ -22,6 +22,9 @@ from svm_cvx.symbolic.expressions.terms import Atom, Expr, Term, Variable
 
 PLAIN_SQUARES = "square", "sum_squares"
 
+NOT_QUADRATIC = "is not linear, a square, or a loss such as pos, abs or huber"
+_NOT_A_NORM = "uses a kernel or a matrix in more than a plain squared norm such as ‖w‖²"
+
 
 class OutsideFormError(Exception):
     """A problem is no such program. `reason` completes a sentence whose subject is `part`."""
@@ -48,19 +51,19 @@ def require_quadratic(description: Description) -> None:
     """Raise unless the constraints are linear and the objective has only squares besides."""
     for constraint in description.effective_constraints:
         if not constraint.expr.is_affine:
-            raise OutsideFormError("is not piecewise linear", constraint)
+            raise OutsideFormError("is not linear", constraint)
         if constraint.expr.space or _has_scores(constraint.expr):
-            raise OutsideFormError("holds kernel values that no squared norm pays for", constraint)
+            raise OutsideFormError(_NOT_A_NORM, constraint)
     for atom in description.atoms:
         if atom.name not in PLAIN_SQUARES or not atom.args[0].is_affine:
-            raise OutsideFormError("is neither piecewise linear nor a square", atom)
+            raise OutsideFormError(NOT_QUADRATIC, atom)
         if atom.args[0].space and atom.args[0].shape[1:]:
-            raise OutsideFormError("is the norm of one function for each class", atom)
+            raise OutsideFormError("is the norm of several functions at once", atom)
         if _has_scores(atom.args[0]):
-            raise OutsideFormError("squares kernel values", atom)
+            raise OutsideFormError(_NOT_A_NORM, atom)
     for x in description.variables:
         if x.space:
-            raise OutsideFormError("has a vector of the feature space as its multiplier", x)
+            raise OutsideFormError(_NOT_A_NORM, x)
 
 
 class QuadraticProgram:

@@ -1,43 +1,66 @@
-"""Trace a part of a derived dual back to the term or constraint that the caller wrote."""
+"""Say why `fit()` cannot take a problem, by the term or constraint that the caller wrote.
+
+The obstacle is usually found in the derived dual, and has to be traced back from there.
+"""
 
 from __future__ import annotations
 
-from svm_cvx.modelling.translation.quadratic_program import PLAIN_SQUARES, OutsideFormError
+from svm_cvx.modelling.translation.quadratic_program import (
+    NOT_QUADRATIC,
+    PLAIN_SQUARES,
+    OutsideFormError,
+)
 from svm_cvx.symbolic.duality import Derivation
 from svm_cvx.symbolic.duality.lagrangian import Step
-from svm_cvx.symbolic.expressions.description import Constraint, Description
+from svm_cvx.symbolic.duality.rules import RULES
+from svm_cvx.symbolic.expressions.description import Cone, Constraint, Description
 from svm_cvx.symbolic.expressions.terms import Atom, Expr, Variable
+
+# CVXPY's names for the atoms that we call something else.
+_CVXPY_NAMES = {
+    "square_over": "quad_over_lin",
+    "sum_squares_over": "quad_over_lin",
+    "normnuc": "normNuc",
+}
+
+
+def conic_part(own: Description) -> str | None:
+    """Name a cone constraint, or an atom whose dual needs one. No quadratic program has either."""
+    for constraint in own.constraints:
+        if isinstance(constraint, Cone):
+            return f"the constraint {constraint.name!r} is a cone, not a linear constraint"
+    atom = next((atom for atom in own.atoms if atom.name not in RULES), None)
+    return atom and f"{_named(own, atom)} {NOT_QUADRATIC}"
 
 
 def refusal_reason(error: OutsideFormError, own: Description, derivation: Derivation | None) -> str:
-    """Say what keeps a statement from the engine. With a `derivation`, the error is its dual's."""
+    """Word an `error` about the caller's problem `own`, or with a `derivation`, about its dual."""
     part = error.part
     if derivation is not None:
         if step := next(filter(_is_curved, derivation.lagrangian.steps), None):
             if step.is_square:
                 return f"{_named(own, step.atom)} is a square that is not a term of the objective"
-            return f"{_named(own, step.atom)} is neither piecewise linear nor quadratic"
+            return f"{_named(own, step.atom)} {NOT_QUADRATIC}"
         part = part and _origin(derivation, part)
     return f"{_named(own, part)} {error.reason}"
 
 
 def constraints_behind(derivation: Derivation, part: Variable | Constraint) -> list[str]:
-    """Return the names of the constraints that a variable or a row of the dual comes from."""
-    origin, rows = (
-        _origin(derivation, part),
-        derivation.lagrangian.description.effective_constraints,
-    )
+    """Return the names of the caller's constraints that a part of the dual comes from."""
+    origin = _origin(derivation, part)
+    constraints = derivation.lagrangian.description.effective_constraints
     if isinstance(origin, Constraint):
         return [origin.name]
-    if isinstance(origin, Variable):  # its bound's multiplier has become the row's slack
+    if isinstance(origin, Variable):  # its bound's multiplier has become the constraint's slack
         removed = derivation.stationarity[origin].removed
-        return [c.name for c in rows if removed and c is removed.origin]
-    return [c.name for c in rows if origin and c.expr.contains(origin)]
+        return [c.name for c in constraints if removed and c is removed.origin]
+    return [c.name for c in constraints if origin and c.expr.contains(origin)]
 
 
 def _is_curved(step: Step) -> bool:
-    calls = (term.leaf for term in step.added.walk() if isinstance(term.leaf, Atom))
-    in_objective = any(atom.name not in PLAIN_SQUARES for atom in calls)
+    """Whether an atom gives the dual a non-linear constraint, or a term that is no square."""
+    atoms = (term.leaf for term in step.added.walk() if isinstance(term.leaf, Atom))
+    in_objective = any(atom.name not in PLAIN_SQUARES for atom in atoms)
     return in_objective or not all(c.expr.is_affine for c in step.conditions)
 
 
@@ -46,29 +69,34 @@ def _origin(
 ) -> Constraint | Atom | Variable | None:
     """Return the primal's constraint, atom or variable that gave a part of the dual."""
     lagrangian = derivation.lagrangian
-    if isinstance(part, Constraint):
+    expr = part.expr if isinstance(part, Constraint) else Expr.of(part)
+    multipliers = [m for m in lagrangian.multipliers if expr.contains(m.unknown)]
+    # A multiplier that is a whole function is the obstacle, wherever it turns up.
+    functions = [m for m in multipliers if m.unknown.space]
+    if isinstance(part, Constraint) and not functions:
         for step in lagrangian.steps:
             if any(c.name == part.name for c in step.conditions):
                 return step.atom
         for x, stationarity in derivation.stationarity.items():
             if stationarity.constraint == part.name:
                 return x
-    expr = part.expr if isinstance(part, Constraint) else Expr.of(part)
-    origin = next((m.origin for m in lagrangian.multipliers if expr.contains(m.unknown)), None)
+    origin = next((m.origin for m in functions or multipliers), None)
     return origin.atom if isinstance(origin, Step) else origin
 
 
-def _named(description: Description, part: Constraint | Atom | Variable | None) -> str:
+def _named(own: Description, part: Constraint | Atom | Variable | None) -> str:
+    """Name a part of the caller's problem, and say where in the problem it is."""
     if part is None:
         return "it"
     if isinstance(part, Constraint):
         return f"the constraint {part.name!r}"
-    rows = [c.name for c in description.effective_constraints if c.expr.contains(part)]
+    names = [repr(c.name) for c in own.effective_constraints if c.expr.contains(part)]
     if isinstance(part, Variable):
-        return f"the variable {part.name!r}" + (
-            f", in {' and '.join(map(repr, rows))}," if rows else ""
-        )
-    terms = [name for name, expr in description.parts if expr.contains(part)]
-    places = [f"the constraint {name!r}" for name in rows]
-    places += [f"the term {name!r}" if name else "the objective" for name in terms]
-    return f"the atom {part.name} in {places[0]}"
+        return f"the variable {part.name!r}" + (f", in {' and '.join(names)}," if names else "")
+    terms = [name for name, expr in own.parts if expr.contains(part)]
+    places = [f" in the constraint {name}" for name in names]
+    places += [f" in the term {name!r}" if name else " in the objective" for name in terms]
+    space = part.args[0].space
+    # quad_form(v, P) is read as a squared norm, in a space whose Gram matrix is P.
+    name = "quad_form" if space and not space.point_set else _CVXPY_NAMES.get(part.name, part.name)
+    return f"the atom {name}{''.join(places[:1])}"

@@ -52,8 +52,8 @@ def fit(
     Returns
     -------
     Solution
-        Certified, with one exception, which warns: past 10,000 distinct rows, a kernel that no
-        theorem makes valid (callable, precomputed, sigmoid) cannot be tested whole, so its
+        Certified, with one exception, which warns: past 10,000 distinct rows, a callable,
+        precomputed or sigmoid kernel cannot be tested for positive semidefiniteness, so its
         certificate has no lower bound and is not `ok`.
 
     Raises
