@@ -64,12 +64,12 @@ def strong_duality(seed):
     )
 
 
-def against_the_known_model(seed):
+def against_the_built_in_model(seed):
     X, y, C = extreme(seed, 40, 6)
     if float("inf") == C:
         return "hard margin, left out"
-    ours, known = hinge(X, y, C).solve().certificate, svm.fit(X, y, C=C, tol=1e-6).certificate
-    return "right" if ours and ours.dual <= known.primal and known.dual <= ours.primal else "wrong"
+    ours, exact = hinge(X, y, C).solve().certificate, svm.fit(X, y, C=C, tol=1e-6).certificate
+    return "right" if ours and ours.dual <= exact.primal and exact.dual <= ours.primal else "wrong"
 
 
 if __name__ == "__main__":
@@ -79,4 +79,4 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")  # plain CVXPY warns of inaccuracy; we measure it instead
     breast_cancer()
     count("Random statements and their duals", problems, strong_duality)
-    count("An inline hinge at extreme scales", problems, against_the_known_model)
+    count("An inline hinge at extreme scales", problems, against_the_built_in_model)

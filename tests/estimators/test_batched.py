@@ -1,4 +1,4 @@
-"""Pairs that are solved together, and stored once, are those that `fit` gives one at a time."""
+"""Pairs that are solved in a batch, and stored once, are those that `fit` gives one at a time."""
 
 import pickle
 from itertools import combinations

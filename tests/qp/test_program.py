@@ -48,7 +48,7 @@ def test_any_alpha_is_made_feasible(program):
         assert_close(program.feasible(alpha), alpha, 1e-14)
 
 
-def test_the_offset_range_is_the_flat_bottom_of_the_primal():
+def test_the_intercept_range_is_the_flat_bottom_of_the_primal():
     # With w = 0.1 and C = 1 the three hinges of each class cancel, until one reaches its margin.
     (ends,) = line().intercept_ranges(0.1 * LINE[0][:, 0])
     assert_close(ends, [-1, 0.1], 1e-12)

@@ -30,7 +30,7 @@ def conic_part(own: Description) -> str | None:
         if isinstance(constraint, Cone):
             return f"the constraint {constraint.name!r} is a cone, not a linear constraint"
     atom = next((atom for atom in own.atoms if atom.name not in RULES), None)
-    return atom and f"{_named(own, atom)} {NOT_QUADRATIC}"
+    return f"{_named(own, atom)} {NOT_QUADRATIC}" if atom else None
 
 
 def refusal_reason(error: OutsideFormError, own: Description, derivation: Derivation | None) -> str:

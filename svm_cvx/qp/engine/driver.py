@@ -52,7 +52,7 @@ def solve(
     """
     tol = as_tol(tol)
     with Watch(tol, time_limit, progress) as watch:
-        return solve_watched(model, tol, watch)
+        return solve_to_point(model, tol, watch)[0]
 
 
 def solve_watched(model: Model, tol: float, watch: Watch) -> Solution:
@@ -61,7 +61,7 @@ def solve_watched(model: Model, tol: float, watch: Watch) -> Solution:
 
 
 def solve_to_point(model: Model, tol: float, watch: Watch) -> tuple[Solution, Point]:
-    """As `solve_watched`, and also return the answer in the model's own terms."""
+    """Do `solve`'s work under the caller's own `watch`. Also return the answer as a `Point`."""
     proved = is_proved(model)
     with own_threads():
         model.diagnose(lambda: watch.expired)

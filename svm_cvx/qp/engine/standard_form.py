@@ -9,11 +9,13 @@ A *group* g is an equality whose coefficients are all 1, and no variable is in t
 equality is a *side* constraint. The multipliers of both kinds are called `intercepts`, since that
 of Σβ = 0 is b.
 
-The *score* of variable j is wᵀvⱼ. Its *gradient* is that of the maximised objective, linearⱼ − wᵀvⱼ
-− ridgeⱼβⱼ, so a positive one asks βⱼ to rise. In LIBSVM's terms it is −yⱼGⱼ. The *reduced gradient*
-also subtracts the equalities' terms, such as b, and is 0 for a free variable at the optimum. The
-*violation* is LIBSVM's stopping measure: within a group, the largest gradient of a variable that
-can rise, minus the smallest of one that can fall.
+- The *score* of variable j is wᵀvⱼ.
+- Its *gradient* is that of the maximised objective, linearⱼ − wᵀvⱼ − ridgeⱼβⱼ, so a positive one
+  asks βⱼ to rise. In LIBSVM's terms it is −yⱼGⱼ.
+- Its *reduced gradient* also subtracts the equalities' terms, such as b. At the optimum that is 0
+  for a free variable, one strictly between its bounds.
+- The *violation* is LIBSVM's stopping measure: within a group, the largest gradient of a variable
+  that can rise, minus the smallest of one that can fall.
 """
 
 from __future__ import annotations
@@ -67,9 +69,7 @@ class StandardForm(NamedTuple):
     side: Array
     side_total: Array
     ridge: Array | None = None
-    long_vectors: Indices = np.zeros(
-        0, np.intp
-    )  # the variables whose vⱼ is far longer than a point's
+    long_vectors: Indices = np.zeros(0, np.intp)  # the j whose vⱼ is far longer than a point's
 
     def max_violation(self, scores: Array) -> float:
         """Return LIBSVM's default tolerance, scaled down if the linear terms are below 1."""

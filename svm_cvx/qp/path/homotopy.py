@@ -66,21 +66,10 @@ class PathFollower:
         while state.tobytes() not in seen:
             seen.add(state.tobytes())
             system = _System(self.K, np.flatnonzero(state == _BASIC), self.size)
-            constant, slope = self._solve(state, system)
-            # Solving afresh keeps errors from adding up. But on a nearly dependent basis it can
-            # put β far from where the last piece ended, and then we continue from there instead.
-            if self._violation(state, fresh := constant + C * slope, C) <= TIE:
-                beta = fresh
-            else:
-                is_basic = state == _BASIC
-                beta = np.where(is_basic, beta, fresh)
-                if not self._violation(state, beta, C) <= _LOST:
-                    return
-                if constant.any():
-                    constant = beta - C * slope
-                else:  # β stays proportional to C, so that the first piece reaches C = 0
-                    slope = np.where(is_basic, beta / C, slope)
-
+            if (line := self._line(state, system, beta, C)) is None:
+                return
+            beta, constant, slope = line
+            # The reduced gradients are at_0 + C·rate, and the KKT conditions' room is linear too.
             at_0 = _reduced(state, self.y - self.K @ constant)
             rate = _reduced(state, -self.K @ slope)
             grows = _room(state, slope, rate, self.low, self.high)
@@ -90,9 +79,8 @@ class PathFollower:
             end = 0.0 if end < TIE * C else end
             noise, growth = (_NOISE * self.size * np.abs(x).sum() for x in (beta, slope))
             if way > 0 and math.isfinite(end) and noise + length * growth > _MOST_NOISE:
-                yield Piece(
-                    C, C + max(_MOST_NOISE - noise, 0) / (growth or np.inf), constant, slope
-                )
+                limit = C + max(_MOST_NOISE - noise, 0) / (growth or np.inf)
+                yield Piece(C, limit, constant, slope)
                 return
             if length > TIE * C:
                 seen = {state.tobytes()}
@@ -111,6 +99,25 @@ class PathFollower:
             state[j] = side
             if not (state == _BASIC).any():
                 state[_holder_of_b(state, at_0 + C * rate, -side)] = _BASIC
+
+    def _line(
+        self, state: Indices, system: _System, beta: Array, C: float
+    ) -> tuple[Array, Array, Array] | None:
+        """Return β at C, and its constant and slope, or None if it is no longer optimal.
+
+        Solving afresh keeps errors from adding up. But on a nearly dependent basis that can put β
+        far from `beta`, where the last piece ended, and then we continue from there instead.
+        """
+        constant, slope = self._solve(state, system)
+        if self._violation(state, fresh := constant + C * slope, C) <= TIE:
+            return fresh, constant, slope
+        beta = np.where(state == _BASIC, beta, fresh)
+        if not self._violation(state, beta, C) <= _LOST:
+            return None
+        if constant.any():
+            return beta, beta - C * slope, slope
+        # β stays proportional to C, so that the first piece reaches C = 0.
+        return beta, constant, np.where(state == _BASIC, beta / C, slope)
 
     def _solve(self, state: Indices, system: _System) -> tuple[Array, Array]:
         """Return the constant and the slope of β that keep the basic points on their margins."""

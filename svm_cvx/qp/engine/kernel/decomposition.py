@@ -53,9 +53,11 @@ class Decomposition:
         else:
             beta = merged.added(start.beta).clip(box.low, box.high)
         scores = self._scores(np.bincount(row, beta, n_rows).astype(np.float64), start)
+        # A first guess at the violation that gives the gap `tol`: LIBSVM's 1e-3 gives about 1e-5.
         goal = program.max_violation(scores) * min(1.0, 1e5 * tol)
         if plain and not watch.expired:
             watch.steps += initial_smo(self.cache, box, n_groups, beta, scores, goal / 2)
+        # Shifting by β/2 gives each quadratic term its ½ in the objective.
         linear = extra.shifted(box.linear, beta / 2)
         totals = SharedTotals(watch, dual=float(beta @ (linear - scores[row] / 2)))
         problem = Subproblem(self.cache, row, box, extra, n_groups, beta, scores, totals)
