@@ -19,7 +19,7 @@ from svm_cvx.plot.canvas import BLUE, CLASS_STYLE, GREY, INK
 from svm_cvx.plot.estimator_reader import drawn_model, solution_in
 from svm_cvx.plot.marks import draw_points, point_keys
 from svm_cvx.plot.model import DrawnModel
-from svm_cvx.plot.regions import regions
+from svm_cvx.plot.regions import outputs, regions
 from svm_cvx.plot.slack import ROUNDING, draw_slack, shortfall, slack_ends
 
 _TINTS = ("#FBEBDF", "#FEF7F2", "#F2F8FB", "#DFEDF6")  # f < −1, −1 to 0, 0 to 1, f > 1
@@ -68,6 +68,8 @@ def boundary(
     title = model.summary
     if model.task == "multiclass":
         keys = regions(ax, model, points)
+    elif model.has_outputs:
+        keys = point_keys(model) + outputs(ax, model, points)
     else:
         keys = point_keys(model) + (_plane if points.shape[1] == 2 else _line)(ax, model, points)
     if model.task == "classification" and math.isfinite(model.margin):
@@ -96,6 +98,10 @@ def tube(
         raise InputError("plot.tube draws a regression. For this solution use plot.boundary.")
     x, epsilon = _coordinates(model, "plot.tube", 1)[:, 0], model.epsilon
     ax = canvas.axes(ax)
+    if model.has_outputs:
+        canvas.legend(ax, outputs(ax, model, x[:, None]))
+        ax.set_title(model.summary)
+        return ax
     grid, f, curve = _graph(ax, model, x)
     keys, title, at = [curve], model.summary, np.column_stack([x, model.y])
     if math.isfinite(epsilon):

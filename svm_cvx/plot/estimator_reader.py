@@ -28,9 +28,9 @@ from svm_cvx.core.solution import Solution
 from svm_cvx.core.tables import listing
 from svm_cvx.plot.model import DrawnModel
 
-# Two points are the same if they differ by less than this, relative to the largest coordinate. It
-# allows for float32, and for the eight digits that a LIBSVM model file keeps.
-_SAME = 1e-6
+# Two points are the same if they differ by less than this share of each feature's range. It allows
+# for float32, and for the eight digits that a LIBSVM model file keeps.
+_SAME = 1e-5
 
 
 def drawn_model(fitted: Any, X: ArrayLike = None, y: ArrayLike = None) -> DrawnModel:
@@ -55,6 +55,7 @@ def drawn_model(fitted: Any, X: ArrayLike = None, y: ArrayLike = None) -> DrawnM
     model = replace(model, X=points, n_features=width, columns=names or column_names(X))
     if not steps:
         return model
+    # w and the margin are those of the transformed points, and do not hold in this space.
     return replace(
         model,
         decision=lambda Z: model.decision(_transformed(steps, Z)),
@@ -95,7 +96,7 @@ def unwrapped(fitted: Any) -> tuple[list[Any], Any]:
 def solution_in(fitted: Any, figure: str) -> Solution:
     """Return a solution as it is, or the only one of an estimator, for a figure that needs it."""
     svm = unwrapped(fitted)[1]
-    solutions = solutions_of(svm)
+    solutions = _solutions(svm)
     if not solutions:
         raise InputError(
             f"{figure} needs a Solution, and this {type(svm).__name__} keeps none. Fit a kernel "
@@ -111,7 +112,7 @@ def solution_in(fitted: Any, figure: str) -> Solution:
 
 def final_model(svm: Any) -> DrawnModel:
     """Return a solution or a bare estimator, with the points that it has kept."""
-    if len(solutions := solutions_of(svm)) == 1:
+    if len(solutions := _solutions(svm)) == 1:
         model = DrawnModel.of(solutions[0])
         return replace(model, columns=model.columns or _names(svm))
 
@@ -154,7 +155,7 @@ def final_model(svm: Any) -> DrawnModel:
     return replace(model.with_points(vectors, y, alpha), only_support=True)
 
 
-def solutions_of(svm: Any) -> tuple[Solution, ...]:
+def _solutions(svm: Any) -> tuple[Solution, ...]:
     """Return a solution itself, an estimator's `solutions_`, or else nothing."""
     return (svm,) if isinstance(svm, Solution) else getattr(svm, "solutions_", ())
 
@@ -213,7 +214,8 @@ def _at(model: DrawnModel, X: Matrix, labels: ArrayLike) -> DrawnModel:
         return plain
     # Find each support vector among the points. Equal ones need a point each.
     vectors, alpha = dense(model.X[model.support]), np.zeros(len(y))
-    nearby = KDTree(dense(X)).query_ball_point(vectors, _SAME * np.abs(vectors).max(), p=np.inf)
+    tolerance = _tolerance(dense(X))
+    nearby = KDTree(dense(X) / tolerance).query_ball_point(vectors / tolerance, 1, p=np.inf)
     for j, rows in zip(model.support, nearby, strict=True):
         label = model.y[j]  # NaN for a regression that has not stored its targets
         rows = [i for i in rows if not alpha[i] and (y[i] == label or np.isnan(label))]
@@ -286,6 +288,10 @@ def _named(estimator: Any, X: ArrayLike) -> ArrayLike:
 
 def _close(first: Matrix, second: Matrix) -> bool:
     first, second = dense(first), dense(second)
-    if first.shape != second.shape:
-        return False
-    return bool(np.abs(first - second).max() <= _SAME * np.abs(second).max())
+    return first.shape == second.shape and bool((abs(first - second) <= _tolerance(second)).all())
+
+
+def _tolerance(points: Array) -> Array:
+    """Return how far each column may be off. A constant column has no range to measure by."""
+    spread = np.ptp(points, axis=0)
+    return _SAME * np.where(spread > 0, spread, 1)

@@ -46,8 +46,13 @@ class DrawnModel:
     def of(cls, solution: Solution) -> DrawnModel:
         """Read a solution. One that has no data, or cannot predict, raises its own error."""
         training = training_of(solution)
-        if np.isnan(training.f).all():
+        # A `predict` with several outputs has no stored f. Nor has a missing model, which raises.
+        stored_f = None if np.isnan(training.f).all() else training.f
+        if stored_f is None:
             solution.decision_function(np.zeros((1, training.n_features)))
+        # With neither α nor ‖w‖, f is a rule of the user's own, to which ±1 and ε mean nothing.
+        has_margins = not (np.isnan(solution.alpha).all() and math.isnan(solution.margin))
+        has_margins &= stored_f is not None
         return cls(
             training.task,
             solution.decision_function,
@@ -59,10 +64,11 @@ class DrawnModel:
             solution.alpha,
             training.upper,
             roles_of(solution),
-            training.f,
+            stored_f,
             solution.w,
             solution.margin,
-            training.epsilon,
+            training.epsilon if has_margins else math.nan,
+            has_margins,
             precomputed=isinstance(solution.kernel, Precomputed),
         )
 
@@ -83,6 +89,11 @@ class DrawnModel:
     def f(self) -> Array:
         """`decision` at the points."""
         return self.decision(self.X) if self.stored_f is None else self.stored_f
+
+    @property
+    def has_outputs(self) -> bool:
+        """Whether f has several columns that each predict on their own, unlike those of classes."""
+        return self.task != "multiclass" and self.f.ndim > 1
 
     @property
     def support(self) -> Indices:

@@ -18,7 +18,6 @@ from svm_cvx.plot.estimator_reader import (
     final_model,
     output_names,
     solution_in,
-    solutions_of,
     unwrapped,
 )
 from svm_cvx.plot.marks import draw_points, point_keys
@@ -48,17 +47,13 @@ def staircase(solution: Any, *, ax: Axes | None = None) -> Axes:
     """
     svm = unwrapped(solution)[1]
     model = final_model(svm)
-    # Support vectors alone will do, if they have labels and belong to one SVM.
-    if solutions_of(svm) or not (
-        model.only_support and model.task in ("classification", "one-class")
-    ):
-        solution = solution_in(svm, "plot.staircase")
-    else:
-        solution = None
-    if not model.has_alpha:
+    # Without a Solution, the support vectors will do if they have labels and belong to one SVM.
+    vectors_suffice = model.only_support and model.task in ("classification", "one-class")
+    solution = None if vectors_suffice else solution_in(svm, "plot.staircase")
+    if not (model.has_alpha and model.has_margins):
         raise InputError(
-            "The staircase needs α, which this solution does not have. Its certificate's notes say "
-            "why. plot.boundary and plot.tube need no α."
+            "The staircase needs α, and an f that gives the scores in the loss. This solution's "
+            "certificate.notes say which it lacks. plot.boundary and plot.tube need neither."
         )
     y, f, regression = model.y, model.f, model.task == "regression"
     if regression:
@@ -69,7 +64,6 @@ def staircase(solution: Any, *, ax: Axes | None = None) -> Axes:
         x, xlabel, kinks = class_margins(y, f), "lead of the point's own class in f(x)", [1.0]
     else:
         x, xlabel, kinks = y * f, "functional margin y·f(x)", [1.0]
-    kinks = kinks if model.has_margins and np.isfinite(kinks).all() else []
     height, ylabel = (solution.dual_coef, "α − α*") if regression else (model.alpha, "α")
     upper = model.upper[model.upper > 0]
     top = float(upper.max())
@@ -85,7 +79,7 @@ def staircase(solution: Any, *, ax: Axes | None = None) -> Axes:
     keys = point_keys(model)
     if solution is None or (guide := _guide(solution, x, kinks, top, left, right)) is None:
         lines = [ax.axvline(kink, color=GREY, linestyle=":", label="margin") for kink in kinks]
-        keys += lines[:1]
+        keys.append(lines[0])
     else:
         keys += ax.plot(*guide.T, color=GREY, linewidth=1.5, label="KKT conditions", gid="guide")
         tallest = float(np.abs(height).max())
@@ -181,9 +175,9 @@ def weights(solution: Any, *, ax: Axes | None = None) -> Axes:
     """
     steps, svm = unwrapped(solution)
     model = final_model(svm)
-    if model.task == "multiclass":
+    if model.task == "multiclass" or np.ndim(model.w) > 1:
         raise InputError(
-            "plot.weights draws one w, and this model has one for each class, or pair of classes."
+            "plot.weights draws one w, and this model has one for each class, pair or output."
         )
     if (w := model.w) is None:
         raise InputError(

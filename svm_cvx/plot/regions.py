@@ -1,8 +1,9 @@
-"""The regions of a model with one function for each class."""
+"""Models with several functions: one for each class, or several outputs."""
 
 from __future__ import annotations
 
 from itertools import cycle
+from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -14,13 +15,38 @@ from svm_cvx.core.arrays import Array
 from svm_cvx.core.solution.solution import class_margins
 from svm_cvx.plot import canvas
 from svm_cvx.plot.canvas import BLUE, GREEN, GREY, INK, ORANGE, PURPLE
+from svm_cvx.plot.marks import draw_points
 from svm_cvx.plot.model import DrawnModel
 
 # Seven colours and six markers, so that 42 classes all look different.
 _COLOURS = (ORANGE, BLUE, GREEN, PURPLE, "#E69F00", "#56B4E9", GREY)
 _MARKERS = "so^DvP"
+_LINE_STYLES: tuple[Any, ...] = ("-", "--", "-.", ":")
 
 _GRID = 300  # values of f along each axis
+
+
+def outputs(ax: Axes, model: DrawnModel, X: Array) -> list[Artist]:
+    """Draw each output's boundary f = 0, or on one feature its graph. Return legend entries."""
+    if one_feature := X.shape[1] == 1:
+        xs = np.linspace(*canvas.limits(X), _GRID)
+        grid, at = xs[:, None], np.column_stack([X, model.y])
+        ax.set(xlabel=canvas.feature_names(model.columns, 1)[0], ylabel="y and f(x)")
+    else:
+        canvas.show_plane(ax, X, model.columns)
+        (xs, ys, grid), at = canvas.grid_in_view(ax, _GRID), X
+    keys: list[Artist] = []
+    styles = zip(model.decision(grid).T, cycle(_COLOURS[2:]), cycle(_LINE_STYLES), strict=False)
+    for k, (f, colour, style) in enumerate(styles):
+        if one_feature:
+            ax.plot(xs, f, color=colour, linestyle=style, gid=f"output {k}")
+        elif f.min() < 0 < f.max():
+            f = f.reshape(_GRID, _GRID)
+            ax.contour(xs, ys, f, [0], colors=colour, linestyles=style).set_gid(f"output {k}")
+        label = f"output {k}" + ("" if one_feature else ", f = 0")
+        keys.append(Line2D([], [], color=colour, linestyle=style, label=label))
+    draw_points(ax, model, at)
+    return keys
 
 
 def regions(ax: Axes, model: DrawnModel, X: Array) -> list[Artist]:

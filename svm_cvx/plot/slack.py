@@ -21,10 +21,12 @@ ROUNDING = 1e-6
 
 def shortfall(model: DrawnModel) -> tuple[Array, Mask]:
     """Return the value that f should reach at each point, and whether it falls short of that."""
+    if not model.has_margins:
+        return model.y, np.zeros(len(model.y), dtype=bool)
     two_classes = model.task == "classification"
     target, scale = model.y * two_classes, 1 if two_classes else np.abs(model.f).max()
     short = model.y * (target - model.f) > ROUNDING * scale
-    return target, short & (model.upper > 0) & model.has_margins
+    return target, short & (model.upper > 0)
 
 
 def slack_ends(model: DrawnModel, X: Array, contours: Mapping[int, Array] | None) -> Array:
@@ -34,9 +36,11 @@ def slack_ends(model: DrawnModel, X: Array, contours: Mapping[int, Array] | None
     """
     target, short = shortfall(model)
     ends = np.full(X.shape, np.nan)
-    if contours is not None and model.w is not None:
+    if contours is None or not short.any():
+        return ends
+    if model.w is not None:
         ends[short] = (X + np.outer(target - model.f, model.w / (model.w @ model.w)))[short]
-    elif contours is not None:
+    else:
         for value, curve in contours.items():
             own = short & (target == value)
             ends[own] = curve[KDTree(curve).query(X[own])[1]]

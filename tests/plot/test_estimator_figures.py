@@ -152,6 +152,14 @@ def test_other_points_are_not_called_support_vectors(ax, kind, form):
     assert "support" in plot.boundary(model, ax=Figure().add_subplot()).get_title()
 
 
+def test_points_far_from_the_origin_are_told_from_each_other(ax):
+    model = scaled(peer.SVC()).fit(X + 1e8, TWO)
+    plot.boundary(model, X + 1e8, TWO, ax=ax)
+    assert places(ax, "free") == same(X[model[-1].support_] + 1e8)
+    bare = peer.SVC(gamma=1).fit(X + 1e8, TWO)
+    assert plot.boundary(bare, X + 1e8 + 0.1, TWO, ax=ax).get_title() == "40 rows"
+
+
 def test_equal_support_vectors_are_each_counted(ax):
     twice = np.vstack([X, X, X[:5]]), np.hstack([SIGNS, SIGNS, -SIGNS[:5]])
     model = peer.SVC().fit(*twice)

@@ -179,3 +179,17 @@ def test_trials_without_a_verdict_are_counted(monkeypatch):
     assert check.verdict == "inconclusive"
     assert f"{check.unsolved} could not be solved" in check.reason
     assert check.unsolved > 25
+
+
+def test_formulations_without_data():
+    def bare(build, **options):
+        return lambda X, y: svm.from_cvxpy(build(X, y, **options))
+
+    primal = bare(robust_primal)
+    assert check_dual(primal, bare(robust_dual), trials=5)
+    assert check_dual(primal, lambda X, y: primal(X, y).dual(), trials=5)
+    wrong = check_dual(primal, bare(bare_dual, penalty=cp.sum_squares), trials=5)
+    assert wrong.verdict == "disagrees"
+    assert "Derived from your primal" in str(wrong)
+    with pytest.raises(svm.InputError, match="pass data="):
+        svm.testing.assert_optimal(primal(*svm.datasets.overlapping(6)), w=[1, 1])
