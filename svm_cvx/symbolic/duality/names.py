@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import math
+import re
+import unicodedata
 from collections.abc import Iterable
 from itertools import chain, count
 
-from svm_cvx.symbolic.expressions.description import Description
+from svm_cvx.symbolic.expressions.description import Constraint, Description
+from svm_cvx.symbolic.expressions.linear_maps import MatMul, Points, Scale
 
 _MULTIPLIER_OF = {
     "margin": "alpha",
@@ -25,6 +29,17 @@ _MULTIPLIER_OF = {
 _CONSTRAINT_OF = {"b": "balance", "rho": "total", "xi": "box", "alpha": "margin"}
 
 _SPARE_LETTERS = ("u", "v", "s", "t")
+
+# The constraints of a list are numbered, and a number says nothing about a multiplier. Theirs take
+# these letters in turn: λ for an inequality and ν for an equality, as in Boyd and Vandenberghe.
+_NUMBERED = re.compile(r"constraints? \d.*")
+_FOR_INEQUALITIES = ("lambda", "mu", "eta", "theta", "kappa", "sigma", "omega")
+_FOR_EQUALITIES = ("nu", "pi", "zeta", "psi")
+
+# How programs spell two Greek letters, since `lambda` is a keyword of Python.
+_SPELLINGS = dict.fromkeys(["lam", "lamb", "lambd", "lamda", "lmbd", "lmbda"], "lambda")
+_SPELLINGS["eps"] = "epsilon"
+_GREEK_LETTER = r"GREEK (SMALL|CAPITAL) LETTER (\w+)"  # as Unicode names one
 
 
 class Names:
@@ -50,12 +65,55 @@ def multiplier_names(description: Description) -> tuple[dict[str, str], Names]:
     data = (step for term in description.walk() for step in term.maps)
     constants = (getattr(getattr(step, "datum", None), "name", "") for step in data)
     names = Names([*constants, *(unknown.name for unknown in description.variables)])
+    printed = {spelled_out(name) for name in names.taken}
+    is_svm = any(map(_is_margin, description.effective_constraints))
+    is_lone = len(description.constraints) == 1
     found = {}
     for constraint in description.constraints:
         usual = getattr(constraint, "multiplier", "") or _starred(constraint.name, _MULTIPLIER_OF)
         own = f"lambda_{constraint.name}"
-        found[constraint.name] = names.first_free(usual, own) if usual else names.first_free(own)
+        if not usual and _NUMBERED.fullmatch(constraint.name):
+            letters = (x for x in _letters_for(constraint, is_svm, is_lone) if x not in printed)
+            found[constraint.name] = names.first_free(
+                *letters, "lambda_" + constraint.name.split()[1]
+            )
+        else:
+            found[constraint.name] = names.first_free(usual or own, own)
     return found, names
+
+
+def spelled_out(name: str) -> str:
+    """Return a name with its Greek letter spelt in full: "lam_1" and "λ_1" are "lambda_1"."""
+    stem, bar, label = (name.strip("_") or name).partition("_")
+    if len(stem) == 1 and (greek := re.fullmatch(_GREEK_LETTER, unicodedata.name(stem, ""))):
+        stem = _SPELLINGS.get(greek[2].lower(), greek[2].lower())
+        stem = stem if greek[1] == "SMALL" else stem.capitalize()
+    return _SPELLINGS.get(stem, stem) + bar + label
+
+
+def is_ours(constraint: str) -> bool:
+    """Return whether a built-in formulation has a constraint of this name."""
+    return bool(_starred(constraint, _MULTIPLIER_OF))
+
+
+def _letters_for(constraint: object, is_svm: bool, is_lone: bool) -> tuple[str, ...]:
+    """Return the letters for a numbered constraint's multiplier, the most fitting first."""
+    if not isinstance(constraint, Constraint):  # a cone
+        return _FOR_INEQUALITIES
+    if constraint.relation == "==":
+        return ("lambda",) * is_lone + _FOR_EQUALITIES
+    if _is_margin(constraint):
+        return "alpha", "alpha_star", *_FOR_INEQUALITIES
+    return ("mu",) * (is_svm and constraint.left.bare is not None) + _FOR_INEQUALITIES
+
+
+def _is_margin(constraint: Constraint) -> bool:
+    """Whether it bounds wᵀφ(xᵢ), or a distance to xᵢ, for the points in X."""
+    steps = [step for term in constraint.expr.walk() for step in term.maps]
+    matrices = [step.matrix for step in steps if isinstance(step, MatMul) and not step.transposed]
+    matrices += [step.datum for step in steps if isinstance(step, Scale)]
+    has_points = any(isinstance(matrix, Points) or matrix.name == "X" for matrix in matrices)
+    return has_points and math.prod(constraint.expr.shape) > 1
 
 
 def stationarity_name(variable: str) -> str:

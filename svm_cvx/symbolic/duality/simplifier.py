@@ -1,0 +1,270 @@
+"""Use the stationarity equations to remove multipliers from the dual.
+
+L is bounded below in a primal variable x only where its slope in x is 0. That equation either
+
+- gives one multiplier outright, which is then substituted: the slope of ½‖w‖² is Σαᵢyᵢxᵢ, and
+  μ = C − α turns μ ≥ 0 into α ≤ C; or
+- stays as a constraint of the dual, whose own multiplier is x: Σαᵢyᵢ = 0 and b.
+
+This is Gaussian elimination: a multiplier that is removed is replaced everywhere, in the equations
+still to come too, and the formulas for the primal variables are read back in the reverse order.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+import cvxpy as cp
+import numpy as np
+
+from svm_cvx.core.errors import InputError
+from svm_cvx.symbolic.duality.lagrangian import Lagrangian, Multiplier, Step
+from svm_cvx.symbolic.duality.names import stationarity_name
+from svm_cvx.symbolic.expressions import atoms
+from svm_cvx.symbolic.expressions.description import Block, Constraint, Description
+from svm_cvx.symbolic.expressions.evaluator import Evaluator
+from svm_cvx.symbolic.expressions.linear_maps import (
+    Datum,
+    Map,
+    MatMul,
+    Points,
+    Scale,
+    is_scalar_factor,
+)
+from svm_cvx.symbolic.expressions.terms import Expr, Term, Variable
+
+
+class Stationarity(NamedTuple):
+    """The equation slope = 0 for one primal variable, and what became of it."""
+
+    slope: Expr
+    removed: Multiplier | None = None  # the multiplier that it gave, and its value
+    value: Expr | None = None
+    absorbed: Multiplier | None = None  # a sign's multiplier that became max(0, ·) in that value
+    constraint: str = ""  # the dual's constraint that it became
+
+
+class Simplifier:
+    """The dual as it stands: maximise `objective` subject to `constraints` and `slopes` = 0.
+
+    The other attributes are those of `Derivation`.
+    """
+
+    def __init__(self, lagrangian: Lagrangian, negated: Mapping[str, str], absorb: bool) -> None:
+        self.lagrangian, self.negated, self.absorb = lagrangian, negated, absorb
+        self.objective, self.constraints = lagrangian.constant, list(lagrangian.conditions)
+        self.slopes, self.weights = dict(lagrangian.slopes), dict(lagrangian.weights)
+        self.removed: dict[Variable, Expr] = {}
+        self.symbols: dict[Block, Variable] = {}
+        self.formulas: dict[Variable, Expr] = {}
+
+    def eliminate(self, x: Variable) -> Stationarity:
+        """Use up the equation that L's slope in x is 0."""
+        whole = self.slopes.pop(x)
+        slope = _without_gram(whole)
+        own = [m for m in self.lagrangian.multipliers if m.owner is x and self._solvable(slope, m)]
+        if not own:
+            return self.keep(x, whole)._replace(slope=slope)
+        removed = min(own, key=self._preference)
+        u = removed.unknown
+        (term,) = terms_in(slope, u).terms
+        value = _undo(term, -without(slope, u))
+        value = Expr(value.shape, tuple(sorted(value.terms, key=lambda term: term.coef < 0)))
+
+        constraint = self._rename_sign(removed, x)
+        self.formulas[x] = _undo(term, self.slope_of_dual(u))
+        absorbed = next((m for m in own if self._can_absorb(removed, m, value)), None)
+        if absorbed:
+            value = self._absorb(absorbed.unknown, value)
+        self.substitute(u, value)
+        self.constraints = [tidy(c) if c.name == constraint else c for c in self.constraints]
+        return Stationarity(slope, removed, value, absorbed, constraint)
+
+    def keep(self, x: Variable, slope: Expr) -> Stationarity:
+        """Add slope = 0 to the dual, turned so that its multiplier is x."""
+        if not slope.terms:
+            self.formulas[x] = slope
+            return Stationarity(slope)
+        if slope.space and len(self.lagrangian.description.span(slope.space)) > 1:
+            raise InputError(
+                f"The function with the weights {x.name} has a kernel and is used at new points, "
+                "but its squared_norm is neither penalised nor bounded. Add that term."
+            )
+        if slope.space:  # Σcⱼφ(xⱼ) = 0 exactly when Kc = 0
+            slope = slope.through(MatMul(slope.space.own_points, False, slope.shape[1:]))
+        sign = -1 if x.name in self.negated else 1
+        variable = self.negated.get(x.name, x.name)
+        name = self.lagrangian.row_names.first_free(stationarity_name(variable))
+        self.constraints.append(
+            tidy(Constraint(name, slope * -sign, "==", Expr(slope.shape), multiplier=variable))
+        )
+        self.formulas[x] = self.symbol(name, slope) * sign
+        return Stationarity(slope, constraint=name)
+
+    def slope_of_dual(self, u: Variable) -> Expr:
+        """Return the slope in u of the dual's own Lagrangian, were u still a variable.
+
+        At the optimum that cancels what x, as the multiplier of its equation, puts on u. The
+        multiplier of each equation that is still to come is its own primal variable.
+        """
+        dual = Description(1, (("", -self.objective),), tuple(self.constraints))
+        total = Expr(u.shape)
+        for block, expr in [(None, dual.objective), *dual.blocks.items()]:
+            for term in terms_in(expr, u).terms:
+                weight = Expr.number(1) if block is None else self.symbol(block, expr)
+                total += term.pull_back(weight)
+        for x, slope in self.slopes.items():
+            for term in terms_in(slope, u).terms:
+                total -= term.pull_back(Expr.of(x))
+        return total
+
+    def symbol(self, block: Block, expr: Expr) -> Expr:
+        """Return the variable that stands for the dual's own multiplier of `expr`."""
+        if block not in self.symbols:
+            space, name = expr.space, block if isinstance(block, str) else "slope"
+            shape = (space.own_points.shape[0], *expr.shape[1:]) if space else expr.shape
+            self.symbols[block] = Variable(name, cp.Variable(shape), space, expr.per_feature)
+        return Expr.of(self.symbols[block])
+
+    def substitute(self, u: Variable, value: Expr) -> None:
+        """Replace the multiplier u wherever it stands."""
+
+        def changed(expr: Expr) -> Expr:
+            return expr.substitute(u, value) if expr.contains(u) else expr
+
+        self.objective = changed(self.objective)
+        self.weights = {block: changed(weight) for block, weight in self.weights.items()}
+        self.slopes = {x: changed(slope) for x, slope in self.slopes.items()}
+        self.removed = {v: changed(earlier) for v, earlier in self.removed.items()} | {u: value}
+        self.constraints = [
+            replace(c, left=changed(c.left), right=changed(c.right)) for c in self.constraints
+        ]
+
+    def _solvable(self, slope: Expr, multiplier: Multiplier) -> bool:
+        """Whether the equation holds the multiplier once, times nothing but non-zero constants."""
+        terms = terms_in(slope, multiplier.unknown).terms
+        if len(terms) != 1 or not all(isinstance(step, Scale) for step in terms[0].maps):
+            return False
+        data = [step.datum for step in terms[0].maps if isinstance(step, Scale)]
+        if any(has_parameter(datum) for datum in data):
+            return False  # a parameter may yet become 0
+        evaluator = Evaluator(self.lagrangian.description)
+        return all(np.all(evaluator.datum(datum) != 0) for datum in data)
+
+    def _preference(self, multiplier: Multiplier) -> tuple[int, bool]:
+        """Remove a square's multiplier first, then another atom's, then a constraint's."""
+        origin = multiplier.origin
+        if isinstance(origin, Step):
+            return (0 if origin.is_square else 1), not origin.price.is_constant
+        return (2 if origin.relation == "==" else 3), self.objective.contains(multiplier.unknown)
+
+    def _uses(self, u: Variable) -> Iterator[Expr]:
+        """Yield each constraint and each equation still to come that holds u."""
+        sides = (side for c in self.constraints for side in (c.left, c.right))
+        return (expr for expr in (*sides, *self.slopes.values()) if expr.contains(u))
+
+    def _can_absorb(self, square: Multiplier, sign: Multiplier, value: Expr) -> bool:
+        """Whether u = rest ± μ, and the dual holds u only in its square, and μ only in μ ≥ 0."""
+        u, mu = square.unknown, sign.unknown
+        is_square = isinstance(square.origin, Step) and square.origin.is_square
+        is_sign = isinstance(sign.origin, Constraint) and sign.origin.relation != "=="
+        if not (self.absorb and is_square and is_sign and plain_coef(value, mu)):
+            return False
+        u_is_free = not any(self._uses(u)) and not terms_in(self.objective, u).terms
+        return u_is_free and len(list(self._uses(mu))) == 1 and not self.objective.contains(mu)
+
+    def _absorb(self, mu: Variable, value: Expr) -> Expr:
+        """Return the rest ± μ of least size over μ ≥ 0, which is max(rest, 0) or min(rest, 0)."""
+        coef, rest = plain_coef(value, mu), without(value, mu)
+        sign = 1 if coef > 0 else -1
+        signed = nonnegative_variables(self.constraints)
+        if all(t.leaf in signed and not t.maps and t.coef * sign > 0 for t in rest.terms):
+            best = rest
+        else:
+            best = atoms.maximum(rest * sign, Expr(rest.shape)) * sign
+        self.constraints = [c for c in self.constraints if not c.expr.contains(mu)]
+        self.substitute(mu, (best - rest) / coef)
+        return best
+
+    def _rename_sign(self, removed: Multiplier, x: Variable) -> str:
+        """μ ≥ 0 is about to become α ≤ C, which is named after ξ. Return that name."""
+        if isinstance(removed.origin, Step) or removed.origin.relation == "==":
+            return ""
+        name = self.lagrangian.row_names.first_free(stationarity_name(x.name))
+        is_x = (removed.weighs + Expr.of(x)).terms == ()  # the constraint is x ≥ 0
+        old = next(c.name for c in self.lagrangian.conditions if c.left.bare is removed.unknown)
+        self.constraints = [
+            replace(c, name=name, multiplier=x.name if is_x else "") if c.name == old else c
+            for c in self.constraints
+        ]
+        return name
+
+
+def terms_in(expr: Expr, u: Variable) -> Expr:
+    """Return the terms that are linear in u."""
+    return expr.only(lambda term: term.leaf is u)
+
+
+def without(expr: Expr, u: Variable) -> Expr:
+    """Return all but the terms that are linear in u."""
+    return expr.only(lambda term: term.leaf is not u)
+
+
+def plain_coef(expr: Expr, u: Variable) -> float:
+    """Return c if the one term in u is c·u, else 0."""
+    terms = terms_in(expr, u).terms
+    return terms[0].coef if len(terms) == 1 and not terms[0].maps else 0.0
+
+
+def has_parameter(datum: Datum) -> bool:
+    """Return whether a constant's value may change, as it depends on a `cp.Parameter`."""
+    if isinstance(datum.source, cp.Expression):
+        return bool(datum.source.parameters())
+    steps = (s for term in datum.formula.walk() for s in term.maps) if datum.formula else ()
+    inner = (s.datum if isinstance(s, Scale) else getattr(s, "matrix", None) for s in steps)
+    return any(has_parameter(each) for each in inner if isinstance(each, Datum))
+
+
+def nonnegative_variables(constraints: list[Constraint]) -> set[Variable]:
+    """Return each u for which u ≥ 0 is one of the constraints."""
+    signed = (c.left.bare for c in constraints if c.relation == ">=" and not c.right.terms)
+    return {u for u in signed if isinstance(u, Variable)}
+
+
+def tidy(constraint: Constraint) -> Constraint:
+    """Put the variables on one side and the constants on the other, with the same multiplier."""
+    g = constraint.expr
+    varying, constant = g.only(lambda t: t.leaf is not None), g.only(lambda t: t.leaf is None)
+    is_equality = constraint.relation == "=="
+    if not varying.terms or varying.terms[0].coef > 0:
+        return replace(
+            constraint, left=varying, relation="==" if is_equality else "<=", right=-constant
+        )
+    if is_equality:
+        return replace(constraint, left=constant, right=-varying)
+    return replace(constraint, left=-varying, relation=">=", right=constant)
+
+
+def _without_gram(slope: Expr) -> Expr:
+    """K(β − y ⊙ α) = 0 says that Σ(βⱼ − yⱼαⱼ)φ(xⱼ) = 0, so drop a Φ that every term starts with."""
+    first = {next((s for s in t.maps if not is_scalar_factor(s)), None) for t in slope.terms}
+    outer = first.pop() if len(first) == 1 else None
+    if not isinstance(outer, MatMul) or not isinstance(outer.matrix, Points) or outer.transposed:
+        return slope
+    terms = (t._replace(maps=_without_first(t, outer)) for t in slope.terms)
+    return Expr(outer.adjoint().shape, tuple(terms))
+
+
+def _without_first(term: Term, step: MatMul) -> tuple[Map, ...]:
+    place = term.maps.index(step)
+    return term.maps[:place] + term.maps[place + 1 :]
+
+
+def _undo(term: Term, expr: Expr) -> Expr:
+    """Divide `expr` by the constants of a term that only scales its leaf."""
+    for step in term.maps:
+        assert isinstance(step, Scale)
+        expr = expr.through(replace(step, divide=not step.divide))
+    return expr / term.coef
