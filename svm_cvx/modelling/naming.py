@@ -15,8 +15,9 @@ from scipy import sparse
 
 from svm_cvx.core.data.function import FunctionVariable, Scores
 from svm_cvx.core.errors import InputError
-from svm_cvx.symbolic.expressions.notation import Notation
+from svm_cvx.symbolic.expressions.notation import Notation, own_name
 from svm_cvx.symbolic.loops.families import Family
+from svm_cvx.symbolic.loops.variable_lists import VariableList
 
 # The letters for what has no name. They leave u and the Greek ones to the multipliers.
 _VECTORS, _SCALARS, _MATRICES, _PARAMETERS = "xzvs", "trsz", "ZWVY", "pqgh"
@@ -55,6 +56,8 @@ class Namespace:
 
     def name_of(self, part: Any) -> str:
         """Return the first name of this very object, or ""."""
+        if isinstance(part, VariableList):
+            return self.name_of_list(part.members)
         return self._first_name.get(id(part), "")
 
     def name_of_list(self, members: Sequence[Any]) -> str:
@@ -92,7 +95,7 @@ def name_leaves(
     """
     parts = [*objective, *constraints]
     found = {leaf.id: leaf for part in parts for leaf in (*part.variables(), *part.parameters())}
-    leaves = [found[key] for key in sorted(found) if key not in notation.letters]
+    leaves = [leaf for leaf in sorted(found.values(), key=_age) if leaf.id not in notation.letters]
     used = {*taken, *notation.letters.values(), *notation.arrays}
     used |= {"X", "y", "K"} if notation.point_set else set()
     used |= {leaf.name() for leaf in leaves if isinstance(leaf, FunctionVariable)}
@@ -138,17 +141,16 @@ def name_families(
     return {name or next(numbered): family for name, family in zip(names, families, strict=True)}
 
 
-def own_name(leaf: Any) -> str:
-    """Return the name that a variable or parameter was made with, or "" if CVXPY numbered it."""
-    name = str(leaf.name())
-    return "" if name in (f"var{leaf.id}", f"param{leaf.id}") else name
-
-
 def first_free(choices: Sequence[str], used: set[str]) -> str:
     """Take the first choice that is not `used`, or else the first with a number."""
     numbered = (f"{choices[0]}_{k}" for k in count(2))
     used.add(name := next(name for name in chain(choices, numbered) if name not in used))
     return name
+
+
+def _age(leaf: Any) -> int:
+    """Return a key that sorts variables and parameters in the order in which they were made."""
+    return int((leaf.members[0] if isinstance(leaf, VariableList) else leaf).id)
 
 
 def _as_array(value: Any) -> Any:
@@ -171,7 +173,9 @@ def _name_constants(
     values = {abs(constant.value.item()) for constant in constants if not constant.shape}
     for name, array in namespace.arrays.items():
         if name not in used and tuple(sorted(n for n in array.shape if n > 1)) in shapes:
-            notation.arrays[name] = array
+            # A copy, so that the problem stays as it was if the caller reuses the array.
+            copy = sparse.csr_array(array) if sparse.issparse(array) else array
+            notation.arrays[name] = copy.astype(float)
     for name, number in namespace.numbers().items():
         if name not in used and abs(number) in values:
             notation.arrays[name] = np.array(number)
@@ -194,7 +198,7 @@ def _roles(notation: Notation, objective: Sequence[Any], leaves: list[Any]) -> d
     """Suggest an SVM's letters by shape. They are only letters: no model is read from them."""
     assert notation.point_set
     n, d = notation.point_set.X.shape
-    variables = sorted((x for x in leaves if isinstance(x, cp.Variable)), key=lambda x: x.id)
+    variables = sorted((x for x in leaves if isinstance(x, cp.Variable)), key=_age)
     linear = {x.id for term in objective for x in _linear_in(term)}
     others = [x for x in variables if x.id not in linear and not isinstance(x, Scores)]
     w = next(

@@ -5,7 +5,8 @@ validate → vectorise the loops → choose names → read
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 import cvxpy as cp
@@ -25,10 +26,14 @@ from svm_cvx.modelling.validation import (
 )
 from svm_cvx.symbolic.expressions.notation import Notation
 from svm_cvx.symbolic.loops.families import Family, Vectoriser, Written
-from svm_cvx.symbolic.loops.sums import SHORTEST_LOOP
+from svm_cvx.symbolic.loops.patterns import SHORTEST_LOOP
+from svm_cvx.symbolic.loops.variable_lists import Substitution, VariableList, variable_lists
 from svm_cvx.symbolic.problem import ConvexProblem
 
 Constraints: TypeAlias = Mapping[str, Any] | Iterable[cp.Constraint]
+
+# More like variables than this were made by a loop, and not typed one by one.
+_MOST_TYPED = 8
 
 
 def user_route(
@@ -46,22 +51,25 @@ def user_route(
         raise InputError("objective must be a cp.Minimize or a cp.Maximize.")
     require_shallow([objective], "The objective")
     require_convex(objective, "The objective")
-    notation = notation_of(data)
-    vectoriser = Vectoriser(_matrices(notation, namespace))
+    notation, given = notation_of(data), _validated(constraints)
+    lists = _variable_lists(objective.expr, given, notation, namespace or Namespace())
+    vectoriser = Vectoriser(_matrices(notation, namespace), lists)
     term = vectoriser.expression(objective.expr)
 
-    if isinstance(constraints, Mapping):
-        families, always_met = _from_dict(constraints, vectoriser, ())
+    if isinstance(given, dict):
+        families, always_met = _from_dict(given, vectoriser, ())
         name_leaves(notation, [term], _constraints(families).values(), namespace)
     else:
         # With few points, or few in one class, even two like constraints come from a loop.
         shortest = 2 if data else SHORTEST_LOOP
-        listed, always_met = _from_list(constraints, "of the list", vectoriser, shortest)
+        listed, always_met = _from_list(given, "the list", vectoriser, shortest)
         name_leaves(notation, [term], [family.constraint for family in listed], namespace)
         families = name_families(listed, notation, namespace)
+    if lists and callable(predict):
+        predict = partial(_on_lists, predict, lists)
 
     vectorised = objective if term is objective.expr else type(objective)(term)
-    written = Written(objective.expr, families, always_met)
+    written = Written(objective.expr, families, always_met, lists)
     problem = ConvexProblem.of(vectorised, _constraints(families), notation, written)
     require_sensible(problem)
     return GeneralRoute(problem, specification(data, problem, predict, recover))
@@ -82,8 +90,9 @@ def variant_route(
             raise InputError(f"The term {key!r} must be a scalar CVXPY expression.")
         require_shallow([term], f"The term {key!r}")
         require_convex(sense(term), f"With the term {key!r}, the objective")
-    vectoriser = Vectoriser(_matrices(parent.notation, None))
-    families, always_met = _from_dict(constraints, vectoriser, parent.constraint_names)
+    vectoriser = Vectoriser(_matrices(parent.notation, None), parent.written.lists)
+    given = {key: _validated_value(key, value) for key, value in constraints.items()}
+    families, always_met = _from_dict(given, vectoriser, parent.constraint_names)
     vectorised = {key: vectoriser.expression(term) for key, term in terms.items()}
     added = _constraints(families)
     name_leaves(
@@ -94,6 +103,57 @@ def variant_route(
     return GeneralRoute(problem, spec and spec.for_variant(parent, problem))
 
 
+def _validated(constraints: Any) -> list[Any] | dict[str, Any]:
+    """Return a list of CVXPY constraints, or a dict of constraints and of such lists."""
+    if isinstance(constraints, Mapping):
+        return {key: _validated_value(key, value) for key, value in constraints.items()}
+    if not isinstance(constraints, Iterable) or isinstance(constraints, cp.Expression | str):
+        raise InputError(
+            f"constraints is a {type(constraints).__name__}; it must be a list of CVXPY "
+            "constraints, or a dict that names them."
+        )
+    return _validated_list(constraints, "the list")
+
+
+def _validated_value(key: str, value: Any) -> Any:
+    if isinstance(value, list | tuple | Iterator):
+        return _validated_list(value, repr(key))
+    require_constraint(value, f"The constraint {key!r}")
+    require_shallow([value], f"The constraint {key!r}")
+    return value
+
+
+def _validated_list(given: Iterable[Any], where: str) -> list[Any]:
+    # As in a cp.Problem, True stands for 0 ≤ 1 and False for 1 ≤ 0.
+    listed = [cp.Constant(1 - c) <= int(c) if isinstance(c, bool | np.bool_) else c for c in given]
+    for k, constraint in enumerate(listed):
+        require_constraint(constraint, f"The constraint at index {k} of {where}")
+    require_shallow(listed, f"A constraint of {where}")
+    return listed
+
+
+def _variable_lists(
+    objective: Any, given: list[Any] | dict[str, Any], notation: Notation, namespace: Namespace
+) -> list[VariableList]:
+    """Find the variables that a loop made. With a dict of single constraints, each stays itself."""
+    if isinstance(given, dict):
+        if not any(isinstance(value, list) for value in given.values()):
+            return []
+        given = [c for v in given.values() for c in (v if isinstance(v, list) else [v])]
+
+    def is_a_list(members: Sequence[Any]) -> bool:
+        if sum(bool(namespace.name_of(x)) for x in members) > 1:  # a loop leaves one name behind
+            return False
+        is_long = len(members) > _MOST_TYPED or len(members) == notation.n_points
+        return is_long or bool(namespace.name_of_list(members))
+
+    return variable_lists([objective, *given], is_a_list)
+
+
+def _on_lists(predict: Predict, lists: Sequence[VariableList], rows: Any) -> Any:
+    return Substitution(lists)(predict(rows))
+
+
 def _from_dict(
     constraints: Mapping[str, Any], vectoriser: Vectoriser, taken: Iterable[str]
 ) -> tuple[dict[str, Family], list[Any]]:
@@ -101,40 +161,27 @@ def _from_dict(
     named: dict[str, Family] = {}
     always_met, used = [], {*taken, *constraints}
     for key, value in constraints.items():
-        if not isinstance(value, list | tuple):
-            what = f"The constraint {key!r}"
-            require_constraint(value, what)
-            require_shallow([value], what)
-            require_convex(value, what)
-            named[key] = vectoriser.alone(value)
-            continue
-        families, met = _from_list(value, f"of {key!r}", vectoriser, shortest=2)
-        always_met += met
+        if isinstance(value, list):
+            families, met = _from_list(value, repr(key), vectoriser, shortest=2)
+            always_met += met
+        else:
+            require_convex(value, f"The constraint {key!r}")
+            families = vectoriser.families([value], shortest=2)
         for number, family in enumerate(families, start=1):
             named[key if len(families) == 1 else first_free([f"{key} {number}"], used)] = family
     return named, always_met
 
 
 def _from_list(
-    given: Any, where: str, vectoriser: Vectoriser, shortest: int
+    listed: list[Any], where: str, vectoriser: Vectoriser, shortest: int
 ) -> tuple[list[Family], list[Any]]:
     """Return the families in a list, and its constraints that are just true, such as 0 ≤ 1."""
-    if not isinstance(given, Iterable) or isinstance(given, cp.Expression | str):
-        raise InputError(
-            f"constraints is a {type(given).__name__}; it must be a list of CVXPY constraints, or "
-            "a dict that names them."
-        )
-    # As in a cp.Problem, True stands for 0 ≤ 1 and False for 1 ≤ 0.
-    listed = [cp.Constant(1 - c) <= int(c) if isinstance(c, bool | np.bool_) else c for c in given]
-    for k, constraint in enumerate(listed):
-        require_constraint(constraint, f"The constraint at index {k} {where}")
-    require_shallow(listed, f"A constraint {where}")
     index = {id(c): k for k, c in reversed([*enumerate(listed)])}  # a repeated one counts once
     distinct = [c for k, c in enumerate(listed) if index[id(c)] == k]
     always_met = {id(c): c for c in distinct if _is_always_met(c)}
     families = vectoriser.families([c for c in distinct if id(c) not in always_met], shortest)
     for constraint, members, _ in families:
-        require_convex(constraint, f"The constraint at index {index[id(members[0])]} {where}")
+        require_convex(constraint, f"The constraint at index {index[id(members[0])]} of {where}")
     return families, list(always_met.values())
 
 

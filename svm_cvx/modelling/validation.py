@@ -12,8 +12,8 @@ from cvxpy.atoms.affine.binary_operators import MulExpression
 from cvxpy.atoms.quad_form import QuadForm
 
 from svm_cvx.core.errors import InputError, TooLargeError
-from svm_cvx.modelling.naming import own_name
 from svm_cvx.symbolic.expressions.linear_maps import Gather, MatMul, Scale
+from svm_cvx.symbolic.expressions.notation import own_name
 from svm_cvx.symbolic.expressions.terms import Atom, Expr
 from svm_cvx.symbolic.problem import ConvexProblem
 

@@ -15,7 +15,7 @@ from svm_cvx.core.arrays import Array
 from svm_cvx.symbolic.duality import Derivation, derive
 from svm_cvx.symbolic.expressions.description import Assignment, Constraint, Description
 from svm_cvx.symbolic.expressions.linear_maps import MatMul, Points
-from svm_cvx.symbolic.expressions.notation import Notation
+from svm_cvx.symbolic.expressions.notation import Notation, own_name
 from svm_cvx.symbolic.expressions.problem_reader import describe, extend
 from svm_cvx.symbolic.expressions.reader import Reader
 from svm_cvx.symbolic.expressions.terms import Expr, Variable
@@ -27,13 +27,16 @@ class VariablesByName(dict[str, Any]):
     """Variables by our names for them. CVXPY's own name, such as "var129", finds one too."""
 
     def __missing__(self, name: str) -> Any:
-        return {variable.name(): variable for variable in self.values()}[name]
+        return self._by_own_name()[name]
 
     def __contains__(self, name: object) -> bool:
-        return super().__contains__(name) or any(x.name() == name for x in self.values())
+        return super().__contains__(name) or name in self._by_own_name()
 
     def get(self, name: str, default: Any = None) -> Any:
         return self[name] if name in self else default  # noqa: SIM401
+
+    def _by_own_name(self) -> dict[str, Any]:
+        return {x.name(): x for v in self.values() for x in (*getattr(v, "members", ()), v)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,6 +165,9 @@ class ConvexProblem:
         values: dict[str, Array] = {}
         for x, value in answer.values.items():
             values |= zip(self.variables_of(x), self._parts(x, value), strict=True)
+        for whole in self.written.lists:  # those with names of their own, such as "xi_3", keep them
+            rows = zip(whole.members, values.get(self.notation.name_of(whole), ()), strict=False)
+            values = {own_name(x): row.reshape(x.shape) for x, row in rows if own_name(x)} | values
         named = (name for name in self.constraint_names if name in answer.multipliers)
         multipliers = {name: answer.multipliers[name] for name in named}
         for name in multipliers.keys() & self.written.families.keys():

@@ -1,4 +1,4 @@
-"""Recognise the data in a statement's constants: X, y, C, K and the points of a kernel."""
+"""Recognise the data in a problem's constants: X, y, C, K and the points of a kernel."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from svm_cvx.core.errors import InputError
 from svm_cvx.core.kernels import Precomputed
 from svm_cvx.core.kernels.distances import distinct_rows
 from svm_cvx.core.kernels.gram import PointSet
+from svm_cvx.symbolic.expressions.array_table import ArrayTable, equal_arrays
 from svm_cvx.symbolic.expressions.linear_maps import (
     Datum,
     FeatureSpace,
@@ -46,9 +47,14 @@ class Constants:
         self.X = Datum(np.shape(X), X, "X")  # type: ignore[arg-type]
         self.y = Datum(np.shape(y), y, "y")  # type: ignore[arg-type]
         self.C = Datum(self.y.shape, notation.C, "C")
-        self.others: list[Datum] = []
         self.spaces: dict[PointSet | Datum, FeatureSpace] = {}
         self.points: list[Points] = []
+        self._by_identity: dict[int, Datum] = {}
+        self._table = ArrayTable[Datum]()
+        for name, array in notation.arrays.items():
+            if array.ndim == 2 and 1 in array.shape:  # a row or a column is used as a vector
+                array = dense(array).ravel()
+            self._table.add(array, Datum(array.shape, array, name))
 
     def array(self, leaf: Any) -> Expr:
         """Return a CVXPY constant or parameter that is used entry by entry."""
@@ -56,19 +62,18 @@ class Constants:
             return Expr.constant(self._datum(leaf))
         value = dense(leaf.value)
         flat = value.ravel()
+        is_uniform = (flat == flat[0]).all()
         if self._is_C(value):
-            datum = self.C
-        elif not value.shape and (named := self._named_array(value)) is not None:
-            return named
-        elif (flat == flat[0]).all():
+            e = Expr.constant(self.C)
+        elif equal_arrays(flat, self.y.source) and not is_uniform:
+            e = Expr.constant(self.y)
+        elif not (value.shape and is_uniform) and (found := self._recognised(value.squeeze())):
+            e = found
+        elif is_uniform:
             return Expr.number(float(flat[0]), value.shape)
-        elif equal_arrays(flat, self.y.source):
-            datum = self.y
-        elif (named := self._named_array(value.squeeze())) is not None:
-            return named.reshape(value.shape)
         else:
-            datum = self._by_value(value.squeeze())
-        return Expr.constant(datum).reshape(value.shape)
+            e = Expr.constant(self._by_value(value.squeeze()))
+        return e.reshape(value.shape)
 
     def product(self, matrix: Any, columns: tuple[int, ...]) -> list[Map]:
         """Return the maps, innermost first, that multiply by a constant CVXPY matrix."""
@@ -83,25 +88,19 @@ class Constants:
             return [step.adjoint() for step in reversed(steps)]
         if (space := self._gram_space(value)) is not None:
             return [MatMul(space.own_points, side, columns) for side in (True, False)]
-        for transposed, candidate in enumerate((value, value.T)):
-            if self._name_by_value(candidate):
-                return [MatMul(self._by_value(candidate), bool(transposed), columns)]
+        own, flipped = self._table.get(value), self._table.get(value.T)
+        datum = own or flipped
+        if datum and datum.name:
+            return [MatMul(datum, own is None, columns)]
         if (
             value.shape[1:] == self.X.shape[1:]
             and (rows := _among(self.X.source, value)) is not None
         ):
             return [MatMul(self.X, False, columns), _pick(rows, self.X.shape[0], columns)]
         if (entries := _diagonal(value)) is not None:  # as in np.diag(y) @ X
-            datum = self.y if equal_arrays(entries, self.y.source) else self._by_value(entries)
-            return [_times(datum, columns)]
-        for datum in self.others:
-            if (
-                not datum.name
-                and equal_arrays(datum.source, value.T)
-                and not equal_arrays(value, value.T)
-            ):
-                return [MatMul(datum, True, columns)]
-        return [MatMul(self._by_value(value), False, columns)]
+            is_y = equal_arrays(entries, self.y.source)
+            return [_times(self.y if is_y else self._by_value(entries), columns)]
+        return [MatMul(datum or self._by_value(value), own is None and bool(flipped), columns)]
 
     def root(self, P: Any) -> list[Map]:
         """Return the maps, innermost first, of the R for which eᵀPe = ‖Re‖²."""
@@ -127,7 +126,7 @@ class Constants:
             return [own, _pick(picked, point_set.X.shape[0], columns)]
         if isinstance(point_set.kernel, Precomputed):
             raise InputError(
-                "With Precomputed(), a statement can use f only at the training points: the kernel "
+                "With Precomputed(), a problem can use f only at the training points: the kernel "
                 "between two new points is not known. Pass the kernel itself."
             )
         for points in self.points:
@@ -164,40 +163,30 @@ class Constants:
         return next((self.spaces[key] for key in matrices if equal_arrays(key.source, value)), None)
 
     def _datum(self, source: Any) -> Datum:
-        for datum in self.others:
-            if datum.source is source:
-                return datum
-        name = self.notation.name_of(source) if isinstance(source, cp.Parameter) else _name(source)
-        self.others.append(Datum(source.shape, source, name, getattr(source, "meaning", "")))
-        return self.others[-1]
+        """Return the `Datum` of a parameter, a named constant or an expression of parameters."""
+        if id(source) not in self._by_identity:
+            is_parameter = isinstance(source, cp.Parameter)
+            name = self.notation.name_of(source) if is_parameter else _name(source)
+            meaning = getattr(source, "meaning", "")
+            self._by_identity[id(source)] = Datum(source.shape, source, name, meaning)
+        return self._by_identity[id(source)]
 
     def _by_value(self, value: Matrix) -> Datum:
-        for datum in self.others:
-            if equal_arrays(datum.source, value):
-                return datum
-        name = self._name_by_value(value)
-        if any(datum.name == name for datum in self.others):  # it has the name in another shape
-            name = ""
-        self.others.append(Datum(value.shape, value, name))
-        return self.others[-1]
+        if (datum := self._table.get(value)) is None:
+            self._table.add(value, datum := Datum(value.shape, value))
+        return datum
 
-    def _named_array(self, value: Array) -> Expr | None:
-        """Return `value` in terms of a user's array, if it is that, its negative or transpose."""
-        for sign in (1, -1) if self.notation.arrays else ():
-            if self._name_by_value(own := np.asarray(sign * value)):
-                return Expr.constant(self._by_value(own)) * sign
-            if value.ndim == 2 and self._name_by_value(own.T):
-                transpose = Gather(positions(own.T.shape).T, own.T.shape)
-                return Expr.constant(self._by_value(own.T)).through(transpose) * sign
+    def _recognised(self, value: Array) -> Expr | None:
+        """Return `value` in terms of an array met before, or of its transpose or negative."""
+        for sign in (1, -1):
+            for own in (value, value.T)[: 1 + (value.ndim == 2)]:
+                signed = np.asarray(own if sign > 0 else -own)
+                is_X = isinstance(self.X.source, np.ndarray) and equal_arrays(signed, self.X.source)
+                datum = self.X if is_X else self._table.get(signed)
+                if datum and (datum.name or sign > 0):
+                    e = Expr.constant(datum) * sign
+                    return e if own is value else e.through(Gather(positions(e.shape).T, e.shape))
         return None
-
-    def _name_by_value(self, value: Matrix) -> str:
-        """Return the user's name for an array. CVXPY copies arrays, so only values can tell."""
-        for name, array in self.notation.arrays.items():
-            is_vector = value.ndim == 1 and sorted(array.shape) == [1, value.size]
-            if equal_arrays(dense(array).ravel() if is_vector else array, value):
-                return name
-        return ""
 
 
 def _name(constant: Any) -> str:
@@ -206,12 +195,6 @@ def _name(constant: Any) -> str:
         return ""
     name: str = constant.name()
     return name if name.isidentifier() and name not in ("inf", "nan") else ""
-
-
-def equal_arrays(first: Any, second: Any) -> bool:
-    """Return whether two arrays, dense or sparse, have the same shape and entries."""
-    arrays = all(isinstance(a, np.ndarray) or sparse.issparse(a) for a in (first, second))
-    return arrays and first.shape == second.shape and not (first != second).sum()
 
 
 def _among(X: Matrix, rows: Matrix) -> Indices | None:

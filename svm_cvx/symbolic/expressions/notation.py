@@ -46,3 +46,9 @@ class Notation:
     def n_points(self) -> int:
         """The number of rows of X, or 0 if there is no X."""
         return int(self.point_set.X.shape[0]) if self.point_set else 0
+
+
+def own_name(leaf: Any) -> str:
+    """Return the name that a variable or parameter was made with, or "" if CVXPY numbered it."""
+    name = str(leaf.name())
+    return "" if name in (f"var{leaf.id}", f"param{leaf.id}") else name

@@ -17,6 +17,7 @@ from svm_cvx.symbolic.loops.order import in_order
 from svm_cvx.symbolic.loops.spot_check import SpotCheck
 from svm_cvx.symbolic.loops.stacking import NotStackableError, Stacker
 from svm_cvx.symbolic.loops.sums import Sums
+from svm_cvx.symbolic.loops.variable_lists import Substitution, VariableList
 
 # The constraints that hold entry by entry.
 _COMPARISONS = cp.constraints.Inequality, cp.constraints.Equality, cp.NonNeg, cp.NonPos, cp.Zero
@@ -45,7 +46,13 @@ class Family(NamedTuple):
 
     def share_out(self) -> None:
         """Leave each member's part of the constraint's multiplier in its `dual_value`."""
-        if self.is_rewritten and self.constraint.dual_value is not None:
+        if not self.is_rewritten:
+            return
+        if len(self.members) == 1:  # it may be a cone, which has a multiplier for each argument
+            pairs = zip(self.members[0].dual_variables, self.constraint.dual_variables, strict=True)
+            for theirs, ours in pairs:
+                theirs.save_value(ours.value)
+        elif self.constraint.dual_value is not None:
             parts = np.ravel(self.constraint.dual_value)[self.places]
             for member, part in zip(self.members, parts, strict=True):
                 member.dual_variables[0].save_value(part.reshape(member.shape)[()])
@@ -63,24 +70,29 @@ class Written(NamedTuple):
     objective: Any = None  # its expression
     families: Mapping[str, Family] = MappingProxyType({})  # by the constraint's name
     always_met: Sequence[Any] = ()  # constraints such as 0 ≤ 1, which the problem leaves out
+    lists: Sequence[VariableList] = ()
 
     def plus(
         self, terms: Mapping[str, Any], families: Mapping[str, Family], always_met: Sequence[Any]
     ) -> Written:
         """Return it with a variant's additions."""
         objective = None if self.objective is None else sum(terms.values(), self.objective)
-        return Written(objective, {**self.families, **families}, [*self.always_met, *always_met])
+        families = {**self.families, **families}
+        return Written(objective, families, [*self.always_met, *always_met], self.lists)
 
     @property
     def leaves(self) -> list[Any]:
         """The CVXPY variables that `share_out` sets."""
         members = [c for family in self.families.values() for c in family.members]
-        return [leaf for c in (*members, *self.always_met) for leaf in c.dual_variables]
+        multipliers = [leaf for c in (*members, *self.always_met) for leaf in c.dual_variables]
+        return [*multipliers, *(x for whole in self.lists for x in whole.members)]
 
     def share_out(self) -> None:
-        """Copy the multipliers from the vectorised constraints into the caller's own."""
+        """Copy values and multipliers from the vectorised objects into the caller's own."""
         for family in self.families.values():
             family.share_out()
+        for whole in self.lists:
+            whole.share_out()
         for leaf in (leaf for c in self.always_met for leaf in c.dual_variables):
             leaf.save_value(np.zeros(leaf.shape)[()])
 
@@ -88,11 +100,13 @@ class Written(NamedTuple):
 class Vectoriser:
     """Vectorises the parts of one problem. `data` has the matrices that a loop may run over."""
 
-    def __init__(self, data: Sequence[Matrix]) -> None:
+    def __init__(self, data: Sequence[Matrix], lists: Sequence[VariableList]) -> None:
         self._sums, self._check = Sums(data), SpotCheck()
+        self._substituted = Substitution(lists)
 
     def expression(self, e: Any) -> Any:
         """Return an objective's expression with its sums vectorised."""
+        e = self._substituted(e)
         new = self._sums.vectorised(e)
         if new is e or new.is_convex() < e.is_convex() or new.is_concave() < e.is_concave():
             return e
@@ -100,12 +114,16 @@ class Vectoriser:
 
     def families(self, constraints: Sequence[Any], shortest: int) -> list[Family]:
         """Group constraints in families of at least `shortest`. Any other stands alone."""
-        place = {id(constraint): k for k, constraint in enumerate(constraints)}
-        groups = ([constraints[k] for k in ks] for ks in self._sums.patterns.groups(constraints))
-        found = (family for members in groups for family in self._grouped(members, shortest))
-        return sorted(found, key=lambda family: place[id(family.members[0])])
+        copies = [self._substituted(constraint) for constraint in constraints]
+        place = {id(copy): k for k, copy in enumerate(copies)}
+        groups = ([copies[k] for k in group] for group in self._sums.patterns.groups(copies))
+        found = [family for members in groups for family in self._grouped(members, shortest)]
+        return [
+            family._replace(members=[constraints[place[id(copy)]] for copy in family.members])
+            for family in sorted(found, key=lambda family: place[id(family.members[0])])
+        ]
 
-    def alone(self, constraint: Any) -> Family:
+    def _alone(self, constraint: Any) -> Family:
         """Return a family of one, with its sums vectorised."""
         places = positions((1, constraint.size))
         if type(constraint) in _COMPARISONS:
@@ -122,7 +140,7 @@ class Vectoriser:
                 if self._is_sound(family := self._stacked(members)):
                     yield family
                     return
-        yield from map(self.alone, members)
+        yield from map(self._alone, members)
 
     def _stacked(self, members: Sequence[Any]) -> Family:
         sides, order = in_order(members, _sides, self._sums.data)

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from svm_cvx.core.arrays import Indices, Matrix
 from svm_cvx.core.kernels.distances import distinct_rows
-from svm_cvx.symbolic.expressions.constants import equal_arrays
+from svm_cvx.symbolic.expressions.array_table import equal_arrays
 from svm_cvx.symbolic.loops.stacking import Stacker
 
 T = TypeVar("T")

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 import cvxpy as cp
 from cvxpy.atoms.affine.add_expr import AddExpression
 
 from svm_cvx.core.data.function import Scores
+
+# Fewer like terms or constraints than this were probably typed one by one, and read best that way.
+SHORTEST_LOOP = 3
 
 # Atoms that only pick entries of their argument. CVXPY exports few of these classes.
 _PICKS = ("index", "special_index", "reshape", "transpose", "Promote", "broadcast_to")
@@ -30,9 +33,13 @@ def summands(e: Any) -> list[Any]:
 
 
 class Patterns:
-    """Numbers expression trees, so that those with one number can be stacked."""
+    """Numbers expression trees, so that those with one number can be stacked.
 
-    def __init__(self) -> None:
+    Two variables, or two parameters, match if `leaf_key` gives them equal keys.
+    """
+
+    def __init__(self, leaf_key: Callable[[Any], object] = id) -> None:
+        self._leaf_key = leaf_key
         self._numbers: dict[object, int] = {}
         self._seen: dict[int, tuple[int, Any]] = {}  # holds each expression, to keep its id in use
 
@@ -56,7 +63,7 @@ class Patterns:
         elif is_numbers(e):
             key = cp.Constant, e.shape
         elif not e.args:
-            key = id(e)
+            key = self._leaf_key(e)
         elif isinstance(e, AddExpression):
             # CVXPY drops a term that is 0, so x + c[i] must have the pattern of x alone.
             terms = [arg for arg in e.args if not is_numbers(arg)]

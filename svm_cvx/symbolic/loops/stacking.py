@@ -17,7 +17,7 @@ from scipy import sparse
 
 from svm_cvx.core.arrays import Indices, Matrix, dense
 from svm_cvx.core.data.function import Scores
-from svm_cvx.symbolic.expressions.constants import equal_arrays
+from svm_cvx.symbolic.expressions.array_table import equal_arrays
 from svm_cvx.symbolic.expressions.linear_maps import Shape, positions
 from svm_cvx.symbolic.loops.layout import (
     acts_on_entries,

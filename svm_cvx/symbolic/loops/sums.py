@@ -16,11 +16,8 @@ from cvxpy.atoms.affine.vstack import Vstack
 from svm_cvx.core.arrays import Matrix
 from svm_cvx.symbolic.loops.layout import is_transposed, reshaped, transposed, unpromoted
 from svm_cvx.symbolic.loops.order import in_order
-from svm_cvx.symbolic.loops.patterns import Patterns, is_numbers, is_pick
+from svm_cvx.symbolic.loops.patterns import SHORTEST_LOOP, Patterns, is_numbers, is_pick
 from svm_cvx.symbolic.loops.stacking import NotStackableError, Stacker
-
-# Fewer like terms or constraints than this were probably typed one by one, and read best that way.
-SHORTEST_LOOP = 3
 
 
 class Sums:
@@ -41,12 +38,21 @@ class Sums:
     def _rewritten(self, e: Any) -> Any:
         if isinstance(e, AddExpression) and len(terms := self._terms(e.args)) < len(e.args):
             return AddExpression([self.vectorised(term) for term in terms])
-        is_by_rows = isinstance(e, Vstack) or (isinstance(e, Hstack) and e.ndim == 1)
-        if is_by_rows and len(e.args) >= SHORTEST_LOOP and len(self.patterns.groups(e.args)) == 1:
-            with suppress(NotStackableError):
+        with suppress(NotStackableError):
+            if isinstance(e, Sum) and e.size == 1 and self._is_looped_stack(e.args[0]):
+                rows, _ = in_order(e.args[0].args, Stacker.rows, self.data)
+                return self.vectorised(reshaped(_sum_of_entries(rows), e.shape))
+            if self._is_looped_stack(e):
                 return self.vectorised(reshaped(Stacker(len(e.args)).rows(e.args), e.shape))
         args = [self.vectorised(arg) for arg in e.args]
         return e if all(new is old for new, old in zip(args, e.args, strict=True)) else e.copy(args)
+
+    def _is_looped_stack(self, e: Any) -> bool:
+        """Return whether `e` puts like expressions one after another."""
+        is_by_rows = isinstance(e, Vstack) or (isinstance(e, Hstack) and e.ndim == 1)
+        return (
+            is_by_rows and len(e.args) >= SHORTEST_LOOP and len(self.patterns.groups(e.args)) == 1
+        )
 
     def _terms(self, terms: Sequence[Any]) -> list[Any]:
         """Replace each group of like terms by its total."""
