@@ -59,7 +59,7 @@ _SMALL = 10**5
 # With more sparse features than this, as in text, a Newton step costs many passes over the rows.
 _WIDE = 1000
 
-_ROWS_AT_ONCE = 4096
+_ROWS_AT_ONCE = 4096  # of |X|, when estimating rounding errors
 
 
 class FunctionValues(NamedTuple):

@@ -18,7 +18,7 @@ from svm_cvx.qp.models.base import Model
 from svm_cvx.qp.program import Point, Program
 from svm_cvx.qp.spaces import ROUNDING, LinearSpace
 
-_NEWTON_STEPS = 20
+_NEWTON_STEPS = 20  # the most that refinement takes
 
 
 class SquaredHinge(Model):

@@ -122,7 +122,7 @@ class PathFollower:
     def _solve(self, state: Indices, system: _System) -> tuple[Array, Array]:
         """Return the constant and the slope of β that keep the basic points on their margins."""
         beta, linear = np.zeros((len(state), 2)), np.outer(self.y, [1, 0])
-        beta[:, 1] = np.select([state == _LOW, state == _HIGH], [self.low, self.high])
+        beta[:, 1] = self.low * (state == _LOW) + self.high * (state == _HIGH)
         # From this b, a basis of one class has constants of exactly 0, as the first piece needs.
         b, basis = linear[system.basis[0]], system.basis
         for _ in range(2):  # the second pass mends the first one's rounding
@@ -145,7 +145,7 @@ class PathFollower:
 
         Each entry of `room` shrinks at the rate `falls`. A rate that may be rounding is ignored.
         """
-        is_basic = np.isin(np.arange(len(slope)), system.basis)
+        is_basic = np.bincount(system.basis, minlength=len(slope)) > 0
         noise = _NOISE * self.size * np.abs(slope).sum()
         least = np.where(is_basic, TIE * np.abs(slope).max(), noise)
         lengths = np.full(falls.shape, np.inf)
@@ -196,7 +196,8 @@ class PathFollower:
 
 def _reduced(state: Indices, gradient: Array) -> Array:
     """Subtract b, the basic variables' common gradient. Of y − Kβ, that leaves y − f."""
-    return np.asarray(gradient - gradient[state == _BASIC].mean())
+    basic = gradient[state == _BASIC]
+    return np.asarray(gradient - basic.sum() / len(basic))
 
 
 def _room(
@@ -220,8 +221,8 @@ class _System:
 
     def __init__(self, K: Array, basis: Indices, size: float) -> None:
         self.K, self.basis, self.size = K, basis, size
-        matrix = np.pad(K[np.ix_(basis, basis)], (0, 1), constant_values=size)
-        matrix[-1, -1] = 0
+        matrix = np.full((len(basis) + 1,) * 2, size)  # Σβ's row is scaled to the size of K's
+        matrix[:-1, :-1], matrix[-1, -1] = K[basis][:, basis], 0
         self.factors = linalg.lu_factor(matrix, check_finite=False)
 
     def solve(self, right: Array, total: Array) -> tuple[Array, Array]:

@@ -7,7 +7,7 @@ from svm_cvx.qp.engine.kernel.smo import MAX_VARIABLES, smo
 
 
 def one_step(n):
-    """Give the last variable a positive gradient and the first a negative one. Return what moved."""
+    """Give the last variable a gradient above 0 and the first one below. Return what moved."""
     gradient, beta = np.zeros(n), np.zeros(n)
     gradient[[0, -1]] = -1, 1
     K = np.zeros((n, n))  # pages that are never written take no memory

@@ -10,7 +10,7 @@ import numpy as np
 from svm_cvx.core.arrays import Array, Indices, Matrix
 from svm_cvx.qp.engine.kernel.sources import Source
 
-_ROWS_AT_ONCE = 128
+_ROWS_AT_ONCE = 128  # which limits the memory for the kernel values behind them
 
 
 class Held:

@@ -12,7 +12,7 @@ from svm_cvx.qp.engine.kernel.compilation import compiled, inner
 from svm_cvx.qp.engine.kernel.gaussian import LOG2_E
 from svm_cvx.qp.engine.kernel.lanes import LANES, exp2, load, save
 
-HELD, GAUSSIAN, LAPLACIAN, POLYNOMIAL = range(4)
+HELD, GAUSSIAN, LAPLACIAN, POLYNOMIAL = range(4)  # the kinds of `Formula`
 
 _TILE = 256  # columns taken at a time, so that their features stay in the processor's cache
 

@@ -22,7 +22,7 @@ from svm_cvx.qp.engine.kernel.lanes import LANES, add_times, exp2, load, save
 
 LOG2_E = 1 / math.log(2)  # exponents are kept in base 2, which shortens the exp
 
-_ROWS_AT_ONCE = 32
+_ROWS_AT_ONCE = 32  # whose exponents for one tile stay in the L1 cache
 
 # With many features, a tile is processed in *bands* of about this many, which fit the L1 cache.
 _BAND = 80

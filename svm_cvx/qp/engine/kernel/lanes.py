@@ -16,7 +16,7 @@ from numba import types
 from numba.extending import intrinsic, models, register_model
 from numpy.polynomial import Chebyshev, Polynomial
 
-LANES = 32
+LANES = 32  # eight AVX2 registers
 
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 _BITS = ir.VectorType(ir.IntType(64), LANES)

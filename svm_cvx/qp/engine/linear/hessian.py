@@ -25,7 +25,7 @@ _NARROW = 100  # this many features factorise in no time, however few rows are f
 _CG_RESIDUAL = 1e-3
 _CG_STEPS = 500
 
-_ENTRIES_AT_ONCE = 2**18
+_ENTRIES_AT_ONCE = 2**18  # of A that are copied out of X at a time, to add to AᵀA
 
 # AᵀA is computed by a sparse loop if at most this fraction of X is non-zero, and if the dense
 # product would take at least _WORTH_COMPILING multiplications, which pays for loading Numba.

@@ -27,7 +27,7 @@ from svm_cvx.qp.engine.standard_form import Box
 # distance that β has moved from the centre.
 _INEXACT = 0.1
 
-_MAX_STEPS = 60
+_MAX_STEPS = 60  # Newton steps in one minimisation
 
 
 class State(NamedTuple):
