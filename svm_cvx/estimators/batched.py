@@ -77,11 +77,8 @@ def solve_batched(
         exact = np.add.reduceat(upper > 0, layout.starts[:-1], dtype=np.intp) <= SMALL
         # The columns are those of `StoppingRule`. A gap of 0 asks for the exact optimum.
         stopping_rules = np.empty((layout.n_pairs, 3))
-        stopping_rules[:] = (
-            LIBSVM_VIOLATION * min(np.abs(batch.linear).max(), 1),
-            recipe.tol,
-            PATIENCE,
-        )
+        violation = LIBSVM_VIOLATION * min(np.abs(batch.linear).max(), 1)
+        stopping_rules[:] = violation, recipe.tol, PATIENCE
         stopping_rules[exact, 1] = 0
         beta = np.zeros(len(batch.linear))
         steps = solver.solve(rows, batch, beta, np.zeros(len(rows)), stopping_rules)

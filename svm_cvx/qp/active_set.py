@@ -175,7 +175,7 @@ def _most_violating(
     options = []
     for j in program.members:
         up, down = j[rise[j].argmax()], j[fall[j].argmax()]
-        if not free[j].any():  # with nothing free to balance it, it takes a pair
+        if not free[j].any():  # the equality needs two variables to move
             options.append((rise[up] + fall[down], [up, down]))
         else:
             options += [(rise[up], [up]), (fall[down], [down])]

@@ -91,7 +91,7 @@ def certify(program: Program, point: Point, rtol: float, labels: Indices) -> Eva
 
 
 def excess_of(program: Program, point: Point, values: FunctionValues) -> tuple[Array, Array]:
-    """Return each margin's excess over its target, 0 where that is rounding, and the rounding."""
+    """Return each margin minus its target, set to 0 if within its noise, and that noise."""
     excess = program.excess(values.scores, point.intercepts)
     constants = np.abs(point.intercepts)[program.group] + np.abs(program.target)
     noise = values.noise[program.rows] + ROUNDING * constants
@@ -118,9 +118,8 @@ def repairs(
             stretches.append(1 / reached[nearly].min())
     # An error of δ in a margin that is just met moves the optimum by about αδ, which we double for
     # safety. An unreliable margin may be far from met, so it is charged Cδ.
-    multiplier = np.where(
-        noise > _UNRELIABLE * (np.abs(program.target).max() or np.inf), program.upper, 2 * alpha
-    )
+    is_unreliable = noise > _UNRELIABLE * (np.abs(program.target).max() or np.inf)
+    multiplier = np.where(is_unreliable, program.upper, 2 * alpha)
     options = []
     for stretch in stretches:
         new = stretch * excess + (stretch - 1) * program.target

@@ -56,7 +56,8 @@ _MAX_MONOMIAL_ENTRIES = 2 * 10**7  # rows × monomials
 # Sparse input with at most this many entries is treated exactly like dense input.
 _SMALL = 10**5
 
-# With more sparse features than this, as in text, a Newton step costs many passes over the rows.
+# Sparse rows with more features than this, as in text, are *wide*. A Newton step on them costs many
+# passes over the rows, so they go to coordinate descent.
 _WIDE = 1000
 
 _ROWS_AT_ONCE = 4096  # of |X|, when estimating rounding errors
@@ -83,7 +84,8 @@ class LinearSpace:
             finite(squared_norms(X), data.kernel)
         self.centre = centre_of(X) if is_centrable(data) else np.zeros(X.shape[1])
         if is_wide(X) and np.abs(self.centre).max() <= _spread(X):
-            self.centre[:] = 0  # a copy would cost much, and save no digits
+            # Centring would copy X, and with a centre this near 0 it saves no digits.
+            self.centre[:] = 0
         self.X: Matrix = subtract(X, self.centre)
         # Computing a monomial rounds it too, by this multiple of ROUNDING times its size before
         # centring.
@@ -170,7 +172,7 @@ class KernelSpace:
         self.n = int(self.X.shape[0])
 
     def hold_gram(self) -> Array:
-        """Return the whole Gram matrix, and answer from it from now on."""
+        """Return the whole Gram matrix, and read all kernel values from it from now on."""
         if self.gram is None:
             K = self.block(np.arange(self.n), np.arange(self.n))
             self.gram = K / 2 + K.T / 2

@@ -92,10 +92,8 @@ def in_original_scale(
         return float(ratio(error.max(), evaluator.size(expr, values).max()))
 
     for constraint in description.effective_constraints:
-        g, multiplier = (
-            evaluator.value(constraint.expr, values),
-            answer.multipliers[constraint.name],
-        )
+        g = evaluator.value(constraint.expr, values)
+        multiplier = answer.multipliers[constraint.name]
         values[lagrangian.weights[constraint.name].bare] = multiplier  # type: ignore[index]
         if constraint.relation == "==":
             errors.append(relative(np.abs(g), constraint.expr))
@@ -112,10 +110,8 @@ def in_original_scale(
 
     value = float(evaluator.value(description.objective, values))
     if math.isfinite(value):
-        rounding_error = CANCELLED * float(
-            evaluator.size(description.objective, values, nested=True)
-        )
-        ends = sorted(reported(value + side * rounding_error) for side in (-1, 1))
+        noise = CANCELLED * float(evaluator.size(description.objective, values, nested=True))
+        ends = sorted(reported(value + side * noise) for side in (-1, 1))
         drift = max(ends[0] - solution.objective, solution.objective - ends[1], 0)
         errors.append(float(ratio(drift, abs(solution.objective))))
     statement = "the answer meets the KKT conditions on the unscaled data"

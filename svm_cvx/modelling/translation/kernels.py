@@ -19,7 +19,7 @@ _MOST_IN_BORDER = 64
 
 
 def with_kernels(vectors: Vectors, program: StandardForm) -> tuple[Decomposition, StandardForm]:
-    """Return the method, and the program as it needs it."""
+    """Return the method, and the program with every variable in a group and indexed for it."""
     source, rows, n_vectors = _source(vectors, with_zero=bool(_ungrouped(program).any()))
     program, features = program._replace(rows=rows), dense(vectors.explicit())
     if _ungrouped(program).any():

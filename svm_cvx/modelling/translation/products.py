@@ -68,7 +68,7 @@ class Tiled(Evaluator):
             return None
         if space not in self._spaces:
             span = space.point_set.stacked([p.rows for p in self.description.span(space)[1:]])
-            # Nothing here says that Σβ = 0, so the kernel is left uncentred, as for one class.
+            # Centring the kernel is valid only if Σβ = 0, which a variant need not have.
             self._spaces[space] = KernelSpace(
                 unlabelled_set(span.X, 1.0, None, span.kernel, copy=False)
             )
@@ -115,7 +115,7 @@ class Tiled(Evaluator):
             case Gather(index, _):
                 return flat[index.ravel()]
             case Scatter(Gather(index, source)):
-                if not source:  # NumPy adds in pairs, which keeps the rounding small
+                if not source:  # pairwise summation rounds less than `bincount` does
                     return np.atleast_1d(flat.sum())
                 return np.bincount(index.ravel(), flat, int(np.prod(source))).astype(np.float64)
             case MatMul(Points() as points, False, ()):

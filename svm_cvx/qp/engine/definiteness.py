@@ -32,7 +32,7 @@ _BLOCK = 1000  # rows of the Gram matrix computed at a time
 
 def is_proved(model: Model) -> bool:
     """Return whether the Gram matrix is known to be valid. Raise `NotPSDError` if it is not."""
-    n = model.space.n  # making the space tests a small set
+    n = model.space.n  # building the space runs the test, up to MAX_GRAM_ROWS rows
     if is_psd(model.data.kernel) or model.data.n_rows <= MAX_GRAM_ROWS:
         return True
     _test(model, np.arange(0, n, 1 if n <= MAX_TESTED_ROWS else n // _SAMPLE))
@@ -87,7 +87,7 @@ def _test(model: Model, rows: Indices) -> None:
     for first in range(0, n, _BLOCK):
         if np.abs(K[first : first + _BLOCK] - K[:, first : first + _BLOCK].T).max() > rounding:
             symmetric(K)  # raises, naming the entry
-    if is_centrable(model.data):  # the dual needs definiteness only where the balance holds
+    if is_centrable(model.data):  # the dual needs definiteness only on vectors that sum to 0
         means = K.mean(axis=0)
         K -= means
         K -= (means - means.mean())[:, None]

@@ -155,7 +155,7 @@ class Model:
         return certify(self.program, point, rtol, self.labels)
 
     def diagnose(self, expired: Callable[[], bool] = lambda: False) -> None:
-        """Raise if the problem is hard and has no solution, or none that float64 can reach."""
+        """Raise if C is infinite and there is no solution, or none that float64 can reach."""
         if not self.data.hard:
             return
         alpha = contradiction(self.program)
@@ -208,7 +208,7 @@ class Model:
         )
 
     def raw(self, point: Point, value: float) -> Raw:
-        """Put an unrefined `point` in the caller's terms."""
+        """Return the solver's unrefined `point` as `Solution.raw`, with one entry per input row."""
         space, data = self.space, self.data
         intercept, divisor = float(point.intercepts.mean()), self.divisor(point)
         w, intercept = point.w / divisor, intercept / divisor + self.baseline

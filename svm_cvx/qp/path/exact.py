@@ -25,7 +25,8 @@ from svm_cvx.qp.path.homotopy import TIE, PathFollower, Piece
 if TYPE_CHECKING:
     import pandas as pd
 
-# There are a few breakpoints for each row, and each factorises the free rows' Gram matrix.
+# A path has a few breakpoints for each row, and each costs a factorisation of the free rows' Gram
+# matrix.
 MAX_PATH_ROWS = 1000
 
 _TOL = 1e-9  # the gap to which each solution is certified

@@ -54,7 +54,7 @@ class RowCache:
         return K
 
     def add(self, which: Indices, coef: Array, keep: NDArray[np.bool_], scores: Array) -> None:
-        """Add coef @ K[which] to `scores`, and cache the rows, those marked in `keep` sooner."""
+        """Add coef @ K[which] to `scores`. `keep` marks the rows likely to be needed again."""
         n, slots = len(self.rows), self.slot[which]
         hit = slots >= 0
         self.uses += 1
@@ -85,7 +85,7 @@ class RowCache:
         scores[others] += change
 
     def subset(self, which: Indices) -> RowCache:
-        """Return a cache for some positions, of half the size, that starts with what this holds."""
+        """Return a cache for some positions, with half the memory, filled from this one."""
         part = RowCache(self.source, self.rows[which], self.entries // 2)
         part.spent = self.spent[which]
         held = part._admit(np.flatnonzero(self.slot[which] >= 0))
@@ -93,7 +93,7 @@ class RowCache:
         return part
 
     def adopt(self) -> None:
-        """Take note of rows that were put into the first slots of an empty cache."""
+        """Record the rows that `initial_smo` wrote into the first slots of an empty cache."""
         held = np.flatnonzero(self.slot >= 0)
         self.owner[self.slot[held]], self.filled = held, len(held)
 

@@ -57,7 +57,7 @@ def compiled(function: F) -> F:
 
 
 def inner(function: F) -> F:
-    """Let compiled code call `function`. With no entry from Python, it compiles sooner."""
+    """Let compiled code call `function`. It compiles sooner, with no wrapper for Python."""
     return register_jitable(**_OPTIONS)(function)
 
 

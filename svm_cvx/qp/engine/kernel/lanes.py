@@ -27,7 +27,7 @@ _LOWEST = -400.0  # x is clamped here: 2ˣ is as good as 0, and its square is no
 
 
 def _series() -> list[float]:
-    """Return a polynomial for 2ʳ on [−½, ½]: Taylor's, less its Chebyshev terms below rounding."""
+    """Return a polynomial for 2ʳ on [−½, ½]: Taylor's, shortened by Chebyshev economisation."""
     taylor = Polynomial([math.log(2) ** k / math.factorial(k) for k in range(1, 18)])
     shortened = taylor.convert(domain=[-0.5, 0.5], kind=Chebyshev).cutdeg(10)
     return [1.0, *map(float, shortened.convert(kind=Polynomial).coef)]  # so that 2⁰ is exactly 1

@@ -40,8 +40,9 @@ def most_bounds(n_free: int) -> int:
 def newton(K: Array, gradient: Array, beta: Array, box: Box, n_groups: int) -> Array:
     """Return `beta` moved towards the optimum over these variables. Overwrites the arrays."""
     n, size = len(beta), max(K.max(), -K.min())
-    # Since Σβ is fixed, adding h(x) + h(z) to K changes nothing. We use that to measure φ from the
-    # first point, which makes K definite even if it was so only where Σβ = 0.
+    # Since Σβ is fixed, adding h(x) + h(z) to K(x, z) changes no step. We use that to move the
+    # origin of φ to the first point and add a constant, which makes K positive semidefinite even if
+    # it was so only on vectors that sum to 0.
     K -= K[0].copy()
     K -= K[:, :1] - size
     K.flat[:: n + 1] += _RIDGE * n * size
@@ -108,7 +109,7 @@ def _follow(
         for k in range(n - 1, -1, -1):
             step[k] /= L[k, k]
             axpy(step, -step[k], L[k], k)
-        for g in range(n_groups):  # L magnifies rounding, and the balance must hold exactly
+        for g in range(n_groups):  # L⁻ᵀ magnifies rounding, and each Σβ must stay exact
             total, count = 0.0, 0
             for k in range(n):
                 if member[k] == g:

@@ -37,7 +37,7 @@ class Selector:
         self.stride, self.rounds, self.violators = 1, 0, 0
 
     def ordinary(self) -> Indices:
-        """Return a small set."""
+        """Return a working set of at most about `size` variables."""
         n_new = len(self.newcomers)
         moved = np.count_nonzero(self.beta[self.newcomers] != self.before)
         if moved > _MANY_MOVED * n_new or self.violators < _FEW_VIOLATORS * n_new:

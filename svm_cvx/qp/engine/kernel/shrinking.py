@@ -104,15 +104,8 @@ class Subproblem:
         cut, aim = _SHRUNK_CUT, 0.0
         while True:
             linear = self.extra.shifted(self.box.linear, self.beta)
-            violation, n_free = kkt_violation(
-                self.scores,
-                self.row,
-                self.beta,
-                linear,
-                *self.box[1:],
-                self.gradient,
-                self.intercepts,
-            )
+            variables = self.scores, self.row, self.beta, linear, *self.box[1:]
+            violation, n_free = kkt_violation(*variables, self.gradient, self.intercepts)
             if violation < 0.9 * lowest or totals.dual - mark > _NEGLIGIBLE * abs(mark):
                 lowest, mark, idle = min(lowest, violation), totals.dual, 0
             idle += 1

@@ -129,9 +129,8 @@ def _solve(rows: _KernelRows, variables: Variables, scores: Array, stop: Stoppin
         stages, m, finished = stages + 1, 0, False
         if violation > goal or polishes % 2:
             for j in range(n):
-                if (beta[j] < high[j] and gradient[j] >= bottom) or (
-                    beta[j] > low[j] and gradient[j] <= top
-                ):
+                may_rise = beta[j] < high[j] and gradient[j] >= bottom
+                if may_rise or (beta[j] > low[j] and gradient[j] <= top):
                     active[m], m = j, m + 1
             target = max(_CUT * violation, rounding, goal / 2 if violation > goal else 0.0)
             taken = _stage(rows, variables, scores, gradient, active[:m], target, size)
@@ -169,9 +168,8 @@ def _stage(
     is_all = m == n == len(all_gradients)
     store, slot = np.empty((0 if is_all else m, m)), np.zeros(m + 1, np.intp)
     slot[:m] = -1
-    state = smo_state(
-        gradient, beta, low, high, np.zeros(m, np.intp), 1, diagonal, EPS * size + 1e-300
-    )
+    tau = EPS * size + 1e-300
+    state = smo_state(gradient, beta, low, high, np.zeros(m, np.intp), 1, diagonal, tau)
     steps = 0
     while steps < _STEPS * m:
         i = select_first(state, 0)

@@ -19,7 +19,7 @@ from svm_cvx.core.arrays import EPS, Array, Indices, Matrix, dense, squared_norm
 from svm_cvx.qp.engine.linear.equalities import Equalities
 
 _MAX_FACTORISED = 2000  # the order of the largest matrix that is factorised
-_NARROW = 100  # this many features factorise in no time, however few rows are free
+_NARROW = 100  # up to this many features, use AᵀA however few rows are free
 
 # Conjugate gradients stop at this relative residual. The next Newton step corrects what is left.
 _CG_RESIDUAL = 1e-3
