@@ -15,7 +15,7 @@ import numpy as np
 from sklearn.svm import SVC
 
 import svm_cvx as svm
-from svm_cvx.datasets.exact import exact_optimum
+from svm_cvx.datasets.rational_solver import exact_optimum
 
 extreme = runpy.run_path(str(Path(__file__).parents[1] / "tests" / "problems.py"))["extreme"]
 

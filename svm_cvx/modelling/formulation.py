@@ -156,6 +156,8 @@ class Formulation:
         """
         rtol = as_positive(rtol, "rtol")
         candidate = Candidate.of(self._route.given, w, b, alpha, dual_coef)
+        if alpha is None and w is None:
+            self._route.require_own_expansion()
         return self._route.certify(self.name, candidate, rtol)
 
     def subject_to(self, **constraints: cp.Constraint | Sequence[cp.Constraint]) -> Formulation:

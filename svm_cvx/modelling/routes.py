@@ -10,7 +10,7 @@ import math
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import cvxpy as cp
@@ -19,7 +19,7 @@ import numpy as np
 from svm_cvx.core.certificate import DEFAULT_RTOL, Certificate
 from svm_cvx.core.data.function import has_placeholder
 from svm_cvx.core.data.training import TrainingSet, f_columns, some_rows
-from svm_cvx.core.errors import NoEngineFormError, NoModelError, SolveError
+from svm_cvx.core.errors import InputError, NoEngineFormError, NoModelError, SolveError
 from svm_cvx.core.kernels import Linear
 from svm_cvx.core.kernels.base import is_psd
 from svm_cvx.core.kernels.mercer import MAX_GRAM_ROWS, require_gram_fits
@@ -32,8 +32,9 @@ from svm_cvx.modelling.methods.builtin import BuiltinMethod, BuiltinModel, Named
 from svm_cvx.modelling.methods.derived import DerivedMethod
 from svm_cvx.modelling.methods.uncertified import UncertifiedMethod, negligible
 from svm_cvx.modelling.model.fields import solution_of
+from svm_cvx.modelling.model.reader import ModelReader
 from svm_cvx.modelling.model.specification import ModelSpec
-from svm_cvx.modelling.optimum import Optimum, bare_solution
+from svm_cvx.modelling.optimum import ToSolution, bare_solution
 from svm_cvx.modelling.translation import Fitter
 from svm_cvx.qp.engine.driver import solve_to_point
 from svm_cvx.qp.engine.progress import Watch
@@ -74,7 +75,7 @@ class GeneralRoute:
     ) -> tuple[Solution, Assignment]:
         """Solve with CVXPY."""
         self._require_gram_fits(name)
-        shared = name, self.problem, self._solution, solver, rtol
+        shared = name, self.problem, self._to_solution(), solver, rtol
         method: pipeline.Method
         if obstacles(self.problem.description):
             method = UncertifiedMethod(*shared, negligible(self.data))
@@ -85,7 +86,7 @@ class GeneralRoute:
 
     def fit(self, name: str, tol: float, watch: Watch) -> Solution:
         """Solve with the engine."""
-        return Fitter(name, self.problem, self._solution).fit(tol, watch)
+        return Fitter(name, self.problem, self._to_solution()).fit(tol, watch)
 
     def certify(self, name: str, candidate: Candidate, rtol: float) -> Certificate:
         """Certify somebody else's answer, against the best one that we can find."""
@@ -96,17 +97,30 @@ class GeneralRoute:
             self.spec, self.problem, self._reference(name, rtol), candidate, rtol
         )
 
+    def require_own_expansion(self) -> None:
+        """Refuse to take `dual_coef` for a whole model whose kernel is used at other points too."""
+        description = self.problem.family()[0]
+        for x in description.variables:
+            on_X = x.space and self.data and getattr(x.space.point_set, "X", None) is self.data.X
+            if x.space and on_X and len(description.span(x.space)) > 1:
+                raise InputError(
+                    "This statement uses f at other points than the training rows, so dual_coef "
+                    "is only part of the model. To certify the multipliers alone, pass alpha."
+                )
+
     def _reference(self, name: str, rtol: float) -> Reference:
         with suppress(NoEngineFormError, SolveError), Watch(_REFERENCE_GAP, None, None) as watch:
-            fitter = Fitter(name, self.problem, self._solution)
+            fitter = Fitter(name, self.problem, self._to_solution())
             solution = fitter.fit(min(rtol / 100, _REFERENCE_GAP), watch)
             return Reference(solution, fitter.answer)
         return Reference(*self.solve(name, cp.CLARABEL, {}, DEFAULT_RTOL))
 
-    def _solution(self, optimum: Optimum) -> Solution:
-        if self.spec is None:
-            return bare_solution(self.problem, optimum)
-        return solution_of(self.spec, self.problem, optimum)
+    def _to_solution(self) -> ToSolution:
+        if (spec := self.spec) is None:
+            return partial(bare_solution, self.problem)
+        # One reader serves all the attempts of a solve, which share an evaluator.
+        reader = cache(partial(ModelReader, spec, self.problem))
+        return lambda optimum: solution_of(reader(optimum.evaluator), optimum)
 
     def _require_gram_fits(self, name: str) -> None:
         description = self.problem.description
@@ -119,7 +133,7 @@ class GeneralRoute:
             advice = "Use fewer rows, or a kernel that needs no test, such as Gaussian."
         else:
             try:
-                Fitter(name, self.problem, self._solution)
+                Fitter(name, self.problem, self._to_solution())
             except NoEngineFormError as error:
                 advice = f"Use fewer rows: the engine cannot take it, because {error.reason}."
         require_gram_fits(max(sizes), advice)
@@ -186,6 +200,9 @@ class BuiltinRoute:
         if self.builtin.model in (Model, Regression, NuClassification, OneClass):
             return certify_builtin(self._model(), candidate, rtol)
         return self.general.certify(name, candidate, rtol)
+
+    def require_own_expansion(self) -> None:
+        """A built-in model is always an expansion over the training rows."""
 
     def _model(self) -> Model:
         return self.builtin.model(self.builtin.given, **self.builtin.parameters)

@@ -120,10 +120,11 @@ class Scores(_Placeholder):
 
     def __init__(self, function: DecisionFunction, rows: Matrix) -> None:
         self.rows = rows
+        self.override: Array | None = None  # a value to take in place of the function's own
         super().__init__(function, (rows.shape[0], *function.beta.shape[1:]), "scores")
 
     def _value_from(self, expansion: list[tuple[Matrix, Array]]) -> Array:
-        return self._scores(self.rows, expansion)
+        return self._scores(self.rows, expansion) if self.override is None else self.override
 
 
 class Weights(_Placeholder):

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from pickle import PicklingError
+from typing import Any, NoReturn
 
 import numpy as np
 
 from svm_cvx.core.arrays import Array, Indices, Matrix, dense, subtract
 from svm_cvx.core.errors import InputError
 from svm_cvx.core.kernels import Kernel, Polynomial, finite
+from svm_cvx.core.kernels.formulas import monomials
 from svm_cvx.core.kernels.products import kernel_product
-from svm_cvx.core.kernels.standard import monomials
 
 _ENTRIES_AT_ONCE = 2**20
 
@@ -65,15 +68,66 @@ class Columns:
         return np.asarray(X[:, self.columns] @ self.coef + self.offset)
 
 
-@dataclass(frozen=True)
-class Absent:
-    """For a formulation that does not say how to get w from its variables."""
+@dataclass(frozen=True, eq=False)
+class OnOtherFeatures:
+    """A predictor that is applied to X @ matrix + shift, such as some of the columns of X."""
+
+    predictor: Predictor
+    matrix: Array
+    shift: Array
 
     def __call__(self, X: Matrix) -> Array:
-        raise InputError(
-            "This formulation has no variable named w or beta, so it cannot predict. Give "
-            "Formulation a `recover` function that returns one of them."
+        return self.predictor(np.asarray(X @ self.matrix + self.shift))
+
+
+@dataclass(frozen=True, eq=False)
+class SumOfPredictors:
+    """f(x) + g(x) + …, as in a semiparametric SVM or one with several kernels."""
+
+    parts: tuple[Predictor, ...]
+
+    def __call__(self, X: Matrix) -> Array:
+        return np.asarray(sum(part(X) for part in self.parts))
+
+
+class NotPicklableError(InputError, PicklingError):
+    """A solution predicts by the user's own function, which holds CVXPY variables."""
+
+
+@dataclass(frozen=True, eq=False)
+class UserRule:
+    """The user's own `predict`, where it is none of the above. `reason` says why not."""
+
+    evaluate: Callable[[Matrix], Array]
+    reason: str
+
+    def __call__(self, X: Matrix) -> Array:
+        return self.evaluate(X)
+
+    def __deepcopy__(self, memo: Any) -> UserRule:
+        return self
+
+    def __reduce__(self) -> NoReturn:
+        raise NotPicklableError(
+            f"This solution cannot be pickled, because its predict= {self.reason}. Only a sum of "
+            "functions from data.function() and of terms that are affine in the rows can be "
+            "stored. Store solution.values, or transform the rows before training_set()."
         )
 
 
-Predictor = Hyperplane | Expansion | Columns | Absent
+@dataclass(frozen=True)
+class Absent:
+    """For a formulation whose model was neither declared nor proved."""
+
+    reason: str = "it does not say what its decision function is"
+
+    def __call__(self, X: Matrix) -> NoReturn:
+        raise InputError(
+            f"This formulation cannot predict, because {self.reason}. Declare its decision "
+            "function, with the expression that the loss has for the training rows, as in\n"
+            "    Formulation(data, objective, constraints, predict=lambda Z: Z @ w + b)\n"
+            "from_cvxpy takes predict= too. The variables are in solution.values."
+        )
+
+
+Predictor = Hyperplane | Expansion | Columns | OnOtherFeatures | SumOfPredictors | UserRule | Absent

@@ -50,7 +50,8 @@ class Training(Frozen):
     columns: tuple[Any, ...] | None
     epsilon: float = 0.0
     standard: bool = True  # whether it is one of our own models, whose KKT conditions are known
-    unchecked: frozenset[str] = frozenset()  # what a `recover` gave and no condition covers
+    unchecked: frozenset[str] = frozenset()  # the fields that no condition covers
+    is_expansion: bool = True  # whether f(x) = Σ dual_coefᵢ·K(xᵢ, x) + b
     vectors: Any = None  # the support vectors, if the predictor has only a polynomial's weights
 
 
@@ -155,10 +156,11 @@ class Solution(Frozen, Reported):
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """Return the larger label where f(x) ≥ 0, else the smaller. For regression, f(x).
 
-        With many classes, return the one whose column of f is largest.
+        With many classes, return the one whose column of f is largest. Otherwise an f with
+        several columns gives a prediction for each.
         """
         f = self.decision_function(X)
-        if self.classes is not None and f.ndim > 1:
+        if self.classes is not None and self._training.task == "multiclass":
             return np.asarray(self.classes[f.argmax(axis=1)])
         return f if self.classes is None else self.classes[(f >= 0).astype(np.intp)]
 

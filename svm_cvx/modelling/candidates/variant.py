@@ -1,4 +1,4 @@
-"""Judge an answer to any statement.
+"""Certify somebody else's answer to any statement.
 
 An outside answer gives only some variables, such as w and b. On each side, the primal and the dual,
 we fix those that it gives, and let a solver choose the others, such as ξ, at their best. What that
@@ -26,12 +26,11 @@ from svm_cvx.core.certificate import (
 )
 from svm_cvx.core.data.training import input_rows
 from svm_cvx.core.errors import InputError
-from svm_cvx.core.solution import Solution
+from svm_cvx.core.solution.solution import Solution, training_of
 from svm_cvx.modelling.bounds.self_checks import padded_values
 from svm_cvx.modelling.candidates.candidate import Candidate
-from svm_cvx.modelling.model.recovery import Recovered, recovered
-from svm_cvx.modelling.model.scores import weights_of
-from svm_cvx.modelling.model.specification import ModelSpec, Stated
+from svm_cvx.modelling.model.reader import ModelReader, is_same
+from svm_cvx.modelling.model.specification import ModelSpec
 from svm_cvx.modelling.solvers import TIGHTER, has_answer, run
 from svm_cvx.modelling.translation.products import Tiled
 from svm_cvx.symbolic.duality import obstacles
@@ -52,7 +51,7 @@ class Reference(NamedTuple):
     answer: Assignment
 
 
-class _Side(NamedTuple):
+class _Bound(NamedTuple):
     value: float
     conditions: list[Condition]
     values: Values
@@ -62,127 +61,146 @@ def certify_variant(
     spec: ModelSpec, problem: ConvexProblem, ours: Reference, candidate: Candidate, rtol: float
 ) -> Certificate:
     """Return the certificate of the `candidate`."""
-    stated = Stated(spec, problem)
-    judge = _Judge(stated, ours, candidate, rtol)
-    return min(map(judge.certificate, judge.functions()), key=worst_error)
+    certifier = _Certifier(spec, problem, ours, candidate, rtol)
+    return min(map(certifier.certificate, certifier.functions()), key=worst_error)
 
 
-class _Judge:
-    def __init__(self, stated: Stated, ours: Reference, candidate: Candidate, rtol: float) -> None:
-        self.stated, self.ours, self.rtol = stated, ours, rtol
-        self.evaluator = Tiled(stated.description)
-        self.found = found = recovered(stated, self.evaluator, ours.answer)
-        w, b, coef = candidate
-        coef = None if coef is None else coef[input_rows(stated.data)]
-        # A solution is divided by ρ, and the statement's variables are not.
-        self.w, self.b, self.coef = (None if v is None else v * found.rho for v in (w, b, coef))
+class _Certifier:
+    def __init__(
+        self,
+        spec: ModelSpec,
+        problem: ConvexProblem,
+        ours: Reference,
+        candidate: Candidate,
+        rtol: float,
+    ) -> None:
+        self.spec, self.problem, self.ours, self.rtol = spec, problem, ours, rtol
+        self.evaluator = Tiled(problem.description)
+        self.reader = ModelReader(spec, problem, self.evaluator)
+        self.reading = self.reader.read(ours.answer)
+        if self.reading.function is None:
+            raise InputError(
+                "certify takes an answer as w, b and α, and this formulation's model is not of the "
+                "form wᵀφ(x) + b. Its own solve() has a certificate."
+            )
+        self.best = self.reading.function
+        self.w, self.b, coef = candidate.w, candidate.b, candidate.coef
+        self.coef = None if coef is None else coef[input_rows(spec.data)]
+        proof, model = self.reading.proof, self.reading.model
+        self.is_a_dual = proof.entries.is_dual if proof else problem.description.sign < 0
+        self.is_proved = bool(model and is_same(self.best.f, model.function.f))
 
     def functions(self) -> Iterator[Array | None]:
         """Yield what the answer may mean as w, or as β in a kernel's space."""
-        found, data = self.found, self.stated.data
-        ours = found.beta if found.w is None else found.w
-        if ours is None:
-            raise InputError("The formulation has no variable w or beta to compare an answer with.")
+        data, ours, our_coef = self.spec.data, self.best.weights, self.reading.dual_coef
         if self.w is not None or self.coef is None:
             yield self.w
             return
 
         def expanded(coef: Array) -> Array:
-            if found.w is not None:
+            if self.best.span is None:
                 return np.asarray(data.X.T @ coef)
             return np.concatenate([coef, np.zeros_like(ours[len(coef) :])])
 
         # Other multipliers may add to w, as a fairness bound's does. They get their optimal values.
-        if found.dual_coef is not None:
-            yield ours + expanded(self.coef - found.dual_coef)
-            if np.allclose(ours, expanded(found.dual_coef), atol=_SAME * np.abs(ours).max()):
+        if our_coef is not None:
+            yield ours + expanded(self.coef - our_coef)
+            if training_of(self.ours.solution).is_expansion:
                 return
         yield expanded(self.coef)
 
     def certificate(self, function: Array | None) -> Certificate:
-        stated, (best_solution, answer), own = self.stated, self.ours, self.stated.description
-        proof, is_a_dual = best_solution.certificate, any(x.name == "alpha" for x in own.variables)
+        """Return the certificate of the candidate, taken to have the weights `function`."""
+        own, answer = self.problem.description, self.ours.answer
         sides = [(own, answer)]
         if not obstacles(own):
-            derivation = stated.problem.derivation(absorb=False)
+            derivation = self.problem.derivation(absorb=False)
             sides.append((derivation.dual, Assignment(derivation.dual_values(answer.multipliers))))
-        primal = min(int(is_a_dual or weights_of(stated) is None), len(sides) - 1)
+        proof = self.ours.solution.certificate
         lower, upper, conditions, notes = proof.dual, proof.primal, [], []
         for k, (description, best) in enumerate(sides):
-            is_primal = k == primal and not (is_a_dual and k == 0)
-            fixed = self._function(best.values, function) if is_primal else self._alpha(best.values)
+            is_primal = k == self.is_a_dual
+            fixed = self._function(best, function) if is_primal else self._alpha(best.values)
             if not fixed:
-                notes += ["α was judged only by the function that it gives."] * (
-                    not is_primal and self.coef is not None
-                )
+                if not is_primal and self.coef is not None:
+                    notes.append("α was checked only by the function that it gives.")
                 continue
             side = self._completed(description, best, fixed, "" if k == 0 else "dual: ")
             conditions += side.conditions
-            value = side.value if math.isinf(side.value) else stated.spec.reported(side.value)
+            value = side.value if math.isinf(side.value) else self.spec.reported(side.value)
             lower, upper = min(lower, value), max(upper, value)
-            if is_primal and self.b is not None and not any(x.name == "b" for x in fixed):
-                conditions.append(self._intercept(side.values if k == 0 else answer.values))
+            if is_primal and not (self.is_a_dual and any(x.name == "b" for x in fixed)):
+                conditions += self._read_back(side.values if k == 0 else answer.values, function)
+        if self.coef is not None and not training_of(self.ours.solution).is_expansion:
+            notes.append("These are optimal multipliers, but they do not give f alone.")
         return Certificate(upper, lower, self.rtol, tuple(conditions), tuple(notes))
 
-    def _function(self, best: Values, function: Array | None) -> dict[Variable, Array]:
+    def _function(self, best: Assignment, function: Array | None) -> Values:
         """Return the values of the variables that stand for w and b."""
-        found, fixed = self.found, {}
-        ours = found.beta if found.w is None else found.w
-        own = weights_of(self.stated)
-        for x in sorted(best, key=lambda x: x is not own):
-            is_own = x is own and ours is not None and best[x].shape == ours.shape
-            if function is not None and (factor := 1.0 if is_own else _factor(best[x], ours)):
-                fixed[x] = factor * function
+        proof, model = self.reading.proof, self.reading.model
+        if proof and model and self.is_proved and not self.is_a_dual:
+            return proof.variables_for(best, model, function, self.b)
+        fixed = {}
+        for x, value in best.values.items():
+            if function is not None and (factor := _factor(value, self.best.weights)):
+                fixed[x] = np.reshape(factor * function, x.shape)
                 break
         else:
             raise InputError("No variable of the formulation or its dual stands for the weights.")
-        for x, value in best.items():
-            if x.name == "b" and self.b is not None:
-                fixed[x] = np.reshape((_factor(value, found.b) or 1.0) * self.b, x.shape)
+        for x, value in best.values.items():
+            if self.is_a_dual and x.name == "b" and self.b is not None:
+                fixed[x] = np.reshape((_factor(value, self.best.b) or 1.0) * self.b, x.shape)
         return fixed
 
     def _alpha(self, best: Values) -> dict[Variable, Array]:
         """Return the values of the variables that stand for α, or for one side of it."""
-        if self.coef is None or self.found.dual_coef is None:
+        if self.coef is None or self.reading.dual_coef is None:
             return {}
-        both = np.array([self.found.dual_coef, self.coef])
+        both = np.array([self.reading.dual_coef, self.coef])
         forms = [both, np.maximum(both, 0), np.minimum(both, 0)]
-        if self.stated.data.task == "classification":
-            forms = [both * self.stated.data.y, both]
+        if self.spec.data.task == "classification":
+            forms = [both * self.spec.data.y, both]
         fixed = {}
         for x, value in best.items():
             for ours, theirs in () if x.space else forms:
                 if factor := _factor(value, ours):
-                    fixed[x] = factor * theirs
+                    fixed[x] = np.reshape(factor * theirs, x.shape)
                     break
         return fixed
 
-    def _intercept(self, values: Values) -> Condition:
-        """Without a variable b, the one given must be what the statement makes of it."""
+    def _read_back(self, values: Values, weights: Array | None) -> list[Condition]:
+        """The variables that were bounded must give the candidate's own w and b."""
         answer = Assignment(dict(values), self.ours.answer.multipliers)
-        found: Recovered = recovered(self.stated, self.evaluator, answer)
-        size = max(float(np.abs(found.b).max()), float(np.abs(self.stated.data.y).mean()))
-        error = float(np.abs(found.b - self.b).max())
-        return Condition("intercept", "b is the one that goes with w", error / size)
+        function = self.reader.read(answer).function
+        conditions = []
+        if self.b is not None:
+            size = max(float(np.abs(self.best.b).max()), float(np.abs(self.spec.data.y).mean()))
+            error = float(np.abs(function.b - self.b).max()) if function else math.inf
+            conditions.append(Condition("intercept", "b is the one that goes with w", error / size))
+        if weights is not None and not self.is_a_dual:
+            error = float(np.abs(function.weights - weights).max()) if function else math.inf
+            error = float(ratio(error, max(np.abs(weights).max(), np.abs(self.best.weights).max())))
+            conditions.append(Condition("weights", "the variables can give this w", error))
+        return conditions
 
     def _completed(
         self, description: Description, best: Assignment, fixed: Values, prefix: str
-    ) -> _Side:
+    ) -> _Bound:
         evaluator, sign = self.evaluator, description.sign
         values = dict(best.values) | dict(fixed)
-        rows = [_frozen_row(evaluator, c, fixed) for c in description.effective_constraints]
+        rows = [_frozen_constraint(evaluator, c, fixed) for c in description.effective_constraints]
         objective = _frozen(evaluator, description.objective, fixed)
         rest = Description(
             sign, (("", objective),), tuple(r for r in rows if not r.expr.is_constant)
         )
         if rest.variables:
-            part = replace(self.stated.problem, description=rest)
+            part = replace(self.problem, description=rest)
             with part.loaded(Assignment({})):
                 size = float(evaluator.size(description.objective, best.values)) or 1.0
                 if not has_answer(run(part.cvxpy_problem(1 / size), cp.CLARABEL, TIGHTER)):
                     names = " and ".join(c.name for c in rest.effective_constraints)
                     broken = Condition(prefix + names, "can be met with this answer", math.inf)
-                    return _Side(sign * math.inf, [broken], values)
+                    return _Bound(sign * math.inf, [broken], values)
                 values |= part.solvers_answer().values
 
         value, conditions = float(evaluator.value(description.objective, values)), []
@@ -196,20 +214,21 @@ class _Judge:
             value += sign * float(
                 (np.abs(best.multipliers.get(constraint.name, 0.0)).ravel() * g).sum()
             )
-        return _Side(value, conditions, values)
+        return _Bound(value, conditions, values)
 
 
 def _factor(value: Array, like: Array | None) -> float:
     """Return the k for which value = k·like, or 0 if there is none."""
-    if like is None or np.shape(value) != np.shape(like) or not np.any(like):
+    if like is None or np.squeeze(value).shape != np.squeeze(like).shape or not np.any(like):
         return 0.0
+    value, like = np.squeeze(value), np.squeeze(like)
     k = float(np.vdot(value, like) / np.vdot(like, like))
     if np.abs(value - k * like).max() > _SAME * np.abs(value).max():
         return 0.0
     return round(k) if math.isclose(k, round(k), rel_tol=_SAME) else k
 
 
-def _frozen_row(evaluator: Evaluator, constraint: Constraint, fixed: Values) -> Constraint:
+def _frozen_constraint(evaluator: Evaluator, constraint: Constraint, fixed: Values) -> Constraint:
     left = _frozen(evaluator, constraint.expr, fixed)
     relation = constraint.relation if constraint.relation == "==" else "<="
     return Constraint(constraint.name, left, relation, Expr(left.shape))

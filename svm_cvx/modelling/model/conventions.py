@@ -1,7 +1,7 @@
 """Read an answer by the conventional names, with the formulas of `svm_cvx.recover`.
 
 The built-in statements all use these names, and their own bounds check what is read. For anybody
-else's statement a name proves nothing, and `scores` reads the model from the numbers.
+else's statement a name proves nothing, and `proved` reads the model from the numbers.
 """
 
 from __future__ import annotations

@@ -1,146 +1,215 @@
-"""From what was recovered to the fields of a `Solution`, for a statement of any model."""
+"""From an optimum and the model that is read from it to a `Solution`, for any statement."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from scipy import linalg
 
 from svm_cvx.core.arrays import Array
+from svm_cvx.core.certificate import conditions_of
 from svm_cvx.core.data.training import (
+    C_per_row,
     TrainingSet,
     f_columns,
-    input_rows,
     per_input_row,
-    point_set,
+    with_numeric_C,
 )
-from svm_cvx.core.errors import NotPSDError, SolveError
-from svm_cvx.core.kernels import Precomputed
-from svm_cvx.core.solution.predictors import Absent, Columns, Expansion, Hyperplane, Predictor
+from svm_cvx.core.kernels import Linear, Precomputed
+from svm_cvx.core.kernels.mercer import MAX_GRAM_ROWS
+from svm_cvx.core.solution.predictors import Absent
 from svm_cvx.core.solution.solution import Raw, Solution, training_of
-from svm_cvx.modelling.model.recovery import Recovered, recovered
-from svm_cvx.modelling.model.specification import ModelSpec, Stated
-from svm_cvx.modelling.optimum import Optimum, with_variables
+from svm_cvx.modelling.model.conditions import model_conditions
+from svm_cvx.modelling.model.reader import ModelReader, NoMargin, Reading, is_same
+from svm_cvx.modelling.model.tube import half_width
+from svm_cvx.modelling.optimum import Optimum, SolverOutput, with_variables
 from svm_cvx.qp.assembly import Fields, alpha_of, assemble, slack_of
-from svm_cvx.symbolic.problem import ConvexProblem
+
+# An α is on its bound, and w is Σαᵢyᵢφ(xᵢ), if the two agree to this, relatively.
+_SAME = 1e-6
+
+# The same for the squared distance between two w, which a solver finds to about 1e-5.
+_SAME_W = 1e-9
+
+# A ν-SVM's optimal value below this is 0, where no certificate says so.
+_NO_OBJECTIVE = 1e-16
 
 
-class _Decision(NamedTuple):
-    predictor: Predictor
-    b: Any
-    f: Array
-    squared_norm: float
-
-
-def raw_of(stated: Stated, found: Recovered, value: float) -> Raw:
-    """Return the answer as the solver and recovery gave it."""
-    data, rho = stated.data, found.rho if found.rho > 0 else 1.0
-    decision = _decision(data, found, rho)
-    alpha = per_input_row(data, alpha_of(data, _dual_coef(data, found) / rho))
-    w = None if found.w is None else found.w / rho
-    f = per_input_row(data, decision.f)
-    return Raw("", "", stated.spec.reported(value), w, decision.b, alpha, f)
-
-
-def solution_of(spec: ModelSpec, problem: ConvexProblem, optimum: Optimum) -> Solution:
-    """Return the solution."""
-    stated, value, certificate = Stated(spec, problem), optimum.value, optimum.certificate
+def solution_of(reader: ModelReader, optimum: Optimum) -> Solution:
+    """Return the solution, whose certificate now covers the model too."""
+    spec, data, certificate = reader.spec, reader.data, optimum.certificate
+    try:
+        reading = reader.read(optimum.answer)
+    except NoMargin:
+        if certificate.ok or abs(optimum.value) < _NO_OBJECTIVE:
+            raise
+        raise FloatingPointError("its margin ρ is not positive") from None
     if 0 <= certificate.gap < math.inf:
-        lower, upper_ = sorted(map(spec.reported, (certificate.dual, certificate.primal)))
-        certificate = replace(certificate, primal=upper_, dual=lower)
-    found = recovered(stated, optimum.evaluator, optimum.answer)
-    upper = _box(optimum, found.dual_coef)
-    data, rho = stated.data, found.rho
-    if not rho > 0 and (certificate.ok or abs(value) < 1e-10 * certificate.rtol):
-        raise SolveError("The optimum has no margin (ρ = 0), so there is no classifier. Raise nu.")
-    rho = rho if rho > 0 else 1.0
-    predictor, b, f, squared_norm = _decision(data, found, rho)
-    coef, xi = _dual_coef(data, found) / rho, None if found.xi is None else found.xi / rho
-    epsilon = _tube(data, f, coef, xi) if stated.spec.epsilon is None else stated.spec.epsilon
-    if given := sorted(found.by_callback & {"w", "beta", "b", "alpha"}):
-        note = f"The statement's own recover gave {', '.join(given)}, which no bound covers."
-        certificate = replace(certificate, notes=(*certificate.notes, note))
-    if upper is not None and np.any(b) and not ((coef != 0) & (np.abs(coef) < upper / rho)).any():
-        note = "No support vector is free, so other values of b may be optimal too."
-        certificate = replace(certificate, notes=(*certificate.notes, note))
-    fields = Fields(
-        objective=stated.spec.reported(value),
-        w=None if found.w is None else found.w / rho,
+        lower, upper = sorted(map(spec.reported, (certificate.dual, certificate.primal)))
+        certificate = replace(certificate, primal=upper, dual=lower)
+
+    fields = _fields(reader, reading, optimum)
+    solution = assemble(spec.given, data, fields, certificate, standard=False)
+    function, is_expansion = reading.function, _is_expansion(data, reading)
+    training = replace(
+        training_of(solution), unchecked=reading.unchecked, is_expansion=is_expansion
+    )
+    solution = replace(
+        solution,
+        kernel=(function.span.kernel if function.span else Linear())
+        if function and not isinstance(data.kernel, Precomputed)
+        else data.kernel,
+        raw=optimum.raw and _raw(reader, optimum.raw),
+        _predictor=reading.predictor,
+        _training=training,
+    )
+    conditions = (*conditions_of(certificate), *model_conditions(data, reading, solution))
+    notes = (*solution.certificate.notes, *_notes(reading, fields, is_expansion))
+    certificate = replace(certificate, _conditions=conditions, notes=notes)
+    return with_variables(
+        replace(solution, certificate=certificate), reader.problem, optimum.answer
+    )
+
+
+def _fields(reader: ModelReader, reading: Reading, optimum: Optimum) -> Fields:
+    spec, data, function = reader.spec, reader.data, reading.function
+    f, w, b = _decision(data, reading)
+    coef = _or_nan(data, reading.dual_coef)
+    epsilon = _tube(data, reading, f) if spec.epsilon is None else spec.epsilon
+    slack = reading.slack
+    if slack is None:  # then it is the least that f needs, if f is what the loss holds
+        in_loss = reading.model.function.f if reading.model else f
+        slack = slack_of(data.task, data.y, in_loss, epsilon)
+        if data.task == "regression" and reading.roles is None:  # whose ε is not known
+            slack = np.full(data.n_rows, np.nan)
+    return Fields(
+        objective=spec.reported(optimum.value),
+        w=w,
         b=b,
         b_interval=(b, b),
         dual_coef=coef,
-        upper=np.where(data.weights > 0, math.inf, 0.0) if upper is None else upper / rho,
+        upper=_box(data, optimum, np.abs(coef), slack),
         f=f,
-        slack=slack_of(data.task, data.y, f, epsilon) if xi is None else np.maximum(xi, 0),
-        squared_norm=squared_norm,
-        predictor=predictor,
+        slack=slack,
+        squared_norm=function.squared_norm if function else math.nan,
+        predictor=reading.predictor if np.isfinite(f).all() else Absent(),
         epsilon=epsilon,
     )
-    solution = assemble(spec.given, data, fields, certificate, standard=False)
-    if raw := optimum.raw:
-        unrefined = raw_of(stated, recovered(stated, optimum.evaluator, raw.answer), raw.value)
-        solution = replace(solution, raw=replace(unrefined, solver=raw.solver, status=raw.status))
-    training = replace(training_of(solution), unchecked=found.by_callback)
-    return with_variables(replace(solution, _training=training), problem, optimum.answer)
 
 
-def _box(optimum: Optimum, dual_coef: Array | None) -> Array | None:
-    """Return the bound on α, from the first variable of either side that is a multiple of α."""
-    if dual_coef is None or dual_coef.ndim > 1 or not dual_coef.any():
+def _decision(data: TrainingSet, reading: Reading) -> tuple[Array, Array | None, Any]:
+    """Return f at the training rows, w and b. An f with the wrong number of columns is left out."""
+    function = reading.function
+    if function is None:
+        f = None if isinstance(reading.predictor, Absent) else reading.predictor(data.X)
+        w, b = None, np.full(f_columns(data), np.nan)[()]
+    else:
+        f, b = function.f, getattr(reading.predictor, "offset", function.b)
+        w = None if isinstance(data.kernel, Precomputed) else function.w
+    return _or_nan(data, f if f is None or f.shape[1:] == f_columns(data) else None), w, b
+
+
+def _raw(reader: ModelReader, output: SolverOutput) -> Raw | None:
+    """Return the model as the solver gave it."""
+    data = reader.data
+    try:
+        reading = reader.read(output.answer)
+    except NoMargin:
         return None
-    alpha = np.abs(dual_coef)
-    for value, upper in optimum.upper_bounds:
-        if upper.shape != alpha.shape or not np.isfinite(upper).all():
-            continue
-        value = np.abs(value)
-        factors = alpha[value > 0] / value[value > 0]
-        if factors.size and np.allclose(factors, factors[0]):
-            factor = 1.0 if math.isclose(factors[0], 1) else factors[0]
-            return np.where((value == upper) & (upper > 0), alpha, upper * factor)
-    return None
+    f, w, b = _decision(data, reading)
+    alpha = per_input_row(data, alpha_of(data, _or_nan(data, reading.dual_coef)))
+    value = reader.spec.reported(output.value)
+    return Raw(output.solver, output.status, value, w, b, alpha, per_input_row(data, f))
 
 
-def _dual_coef(data: TrainingSet, found: Recovered) -> Array:
-    unknown = np.full((data.n_rows, *f_columns(data)), np.nan)
-    return unknown if found.dual_coef is None else found.dual_coef
-
-
-def _decision(data: TrainingSet, found: Recovered, rho: float) -> _Decision:
-    b = found.b / rho + 0.0
-    if found.w is not None:
-        w = found.w / rho
-        predictor = Hyperplane(w, np.zeros(data.n_features), b)
-        return _Decision(predictor, b, predictor(data.X), float((w * w).sum()))
-    if found.beta is None:
-        return _Decision(Absent(), b, np.full((data.n_rows, *f_columns(data)), np.nan), math.nan)
-    span = point_set(data).stacked(found.other_points)
-    beta = found.beta / rho
-    scores = span.gram @ beta if found.scores is None else found.scores / rho
-    f, squared_norm = scores[: data.n_rows] + b, max(float((beta * scores).sum()), 0.0)
-    beta, shift = span.uncentred(beta)
-    if np.any(shift) and not np.any(b):
-        raise NotPSDError(
-            f"The kernel {data.kernel!r} is positive semidefinite only where Σβᵢ = 0, so it needs "
-            "an intercept. The unit vector z in .witness has zᵀKz < 0.",
-            linalg.eigh(data.kernel(span.X, span.X), subset_by_index=(0, 0))[1][:, 0],
+def _notes(reading: Reading, fields: Fields, is_expansion: bool) -> Iterator[str]:
+    """Say which fields are missing, and which have no proof."""
+    predictor, function, model = reading.predictor, reading.function, reading.model
+    if isinstance(predictor, Absent):
+        yield (
+            f"There is no model, because {predictor.reason}: w is None, and b and margin "
+            "are NaN. Pass predict= to declare one."
         )
-    if isinstance(data.kernel, Precomputed):
-        return _Decision(Columns(input_rows(data), beta, b + shift), b + shift, f, squared_norm)
-    used = np.flatnonzero(beta.reshape(len(beta), -1).any(axis=1))
-    expansion = Expansion(data.kernel, span.X[used], beta[used], b + shift)
-    return _Decision(expansion, b + shift, f, squared_norm)
+    elif function is None:
+        yield "predict is not of the form wᵀφ(x) + b: w is None, and b and margin are NaN."
+    elif reading.dual_coef is not None and not is_expansion:
+        yield "w is not Σαᵢyᵢφ(xᵢ) here, so dual_coef and the support vectors do not give f alone."
+    if reading.rule and model and not is_same(fields.f, model.function.f):
+        yield "predict does not give the scores in the loss, to which α and ξ belong."
+    missing = [name for name in ("dual_coef", "slack") if np.isnan(getattr(fields, name)).any()]
+    if missing:
+        names = " and ".join(missing).replace("dual_coef", "alpha, dual_coef")
+        yield f"The statement does not show the loss of each point, so {names} are NaN."
+    if reading.unchecked:
+        names = ", ".join(sorted(reading.unchecked))
+        yield f"Taken from recover, or by name, and covered by no condition: {names}."
+    alpha = np.abs(fields.dual_coef)
+    is_boxed = alpha.ndim == 1 and np.isfinite(fields.upper).all()
+    if (
+        function
+        and np.any(fields.b)
+        and is_boxed
+        and np.all((alpha == 0) | (alpha >= fields.upper))
+    ):
+        yield "No support vector is free, so other values of b may be optimal too."
 
 
-def _tube(data: TrainingSet, f: Array, coef: Array, xi: Array | None) -> float:
+def _is_expansion(data: TrainingSet, reading: Reading) -> bool:
+    """Return whether w = Σ dual_coefᵢφ(xᵢ), over the training rows alone."""
+    function, coef = reading.function, reading.dual_coef
+    if function is None or coef is None or function.weights.shape[1:] != coef.shape[1:]:
+        return False
+    if function.span is None:
+        if isinstance(data.kernel, Precomputed):
+            return False
+        squared_distance = float(np.sum((function.weights - data.X.T @ coef) ** 2))
+    else:
+        change = function.weights.copy()
+        change[: data.n_rows] -= coef
+        if np.abs(change).max() <= _SAME**2 * np.abs(coef).max():
+            return True
+        if len(change) > MAX_GRAM_ROWS or function.span.formed_gram is None:
+            return bool(np.abs(change).max() <= _SAME * np.abs(coef).max())
+        squared_distance = float(np.sum(change * (function.span.gram @ change)))
+    # For the hinge, ‖w‖² is at most Σα, which stays a fair measure where w is near 0.
+    return bool(squared_distance <= _SAME_W * max(function.squared_norm, np.abs(coef).sum()))
+
+
+def _box(data: TrainingSet, optimum: Optimum, alpha: Array, slack: Array) -> Array:
+    """Return the bound on each α, or ∞ if none can be seen."""
+    unbounded = np.where(data.weights > 0, math.inf, 0.0)
+    if alpha.ndim > 1 or not alpha.max() > 0:
+        return unbounded
+    for value, upper in optimum.upper_bounds:  # look for a variable that is a multiple of α
+        if upper.size != alpha.size or not np.isfinite(upper).all():
+            continue
+        value, upper = np.abs(value).ravel(), upper.ravel()
+        factors = alpha[value > 0] / value[value > 0]
+        if factors.size and np.allclose(factors, factors[0], atol=0):
+            return np.where((value == upper) & (upper > 0), alpha, upper * factors[0])
+    # Where α is spread over several variables, the points with slack show its bound.
+    C, has_slack = C_per_row(with_numeric_C(data)), slack > _SAME * max(slack.max(), 1)
+    has_slack &= data.weights > 0
+    if data.hard or has_slack.sum() < 2 or not (factor := (alpha / np.where(C > 0, C, 1)).max()):
+        return unbounded
+    at_bound = np.isclose(alpha, factor * C, rtol=_SAME, atol=0)
+    return np.where(at_bound, alpha, factor * C) if at_bound[has_slack].all() else unbounded
+
+
+def _tube(data: TrainingSet, reading: Reading, f: Array) -> float:
     """Return the ε of a regression that does not name one: where its loss begins."""
-    if data.task != "regression" or np.isnan(f).any():
+    if data.task != "regression" or reading.roles is None or np.isnan(f).any():
         return 0.0
-    errors, weighted = np.abs(data.y - f), data.weights > 0
-    if xi is not None:
-        return max(float((errors - np.abs(xi))[weighted].max()), 0.0)
-    if np.isnan(coef).any() or coef[weighted].all():
-        return 0.0
-    return float(errors[coef != 0].min() if coef.any() else errors[weighted].max())
+    scale = reading.model.scale if reading.model else 1.0
+    f = reading.model.function.f if reading.model else f
+    epsilon = abs(scale) * half_width(
+        reading.roles, reading.roles.entries.at(reading.answer)[0], (f - data.y) / scale
+    )
+    return epsilon if epsilon > _SAME**2 * np.abs(data.y).max() else 0.0
+
+
+def _or_nan(data: TrainingSet, values: Array | None) -> Array:
+    return np.full((data.n_rows, *f_columns(data)), np.nan) if values is None else values

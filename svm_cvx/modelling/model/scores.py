@@ -1,97 +1,196 @@
-"""Where a statement keeps its decision function, and which of its parts are the loss."""
+"""Find the terms of a problem that are a linear function of the training points, wᵀφ(xᵢ)."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from svm_cvx.core.arrays import Matrix
-from svm_cvx.modelling.model.specification import Stated
-from svm_cvx.symbolic.expressions.description import Block
-from svm_cvx.symbolic.expressions.evaluator import Evaluator
-from svm_cvx.symbolic.expressions.linear_maps import MatMul, Points
+from svm_cvx.core.arrays import Array, Indices, Matrix, dense
+from svm_cvx.core.data.training import TrainingSet, f_columns, point_set
+from svm_cvx.core.kernels import Linear, Precomputed
+from svm_cvx.core.kernels.distances import distinct_rows
+from svm_cvx.core.kernels.gram import PointSet
+from svm_cvx.core.kernels.mercer import MAX_GRAM_ROWS
+from svm_cvx.modelling.model.entries import Entries, needs_a_kernel
+from svm_cvx.modelling.model.matching import N_PROBES, Matcher, assigned
+from svm_cvx.symbolic.expressions.linear_maps import Datum, Gather, MatMul, Points, Scatter
 from svm_cvx.symbolic.expressions.terms import Expr, Term, Variable
 
-_MARGINS = ("margin", "margin_star")
-
-# The objective as a block. Its multiplier is 1.
-OBJECTIVE: Block = (None, 0)
-
-
-def weights_of(stated: Stated) -> Variable | None:
-    """Return w, or failing that β. The weights of the data's own function are called w too."""
-    variables = stated.description.variables
-    return next((x for name in ("w", "beta") for x in variables if x.name == name), None)
+# Coefficients are taken for the rows of X if they agree with them to this, relatively.
+_SAME_ROWS = 1e-12
+# A Gram matrix that the user computed is rounded in another way than ours, or has a small ridge.
+_SAME_GRAM = 1e-7
 
 
-def score_slopes(
-    stated: Stated, evaluator: Evaluator, w: Variable | None, *, own_points: bool
-) -> dict[Block, Matrix]:
-    """Return, for each block of the loss, its derivative in the values of f that it holds.
+class ScoreTerm(NamedTuple):
+    """The part `slopes` @ scores of the entries. The scores are flattened, point by point.
 
-    The loss is the constraints named margin and margin_star. Without those it is every block
-    with more than one entry that holds f. `own_points` counts only f at the training points.
+    Without a `point_set` the scores are X @ `weights`. With one, `weights` are the β of
+    w = Σβⱼφ(xⱼ), over its rows and then over any other points at which the problem uses w.
     """
-    blocks = stated.description.blocks
-    blocks = {name: blocks[name] for name in _MARGINS if name in blocks} or blocks
-    slopes: dict[Block, Matrix] = {}
-    for block, expr in blocks.items():
-        for term in expr.terms if math.prod(expr.shape) > 1 else ():
-            if term.leaf is w and w and (outer := _around_scores(stated, term, own_points)):
-                slope = evaluator.coefficients(outer)
-                slope = slope if own_points else _summed_over_points(slope, w)
-                slopes[block] = slopes[block] + slope if block in slopes else slope
+
+    slopes: Matrix
+    weights: Expr
+    point_set: PointSet | None
+    terms: tuple[Term, ...] = ()  # those that make it up, if it was found by the matrix X or K
+    columns: Indices = np.zeros(0, np.intp)  # or else the columns that do
+
+
+def by_matrix(entries: Entries, data: TrainingSet) -> Iterator[list[ScoreTerm]]:
+    """Yield the terms that multiply by X or by the kernel, which the reader has recognised."""
+    groups: dict[Any, list[tuple[Any, Term, Term]]] = {}
+    columns = f_columns(data)
+    scores = Variable("scores", cp.Variable(data.n_rows * math.prod(columns)))
+    for key, term in entries.terms():
+        k = next((k for k, step in enumerate(term.maps) if _is_own(step, data)), None)
+        if k is not None and isinstance(term.leaf, Variable):
+            outer = Term(term.coef, term.maps[:k], scores)
+            groups.setdefault((term.maps[k:], term.leaf), []).append((key, term, outer))
+    found = []
+    for ((product, *inner), leaf), members in groups.items():
+        if math.prod(product.columns) != math.prod(columns):
+            continue
+        slopes = entries.stacked([(k, t) for k, _, t in members], scores.shape[0], lambda _: 0)
+        weights = Expr(product.adjoint().shape, (Term(1.0, tuple(inner), leaf),))
+        own = point_set(data) if isinstance(data.kernel, Precomputed) else None
+        points = product.matrix.space.point_set if isinstance(product.matrix, Points) else own
+        terms = tuple(term for _, term, _ in members)
+        found.append(ScoreTerm(_shared_among_equals(entries, data, slopes), weights, points, terms))
+    yield found
+
+
+def by_coefficients(entries: Entries, data: TrainingSet) -> Iterator[list[ScoreTerm]]:
+    """Yield the runs of columns whose coefficients are the rows of X, and then those with K's.
+
+    This finds a loop over the points, a column of ones, and labels multiplied into the data.
+    """
+    A = sparse.csc_array(entries.matrix(lambda term: not needs_a_kernel(term)))
+    if f_columns(data):
+        yield list(_for_each_class(entries, data, A))
+        return
+    n_needed = np.count_nonzero(data.weights)
+    full = np.flatnonzero(np.diff(A.indptr) >= n_needed)  # where an intercept can be
+    for points, signs in _bases(data):
+        width = data.n_rows if points else data.n_features
+        probes, matcher, found = None, None, []
+        for run in _runs(entries, width):
+            if A.indptr[run[-1] + 1] - A.indptr[run[0]] < _least_nonzeros(data, points):
+                continue
+            if matcher is None:
+                probes, matcher = _probed(entries, data, points, signs)
+            probed = A[:, run] @ probes
+            intercepts = (dense(A[:, [j]])[:, 0] for j in full if j not in run)
+            attempts = (matcher.with_intercept(probed, column) for column in intercepts)
+            slopes = next((slopes for slopes in attempts if slopes is not None), None)
+            slopes = matcher.without_intercept(probed) if slopes is None else slopes
+            if slopes is not None:
+                weights = _picked(entries, run)
+                if signs is not None:
+                    weights = weights * Expr.constant(Datum(signs.shape, signs))
+                found.append(ScoreTerm(slopes, weights, points, columns=run))
+        yield found
+
+
+def random_probes(X: Matrix) -> Array:
+    """Return random weights under which every column of X counts about equally."""
+    sizes = dense(abs(X).max(axis=0)).reshape(-1, 1)
+    probes = np.random.default_rng(0).normal(size=(X.shape[1], N_PROBES))
+    return np.asarray(probes / np.where(sizes > 0, sizes, 1))
+
+
+def _is_own(step: Any, data: TrainingSet) -> bool:
+    """Whether a map takes a weight vector to its scores at the training points."""
+    if not isinstance(step, MatMul) or step.transposed:
+        return False
+    if isinstance(step.matrix, Datum):
+        return step.matrix.source is data.X
+    points = step.matrix.space.point_set
+    return step.matrix.rows is None and points is not None and points.X is data.X
+
+
+def _shared_among_equals(entries: Entries, data: TrainingSet, slopes: Matrix) -> Matrix:
+    """The reader takes a row of X[some] for the first of its equals. Give the others their turn."""
+    if f_columns(data) or np.bincount(slopes.indices, minlength=data.n_rows).all():
+        return slopes
+    used = np.flatnonzero(np.diff(slopes.indptr) == 1)
+    first, group = distinct_rows(data.X)
+    if len(first) == data.n_rows or not used.size:
+        return slopes
+    slopes, at = slopes.copy(), slopes.indptr[used]
+    found, ones = group[slopes.indices[at]], np.ones(data.n_rows)
+    slopes.indices[at] = assigned(entries, data, used, slopes.data[at], found, group, ones)
     return slopes
 
 
-def loss_slopes(stated: Stated, evaluator: Evaluator, w: Variable | None) -> dict[Block, Matrix]:
-    """Return `score_slopes` for the training points, trusting a margin that does not show f."""
-    if slopes := score_slopes(stated, evaluator, w, own_points=True):
-        if not slopes.keys() & set(_MARGINS):  # part of such a loss may be linear in f
-            objective = stated.description.objective * stated.description.sign
-            parts = (
-                _around_scores(stated, term, True) for term in objective.terms if term.leaf is w
-            )
-            linear = [evaluator.coefficients(part) for part in parts if part]
-            slopes |= {OBJECTIVE: sum(linear)} if linear else {}
-        return slopes
-    data, blocks = stated.data, stated.description.blocks
-    signs = data.y if data.task == "classification" else np.ones(data.n_rows)
-    return {
-        name: sparse.diags_array(-side * signs, format="csr")
-        for name, side in zip(_MARGINS, (1, -1), strict=True)
-        if name in blocks and blocks[name].shape == signs.shape and data.task != "multiclass"
+def _bases(data: TrainingSet) -> Iterator[tuple[PointSet | None, Array | None]]:
+    """Yield the ways to write the scores: Xw, Kβ, and K(y ⊙ α)."""
+    if not isinstance(data.kernel, Precomputed):
+        yield None, None
+    if data.n_rows <= MAX_GRAM_ROWS:
+        yield point_set(data), None
+        if data.task == "classification":
+            yield point_set(data), data.y
+
+
+def _least_nonzeros(data: TrainingSet, points: PointSet | None) -> int:
+    """Return how many coefficients a run of columns needs to hold the scores."""
+    if points and not isinstance(data.kernel, Linear):
+        return int(np.count_nonzero(data.weights))
+    return max(int((data.X[data.weights > 0] != 0).sum()), 1)
+
+
+def _probed(
+    entries: Entries, data: TrainingSet, points: PointSet | None, signs: Array | None
+) -> tuple[Array, Matcher]:
+    rows = points.gram if points else data.X
+    probes = random_probes(rows)
+    scores = rows @ (probes if signs is None else signs[:, None] * probes)
+    return probes, Matcher(
+        entries, data, scores, _SAME_GRAM if points else _SAME_ROWS, not f_columns(data)
+    )
+
+
+def _runs(entries: Entries, width: int) -> list[Indices]:
+    """Return the runs of `width` columns at either end of a variable, or one place in from it."""
+    places = [place for leaf, place in entries.columns.items() if isinstance(leaf, Variable)]
+    starts = {
+        start
+        for place in places
+        for start in (place.start, place.start + 1, place.stop - width - 1, place.stop - width)
+        if place.start <= start < place.stop and start + width <= places[-1].stop
     }
+    return [np.arange(start, start + width) for start in sorted(starts)]
 
 
-def coefficients_in(evaluator: Evaluator, expr: Expr, x: Variable) -> Matrix:
-    """Return the matrix that multiplies x in `expr`, outside any atom."""
-    empty = sparse.csr_array((evaluator.length(expr), evaluator.length(Expr.of(x))))
-    return sum((evaluator.coefficients(term) for term in expr.terms if term.leaf is x), empty)
+def _picked(entries: Entries, columns: Indices) -> Expr:
+    """Return the expression whose entries are the variables in some `columns`."""
+    total = Expr(columns.shape)
+    for leaf, place in entries.columns.items():
+        own = np.flatnonzero((columns >= place.start) & (columns < place.stop))
+        if own.size:
+            size = (place.stop - place.start,)
+            source = size if isinstance(leaf, Variable) and leaf.space else leaf.shape
+            maps = Scatter(Gather(own, columns.shape)), Gather(columns[own] - place.start, source)
+            total = Expr(total.shape, (*total.terms, Term(1.0, maps, leaf)))
+    return total
 
 
-def _around_scores(stated: Stated, term: Term, own_points: bool) -> Term | None:
-    """Return what a term does to the scores Xw, Φw or Kβ, as a term on a stand-in for them."""
-    maps = term.maps
-    match maps[-2:]:
-        case MatMul(Points(), False, _), MatMul(Points(), True, _):
-            maps = maps[:-1]
-    if not maps or not isinstance(product := maps[-1], MatMul) or product.transposed:
-        return None
-    matrix = product.matrix
-    if isinstance(matrix, Points):
-        is_own = matrix.rows is None and matrix.shape[0] == stated.data.n_rows
-    else:
-        is_own = matrix.name == "X"
-    if own_points and not is_own:
-        return None
-    return Term(term.coef, maps[:-1], Variable("scores", cp.Variable(product.shape)))
-
-
-def _summed_over_points(slope: Matrix, w: Variable) -> Matrix:
-    """Return the derivative in a constant that is added to f at every point."""
-    k = math.prod(w.shape[1:])
-    return slope @ sparse.kron(np.ones((slope.shape[1] // k, 1)), sparse.eye_array(k))
+def _for_each_class(entries: Entries, data: TrainingSet, A: Matrix) -> Iterator[ScoreTerm]:
+    """Yield the matrix variables that hold one weight vector for each class."""
+    (k,), d = f_columns(data), data.n_features
+    probes, matcher = _probed(entries, data, None, None)
+    for leaf, place in entries.columns.items():
+        if not isinstance(leaf, Variable) or leaf.shape not in [(d, k), (k, d)]:
+            continue
+        table = np.arange(place.start, place.stop).reshape(leaf.shape)
+        table = table if leaf.shape == (d, k) else table.T
+        parts = [matcher.without_intercept(A[:, run] @ probes) for run in table.T]
+        if all(part is not None for part in parts):
+            slopes = sum(sparse.kron(part, np.eye(k)[[j]], "csr") for j, part in enumerate(parts))
+            weights = _picked(entries, table.ravel()).reshape((d, k))
+            yield ScoreTerm(slopes, weights, None, columns=table.ravel())

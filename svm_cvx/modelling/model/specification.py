@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from svm_cvx.core.data.training import TrainingSet, point_set
 from svm_cvx.core.errors import InputError
+from svm_cvx.modelling.model.declared import require_a_rule
 from svm_cvx.modelling.statement import Recover
 from svm_cvx.symbolic.expressions.notation import Notation
 from svm_cvx.symbolic.problem import ConvexProblem
@@ -31,23 +32,16 @@ class ModelSpec(NamedTuple):
 
     def for_variant(self, parent: ConvexProblem, variant: ConvexProblem) -> ModelSpec:
         """Return the specification of a variant of `parent`."""
+        if parent.primal and not variant.primal:  # nothing leads back to the primal's variables
+            if self.predict:
+                raise InputError(
+                    "An addition with X or K changes what this dual's variables mean, so predict, "
+                    "which speaks of the primal's, no longer applies. Add to the primal instead."
+                )
+            return self._replace(recover=None, rho=None)
+        # In a dual, such an addition changes the formula for w, which `recover` may hold.
         is_a_dual = any(x.name == "alpha" for x in parent.description.variables)
         return self._replace(recover=None) if is_a_dual and variant.adds_data_to(parent) else self
-
-
-class Stated(NamedTuple):
-    """A problem with its specification."""
-
-    spec: ModelSpec
-    problem: ConvexProblem
-
-    @property
-    def data(self) -> TrainingSet:
-        return self.spec.data
-
-    @property
-    def description(self) -> Any:
-        return self.problem.description
 
 
 def specification(
@@ -59,6 +53,8 @@ def specification(
     """Validate what a user says of the model of `problem`. With no data there is no model."""
     if data is None and (predict or recover):
         raise InputError("A model needs its training rows: pass data=svm_cvx.training_set(X, y).")
+    if data and predict is not None:
+        require_a_rule(predict, data, problem)
     return ModelSpec(data, data, predict, recover) if data else None
 
 

@@ -1,0 +1,160 @@
+"""Find the model of any statement. It is declared by the user, or proved, or absent."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from svm_cvx.core.arrays import Array
+from svm_cvx.core.errors import SolveError
+from svm_cvx.core.solution.predictors import Absent, Predictor
+from svm_cvx.modelling.model import overrides
+from svm_cvx.modelling.model.conventions import from_callbacks, named_dual_coef
+from svm_cvx.modelling.model.declared import Rule, loss_of, predictor_for
+from svm_cvx.modelling.model.entries import NoModel
+from svm_cvx.modelling.model.functions import FittedFunction
+from svm_cvx.modelling.model.proved import Model, ScoreProof, prove
+from svm_cvx.modelling.model.roles import Roles
+from svm_cvx.modelling.model.specification import ModelSpec
+from svm_cvx.symbolic.expressions.description import Assignment
+from svm_cvx.symbolic.expressions.evaluator import Evaluator
+from svm_cvx.symbolic.problem import ConvexProblem
+
+# Two sets of decision values that agree to this, relatively, are those of one function.
+_SAME_FUNCTION = 1e-6
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What one answer says of the model. Whatever is None is not known."""
+
+    answer: Assignment  # to the problem that was read, which for a derived dual is its primal
+    predictor: Predictor
+    function: FittedFunction | None = None  # the predictor as wᵀφ(x) + b, if it is just that
+    dual_coef: Array | None = None
+    slack: Array | None = None
+    # The evidence, against which the certificate checks all of the above.
+    proof: ScoreProof | None = None
+    model: Model | None = None  # as the proof gave it
+    roles: Roles | None = None  # of the variables in the loss
+    rule: Rule | None = None
+    unchecked: frozenset[str] = frozenset()  # the fields for which there is none
+
+
+class ModelReader:
+    """Reads the answers to one problem. It lasts for one solve, as its evaluator does."""
+
+    def __init__(self, spec: ModelSpec, problem: ConvexProblem, evaluator: Evaluator) -> None:
+        self.spec, self.data, self.problem, self.evaluator = spec, spec.data, problem, evaluator
+        self.primal: ModelReader | None = None
+        if problem.primal:
+            primal = problem.primal[0]
+            self.primal = ModelReader(spec, primal, type(evaluator)(primal.description))
+        self.reason = "its loss does not reproduce the scores of any wᵀφ(x) + b"
+
+    @cached_property
+    def proofs(self) -> list[ScoreProof]:
+        """The ways in which the problem holds a model."""
+        try:
+            return prove(self.evaluator, self.data)
+        except NoModel as reason:
+            self.reason = str(reason)
+            return []
+
+    def read(self, answer: Assignment) -> Reading:
+        """Return the model at an answer."""
+        if self.primal and self.problem.is_derived_dual:
+            return self.primal.read(self._to_primal(answer))
+        written, written_answer = self._as_written(answer)
+        given, rho = from_callbacks(self.spec, written, written_answer)
+        if not rho > 0:
+            raise NoMargin(
+                "The optimum has no margin (ρ = 0), so there is no classifier. Raise nu."
+            )
+        reading = self._proved(answer, given, rho) or self._by_name(answer, given, rho)
+        if self.spec.predict is None:
+            return reading
+        return self._declared(reading, Rule(self.spec.predict, self.data, written, written_answer))
+
+    def _proved(self, answer: Assignment, given: dict[str, Array], rho: float) -> Reading | None:
+        found = []
+        for proof in self.proofs:
+            try:
+                model = proof.model(answer)
+            except NoModel as reason:
+                self.reason = str(reason)
+                continue
+            # Coefficients that only looked like the data's may fail here, at the answer itself.
+            by_matrix = all(part.terms for part in proof.parts)
+            if by_matrix or proof.score_error(answer, model, model.function.f) <= _SAME_FUNCTION:
+                found.append((proof, model))
+        if not found:
+            return None
+        proof, model = found[0]
+        if not all(is_same(other.function.f, model.function.f) for _, other in found[1:]):
+            self.reason = "its numbers can be read as two different models"
+            return None
+        model, function, coef, slack = overrides.applied(proof, model, answer, given)
+        if not proof.loss.has_every_point and not all(part.terms for part in proof.parts):
+            coef = None  # a point x = 0 is in the loss, but cannot be found there
+        function, coef, slack = _divided(rho, function, coef, slack)
+        predictor = function.predictor(self.data)[0]
+        model = model.times(1 / rho)
+        return Reading(answer, predictor, function, coef, slack, proof, model, proof.roles)
+
+    def _by_name(self, answer: Assignment, given: dict[str, Array], rho: float) -> Reading:
+        """With nothing proved, there is only what `recover` gave, and the usual names for α."""
+        values = {x.name: value for x, value in answer.values.items() if not x.space} | given
+        coef = named_dual_coef(self.data, values, answer)
+        slack = overrides.slack_in(self.data, given)
+        b = values.get("b", answer.multipliers.get("balance"))
+        function = overrides.function_in(self.data, given, b)
+        function, coef, slack = _divided(rho, function, coef, slack)
+        predictor = function.predictor(self.data)[0] if function else Absent(self.reason)
+        known = {"w": function, "b": function, "alpha": coef, "slack": slack}
+        unchecked = frozenset(name for name, value in known.items() if value is not None)
+        return Reading(answer, predictor, function, coef, slack, unchecked=unchecked)
+
+    def _declared(self, reading: Reading, rule: Rule) -> Reading:
+        predictor, function = predictor_for(rule, self.data)
+        unchecked = reading.unchecked - {"w", "b"}
+        reading = replace(
+            reading, predictor=predictor, function=function, rule=rule, unchecked=unchecked
+        )
+        if reading.proof is None and not self.problem.primal:
+            with suppress(NoModel):
+                roles = Roles(loss_of(rule, self.data, self.problem, self.evaluator))
+                values, multipliers = roles.entries.at(reading.answer)
+                coef, slack = roles.loss.multipliers_on_f(multipliers), roles.least_slack(values)
+                return replace(
+                    reading, dual_coef=coef, slack=slack, roles=roles, unchecked=frozenset()
+                )
+        return reading
+
+    def _to_primal(self, answer: Assignment) -> Assignment:
+        assert self.primal
+        assert self.problem.primal
+        return self.problem.primal[1].primal_answer(self.primal.evaluator, answer)
+
+    def _as_written(self, answer: Assignment) -> tuple[ConvexProblem, Assignment]:
+        """Return the problem whose variables `predict` and `recover` speak of, and its answer."""
+        if self.primal is None:
+            return self.problem, answer
+        return self.primal._as_written(self._to_primal(answer))
+
+
+class NoMargin(SolveError):
+    """A ν-SVM whose margin has the height ρ ≤ 0."""
+
+
+def is_same(f: Array, g: Array) -> bool:
+    """Return whether two sets of decision values are those of one function."""
+    return f.shape == g.shape and bool(np.abs(f - g).max() <= _SAME_FUNCTION * np.abs(g).max())
+
+
+def _divided(rho: float, function: FittedFunction | None, *arrays: Array | None) -> tuple[Any, ...]:
+    return function and function.affine(1 / rho), *(a if a is None else a / rho for a in arrays)

@@ -1,0 +1,231 @@
+"""Say what each variable in a loss is, other than the weights.
+
+Beside the scores, the loss may hold an intercept, which is added to every score; a margin such as ρ
+or ε, which moves the two sides apart; and slack. Anything else is part of what predicts, so
+wᵀφ(x) + b is not the model.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from svm_cvx.core.arrays import Array, Mask
+from svm_cvx.modelling.model.entries import OBJECTIVE, Entries, NoModel, needs_a_kernel
+from svm_cvx.modelling.model.loss import SAME, Loss, extremes, is_constant, ratio_of
+from svm_cvx.symbolic.expressions.evaluator import Values
+from svm_cvx.symbolic.expressions.terms import Term, Variable
+
+# A probe in feature space has this many non-zero coefficients, each of which costs a kernel row.
+_PROBE_POINTS = 8
+
+
+class Roles:
+    """Sorts the columns of `Entries.matrix` by their coefficients in the loss."""
+
+    def __init__(self, loss: Loss) -> None:
+        self.loss, self.entries = loss, loss.entries
+        self.coefficients = sparse.csc_array(loss.others[loss.used])
+
+    @property
+    def has_intercept(self) -> bool:
+        return bool(self.intercepts.any() or self.class_intercepts.any())
+
+    @cached_property
+    def is_slack(self) -> Mask:
+        """Which columns are variables that belong to a single point."""
+        first, last = extremes(
+            self.coefficients, self.loss.owner[self.loss.used][self.coefficients.indices]
+        )
+        return np.asarray((first == last) & self._is_variable & ~self.intercepts.any(axis=0))
+
+    @cached_property
+    def intercepts(self) -> Array:
+        """For each output of f, what each column adds to it at every point alike."""
+        shifts = self.loss.shifts
+        found = np.zeros((self.loss.k, self.loss.others.shape[1]))
+        counts = np.diff(self.coefficients.indptr)
+        for output, shift in enumerate(shifts.T):
+            same_size = (counts == np.count_nonzero(shift)) & (counts > 0) & self._is_variable
+            for j in np.flatnonzero(same_size & ~found.any(axis=0)).tolist():
+                found[output, j] = ratio_of(self._column(j), shift)
+        return found
+
+    @cached_property
+    def class_intercepts(self) -> Array:
+        """What each column adds to b, if it adds one number to f in each class.
+
+        With a threshold for each class, as between two convex hulls, the boundary is halfway.
+        """
+        found = np.zeros(self.loss.others.shape[1])
+        if self.entries.is_dual or not self.intercepts.any():
+            for j, (negative, positive) in self._by_class.items():
+                found[j] = (negative + positive) / 2
+        return found
+
+    def slack(self, values: Values) -> tuple[Array, Array] | None:
+        """Return each point's slack variable and the least that would do, in the units of f."""
+        if self.loss.point is None or self.loss.slope is None:
+            return None
+        relaxing = self.is_slack & (extremes(self.coefficients, self.coefficients.data)[1] < 0)
+        has_slack = self.loss.is_inequality & (self.coefficients @ relaxing < 0)
+        if not has_slack.any():
+            return None
+        own = -(self.coefficients @ (self.entries.joined(values) * relaxing))
+        needed = self.entries.value(values)[self.loss.used] + own
+        both = np.zeros((2, self.loss.data.n_rows))
+        for result, amount in zip(both, (own, needed), strict=True):
+            np.maximum.at(
+                result, self.loss.point[has_slack], (amount / np.abs(self.loss.slope))[has_slack]
+            )
+        return both[0], both[1]
+
+    def least_slack(self, values: Values) -> Array | None:
+        """Return the slack variables, less any excess that a variable with no cost may have."""
+        both = self.slack(values)
+        return None if both is None else np.minimum(*both)
+
+    def require_nothing_else(self) -> None:
+        """Raise unless every variable beside the scores is an intercept, a margin or slack."""
+        entries, counts = self.entries, np.diff(self.coefficients.indptr)
+        suspects = (counts > 0) & ~self.is_slack & ~self.intercepts.any(axis=0)
+        for j in np.flatnonzero(suspects).tolist():
+            suspects[j] = not (
+                j in self._by_class or self._is_margin(j) or self._is_shared_slack(j)
+            )
+        # A variable may also reach the loss through a point's slack.
+        beyond = (abs(self.loss.others) @ self.is_slack > 0) & (
+            np.diff(self.loss.slopes.indptr) == 0
+        )
+        beyond &= ~entries.among([OBJECTIVE]) & ((self.loss.others != 0) @ (1 * self.is_slack) == 1)
+        further = sparse.csc_array(self.loss.others[np.flatnonzero(beyond)])
+        low, high = extremes(further, further.data)
+        suspects |= (high - low > SAME * np.abs(high)) & (np.diff(further.indptr) > 1)
+
+        probe = random_values(entries)
+        probed = self.loss.others @ (probe * suspects)
+        keys = list(entries.blocks)
+        blocks = {keys[k] for k in np.flatnonzero(np.bincount(entries.block_of[self.loss.used]))}
+
+        def is_another_kernel(term: Term) -> bool:
+            return needs_a_kernel(term) and not self.loss.is_score(term)
+
+        leaves = {t.leaf for key, t in entries.terms() if key in blocks and is_another_kernel(t)}
+        if leaves:
+            probed += entries.value(
+                entries.split(probe), lambda term: term.leaf in leaves and is_another_kernel(term)
+            )
+        if probed[beyond].any() or not self._is_slack_function(probed):
+            leaves |= {leaf for leaf, place in entries.columns.items() if suspects[place].any()}
+            raise NoModel(f"{self._named(leaves)} enters the loss as wᵀφ(x) + b does")
+
+    @cached_property
+    def _is_variable(self) -> Mask:
+        columns = self.entries.columns.items()
+        parts = (np.full(p.stop - p.start, isinstance(leaf, Variable)) for leaf, p in columns)
+        return np.concatenate([np.zeros(0, bool), *parts])
+
+    @cached_property
+    def _by_class(self) -> dict[int, tuple[float, float]]:
+        """The columns, other than intercepts, that add one number to f in each of two classes."""
+        if self.loss.data.task != "classification" or self.loss.slope is None:
+            return {}
+        positive, found = self.loss.data.y[self.loss.point] > 0, {}
+        whole = np.isin(np.diff(self.coefficients.indptr), [len(positive), *np.bincount(positive)])
+        whole &= self._is_variable & ~self.intercepts.any(axis=0)
+        for j in np.flatnonzero(whole & (np.diff(self.coefficients.indptr) > 1)).tolist():
+            added = self._column(j) / self.loss.slope
+            has_a_cost = self.entries.is_dual or self._cost(j)
+            if has_a_cost and is_constant(added[positive]) and is_constant(added[~positive]):
+                found[j] = added[positive.argmin()], added[positive.argmax()]
+        return found
+
+    @cached_property
+    def _is_bounded(self) -> Mask:
+        """Which columns stand in an inequality outside the loss."""
+        outside = self.entries.among(self.entries.inequalities)
+        outside[self.loss.used] = False
+        return np.asarray(outside @ abs(self.loss.others) > 0)
+
+    def _cost(self, j: int) -> float:
+        """Return a column's coefficient in the objective, which is a primal's first entry."""
+        return float(self.loss.others[0, j])
+
+    def _column(self, j: int) -> Array:
+        place, column = slice(*self.coefficients.indptr[j : j + 2]), np.zeros(len(self.loss.used))
+        column[self.coefficients.indices[place]] = self.coefficients.data[place]
+        return column
+
+    def _is_margin(self, j: int) -> bool:
+        """Whether a column works against f in entries that rise with f and in those that fall.
+
+        A variable must do so by one amount, and have a linear cost or a constraint of its own.
+        Otherwise it might be the weight of a feature that tells the classes apart. An atom, such
+        as the rᵢ‖w‖ of a robust SVM, may do so by any amount.
+        """
+        place = slice(*self.coefficients.indptr[j : j + 2])
+        own, at = self.coefficients.data[place], self.coefficients.indices[place]
+        if self._is_variable[j] and not (
+            self.entries.is_dual or self._cost(j) or self._is_bounded[j]
+        ):
+            return False
+        if self.loss.slope is None:
+            return is_constant(own) or not self._is_variable[j]
+        if not self._is_variable[j]:  # for which one entry, with its own atom, is enough
+            return bool(own.min() > 0 and self.loss.slope.min() < 0 < self.loss.slope.max())
+        slope = self.loss.slope[at]
+        return is_constant(own / np.abs(slope)) and bool(slope.min() < 0 < slope.max())
+
+    def _is_shared_slack(self, j: int) -> bool:
+        """Whether a column is slack that some points share: it relaxes them, and is paid for."""
+        place = slice(*self.coefficients.indptr[j : j + 2])
+        own, at = self.coefficients.data[place], self.coefficients.indices[place]
+        if (
+            self.entries.is_dual
+            or not self.loss.is_inequality[at].all()
+            or not self._is_variable[j]
+        ):
+            return False
+        return bool(is_constant(own) and own[0] < 0 < self._cost(j) and self.intercepts.any())
+
+    def _is_slack_function(self, probed: Array) -> bool:
+        """Whether what is left acts as slack, as the correcting function of SVM+ does.
+
+        Slack enters every entry with one sign, whichever way f does, and the same values stand
+        in a constraint or a penalty of their own.
+        """
+        own, elsewhere = probed[self.loss.used], np.delete(probed, self.loss.used)
+        if not own.any():
+            return True
+        if self.loss.slope is None:
+            return _all_among(own, elsewhere)
+        own, slope = (own / np.abs(self.loss.slope))[own != 0], self.loss.slope[own != 0]
+        if slope.min() < 0 < slope.max():
+            return _all_among(own, elsewhere) or _all_among(-own, elsewhere)
+        bounded = np.delete(self.entries.among(self.entries.inequalities), self.loss.used)
+        return bool(self.loss.is_inequality.all()) and _all_among(own, elsewhere[bounded])
+
+    def _named(self, leaves: set[Any]) -> str:
+        names = sorted(repr(leaf.name) for leaf in leaves if isinstance(leaf, Variable))
+        if self.entries.is_dual:
+            return "a constraint's multiplier, or a second term with data,"
+        return f"the variable {names[0]}" if names else "a non-linear term"
+
+
+def random_values(entries: Entries, seed: int = 0) -> Array:
+    """Return a random value for each column. A vector in feature space gets few coefficients."""
+    rng, parts = np.random.default_rng(seed), [np.zeros(0)]
+    for leaf, place in entries.columns.items():
+        parts.append(part := rng.normal(size=place.stop - place.start))
+        if isinstance(leaf, Variable) and leaf.space:
+            part[rng.permutation(len(part))[_PROBE_POINTS:]] = 0
+    return np.concatenate(parts)
+
+
+def _all_among(values: Array, others: Array) -> bool:
+    others = np.sort(np.append(others, np.inf))
+    tolerance = SAME * np.abs(values).max()
+    return bool((others[np.searchsorted(others, values - tolerance)] <= values + tolerance).all())
