@@ -68,6 +68,8 @@ class Formulation:
     (array([1.]), True)
     """
 
+    _route: Route
+
     def __init__(
         self,
         data: TrainingSet | None,

@@ -11,7 +11,7 @@ from variants import VARIANTS, hinge, signs
 import svm_cvx as svm
 from svm_cvx.modelling.bounds.weak_duality import Pair
 from svm_cvx.modelling.formulation import route_of
-from svm_cvx.symbolic.duality import derivation
+from svm_cvx.symbolic.duality import simplifier
 from svm_cvx.symbolic.expressions import reader
 from svm_cvx.symbolic.expressions.evaluator import Evaluator
 
@@ -62,8 +62,8 @@ def test_a_misread_statement_is_caught(monkeypatch):
 
 
 def test_a_wrong_formula_for_the_primals_variables_is_caught(monkeypatch):
-    right = derivation._Simplifier._symbol
-    monkeypatch.setattr(derivation._Simplifier, "_symbol", lambda *args: right(*args) * 1.1)
+    right = simplifier.Simplifier._symbol
+    monkeypatch.setattr(simplifier.Simplifier, "_symbol", lambda *args: right(*args) * 1.1)
     dual = signs(X, y).dual()
     monkeypatch.undo()
     with pytest.raises(svm.SolveError, match="breaks recovery"):
@@ -94,8 +94,5 @@ def test_a_quadratic_constraint_under_a_small_objective():
     assert ball.solve().objective == pytest.approx(parent.solve().objective, rel=1e-6)
 
 
-def test_a_flat_intercept_and_a_recover_of_ones_own_are_pointed_out():
+def test_a_flat_intercept_is_pointed_out():
     assert "other values of b" in str(hinge([[-1], [2]], [0, 1], 0.1).solve())
-    dual = svm.kernel_dual(X, y)
-    capped = dual.subject_to(cap=dual.variables["alpha"] <= 0.5)
-    assert "recover gave beta, which no bound covers" in str(capped.solve())

@@ -35,11 +35,21 @@ def test_a_variant_is_judged_by_its_weights(name):
     assert_judged(model, model.solve(), "w")
 
 
-@pytest.mark.parametrize("name", ["fair", "no_intercept", "pinball", "universum", "nu_regression"])
+@pytest.mark.parametrize("name", ["fair", "no_intercept", "pinball", "nu_regression"])
 def test_a_kernel_variant_is_judged_by_its_coefficients(name):
     model = variants.VARIANTS[name](X, variants.targets(name, X, Y), kernel=GAUSSIAN)
     assert_judged(model, model.fit(), "dual_coef")
     assert_judged(model.dual(), model.fit(), "dual_coef")
+
+
+def test_coefficients_that_leave_out_other_points_do_not_pass_for_the_model():
+    model = variants.universum(X, Y, kernel=GAUSSIAN)
+    solution = model.fit()
+    assert_judged(model, solution, "alpha")
+    assert "do not give f alone" in str(model.certify(alpha=solution.alpha))
+    for either in model, model.dual():
+        with pytest.raises(svm.InputError, match="only part of the model"):
+            either.certify(dual_coef=solution.dual_coef, b=solution.b)
 
 
 @pytest.mark.parametrize("name", formulations.__all__)

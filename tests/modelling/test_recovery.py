@@ -88,10 +88,9 @@ def test_the_primal_however_it_is_written(margin, name, key):
     assert solution.points().role.tolist() == BEST.points().role.tolist()
 
 
-def test_an_intercept_whose_sign_is_hidden_is_refused():
+def test_an_intercept_beside_rescaled_rows():
     hidden = primal(lambda w, b, xi: (2 * y[:, None] * X) @ (w / 2) + y * b >= 1 - xi, "offset")
-    with pytest.raises(svm.InputError, match="'offset' looks like an intercept"):
-        hidden.solve()
+    assert_close(hidden.solve().decision_function(X), BEST.decision_function(X))
 
 
 @pytest.mark.parametrize("name", ["unit", "objective", "rho", "balance", "margin", "scores"])

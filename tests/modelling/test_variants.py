@@ -171,12 +171,11 @@ def test_errors_name_the_constraint():
         primal.subject_to(high=w[0] >= 2, fine=w[1] >= 0, low=w[0] <= 1).solve()
 
 
-def test_a_dual_that_names_no_w_compares_but_does_not_predict():
+def test_a_dual_needs_no_recover():
     stated = svm.kernel_dual(X, y)
     bare = svm.Formulation(stated.data, stated.problem.objective, stated.constraints)
     assert svm.compare(bare, svm.soft_margin_primal(X, y))
-    with pytest.raises(svm.InputError, match="cannot predict"):
-        bare.solve().predict(X)
+    assert_close(bare.solve().decision_function(X), stated.solve().decision_function(X))
 
 
 def derived_dual(X, y, kernel):
@@ -185,15 +184,17 @@ def derived_dual(X, y, kernel):
 
 @pytest.mark.parametrize("state", [svm.kernel_dual, family.nu_dual, family.svr_dual, derived_dual])
 @pytest.mark.parametrize("kernel", [svm.Linear(), svm.Gaussian(sigma=1)])
-def test_a_dual_keeps_its_formula_for_w_only_while_that_holds(state, kernel):
+def test_a_term_with_data_changes_the_formula_for_w_in_a_dual(state, kernel):
     dual = state(X, y, kernel=kernel)
     alpha = dual.variables["alpha"]
-    again = cp.quad_form(cp.multiply(dual.data.y, alpha), dual.data.gram, assume_PSD=True)
+    star = dual.variables.get("alpha_star")
+    coef = cp.multiply(dual.data.y, alpha) if star is None else alpha - star
+    again = cp.quad_form(coef, dual.data.gram, assume_PSD=True)
     variant = dual.plus(again=-again)
     assert "again" in variant.derivation()
     changed = variant.solve()
     assert changed.certificate.ok
-    with pytest.raises(svm.InputError, match="cannot predict"):
-        changed.predict(X)
+    tripled = state(X, y, kernel=3.0 * kernel).solve()  # ½βᵀKβ + βᵀKβ = ½βᵀ(3K)β
+    assert changed.decision_function(X) == pytest.approx(tripled.decision_function(X), abs=1e-4)
     ridge = dual.plus(ridge=-1e-9 * cp.sum_squares(alpha)).solve()
     assert ridge.decision_function(X) == pytest.approx(dual.solve().decision_function(X), abs=1e-2)

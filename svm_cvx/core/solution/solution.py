@@ -52,6 +52,7 @@ class Training(Frozen):
     standard: bool = True  # whether it is one of our own models, whose KKT conditions are known
     unchecked: frozenset[str] = frozenset()  # the fields that no condition covers
     is_expansion: bool = True  # whether f(x) = Σ dual_coefᵢ·K(xᵢ, x) + b
+    f_in_loss: bool = True  # whether f is the score in the loss, which a `predict` need not be
     vectors: Any = None  # the support vectors, if the predictor has only a polynomial's weights
 
 

@@ -65,9 +65,11 @@ def _of_predictions(
             by_hand = predicted - getattr(predictor, "offset", np.nan) + solution.b
         else:
             by_hand = X @ solution.w + solution.b
-        errors.append(
-            ("w and b", "they give those predictions", _distance(by_hand, expected, size))
-        )
+        error = _distance(by_hand, expected, size)
+        if solution.w is not None and reading.model and not reading.rule:
+            proved = reading.model.function.weights  # which the training rows alone may not fix
+            error = max(error, _distance(solution.w, proved, 0.0))
+        errors.append(("w and b", "they give those predictions", error))
     return errors
 
 

@@ -21,7 +21,7 @@ from svm_cvx.core.data.training import (
 from svm_cvx.core.kernels import Linear, Precomputed
 from svm_cvx.core.kernels.mercer import MAX_GRAM_ROWS
 from svm_cvx.core.solution.predictors import Absent
-from svm_cvx.core.solution.solution import Raw, Solution, training_of
+from svm_cvx.core.solution.solution import Raw, Solution, Training, training_of
 from svm_cvx.modelling.model.conditions import model_conditions
 from svm_cvx.modelling.model.reader import ModelReader, NoMargin, Reading, is_same
 from svm_cvx.modelling.model.tube import half_width
@@ -54,8 +54,17 @@ def solution_of(reader: ModelReader, optimum: Optimum) -> Solution:
     fields = _fields(reader, reading, optimum)
     solution = assemble(spec.given, data, fields, certificate, standard=False)
     function, is_expansion = reading.function, _is_expansion(data, reading)
+    model = reading.model
+    f_in_loss = (
+        is_same(fields.f, model.function.f)
+        if reading.rule and model
+        else bool(reading.roles or not reading.rule)
+    )
     training = replace(
-        training_of(solution), unchecked=reading.unchecked, is_expansion=is_expansion
+        training_of(solution),
+        unchecked=reading.unchecked,
+        is_expansion=is_expansion,
+        f_in_loss=f_in_loss,
     )
     solution = replace(
         solution,
@@ -67,7 +76,7 @@ def solution_of(reader: ModelReader, optimum: Optimum) -> Solution:
         _training=training,
     )
     conditions = (*conditions_of(certificate), *model_conditions(data, reading, solution))
-    notes = (*solution.certificate.notes, *_notes(reading, fields, is_expansion))
+    notes = (*solution.certificate.notes, *_notes(reading, fields, training))
     certificate = replace(certificate, _conditions=conditions, notes=notes)
     return with_variables(
         replace(solution, certificate=certificate), reader.problem, optimum.answer
@@ -125,9 +134,9 @@ def _raw(reader: ModelReader, output: SolverOutput) -> Raw | None:
     return Raw(output.solver, output.status, value, w, b, alpha, per_input_row(data, f))
 
 
-def _notes(reading: Reading, fields: Fields, is_expansion: bool) -> Iterator[str]:
+def _notes(reading: Reading, fields: Fields, training: Training) -> Iterator[str]:
     """Say which fields are missing, and which have no proof."""
-    predictor, function, model = reading.predictor, reading.function, reading.model
+    predictor, function = reading.predictor, reading.function
     if isinstance(predictor, Absent):
         yield (
             f"There is no model, because {predictor.reason}: w is None, and b and margin "
@@ -135,9 +144,9 @@ def _notes(reading: Reading, fields: Fields, is_expansion: bool) -> Iterator[str
         )
     elif function is None:
         yield "predict is not of the form wᵀφ(x) + b: w is None, and b and margin are NaN."
-    elif reading.dual_coef is not None and not is_expansion:
+    elif reading.dual_coef is not None and not training.is_expansion:
         yield "w is not Σαᵢyᵢφ(xᵢ) here, so dual_coef and the support vectors do not give f alone."
-    if reading.rule and model and not is_same(fields.f, model.function.f):
+    if reading.model and not training.f_in_loss:
         yield "predict does not give the scores in the loss, to which α and ξ belong."
     missing = [name for name in ("dual_coef", "slack") if np.isnan(getattr(fields, name)).any()]
     if missing:

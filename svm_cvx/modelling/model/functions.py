@@ -11,7 +11,7 @@ from scipy import linalg
 from svm_cvx.core.arrays import EPS, Array, Matrix
 from svm_cvx.core.data.training import TrainingSet, f_columns, input_rows
 from svm_cvx.core.errors import NotPSDError
-from svm_cvx.core.kernels import Linear, Precomputed
+from svm_cvx.core.kernels import Precomputed
 from svm_cvx.core.kernels.gram import PointSet
 from svm_cvx.core.solution.predictors import Columns, Expansion, Hyperplane, Predictor
 from svm_cvx.symbolic.expressions.evaluator import Evaluator
@@ -103,8 +103,6 @@ def function_of(
         return linear_function(data.X, weights, b)
     if evaluator and space and space.point_set:
         points = points.stacked([p.rows for p in evaluator.description.span(space)[1:]])
-    if isinstance(points.kernel, Linear):
-        return linear_function(data.X, np.asarray(points.X.T @ weights), b)
     in_space = evaluator and space and space.point_set
     scores = evaluator.times_gram(space, weights) if in_space else points.gram @ weights  # type: ignore
     squared_norm = max(float(np.sum(weights * scores)), 0.0)

@@ -46,7 +46,7 @@ class Loss:
     ) -> None:
         self.entries, self.data, self.is_score = entries, data, is_score
         self.k = math.prod(f_columns(data))
-        self.all_slopes, self.slopes = slopes, self._narrowed(slopes)
+        self.slopes = slopes
         A = entries.matrix(lambda term: not (is_score(term) or needs_a_kernel(term)))
         A.data[np.isin(A.indices, score_columns)] = 0
         A.eliminate_zeros()
@@ -84,8 +84,11 @@ class Loss:
     def counted(self) -> Indices:
         """The entries whose multipliers make up α: all with f, but for lone ones on many points.
 
-        So a loss on pairs counts, and a bound on a mean of f does not.
+        So a loss on pairs counts, and a bound on a mean of f does not. Where the loss is just the
+        constraints called margin and margin_star, nothing else does.
         """
+        if self.entries.among(["margin", "margin_star"])[self.used].all():
+            return self.used
         counted = (self.entries.sizes[self.entries.block_of] > 1) | self.entries.among([OBJECTIVE])
         counted[self.used] = True
         return np.flatnonzero(counted & (np.diff(self.slopes.indptr) > 0))
@@ -98,16 +101,6 @@ class Loss:
         total, size = -(slopes.T @ multipliers), abs(slopes).T @ np.abs(multipliers)
         total = np.where(np.abs(total) <= CANCELLED * size, 0, total)
         return total.reshape(-1, *f_columns(self.data))
-
-    def _narrowed(self, slopes: Matrix) -> Matrix:
-        """The constraints margin and margin_star are the whole loss, if they have every point."""
-        named = self.entries.among(["margin", "margin_star"])
-        if not named.any():
-            return slopes
-        part = sparse.csr_array(sparse.diags_array(1.0 * named) @ slopes)
-        part.eliminate_zeros()
-        n_points = [len(np.unique(matrix.indices // self.k)) for matrix in (part, slopes)]
-        return part if n_points[0] == n_points[1] else slopes
 
     def _chosen(self) -> Indices:
         """Return the entries about single points that depend on y, or else the next best."""

@@ -72,8 +72,9 @@ def function_in(data: TrainingSet, given: dict[str, Array], b: Any) -> FittedFun
     b = np.zeros(f_columns(data))[()] if b is None else _intercept(data, b)
     if "w" not in given:
         beta = _per_class(data, given["beta"], "beta", data.n_rows, "row of X")
-        if isinstance(data.kernel, Linear) and beta.ndim == 1:
-            return linear_function(data.X, recover.w_from_beta(beta, data.X), b)
+        if isinstance(data.kernel, Linear):
+            w = [recover.w_from_beta(column, data.X) for column in beta.reshape(len(beta), -1).T]
+            return linear_function(data.X, np.transpose(w).reshape(-1, *beta.shape[1:]), b)
         return function_of(data, point_set(data), beta, b)
     if not isinstance(data.kernel, Linear):
         raise InputError("recover gave w, which needs the linear kernel. Give beta for others.")
@@ -105,13 +106,15 @@ def _scales(proof: ScoreProof, model: Model, theirs: FittedFunction) -> Iterator
 
 def _agree(theirs: FittedFunction, ours: FittedFunction, objective: float) -> bool:
     """Whether two w are near beside their own size, or as near as the objective can tell."""
-    change = theirs.scores - ours.scores
-    if np.abs(change).max() <= _NOISE * max(np.abs(ours.scores).max(), np.abs(ours.f).max()):
-        return True
-    if theirs.weights.shape != ours.weights.shape:
+    if (theirs.span is None) != (ours.span is None):
         return False
-    step = theirs.weights - ours.weights
-    return bool(np.sum(step * (change if ours.span else step)) <= _NOISE**2 * objective)
+    step = -ours.weights
+    step[: len(theirs.weights)] += theirs.weights
+    change = theirs.scores - ours.scores
+    if ours.span and len(step) > len(change):  # the rest of β is at other points
+        return bool(np.abs(change).max() <= _NOISE * np.abs(ours.f).max())
+    squared_distance = np.sum(step * (change if ours.span else step))
+    return bool(squared_distance <= _NOISE**2 * max(objective, ours.squared_norm))
 
 
 def _is_optimal_too(proof: ScoreProof, model: Model, b: float) -> bool:

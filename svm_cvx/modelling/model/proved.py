@@ -31,6 +31,9 @@ from svm_cvx.symbolic.expressions.terms import Atom, Expr, Term, Variable
 # A factor that is read from a solver's answer is 1 if it is this near.
 _NEARLY_ONE = 1e-4
 
+# An α is a solver's noise if it is below this share of the largest, and of ‖w‖² over f's size.
+_NO_ALPHA = 1e-9
+
 
 class Model(NamedTuple):
     """A decision function, which is `scale`·(score − `zero`), and its αᵢyᵢ if known."""
@@ -75,8 +78,12 @@ class ScoreProof:
             scale, alpha_scale = self._dual_scales(function, coef, scale)
         else:  # α is that of the objective divided so as to hold ½‖w‖²
             alpha_scale = scale / self._curvature if self._curvature else 1 / scale
-        coef = None if coef is None else coef * alpha_scale
-        return Model(function.affine(scale, zero), scale, zero, coef, alpha_scale)
+        function = function.affine(scale, zero)
+        if coef is not None:
+            coef = coef * alpha_scale
+            size = min(np.abs(coef).max(), ratio(function.squared_norm, np.abs(function.f).max()))
+            coef[np.abs(coef) < _NO_ALPHA * size] = 0
+        return Model(function, scale, zero, coef, alpha_scale)
 
     def intercept(self, values: Values) -> Any:
         """Return what the variables add to every score."""
@@ -125,8 +132,6 @@ class ScoreProof:
                     entries.evaluator.coefficients(term)
                     @ sparse.eye_array(len(flat), format="csr")[place]
                 )
-            if self.parts[0].point_set and model.function.span is None:  # w = Xᵀβ
-                J = sparse.kron(self.loss.data.X.T, sparse.eye_array(self.loss.k)) @ J
             equations.append((J, np.ravel(weights - model.function.weights)))
         if b is not None and self.roles.intercepts.any():
             equations.append(
@@ -204,7 +209,7 @@ class ScoreProof:
             return False
         leaves = [inner.leaf for inner in Expr((), (term,)).walk()]
         blocks = [(leaf.key, 0) for leaf in leaves if isinstance(leaf, Atom)]
-        has_scores = self.entries.among(blocks) @ np.diff(self.loss.all_slopes.indptr)
+        has_scores = self.entries.among(blocks) @ np.diff(self.loss.slopes.indptr)
         variables = {leaf for leaf in leaves if isinstance(leaf, Variable)}
         return not has_scores and bool(variables & weights)
 

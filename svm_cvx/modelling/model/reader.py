@@ -98,6 +98,7 @@ class ModelReader:
         if not all(is_same(other.function.f, model.function.f) for _, other in found[1:]):
             self.reason = "its numbers can be read as two different models"
             return None
+        rho *= abs(model.scale) if self.spec.rho else 1  # it is in the units of the scores
         model, function, coef, slack = overrides.applied(proof, model, answer, given)
         if not proof.loss.has_every_point and not all(part.terms for part in proof.parts):
             coef = None  # a point x = 0 is in the loss, but cannot be found there
@@ -108,10 +109,11 @@ class ModelReader:
 
     def _by_name(self, answer: Assignment, given: dict[str, Array], rho: float) -> Reading:
         """With nothing proved, there is only what `recover` gave, and the usual names for α."""
-        values = {x.name: value for x, value in answer.values.items() if not x.space} | given
-        coef = named_dual_coef(self.data, values, answer)
+        values = {x.cvxpy.name(): v for x, v in answer.values.items() if not x.space} | given
+        named = answer if self.spec.has_names else Assignment({})
+        coef = named_dual_coef(self.data, values, named)
         slack = overrides.slack_in(self.data, given)
-        b = values.get("b", answer.multipliers.get("balance"))
+        b = values.get("b", named.multipliers.get("balance"))
         function = overrides.function_in(self.data, given, b)
         function, coef, slack = _divided(rho, function, coef, slack)
         predictor = function.predictor(self.data)[0] if function else Absent(self.reason)

@@ -60,7 +60,8 @@ def by_matrix(entries: Entries, data: TrainingSet) -> Iterator[list[ScoreTerm]]:
         own = point_set(data) if isinstance(data.kernel, Precomputed) else None
         points = product.matrix.space.point_set if isinstance(product.matrix, Points) else own
         terms = tuple(term for _, term, _ in members)
-        found.append(ScoreTerm(_shared_among_equals(entries, data, slopes), weights, points, terms))
+        slopes = _shared_among_equals(entries, data, slopes)
+        found.append(_with_w(data, ScoreTerm(slopes, weights, points, terms)))
     yield found
 
 
@@ -92,7 +93,7 @@ def by_coefficients(entries: Entries, data: TrainingSet) -> Iterator[list[ScoreT
                 weights = _picked(entries, run)
                 if signs is not None:
                     weights = weights * Expr.constant(Datum(signs.shape, signs))
-                found.append(ScoreTerm(slopes, weights, points, columns=run))
+                found.append(_with_w(data, ScoreTerm(slopes, weights, points, columns=run)))
         yield found
 
 
@@ -101,6 +102,14 @@ def random_probes(X: Matrix) -> Array:
     sizes = dense(abs(X).max(axis=0)).reshape(-1, 1)
     probes = np.random.default_rng(0).normal(size=(X.shape[1], N_PROBES))
     return np.asarray(probes / np.where(sizes > 0, sizes, 1))
+
+
+def _with_w(data: TrainingSet, term: ScoreTerm) -> ScoreTerm:
+    """For the linear kernel, turn β into w = Xᵀβ."""
+    if not (term.point_set and isinstance(term.point_set.kernel, Linear)):
+        return term
+    times_Xt = MatMul(Datum(data.X.shape, data.X), True, term.weights.shape[1:])
+    return term._replace(weights=term.weights.through(times_Xt), point_set=None)
 
 
 def _is_own(step: Any, data: TrainingSet) -> bool:

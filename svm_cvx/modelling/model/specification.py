@@ -29,6 +29,7 @@ class ModelSpec(NamedTuple):
     rho: Callable[[], Any] | None = None
     reported: Callable[[float], float] = float
     epsilon: float | None = None  # the half-width of a built-in regression's tube
+    has_names: bool = True  # whether its author named the constraints, or we did
 
     def for_variant(self, parent: ConvexProblem, variant: ConvexProblem) -> ModelSpec:
         """Return the specification of a variant of `parent`."""
@@ -49,13 +50,15 @@ def specification(
     problem: ConvexProblem,
     predict: Predict | None,
     recover: Recover | None,
+    *,
+    has_names: bool = True,
 ) -> ModelSpec | None:
     """Validate what a user says of the model of `problem`. With no data there is no model."""
     if data is None and (predict or recover):
         raise InputError("A model needs its training rows: pass data=svm_cvx.training_set(X, y).")
     if data and predict is not None:
         require_a_rule(predict, data, problem)
-    return ModelSpec(data, data, predict, recover) if data else None
+    return ModelSpec(data, data, predict, recover, has_names=has_names) if data else None
 
 
 def notation_of(data: TrainingSet | None) -> Notation:
