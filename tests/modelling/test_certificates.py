@@ -62,8 +62,8 @@ def test_a_misread_statement_is_caught(monkeypatch):
 
 
 def test_a_wrong_formula_for_the_primals_variables_is_caught(monkeypatch):
-    right = simplifier.Simplifier._symbol
-    monkeypatch.setattr(simplifier.Simplifier, "_symbol", lambda *args: right(*args) * 1.1)
+    right = simplifier.Simplifier.symbol
+    monkeypatch.setattr(simplifier.Simplifier, "symbol", lambda *args: right(*args) * 1.1)
     dual = signs(X, y).dual()
     monkeypatch.undo()
     with pytest.raises(svm.SolveError, match="breaks recovery"):

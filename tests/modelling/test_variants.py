@@ -1,4 +1,5 @@
 import math
+from functools import partial
 
 import cvxpy as cp
 import pytest
@@ -182,7 +183,9 @@ def derived_dual(X, y, kernel):
     return VARIANTS["hinge"](X, y, kernel=kernel).dual()
 
 
-@pytest.mark.parametrize("state", [svm.kernel_dual, family.nu_dual, family.svr_dual, derived_dual])
+@pytest.mark.parametrize(
+    "state", [svm.kernel_dual, partial(family.nu_dual, nu=0.63), family.svr_dual, derived_dual]
+)
 @pytest.mark.parametrize("kernel", [svm.Linear(), svm.Gaussian(sigma=1)])
 def test_a_term_with_data_changes_the_formula_for_w_in_a_dual(state, kernel):
     dual = state(X, y, kernel=kernel)

@@ -103,7 +103,7 @@ class Roles:
         beyond &= ~entries.among([OBJECTIVE]) & ((self.loss.others != 0) @ (1 * self.is_slack) == 1)
         further = sparse.csc_array(self.loss.others[np.flatnonzero(beyond)])
         low, high = extremes(further, further.data)
-        suspects |= (high - low > SAME * np.abs(high)) & (np.diff(further.indptr) > 1)
+        suspects |= (high - low > SAME * np.abs(high)) & ~self.is_slack
 
         probe = random_values(entries)
         probed = self.loss.others @ (probe * suspects)
