@@ -25,6 +25,7 @@ from svm_cvx.estimators.file_model import FileModel
 from svm_cvx.estimators.keywords import FormulationKeywords, as_side_data
 from svm_cvx.estimators.pairs import Layout
 from svm_cvx.estimators.per_pair import solve_pairs, summarised
+from svm_cvx.estimators.probability import PairSigmoids, Sigmoids
 from svm_cvx.estimators.solvers import Fitted, Recipe, gap_tolerance, most_steps, warn_if_cut_short
 
 
@@ -49,6 +50,7 @@ class BaseSVM(FormulationKeywords, BaseEstimator):  # type: ignore[misc]
     n_iter_: Any
     _answers: Answers | FileModel
     _objects: Any = None  # the training rows, if they are not numbers, for a callable kernel
+    _calibrator: PairSigmoids | Sigmoids | None = None  # of a classifier with probabilities
 
     @property
     def solutions_(self) -> tuple[Solution, ...]:
@@ -106,8 +108,9 @@ class BaseSVM(FormulationKeywords, BaseEstimator):  # type: ignore[misc]
 
     def _training_data(self, *data: ArrayLike, **options: Any) -> Any:
         """Validate, and forget the last fit, which must not outlive a failure of this one."""
-        self.__dict__.pop("_answers", None)
-        self.__dict__.pop("_objects", None)
+        for name in list(vars(self)):
+            if name in ("_answers", "_objects", "_calibrator") or name.endswith("_"):
+                del vars(self)[name]
         X, *y = data
         if not callable(self.kernel) or isinstance(self.kernel, Kernel) or _are_rows(X):
             return validated(self, *data, **options)

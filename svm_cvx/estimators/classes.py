@@ -21,7 +21,7 @@ def classes_of(
     A class that has no weight is left out, and its rows get the number −1.
     """
     try:
-        if y.dtype.kind not in "biuU":  # which are labels whatever their values
+        if y.dtype.kind not in "biuU":  # booleans, integers and strings are always valid labels
             check_classification_targets(y)
         labels, index = np.unique(y, return_inverse=True)
         factors = np.ones(len(labels))
@@ -36,6 +36,11 @@ def classes_of(
     if kept.sum() < 2:
         given = "one class" if kept.any() else "no class"
         raise InputError(f"y has {given} of positive weight; two or more classes are needed.")
-    # "balanced" goes by weight, so that weight 2 is a repeated row.
+    # "balanced" evens out the classes' total weights, so that a row of weight 2 counts as two rows.
     factors = totals[kept].mean() / totals[kept] if class_weight == "balanced" else factors[kept]
     return labels[kept], factors, np.where(kept, np.cumsum(kept) - 1, -1)[index]
+
+
+def tie_order(classifier: Any) -> Indices:
+    """Return the class numbers in the order in which they win ties. A model file has its own."""
+    return np.asarray(getattr(classifier, "label_order_", np.arange(len(classifier.classes_))))

@@ -2,35 +2,48 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 from sklearn.base import ClassifierMixin
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import FitFailedWarning, NotFittedError
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
-from svm_cvx.core.arrays import Array, ArrayLike, Indices, Matrix
+from svm_cvx.core.arrays import Array, ArrayLike, Indices, Matrix, as_matrix
 from svm_cvx.core.data.training import as_weights
-from svm_cvx.core.errors import InputError
+from svm_cvx.core.errors import InputError, SVMError
 from svm_cvx.core.kernels import KernelLike
 from svm_cvx.core.solution import Solution
 from svm_cvx.estimators.answers import Answers, Rows
 from svm_cvx.estimators.base import BaseSVM
-from svm_cvx.estimators.classes import classes_of
+from svm_cvx.estimators.classes import classes_of, tie_order
 from svm_cvx.estimators.pairs import one_per_class, pairs_of, tally
-from svm_cvx.estimators.probability import calibrator
-from svm_cvx.estimators.solvers import by_any_means
+from svm_cvx.estimators.probability import (
+    N_FOLDS,
+    PairSigmoids,
+    Sigmoids,
+    fit_sigmoids,
+    fold_numbers,
+)
+from svm_cvx.estimators.solvers import Recipe, by_any_means
 from svm_cvx.modelling import Formulation
 from svm_cvx.qp.models.base import Model
 from svm_cvx.qp.models.nu import NuClassification
 
-_VALUES_AT_ONCE = 2**24
+# Rows are scored in blocks, so that no array with an entry for each row and pair of classes grows
+# past about this many entries.
+_VALUES_AT_ONCE = 2**22
 
 
 def _wants_probabilities(classifier: Any) -> bool:
+    """scikit-learn's own default for `probability` is the string "deprecated"."""
     return classifier.probability not in (False, "deprecated")
 
 
@@ -51,31 +64,39 @@ class _Classifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
         parameter = {self._parameter: getattr(self, self._parameter)}
         recipe = self._recipe(X, weights, self._model, side, **parameter)
         self.classes_, self.class_weight_, index = classes_of(y, weights, self.class_weight)
-        own, weights = weights, weights * self.class_weight_[index]
-        for name in "_calibrator", "label_order_":
-            self.__dict__.pop(name, None)
-        if whole := recipe.multiclass(X, np.maximum(index, 0), weights * (index >= 0)):
-            self._keep_joint(X, index, by_any_means(whole, recipe.tol, recipe.progress).solution)
-        else:
-            self._solve(recipe, X, weights, index=index, classes=self.classes_)
+        self._solve_classes(recipe, X, index, weights)
         if _wants_probabilities(self):
-            self._calibrator = calibrator(self, X, index, own, recipe.side, self._class_values)
+            rows = np.flatnonzero((weights > 0) & (index >= 0))
+            held_out = self._held_out_values(recipe, X, index, weights, rows)
+            self._calibrator = fit_sigmoids(held_out, index[rows], weights[rows])
         return self
 
     @available_if(_wants_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: ArrayLike) -> Array:
         """Return each class's calibrated probability. It may disagree with `predict`."""
         X = self._new_rows(X)
-        if not hasattr(self, "_calibrator"):
+        if (sigmoids := self._calibrator) is None:
             raise NotFittedError(
                 "predict_proba is not available when fitted with probability=False"
             )
-        return self._calibrator.probabilities(self._class_values(X))
+        if isinstance(sigmoids, Sigmoids):
+            return sigmoids.probabilities(self._class_values(X))
+        return self._from_pair_values(X, lambda f: sigmoids.probabilities(f, tie_order(self)))
 
     @available_if(_wants_probabilities)  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: ArrayLike) -> Array:
         """Return the logarithm of `predict_proba`."""
         return np.asarray(np.log(self.predict_proba(X)))
+
+    @property
+    def probA_(self) -> Array:
+        """A for each pair, as in LIBSVM: P(second class) = 1/(1 + exp(A·f − B)). Or else empty."""
+        return -self._pair_sigmoids.slope + 0.0
+
+    @property
+    def probB_(self) -> Array:
+        """B for each pair, as in `probA_`."""
+        return self._pair_sigmoids.intercept.copy()
 
     def decision_function(self, X: ArrayLike) -> Array:
         """Return f(x) for two classes. For more, one column per class ("ovr") or pair ("ovo")."""
@@ -87,33 +108,77 @@ class _Classifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
         """Return the class with the most votes. Without `break_ties`, the first of equals."""
         if self.break_ties and self.decision_function_shape == "ovo":
             raise InputError("break_ties must be False when decision_function_shape is 'ovo'.")
-        votes, favour = self._tally(self._new_rows(X))
-        if self.break_ties:
-            votes = np.where(votes == votes.max(axis=1, keepdims=True), favour, -np.inf)
-        order = getattr(
-            self, "label_order_", np.arange(len(self.classes_))
-        )  # a model file has its own
-        return np.asarray(self.classes_[order[votes[:, order].argmax(axis=1)]])
+        X, order = self._new_rows(X), tie_order(self)
+
+        def winners(f: Array) -> Indices:
+            votes, favour = tally(f, len(order))
+            if self.break_ties:
+                votes = np.where(votes == votes.max(axis=1, keepdims=True), favour, -np.inf)
+            return np.asarray(order[votes[:, order].argmax(axis=1)])
+
+        return np.asarray(self.classes_[self._from_pair_values(X, winners)])
+
+    @property
+    def _pair_sigmoids(self) -> PairSigmoids:
+        check_is_fitted(self)
+        sigmoids = self._calibrator
+        if sigmoids is None or (isinstance(sigmoids, Sigmoids) and len(self.classes_) > 2):
+            return PairSigmoids(np.empty(0), np.empty(0))
+        return PairSigmoids(*sigmoids)
+
+    def _solve_classes(self, recipe: Recipe, X: Matrix, index: Indices, weights: Array) -> None:
+        weights = weights * self.class_weight_[index]
+        if joint := recipe.multiclass(X, np.maximum(index, 0), weights * (index >= 0)):
+            self._keep_joint(X, index, by_any_means(joint, recipe.tol, recipe.progress).solution)
+        else:
+            self._solve(recipe, X, weights, index=index, classes=self.classes_)
+
+    def _held_out_values(
+        self, recipe: Recipe, X: Matrix, index: Indices, weights: Array, rows: Indices
+    ) -> Array:
+        """Return f at each of `rows` for the pairs that hold its class, from a fit without it."""
+        k, folds = len(self.classes_), fold_numbers(index[rows])
+        values = np.empty((len(rows), k - 1))
+        for fold in np.unique(folds):
+            model, train, columns = self, rows[folds != fold], slice(None)
+            if fold >= 0:
+                own = X[train][:, train] if self._precomputed else X[train]
+                try:
+                    trial = copy(self)
+                    trial._solve_classes(recipe.on_rows(train), own, index[train], weights[train])
+                    model, columns = trial, train if self._precomputed else columns
+                except SVMError as error:  # such as a ν that is feasible for all the rows only
+                    warnings.warn(
+                        f"One of the {N_FOLDS} fits behind the probabilities failed, so they may "
+                        f"be overconfident. {error}",
+                        FitFailedWarning,
+                        stacklevel=3,
+                    )
+            for c in np.unique(index[rows[folds == fold]]):
+                places = np.flatnonzero((folds == fold) & (index[rows] == c))
+                test = X[rows[places]][:, columns]
+                f = model._pair_values(as_matrix(test) if sparse.issparse(test) else test)
+                values[places] = f[:, (pairs_of(k) == c).any(axis=1)]
+        return values
 
     def _class_values(self, X: Matrix) -> Array:
-        if len(self.classes_) == 2:
+        if (k := len(self.classes_)) == 2:
             return self._pair_values(X)[:, 0]
         if self._answers.is_joint:
             return self.solutions_[0].decision_function(X)
-        return one_per_class(*self._tally(X))
+        return self._from_pair_values(X, lambda f: one_per_class(*tally(f, k)))
 
-    def _tally(self, X: Matrix) -> tuple[Array, Array]:
-        k = len(self.classes_)
-        if X.shape[0] <= (step := 1 + _VALUES_AT_ONCE // k**2):
-            return tally(self._pair_values(X), k)
-        parts = (tally(self._pair_values(X[i : i + step]), k) for i in range(0, X.shape[0], step))
-        votes, favour = map(np.vstack, zip(*parts, strict=True))
-        return votes, favour
+    def _from_pair_values(self, X: Matrix, result: Callable[[Array], NDArray[Any]]) -> NDArray[Any]:
+        """Return `result` of the rows' decision values for all pairs, a block of rows at a time."""
+        n, step = X.shape[0], 1 + _VALUES_AT_ONCE // len(self.classes_) ** 2
+        blocks = [X] if n <= step else (X[i : i + step] for i in range(0, n, step))
+        return np.concatenate([result(self._pair_values(block)) for block in blocks])
 
     def _pair_values(self, X: Matrix) -> Array:
         if not self._answers.is_joint:
             return self._answers.values(X)
-        f = self.solutions_[0].decision_function(X)  # the largest then wins all of its pairs
+        # With a function for each class, the class with the largest value wins all of its pairs.
+        f = self.solutions_[0].decision_function(X)
         first, second = pairs_of(f.shape[1]).T
         return np.asarray(f[:, second] - f[:, first])
 
@@ -152,9 +217,10 @@ class SVC(_Classifier):
     formulation
         A function `(X, y, ...) -> Formulation` to solve instead. It gets labels ±1, and those of
         `C`, `kernel` and `sample_weight` that it takes. If it states the task "multiclass", it
-        gets class numbers, and one problem is solved for all the classes.
+        gets class numbers, and one problem is solved for all the classes. Its own keyword `bound`
+        is set as `formulation__bound`, here or in `set_params`.
     probability
-        Whether to calibrate `predict_proba` on five folds, which takes five more fits.
+        Whether to calibrate `predict_proba` as LIBSVM does, which takes five more fits.
     shrinking, cache_size, random_state
         Accepted, and without effect: none of them changes the optimum.
 

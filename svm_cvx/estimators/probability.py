@@ -1,93 +1,144 @@
-"""`probability=True`: scikit-learn's sigmoid calibration, on decision values from held-out rows."""
+"""Class probabilities from decision values, by the method of LIBSVM.
+
+Each pair of classes gets a sigmoid, fitted to decision values of held-out rows (Platt, 1999).
+The pairs' probabilities are then coupled into one for each class (Wu, Lin and Weng, 2004).
+"""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, log_expit, logit, softmax
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.calibration import CalibratedClassifierCV
-from sklearn.model_selection import StratifiedKFold, cross_val_predict
+from scipy.optimize import minimize
+from scipy.special import expit, log_expit, softmax
 
-from svm_cvx.core.arrays import Array, Indices, Mask, Matrix, as_matrix
+from svm_cvx.core.arrays import Array, Indices, Mask
+from svm_cvx.estimators.pairs import Layout, pairs_of
 
-_FOLDS = 5
+N_FOLDS = 5
 
-_STEP = 1e-3  # of the spread of f
+# LIBSVM keeps a pair's probability this far from 0 and 1, so that no class is ruled out.
+SMALLEST_PROBABILITY = 1e-7
+
+# LIBSVM's rule for ending the coupling: every optimality condition holds to this tolerance
+# divided by the number of classes, or this many sweeps are done (or one for each class, if more).
+# We end at the same sweep, so that a model gives the same probabilities here and in svm-predict.
+_COUPLING_TOLERANCE, _MOST_SWEEPS = 0.005, 100
 
 
-class Sigmoids(NamedTuple):
-    """The log-odds of each class against the rest are slope·f + offset. Two classes have one f.
+class PairSigmoids(NamedTuple):
+    """The log-odds of each pair's second class against its first are slope·f + intercept.
 
-    We keep these numbers, and not scikit-learn's objects, whose pickles last only for one version.
+    In a model file, probA is −slope and probB is the intercept.
     """
 
     slope: Array
-    offset: Array
+    intercept: Array
 
-    def probabilities(self, values: Array) -> Array:
-        odds = self.slope * values.reshape(len(values), -1) + self.offset
+    def probabilities(self, f: Array, order: Indices) -> Array:
+        """Return a column for each class, given one of f for each pair.
+
+        `order` lists the classes as the coupling sweeps over them.
+        """
+        second = expit(self.slope * f + self.intercept)
+        second = second.clip(SMALLEST_PROBABILITY, 1 - SMALLEST_PROBABILITY)
+        if len(order) == 2:
+            return np.hstack([1 - second, second])
+        wins, (i, j) = np.zeros((len(order), len(order), len(f))), pairs_of(len(order)).T
+        wins[i, j], wins[j, i] = 1 - second.T, second.T
+        return np.ascontiguousarray(_coupled(wins, order).T)
+
+
+class Sigmoids(NamedTuple):
+    """What a classifier pickled by version 0.2.0 has: a sigmoid for each class against the rest.
+
+    Its log-odds are slope·f + intercept, for f as `decision_function` gives it with "ovr".
+    """
+
+    slope: Array
+    intercept: Array
+
+    def probabilities(self, f: Array) -> Array:
+        odds = self.slope * f.reshape(len(f), -1) + self.intercept
         if odds.shape[1] == 1:
             return np.asarray(expit(np.hstack([-odds, odds])))
         return np.asarray(softmax(log_expit(odds), axis=1))
 
 
-class _Given(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """A two-class classifier whose one feature is its decision value."""
+def fold_numbers(index: Indices) -> Indices:
+    """Return the fold that holds out each row, given its class number.
 
-    def fit(self, X: Array, y: Mask, sample_weight: Array | None = None) -> Self:
-        self.classes_ = np.unique(y)
-        return self
-
-    def decision_function(self, X: Array) -> Array:
-        return X[:, 0]
-
-    def predict(self, X: Array) -> Mask:
-        return X[:, 0] > 0
-
-
-def calibrator(
-    svc: Any, X: Matrix, index: Indices, weights: Array, side: dict[str, Any], own_values: Any
-) -> Sigmoids:
-    """Return what turns a fitted classifier's values, one for each class, into probabilities.
-
-    `own_values` computes them for the training rows. They serve if a class has only one row.
+    Each class is dealt evenly over the folds, in a random order that is the same at every fit. The
+    only row of a class gets −1: it is never held out, so that every fold trains on every class.
     """
-    rows = np.flatnonzero(weights * svc.class_weight_[index] * (index >= 0))
-    y, fewest = index[rows], int(np.bincount(index[rows]).min())
-    if fewest < 2:
-        values = own_values(as_matrix(X))[rows]
-    else:
-        by_number = svc.class_weight
-        if isinstance(by_number, dict):
-            by_number = dict(enumerate(svc.class_weight_))
-        settings = {"probability": False, "decision_function_shape": "ovr", "break_ties": False}
-        plain = clone(svc).set_params(class_weight=by_number, **settings)
-        if not hasattr(svc, "n_features_in_"):  # its rows are objects, and X is their Gram matrix
-            plain.set_params(kernel="precomputed")
-        pairwise = plain.__sklearn_tags__().input_tags.pairwise
-        values = cross_val_predict(
-            plain,
-            X[rows][:, rows] if pairwise else X[rows],
-            y,
-            cv=StratifiedKFold(min(_FOLDS, fewest)),
-            method="decision_function",
-            params={"sample_weight": weights[rows]} | {k: v[rows] for k, v in side.items()},
-        )
-    columns = values.reshape(len(rows), -1).T
-    classes = [1] if len(columns) == 1 else range(len(columns))
-    lines = [_line(f, y == c, weights[rows]) for c, f in zip(classes, columns, strict=True)]
-    return Sigmoids(*np.transpose(lines))
+    order = np.lexsort([np.random.default_rng(0).permutation(len(index)), index])
+    folds = np.argsort(order) % N_FOLDS
+    return np.where(np.bincount(index)[index] > 1, folds, -1)
 
 
-def _line(f: Array, y: Mask, weights: Array) -> tuple[float, float]:
-    """Return the slope and the offset of scikit-learn's sigmoid, read off at two points."""
-    everything = np.arange(len(f))
-    sigmoid = CalibratedClassifierCV(_Given(), cv=[(everything, everything)], ensemble=False)
-    sigmoid.fit(f[:, None], y, sample_weight=weights)
-    # Between the classes, neither probability is rounded to 0 or 1.
-    middle, step = (np.median(f[y]) + np.median(f[~y])) / 2, _STEP * (f.std() or 1)
-    low, high = logit(sigmoid.predict_proba(np.array([[middle], [middle + step]]))[:, 1])
-    slope = (high - low) / step
-    return slope, low - slope * middle
+def fit_sigmoids(held_out: Array, index: Indices, weights: Array) -> PairSigmoids:
+    """Fit every pair's sigmoid. `held_out` has each row's f against each other class, in order."""
+    layout = Layout.of(index, held_out.shape[1] + 1)
+    f = held_out[layout.rows, layout.against]
+    entries = map(layout.entries, range(layout.n_pairs))
+    lines = [_log_odds_line(f[j], layout.sign[j] > 0, weights[layout.rows[j]]) for j in entries]
+    return PairSigmoids(*np.transpose(lines))
+
+
+def _log_odds_line(f: Array, is_second: Mask, weights: Array) -> tuple[float, float]:
+    """Return the slope and the intercept of Platt's logistic regression on f.
+
+    The slope is kept at 0 or more. Where the held-out values are noise, the best line may fall,
+    and would give the lowest probability to the rows that `predict` is surest of.
+    """
+    # A weight counts as so many rows. Weights with a mean below 1 are taken as proportions.
+    counts = weights / min(weights.mean(), 1)
+    # Platt's targets stop short of 0 and 1, which keeps the slope finite on separable classes.
+    n_first, n_second = np.bincount(is_second, counts)
+    targets = np.where(is_second, 1 - 1 / (n_second + 2), 1 / (n_first + 2))
+    shares = counts / counts.sum()
+    mean = shares @ f
+    spread = np.sqrt(shares @ (f - mean) ** 2) if np.ptp(f) else np.inf
+    design = np.column_stack([(f - mean) / spread, np.ones(len(f))])
+
+    def cross_entropy(line: Array) -> tuple[float, Array]:
+        odds = design @ line
+        loss = shares @ (np.logaddexp(0, odds) - targets * odds)
+        return loss, (shares * (expit(odds) - targets)) @ design
+
+    slope, intercept = minimize(
+        cross_entropy,
+        np.zeros(2),
+        jac=True,
+        method="L-BFGS-B",
+        bounds=[(0, None), (None, None)],
+        options={"ftol": 0, "gtol": 1e-9},
+    ).x
+    return slope / spread, intercept - slope * mean / spread
+
+
+def _coupled(wins: Array, order: Indices) -> Array:
+    """Return p, with a row for each class, from rᵢⱼ = `wins[i, j]` = P(i | i or j).
+
+    The last axis of both runs over the points. p minimises Σ(rⱼᵢpᵢ − rᵢⱼpⱼ)² = 2pᵀQp subject to
+    Σpᵢ = 1, so at the optimum every entry of Qp equals pᵀQp. A sweep sets each pᵢ in turn to meet
+    its own condition, and rescales p to sum to 1.
+    """
+    k, _, n = wins.shape
+    Q = -wins * wins.transpose(1, 0, 2)
+    Q[np.diag_indices(k)] = (wins**2).sum(axis=0)
+    found = np.full((k, n), 1 / k)
+    p, points = found.copy(), np.arange(n)
+    for _ in range(max(_MOST_SWEEPS, k)):
+        Qp = np.einsum("ijn,jn->in", Q, p)
+        is_open = np.abs(Qp - (p * Qp).sum(axis=0)).max(axis=0) >= _COUPLING_TOLERANCE / k
+        if not is_open.any():
+            break
+        if not is_open.all():
+            Q, Qp, p, points = (part[..., is_open] for part in (Q, Qp, p, points))
+        for i in order:
+            step = ((p * Qp).sum(axis=0) - Qp[i]) / Q[i, i]
+            p[i] += step
+            p, Qp = p / (1 + step), (Qp + step * Q[i]) / (1 + step)
+        found[:, points] = p
+    return found
