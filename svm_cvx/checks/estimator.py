@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from svm_cvx.checks.liblinear import classifier_problems, regression_problem
-from svm_cvx.checks.libsvm import KINDS, Kind, Trained, certify_pairs, worst_of
+from svm_cvx.checks.liblinear import certify_linear
+from svm_cvx.checks.libsvm import SVM_TYPES, LibsvmProblem, SVMType, certify_pairs
 from svm_cvx.core.arrays import Array, ArrayLike, Indices, Matrix, as_matrix, as_positive, dense
 from svm_cvx.core.certificate import DEFAULT_RTOL, Certificate
 from svm_cvx.core.data.training import as_weights
@@ -47,9 +47,11 @@ def certify_estimator(
             X = estimator[:-1].transform(X) if len(estimator) > 1 else X
         estimator = estimator[-1] if hasattr(estimator, "steps") else estimator.best_estimator_
     names = [each.__name__ for each in type(estimator).__mro__]
-    known = [*(kind.estimator for kind in KINDS.values()), "LinearSVC", "LinearSVR"]
-    if (name := next((name for name in names if name in known), None)) is None:
-        raise InputError(f"The estimator is a {names[0]}; it must be one of {listing(known, 7)}.")
+    accepted = [*(kind.estimator for kind in SVM_TYPES.values()), "LinearSVC", "LinearSVR"]
+    if (name := next((name for name in names if name in accepted), None)) is None:
+        raise InputError(
+            f"The estimator is a {names[0]}; it must be one of {listing(accepted, 7)}."
+        )
     if not hasattr(estimator, "intercept_"):
         raise InputError(f"The {name} is not fitted. Call fit first.")
     if getattr(estimator, "formulation", None) is not None:
@@ -64,8 +66,8 @@ def certify_estimator(
         raise InputError(f"The estimator was fitted on shape {shape}; X has shape {X.shape}.")
     weights = as_weights(sample_weight, X.shape[0])
     if name.startswith("Linear"):
-        return _of_liblinear(estimator, X, y, weights, rtol)
-    kind = next(kind for kind in KINDS.values() if kind.estimator == name)
+        return certify_linear(estimator, X, y, weights, rtol)
+    kind = next(kind for kind in SVM_TYPES.values() if kind.estimator == name)
     return _of_libsvm(estimator, kind, X, y, weights, rtol)
 
 
@@ -81,31 +83,8 @@ def _labels(estimator: Any, y: ArrayLike, n_rows: int) -> NDArray[Any]:
     return np.asarray(y)
 
 
-def _of_liblinear(estimator: Any, X: Matrix, y: Any, weights: Array, rtol: float) -> Certificate:
-    w = np.atleast_2d(dense(estimator.coef_))
-    b = np.broadcast_to(estimator.intercept_, len(w))
-    if not hasattr(estimator, "classes_"):
-        return regression_problem(estimator, X, y, weights).certify(w[0], b[0], rtol=rtol)
-    from sklearn.utils.class_weight import compute_class_weight
-
-    classes, used = estimator.classes_, np.isin(y, estimator.classes_)
-    X, y, weights = X[used], y[used], weights[used]
-    index = np.searchsorted(classes, y)
-    factors = compute_class_weight(estimator.class_weight, classes=classes, y=y)
-    if estimator.class_weight == "balanced":
-        factors = weights.sum() / len(classes) / np.bincount(index, weights)
-    problems = classifier_problems(estimator, X, index, weights, factors)
-    if estimator.multi_class == "crammer_singer":
-        if len(classes) == 2:  # it reports the difference of two functions that are opposite
-            w, b = np.array([-w[0], w[0]]) / 2, np.array([-b[0], b[0]]) / 2
-        return next(problems).certify(w.T, b, rtol=rtol)
-    named = zip(classes.tolist()[-len(w) :], problems, w, b, strict=True)
-    proofs = ((f"{c!r} against the rest", p.certify(v, a, rtol=rtol)) for c, p, v, a in named)
-    return worst_of(proofs, "classes")
-
-
 def _of_libsvm(
-    estimator: Any, kind: Kind, X: Matrix, y: Any, weights: Array, rtol: float
+    estimator: Any, kind: SVMType, X: Matrix, y: Any, weights: Array, rtol: float
 ) -> Certificate:
     is_ours, classes = hasattr(estimator, "certificates_"), getattr(estimator, "classes_", None)
     settings = estimator.kernel, estimator.gamma, estimator.degree, estimator.coef0
@@ -113,11 +92,12 @@ def _of_libsvm(
     owner = np.zeros(X.shape[0], np.intp)
     if classes is not None:
         owner = np.array([np.equal(y, label) for label in classes]).argmax(axis=0)
-    # LIBSVM numbers the rows after dropping those of weight 0, and its ν-SVC has no class weights.
+    # scikit-learn's `support_` counts only the rows of positive weight.
     numbering = np.arange(len(weights)) if is_ours else np.flatnonzero(weights)
     support = _support_rows(estimator, X, numbering, owner)
-    if classes is not None and (is_ours or "C" in kind.parameters):
+    if classes is not None and (is_ours or "C" in kind.parameters):  # LIBSVM's ν-SVC ignores them
         weights = weights * estimator.class_weight_[owner]
+    # With more than two classes, scikit-learn's f is positive for the first of a pair.
     sign = -1.0 if classes is not None and len(classes) > 2 else 1.0
     table = np.zeros((estimator.dual_coef_.shape[0], len(weights)))
     table[:, support] = sign * dense(estimator.dual_coef_)
@@ -127,11 +107,12 @@ def _of_libsvm(
 
     parameters = {name: getattr(estimator, name) for name in kind.parameters}
     X = dense(X) if isinstance(kernel, Precomputed) else X
-    problem = Trained(kind, parameters, kernel, X, y, weights, classes)
+    problem = LibsvmProblem(kind, parameters, kernel, X, y, weights, classes)
     return certify_pairs(problem, coef_of, sign * estimator.intercept_, rtol)
 
 
 def _support_rows(estimator: Any, X: Matrix, numbering: Indices, owner: Indices) -> Indices:
+    """Return the support vectors' rows in X, having checked that they hold those very vectors."""
     support, vectors = estimator.support_, estimator.support_vectors_
     if support.max(initial=0) < len(numbering):
         rows = numbering[support]

@@ -1,4 +1,4 @@
-"""Judge a model of any of LIBSVM's five types, one pair of classes at a time."""
+"""Certify a model of any of LIBSVM's five types, one pair of classes at a time."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from svm_cvx.qp.models.nu import NuClassification, OneClass
 from svm_cvx.qp.models.regression import NuRegression, Regression
 
 
-class Kind(NamedTuple):
+class SVMType(NamedTuple):
     """One of the five types: scikit-learn's name for it, its model, and its parameters."""
 
     estimator: str
@@ -29,19 +29,22 @@ class Kind(NamedTuple):
     parameters: tuple[str, ...]
 
 
-KINDS = {
-    "c_svc": Kind("SVC", Model, ("C",)),
-    "nu_svc": Kind("NuSVC", NuClassification, ("nu",)),
-    "one_class": Kind("OneClassSVM", OneClass, ("nu",)),
-    "epsilon_svr": Kind("SVR", Regression, ("C", "epsilon")),
-    "nu_svr": Kind("NuSVR", NuRegression, ("C", "nu")),
+SVM_TYPES = {
+    "c_svc": SVMType("SVC", Model, ("C",)),
+    "nu_svc": SVMType("NuSVC", NuClassification, ("nu",)),
+    "one_class": SVMType("OneClassSVM", OneClass, ("nu",)),
+    "epsilon_svr": SVMType("SVR", Regression, ("C", "epsilon")),
+    "nu_svr": SVMType("NuSVR", NuRegression, ("C", "nu")),
 }
 
 
-class Trained(NamedTuple):
-    """A model's problem. `classes` is None without labels, and then `y` is any targets."""
+class LibsvmProblem(NamedTuple):
+    """The problem that a model was trained on.
 
-    kind: Kind
+    For regression `classes` is None. For one class `y` is None too.
+    """
+
+    kind: SVMType
     parameters: dict[str, float]
     kernel: Kernel
     X: Matrix
@@ -51,7 +54,7 @@ class Trained(NamedTuple):
 
 
 def certify_pairs(
-    problem: Trained, coef_of: Callable[[int, int, Indices], Array], b: Array, rtol: float
+    problem: LibsvmProblem, coef_of: Callable[[int, int, Indices], Array], b: Array, rtol: float
 ) -> Certificate:
     """Return the worst pair's certificate.
 

@@ -54,13 +54,15 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     check.add_argument("--plot", type=Path, metavar="FILE", help="save a figure: .png, .svg, .pdf")
     _add_shared(check)
 
-    certify = command("certify", "Judge another solver's answer: alpha, w and b, or a model file.")
+    certify = command(
+        "certify", "Certify another solver's answer: alpha, w and b, or a model file."
+    )
     certify.add_argument("file", type=Path, metavar="FILE", help=_FILE)
     certify.add_argument("--alpha", type=Path, metavar="FILE", help="one number for each row")
     certify.add_argument("--w", type=Path, metavar="FILE", help="one number for each feature")
     certify.add_argument("--b", help="the intercept, or a file with it (default: the best one)")
-    add = certify.add_argument_group("a LIBSVM model").add_argument
-    add("--model", type=Path, metavar="FILE", help="what svm-train wrote; it gives the kernel")
+    add = certify.add_argument_group("a LIBSVM or LIBLINEAR model").add_argument
+    add("--model", type=Path, metavar="FILE", help="the model file; it gives type and kernel")
     add("--nu", type=_positive, help="svm-train's -n (default: 0.5)")
     add("--epsilon", type=float, metavar="E", help="svm-train's -p (default: 0.1)")
     _add_shared(certify)
@@ -98,8 +100,8 @@ def _add_shared(parser: argparse.ArgumentParser) -> None:
     add("--columns", nargs="+", metavar="COLUMN", help="the features: names, numbers, or like 3-6")
     add("--classes", nargs="+", metavar="LABEL", help="the two classes to keep")
     add("--drop-incomplete", action="store_true", help="leave out rows with a missing value")
-    add("--header", action=argparse.BooleanOptionalAction, help="default: judged from the cells")
-    add("--decimal", choices=[".", ","], metavar="MARK", help=". or , (default: judged likewise)")
+    add("--header", action=argparse.BooleanOptionalAction, help="default: told from the cells")
+    add("--decimal", choices=[".", ","], metavar="MARK", help=". or , (default: likewise)")
     add("--encoding", default="utf-8", metavar="NAME", help="such as cp1252 (default: utf-8)")
 
 

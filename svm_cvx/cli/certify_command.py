@@ -12,7 +12,6 @@ import numpy as np
 from scipy import sparse
 
 from svm_cvx.checks.candidate import certify
-from svm_cvx.checks.libsvm import KINDS
 from svm_cvx.cli.output import print_json
 from svm_cvx.cli.problem import TwoClassProblem, from_file, reading_options
 from svm_cvx.core.arrays import Array, Matrix
@@ -21,16 +20,17 @@ from svm_cvx.core.errors import InputError
 from svm_cvx.core.tables import listing, report_of
 from svm_cvx.datasets.files.contents import Contents, naming, read_contents
 from svm_cvx.datasets.files.vectors import read_vector
-from svm_cvx.estimators.model_files.certification import certify_model_file
-from svm_cvx.estimators.model_files.format import load
+from svm_cvx.estimators.model_files.certification import certify_model_file, type_of
+from svm_cvx.estimators.model_files.libsvm_format import LibsvmModel
+from svm_cvx.estimators.model_files.reader import load
 
 
 def certify_command(args: Namespace) -> bool:
-    """Judge the answer in the files, and return whether it is proved optimal."""
+    """Certify the answer in the files, and return whether it is proved optimal."""
     if args.model is not None:
         return _certify_model(args)
     if args.nu is not None or args.epsilon is not None:
-        raise InputError("--nu and --epsilon describe a LIBSVM model. Give it with --model.")
+        raise InputError("--nu and --epsilon describe a model file. Give it with --model.")
     if args.alpha is None and args.w is None:
         raise InputError(
             "Give the answer to certify: --alpha FILE, or --w FILE and --b, or both, or --model."
@@ -52,16 +52,14 @@ def certify_command(args: Namespace) -> bool:
 
 
 def _certify_model(args: Namespace) -> bool:
-    """The file gives the type and the kernel. C, ν and ε are not in it, and are svm-train's own."""
+    """The file gives the type and the kernel. C, ν and ε default to those of svm-train."""
     model = load(args.model)
     defaults = {"C": 1.0, "nu": 0.5, "epsilon": 0.1}
-    taken = KINDS[model.svm_type].parameters
-    idle = ["alpha", "w", "b", "kernel", "gamma", "sigma", "degree", "coef0", *defaults]
-    given = [name for name in idle if name not in taken and getattr(args, name) is not None]
+    svm_type, taken = type_of(model)
+    options = ["alpha", "w", "b", "kernel", "gamma", "sigma", "degree", "coef0", *defaults]
+    given = [name for name in options if name not in taken and getattr(args, name) is not None]
     if given := given + ["standardize"] * args.standardize:
-        raise InputError(
-            f"--{given[0]} has no place beside a {model.svm_type} model. Leave it out."
-        )
+        raise InputError(f"--{given[0]} has no place beside a {svm_type} model. Leave it out.")
     parameters = {n: defaults[n] if getattr(args, n) is None else getattr(args, n) for n in taken}
     data = read_contents(args.file, reading_options(args))
     with naming(args.model):
@@ -72,8 +70,9 @@ def _certify_model(args: Namespace) -> bool:
     n, d = data.X.shape
     settings = ", ".join(f"{name} = {value:g}" for name, value in parameters.items())
     heading = [f"{args.file}: {n:,} rows, {d:,} features", *data.notes]
-    heading.append(f"{args.model}: {model.svm_type}, {settings}, kernel {model.kernel!r}")
-    facts = {"data": str(args.file), "n_rows": n, "n_features": d, "svm_type": model.svm_type}
+    form = f"kernel {model.kernel!r}" if isinstance(model, LibsvmModel) else f"bias {model.bias:g}"
+    heading.append(f"{args.model}: {svm_type}, {settings}, {form}")
+    facts = {"data": str(args.file), "n_rows": n, "n_features": d, "svm_type": svm_type}
     return _report(args, certificate, data, "\n".join(heading), facts | parameters)
 
 
@@ -127,7 +126,8 @@ def _with_weights(args: Namespace, problem: TwoClassProblem) -> tuple[Matrix, Ar
     unused = np.delete(w, problem.used)
     if not unused.any():
         return problem.X, w[problem.used]
-    # Weight on features that no row has still counts in ‖w‖, which one more column can carry.
+    # Weights of features that no row has still count in ‖w‖. One column of zeros stands for all
+    # those features, with the norm of their weights.
     X = sparse.hstack([sparse.csr_array(problem.X), sparse.csr_array((len(problem.data.y), 1))])
     return X, np.append(w[problem.used], np.hypot.reduce(unused, initial=0))
 

@@ -258,13 +258,16 @@ def adopt(
     vectors: Matrix,
     coef: Array,
     intercepts: Array,
+    sigmoids: PairSigmoids | None,
 ) -> None:
     """Make an estimator fitted, with LIBSVM's coefficients for classes in sorted order."""
-    own = 1.0 if classes is None else -1.0  # takes LIBSVM's signs to ours
+    # LIBSVM's f is positive for the first class of a pair, and ours for the second. The attributes
+    # follow scikit-learn, which has our sign for two classes and LIBSVM's for more.
+    own = 1.0 if classes is None else -1.0
     shown = -1.0 if classes is not None and len(classes) == 2 else 1.0
     centre = None if sparse.issparse(vectors) else np.zeros(vectors.shape[1])
     shared = PairExpansions(kernel, vectors, coef, own, np.append(0, counts.cumsum()), centre)
-    estimator._answers = FileModel(shared, own * intercepts)
+    estimator._answers, estimator._calibrator = FileModel(shared, own * intercepts), sigmoids
     estimator.support_vectors_, estimator.n_support_ = vectors, counts.astype(np.int32)
     if isinstance(kernel, Precomputed):
         estimator.support_, estimator.support_vectors_ = vectors[:, 0], np.empty((0, 0))

@@ -1,9 +1,9 @@
-"""The decision functions of a model that was fitted elsewhere, and came without its rows."""
+"""The decision functions of a model that was read from a file, and so has no training rows."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 from scipy import sparse
@@ -18,13 +18,17 @@ from svm_cvx.estimators.expansions import PairExpansions
 class FileModel:
     """Stands in for `Answers`. For a precomputed kernel, the vectors are their columns' numbers."""
 
-    shared: PairExpansions
-    offsets: Array
+    expansions: PairExpansions
+    intercepts: Array
     is_joint = False
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        names = {"shared": "expansions", "offsets": "intercepts"}  # those of version 0.2.0
+        vars(self).update({names.get(name, name): value for name, value in state.items()})
 
     @property
     def n_pairs(self) -> int:
-        return len(self.offsets)
+        return len(self.intercepts)
 
     @property
     def solutions(self) -> NoReturn:
@@ -34,23 +38,35 @@ class FileModel:
 
     @property
     def w(self) -> Matrix | None:
-        return self.shared.w if isinstance(self.shared.kernel, Linear) else None
+        is_linear = isinstance(self.expansions.kernel, Linear)
+        return self.expansions.w if is_linear and self.n_pairs else None
 
     def values(self, X: Matrix) -> Array:
         """Return f(x) for each pair. As in LIBSVM, a feature that is not listed is 0."""
-        shared, given = self.shared, X.shape[1]
-        is_gram = isinstance(shared.kernel, Precomputed)
-        needed = shared.vectors.max(initial=0) + 1 if is_gram else shared.vectors.shape[1]
-        if given < needed and (is_gram or not sparse.issparse(X)):
-            raise InputError(f"X has {given} columns; the model needs at least {needed}.")
-        if is_gram:
-            return shared.combined(dense(X[:, shared.vectors[:, 0]])) + self.offsets
-        if given > needed:
-            shared = replace(shared, vectors=_widened(shared.vectors, given), centre=None)
-        return shared(_widened(X, needed) if given < needed else X) + self.offsets
+        expansions, vectors = self.expansions, self.expansions.vectors
+        if not self.n_pairs:  # a classifier that was trained on one label
+            return np.empty((X.shape[0], 0))
+        if isinstance(expansions.kernel, Precomputed):
+            if X.shape[1] < (needed := vectors.max(initial=0) + 1):
+                raise InputError(f"X has {X.shape[1]} columns; the model needs at least {needed}.")
+            return expansions.combined(dense(X[:, vectors[:, 0]])) + self.intercepts
+        require_columns(X, vectors.shape[1])
+        if X.shape[1] > vectors.shape[1]:
+            wider = with_width(sparse.csr_array(vectors), X.shape[1])
+            return replace(expansions, vectors=wider, centre=None)(X) + self.intercepts
+        return expansions(with_width(X, vectors.shape[1])) + self.intercepts
 
 
-def _widened(rows: Matrix, width: int) -> Matrix:
+def require_columns(X: Matrix, needed: int) -> None:
+    """Refuse a dense X that is too narrow. A sparse one may just end with its last nonzero."""
+    if X.shape[1] < needed and not sparse.issparse(X):
+        raise InputError(f"X has {X.shape[1]} columns; the model needs at least {needed}.")
+
+
+def with_width(rows: Matrix, width: int) -> Matrix:
+    """Return the rows cut to `width` columns, or padded with zeros."""
+    if rows.shape[1] >= width:
+        return rows if rows.shape[1] == width else rows[:, :width]
     rows = sparse.csr_array(rows, dtype=np.float64, copy=True)
     rows.resize(rows.shape[0], width)
     return rows

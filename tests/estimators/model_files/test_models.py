@@ -102,7 +102,7 @@ def test_a_solution_or_a_variant_comes_back(solve):
         (lambda: estimators.SVC(kernel=svm.Laplacian(1)).fit(X, TWO), "the kernel Laplacian"),
         (lambda: estimators.LinearSVC().fit(X, TWO), "hold a LinearSVC"),
         (lambda: variants.crammer_singer(X, FOUR).solve(), "one function for each class"),
-        (lambda: peers.SVC().fit(X, TWO), "gamma='scale'"),
+        (lambda: peers.SVC(kernel=np.inner).fit(X, TWO), "the kernel inner"),
         (estimators.SVR, "not fitted"),
     ],
 )
