@@ -9,7 +9,18 @@
 from svm_cvx.estimators.classifiers import SVC, NuSVC
 from svm_cvx.estimators.linear import LinearSVC, LinearSVR
 from svm_cvx.estimators.one_class import OneClassSVM
+from svm_cvx.estimators.onnx_export import register_onnx
 from svm_cvx.estimators.regression import SVR, NuSVR
 from svm_cvx.estimators.search import SVCCV
 
-__all__ = ["SVC", "SVCCV", "SVR", "LinearSVC", "LinearSVR", "NuSVC", "NuSVR", "OneClassSVM"]
+__all__ = [
+    "SVC",
+    "SVCCV",
+    "SVR",
+    "LinearSVC",
+    "LinearSVR",
+    "NuSVC",
+    "NuSVR",
+    "OneClassSVM",
+    "register_onnx",
+]

@@ -26,7 +26,6 @@ from svm_cvx.estimators.base import BaseSVM
 from svm_cvx.estimators.classes import classes_of, tie_order
 from svm_cvx.estimators.pairs import one_per_class, pairs_of, tally
 from svm_cvx.estimators.probability import (
-    N_FOLDS,
     PairSigmoids,
     Sigmoids,
     fit_sigmoids,
@@ -67,8 +66,12 @@ class _Classifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
         self._solve_classes(recipe, X, index, weights)
         if _wants_probabilities(self):
             rows = np.flatnonzero((weights > 0) & (index >= 0))
-            held_out = self._held_out_values(recipe, X, index, weights, rows)
-            self._calibrator = fit_sigmoids(held_out, index[rows], weights[rows])
+            # A formulation takes far longer to fit than the same few rows do in the engine.
+            repeats = fold_numbers(index[rows], may_repeat=self.formulation is None)
+            held_out = []
+            for folds in repeats:
+                held_out.append(self._held_out_values(recipe, X, index, weights, rows, folds))
+            self._calibrator = fit_sigmoids(np.array(held_out), index[rows], weights[rows])
         return self
 
     @available_if(_wants_probabilities)  # type: ignore[untyped-decorator]
@@ -134,10 +137,16 @@ class _Classifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
             self._solve(recipe, X, weights, index=index, classes=self.classes_)
 
     def _held_out_values(
-        self, recipe: Recipe, X: Matrix, index: Indices, weights: Array, rows: Indices
+        self,
+        recipe: Recipe,
+        X: Matrix,
+        index: Indices,
+        weights: Array,
+        rows: Indices,
+        folds: Indices,
     ) -> Array:
         """Return f at each of `rows` for the pairs that hold its class, from a fit without it."""
-        k, folds = len(self.classes_), fold_numbers(index[rows])
+        k = len(self.classes_)
         values = np.empty((len(rows), k - 1))
         for fold in np.unique(folds):
             model, train, columns = self, rows[folds != fold], slice(None)
@@ -149,7 +158,7 @@ class _Classifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
                     model, columns = trial, train if self._precomputed else columns
                 except SVMError as error:  # such as a ν that is feasible for all the rows only
                     warnings.warn(
-                        f"One of the {N_FOLDS} fits behind the probabilities failed, so they may "
+                        f"One of the fits behind the probabilities failed, so they may "
                         f"be overconfident. {error}",
                         FitFailedWarning,
                         stacklevel=3,
@@ -220,7 +229,8 @@ class SVC(_Classifier):
         gets class numbers, and one problem is solved for all the classes. Its own keyword `bound`
         is set as `formulation__bound`, here or in `set_params`.
     probability
-        Whether to calibrate `predict_proba` as LIBSVM does, which takes five more fits.
+        Whether to calibrate `predict_proba` as LIBSVM does, from five more fits (up to 25
+        on fewer than 1,000 rows).
     shrinking, cache_size, random_state
         Accepted, and without effect: none of them changes the optimum.
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Mapping
-from functools import partial
+from functools import partial, wraps
 from typing import Any, Self
 
 import numpy as np
@@ -15,13 +15,38 @@ from svm_cvx.core.tables import listing
 
 _PREFIX = "formulation__"
 
-_THE_ESTIMATORS = {"X", "y", "C", "nu", "epsilon", "kernel", "sample_weight"}
+# The arguments that the estimator passes itself.
+_FROM_THE_ESTIMATOR = {"X", "y", "C", "nu", "epsilon", "kernel", "sample_weight"}
 
 
 class FormulationKeywords:
     """Makes the function's keyword `bound` the estimator's parameter `formulation__bound`."""
 
-    formulation: Any
+    formulation: Any = None  # an SVCCV pickled by version 0.2.0 has none of its own
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """Let the constructor take `formulation__bound` too, with its signature as written.
+
+        scikit-learn reads an estimator's parameters from that signature.
+        """
+        super().__init_subclass__(**options)
+        if (constructor := vars(cls).get("__init__")) is None:
+            return
+
+        @wraps(constructor)
+        def with_keywords(self: FormulationKeywords, *args: Any, **parameters: Any) -> None:
+            keywords = _pop_keywords(parameters)
+            try:
+                constructor(self, *args, **parameters)
+            except TypeError as error:
+                for name in sorted(
+                    parameters.keys() & _own_keywords(parameters.get("formulation"))
+                ):
+                    error.add_note(f"The formulation's {name} is set as {_PREFIX}{name}.")
+                raise
+            self._bind(keywords)
+
+        cls.__init__ = with_keywords  # type: ignore[assignment]
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the parameters. With `deep`, also the formulation's keywords that have values."""
@@ -31,12 +56,9 @@ class FormulationKeywords:
 
     def set_params(self, **parameters: Any) -> Self:
         """Set parameters. One that starts with `formulation__` is bound to the function."""
-        names = [name for name in parameters if name.startswith(_PREFIX)]
-        keywords = {name.removeprefix(_PREFIX): parameters.pop(name) for name in names}
+        keywords = _pop_keywords(parameters)
         super().set_params(**parameters)  # type: ignore[misc]
-        if keywords:
-            _require_taken(keywords, self.formulation)
-            self.formulation = partial(self.formulation, **keywords)
+        self._bind(keywords)
         return self
 
     def get_metadata_routing(self) -> Any:
@@ -45,6 +67,21 @@ class FormulationKeywords:
         for name in _own_keywords(self.formulation):
             request.fit.add_request(param=name, alias=True)
         return request
+
+    def _bind(self, keywords: dict[str, Any]) -> None:
+        if keywords:
+            _require_taken(keywords, self.formulation)
+            self.formulation = partial(self.formulation, **keywords)
+
+
+def takes(function: Any, name: str) -> bool:
+    """Whether the function accepts a keyword of this name."""
+    return any(p.name == name or p.kind == p.VAR_KEYWORD for p in _parameters(function))
+
+
+def names_keyword(function: Any, name: str) -> bool:
+    """Whether the function has a keyword of its own with this name."""
+    return name in _own_keywords(function)
 
 
 def as_side_data(side: Mapping[str, Any], function: Any, n_rows: int) -> dict[str, Any]:
@@ -59,9 +96,14 @@ def as_side_data(side: Mapping[str, Any], function: Any, n_rows: int) -> dict[st
         if array.shape[:1] != (n_rows,):
             raise InputError(
                 f"{name} has shape {array.shape}; an argument of fit needs one entry for each of "
-                f"the {n_rows} rows. For a setting, use set_params({_PREFIX}{name}=...)."
+                f"the {n_rows} rows. For a setting, give the estimator {_PREFIX}{name}=... instead."
             )
     return arrays
+
+
+def _pop_keywords(parameters: dict[str, Any]) -> dict[str, Any]:
+    names = [name for name in parameters if name.startswith(_PREFIX)]
+    return {name.removeprefix(_PREFIX): parameters.pop(name) for name in names}
 
 
 def _require_taken(given: Mapping[str, Any], function: Any) -> None:
@@ -69,10 +111,9 @@ def _require_taken(given: Mapping[str, Any], function: Any) -> None:
         raise InputError(
             f"{listing(given)} can only go to a formulation function, and the estimator has none."
         )
-    own, kinds = _own_keywords(function), [p.kind for p in _parameters(function)]
+    own = _own_keywords(function)
     for name in given:
-        takes_any = inspect.Parameter.VAR_KEYWORD in kinds and name not in _THE_ESTIMATORS
-        if name not in own and not takes_any:
+        if name in _FROM_THE_ESTIMATOR or not takes(function, name):
             raise InputError(
                 f"The formulation function has no argument of its own named {name}. "
                 f"It has: {listing(own) or 'none'}."
@@ -83,7 +124,8 @@ def _own_keywords(function: Any) -> dict[str, inspect.Parameter]:
     named = [
         p for p in _parameters(function) if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)
     ]
-    return {p.name: p for p in named[1:] if p.name not in _THE_ESTIMATORS}
+    # The first takes X, under whatever name.
+    return {p.name: p for p in named[1:] if p.name not in _FROM_THE_ESTIMATOR}
 
 
 def _parameters(function: Any) -> list[inspect.Parameter]:

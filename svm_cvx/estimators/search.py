@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Callable
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.stats import rankdata
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 from sklearn.utils.parallel import Parallel, delayed
@@ -19,29 +20,34 @@ from sklearn.utils.validation import check_is_fitted
 
 from svm_cvx.core.arrays import Array, ArrayLike, Indices, Matrix, as_matrix, as_positive
 from svm_cvx.core.data.training import as_weights
-from svm_cvx.core.errors import InputError
+from svm_cvx.core.errors import InputError, SolveError
 from svm_cvx.core.kernels import KernelLike, Linear
 from svm_cvx.core.kernels.base import is_psd
 from svm_cvx.core.kernels.names import kernel_by_name
 from svm_cvx.estimators.base import validated
 from svm_cvx.estimators.classes import classes_of
 from svm_cvx.estimators.classifiers import SVC
+from svm_cvx.estimators.keywords import FormulationKeywords, as_side_data, names_keyword, takes
 from svm_cvx.estimators.pairs import Layout, one_per_class, tally
 from svm_cvx.estimators.solvers import gap_tolerance
+from svm_cvx.modelling import Formulation
 from svm_cvx.qp.engine.progress import counted
 
-# The ends of the grid in Hsu, Chang and Lin, "A Practical Guide to Support Vector Classification".
+# The ends of the grid, as powers of 2, in Hsu, Chang and Lin's "A Practical Guide to Support Vector
+# Classification".
 _GUIDE = {"Cs": (-5, 15), "gammas": (-15, 3)}
 
-_MOST_VARIABLES = 8192  # in a pair of classes, for the compiled solver
+# The most rows in a pair of classes for which the folds share a Gram matrix in the compiled solver.
+_MOST_VARIABLES = 8192
 
-# With this few features, a linear problem that SMO finds hard is sooner fitted on its own.
+# SMO can be very slow on a linear problem with a large C. Up to this many features the linear
+# solver is then faster, so such a fold is handed to an ordinary `SVC.fit`.
 _FEW_FEATURES = 300
 
 _WITH_GAMMA = ("rbf", "poly", "sigmoid")
 
 
-class SVCCV(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class SVCCV(FormulationKeywords, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """`SVC` with C and γ chosen by cross-validation, as `GridSearchCV` would, and sooner.
 
     Parameters
@@ -50,12 +56,12 @@ class SVCCV(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         The values to try, or how many to space evenly in the logarithm from 2⁻⁵ to 2¹⁵ and from
         2⁻¹⁵ to 2³. The defaults are the LIBSVM guide's grid. Only "rbf", "poly" and "sigmoid"
         have a γ.
-    kernel, degree, coef0, tol, class_weight
-        As for `SVC`.
+    kernel, degree, coef0, tol, class_weight, formulation
+        As for `SVC`. A formulation that takes no kernel has no γ.
     cv, scoring
         As for `GridSearchCV`, with one score.
     n_jobs
-        How many values of γ joblib tries at once.
+        How many values of γ joblib tries at once. With a formulation, each fold is a job too.
     verbose
         Whether to show a bar. By default, a long search shows one on a terminal or in Jupyter.
 
@@ -88,10 +94,12 @@ class SVCCV(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tol: float = 1e-3,
         class_weight: dict[Any, float] | str | None = None,
         verbose: bool | None = None,
+        formulation: Callable[..., Formulation] | None = None,
     ) -> None:
         self.Cs, self.gammas, self.kernel, self.cv = Cs, gammas, kernel, cv
         self.scoring, self.n_jobs, self.degree, self.coef0 = scoring, n_jobs, degree, coef0
         self.tol, self.class_weight, self.verbose = tol, class_weight, verbose
+        self.formulation = formulation
 
     def fit(
         self,
@@ -100,14 +108,23 @@ class SVCCV(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         sample_weight: ArrayLike | None = None,
         *,
         groups: ArrayLike | None = None,
+        **side: ArrayLike,
     ) -> Self:
-        """Score every pair of values, and refit with the best. Weights count in the score too."""
+        """Score every pair of values, and refit with the best. Weights count in the score too.
+
+        Any other argument has an entry for each row, and goes to the `formulation` function. So do
+        the `groups`, if it has an argument of that name.
+        """
         self.__dict__.pop("best_estimator_", None)
         given, (X, y) = X, validated(self, X, y)
         weights = None if sample_weight is None else as_weights(sample_weight, len(y))
-        classes_of(y, as_weights(weights, len(y)), self.class_weight)  # for its errors
+        classes_of(y, as_weights(weights, len(y)), self.class_weight)  # refuse bad labels now
+        if groups is not None and names_keyword(self.formulation, "groups"):
+            side["groups"] = groups
+        side = as_side_data(side, self.formulation, len(y))
         self.Cs_ = np.array(_grid(self.Cs, "Cs"))
         has_gamma = isinstance(self.kernel, str) and self.kernel in _WITH_GAMMA
+        has_gamma &= self.formulation is None or takes(self.formulation, "kernel")
         gammas: list[Any] = _grid(self.gammas, "gammas") if has_gamma else [None]
         self.gammas_ = np.array(gammas, dtype=None if all(np.isreal(gammas)) else object)
         if not (self.scoring is None or isinstance(self.scoring, str) or callable(self.scoring)):
@@ -115,12 +132,21 @@ class SVCCV(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         splits = list(check_cv(self.cv, y, classifier=True).split(X, y, groups))
         self.n_splits_ = len(splits)
 
-        jobs = (delayed(_scores)(self._svc(g), X, y, weights, splits, self) for g in gammas)
+        # The folds of a plain SVC share one Gram matrix, so they stay in one job.
+        batches, unit = (
+            ([splits], "γ") if self.formulation is None else ([[s] for s in splits], "fold")
+        )
+        data = _SearchData(X, y, weights, side)
+        jobs = [
+            delayed(_scores)(self._svc(gamma), data, batch, self.Cs_, self.scoring)
+            for gamma in gammas
+            for batch in batches
+        ]
         results = Parallel(self.n_jobs, return_as="generator")(jobs)
-        scores = np.stack(list(counted(results, len(gammas), "γ", self.verbose)), axis=1)
+        scores = np.hstack(list(counted(results, len(jobs), unit, self.verbose)))
         self._keep(scores.reshape(-1, len(splits)), gammas)
         best = self._svc(None).set_params(**self.best_params_)
-        self.best_estimator_ = best.fit(given, y, weights)
+        self.best_estimator_ = best.fit(given, y, weights, **side)
         self.classes_ = best.classes_
         return self
 
@@ -143,15 +169,17 @@ class SVCCV(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
     def _svc(self, gamma: Any) -> SVC:
-        shared = ("kernel", "degree", "coef0", "tol", "class_weight")
-        return SVC(gamma=gamma or "scale", **{name: getattr(self, name) for name in shared})
+        shared = ("kernel", "degree", "coef0", "tol", "class_weight", "formulation")
+        settings = {name: getattr(self, name) for name in shared}
+        return SVC(gamma="scale" if gamma is None else gamma, **settings)
 
     def _keep(self, scores: Array, gammas: list[Any]) -> None:
         """Set the attributes of `GridSearchCV`, in whose order the `scores` are."""
-        grid = [{"C": C} | ({"gamma": g} if g else {}) for C in self.Cs_.tolist() for g in gammas]
+        choices = [{} if gamma is None else {"gamma": gamma} for gamma in gammas]
+        grid = [{"C": C} | choice for C in self.Cs_.tolist() for choice in choices]
         means = scores.mean(axis=1)
         if np.isnan(means).all():
-            raise InputError("Every score is NaN. Each fold may need rows of every class.")
+            raise InputError("Every score is NaN. The fits failed, or a fold lacks a class.")
         ranks = rankdata(-np.nan_to_num(means, nan=-np.inf), method="min").astype(np.int32)
         self.cv_results_: dict[str, Any] = {
             **{f"param_{name}": np.array([point[name] for point in grid]) for name in grid[0]},
@@ -166,8 +194,15 @@ class SVCCV(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.C_, self.gamma_ = grid[best]["C"], grid[best].get("gamma")
 
 
+class _SearchData(NamedTuple):
+    X: Matrix
+    y: NDArray[Any]
+    weights: Array | None
+    side: dict[str, Any]  # the formulation's arguments that have an entry for each row
+
+
 class _Scored(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """Stands for a fold's `SVC` before a named scorer, with its answers for the held-out rows."""
+    """What a scorer sees in place of a fold's `SVC`: the decision values of the held-out rows."""
 
     def __init__(self, classes_: NDArray[Any], values: Array) -> None:
         self.classes_, self.values = classes_, values
@@ -181,18 +216,14 @@ class _Scored(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
 
 def _scores(
-    svc: SVC,
-    X: Matrix,
-    y: NDArray[Any],
-    weights: Array | None,
-    splits: list[tuple[Indices, Indices]],
-    search: SVCCV,
+    svc: SVC, data: _SearchData, splits: list[tuple[Indices, Indices]], Cs: Array, scoring: Any
 ) -> Array:
     """Return the score for each C and each fold, at one γ."""
-    scorer, Cs = check_scoring(svc, search.scoring), search.Cs_
-    scores = np.empty((len(Cs), len(splits)))
+    X, y, weights, side = data
+    scorer, scores = check_scoring(svc, scoring), np.full((len(Cs), len(splits)), np.nan)
     # A scorer of the caller's own may look at anything in the estimator, so it gets a real one.
-    shared = None if callable(search.scoring) else _shared_fits(svc, X, y, weights, splits, Cs)
+    is_plain = svc.formulation is None and not callable(scoring)
+    shared = _shared_fits(svc, X, y, weights, splits, Cs) if is_plain else None
     for number, (train, test) in enumerate(splits):
         own = None if weights is None else weights[test]
         rows = [
@@ -203,8 +234,15 @@ def _scores(
             model: _Scored | SVC | None = shared[number][k] if shared else None
             if model is None:
                 model = clone(svc).set_params(C=C)
-                model.fit(rows[0], y[train], None if weights is None else weights[train])
-            if search.scoring in (None, "accuracy"):  # scikit-learn's checks cost more than a fit
+                own_side = {name: values[train] for name, values in side.items()}
+                try:
+                    model.fit(
+                        rows[0], y[train], None if weights is None else weights[train], **own_side
+                    )
+                except SolveError as error:  # as in GridSearchCV, the other values still compete
+                    warnings.warn(f"C={C:g} scores NaN: {error}", FitFailedWarning, stacklevel=2)
+                    continue
+            if scoring in (None, "accuracy"):  # the scorer's checks take longer than a fit
                 scores[k, number] = np.average(model.predict(rows[1]) == y[test], weights=own)
             else:
                 scores[k, number] = _score(scorer, model, rows[1], y[test], own)
@@ -231,7 +269,10 @@ def _shared_fits(
     splits: list[tuple[Indices, Indices]],
     Cs: Array,
 ) -> list[list[_Scored | None]] | None:
-    """Return a stand-in for each fold and C. None leaves one, or all, to be fitted on their own."""
+    """Return the held-out values for each fold and C, from one Gram matrix.
+
+    None, for one entry or for the whole, means that it needs an ordinary `SVC.fit`.
+    """
     from svm_cvx.estimators.folds import Fold, held_out_values
     from svm_cvx.qp.engine.batch import GRAM_BUDGET  # loads Numba
 
@@ -273,5 +314,5 @@ def _grid(values: Any, name: str) -> list[Any]:
         return list(np.logspace(*_GUIDE[name], int(values), base=2).tolist())
     if isinstance(values, str) or not np.iterable(values) or not (values := list(values)):
         raise InputError(f"{name} is {values!r}; it must be a list of values, or how many to try.")
-    by_name = ("scale", "auto") if name == "gammas" else ()
-    return [v if v in by_name else as_positive(v, f"A value in {name}") for v in values]
+    as_given = ("scale", "auto", 0) if name == "gammas" else ()
+    return [v if v in as_given else as_positive(v, f"A value in {name}") for v in values]

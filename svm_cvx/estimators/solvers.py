@@ -7,8 +7,10 @@ import math
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from svm_cvx.core.arrays import Array, Indices, Matrix, as_number, as_positive
@@ -17,10 +19,11 @@ from svm_cvx.core.data.training import labelled_set, regression_set, unlabelled_
 from svm_cvx.core.errors import InputError, NoEngineFormError, NotPSDError, SolveError
 from svm_cvx.core.kernels import Kernel, Linear, Polynomial, Sigmoid
 from svm_cvx.core.solution import Solution
+from svm_cvx.estimators.keywords import takes
 from svm_cvx.modelling import Formulation
 from svm_cvx.modelling.formulation import route_of
 from svm_cvx.qp.engine.definiteness import Untested, as_stationary
-from svm_cvx.qp.engine.driver import solve_watched
+from svm_cvx.qp.engine.driver import solve_to_point
 from svm_cvx.qp.engine.progress import Watch
 from svm_cvx.qp.models.base import Model
 
@@ -28,11 +31,16 @@ from svm_cvx.qp.models.base import Model
 _DEFAULTS = {"C": 1.0, "nu": 0.5, "epsilon": 0.1}
 
 
-# A formulation is fitted at least to this gap, so that it matters little which way it is solved.
-_AS_GOOD_AS_SOLVE = 1e-9
+# The engine takes a formulation to this relative gap or less. CVXPY is about as accurate,
+# so the model does not depend on which of the two solved it.
+_FORMULATION_GAP = 1e-9
 
 # A relative gap of 1 proves nothing, as α = 0 has it. A larger `tol` counts as this one.
 _LOOSEST_GAP = 0.5
+
+# scikit-learn takes a `tol` that float64 cannot prove, such as 1e-16. We aim at it, and a fit that
+# rounding stalls within this gap is certified at this gap.
+_FINEST_GAP = 1e-9
 
 
 class Fitted(NamedTuple):
@@ -46,8 +54,11 @@ class Fitted(NamedTuple):
 def by_any_means(
     formulation: Formulation, tol: float, progress: bool, max_steps: float = math.inf
 ) -> Fitted:
-    """Solve with the engine where it can, and otherwise with CVXPY."""
-    fine, enough = min(tol, _AS_GOOD_AS_SOLVE), min(tol, DEFAULT_RTOL)
+    """Solve with the engine where it can, and otherwise with CVXPY.
+
+    An engine that stalls short of `_FORMULATION_GAP` still counts if it meets the gap of `solve`.
+    """
+    fine, enough = min(tol, _FORMULATION_GAP), min(max(tol, _FINEST_GAP), DEFAULT_RTOL)
     with Watch(fine, None, progress, max_steps) as watch:
         try:
             solution = route_of(formulation).fit(formulation.name, fine, watch)
@@ -59,9 +70,14 @@ def by_any_means(
                 raise
             good = worst_error(best.certificate) <= (rtol := tol if watch.expired else enough)
             if good or watch.expired:
-                best = replace(best, certificate=replace(best.certificate, rtol=rtol))
-                return Fitted(best, int(min(watch.steps, max_steps)), cut_short=not good)
+                return Fitted(
+                    _with_rtol(best, rtol), int(min(watch.steps, max_steps)), cut_short=not good
+                )
     return Fitted(formulation.solve(), 1)
+
+
+def _with_rtol(solution: Solution, rtol: float) -> Solution:
+    return replace(solution, certificate=replace(solution.certificate, rtol=rtol))
 
 
 def gap_tolerance(tol: Any) -> float:
@@ -94,7 +110,7 @@ class Recipe:
     model: type[Model]
     parameters: dict[str, float]
     kernel: Kernel
-    kernel_chosen: bool
+    kernel_chosen: bool  # whether the user changed `kernel` or `gamma` from its default
     tol: float
     max_steps: float
     progress: bool
@@ -108,18 +124,19 @@ class Recipe:
     def solve(self, X: Matrix, y: Array | None, weights: Array) -> Fitted:
         """Solve for labels ±1, for real targets, or without `y`."""
         if self.formulation is not None:
-            stated = self._stated(X, y, weights)
-            if stated.data.task != self.model.task:
+            problem = self._formulated(X, y, weights)
+            if problem.data.task != self.model.task:
                 raise InputError(
-                    f"formulation states a {stated.data.task} problem; this estimator needs a "
+                    f"formulation states a {problem.data.task} problem; this estimator needs a "
                     f"{self.model.task} one."
                 )
-            return by_any_means(stated, self.tol, self.progress)
+            return by_any_means(problem, self.tol, self.progress)
         try:
             return self._by_engine(X, y, weights)
         except NotPSDError:
             if not isinstance(self.kernel, Sigmoid | Polynomial):
                 raise
+        # As LIBSVM does, go on with an indefinite kernel, to a stationary point.
         fit = replace(self, kernel=Untested(self.kernel))._by_engine(X, y, weights)
         return fit._replace(solution=as_stationary(fit.solution, self.kernel))
 
@@ -127,11 +144,16 @@ class Recipe:
         model = self._model(X, y, weights)
         with Watch(self.tol, None, self.progress, self.max_steps) as watch:
             try:
-                solution = solve_watched(model, self.tol, watch)
+                solution = solve_to_point(model, self.tol, watch)[0]
             except SolveError as error:
-                if not watch.expired:
+                if watch.expired:
+                    return Fitted(error.solution, int(self.max_steps), cut_short=True)
+                if (
+                    error.solution is None
+                    or not worst_error(error.solution.certificate) <= _FINEST_GAP
+                ):
                     raise
-                return Fitted(error.solution, int(self.max_steps), cut_short=True)
+                solution = _with_rtol(error.solution, _FINEST_GAP)
         return Fitted(solution, int(min(max(watch.steps, 1), self.max_steps)))
 
     def multiclass(self, X: Matrix, index: Indices, weights: Array) -> Formulation | None:
@@ -140,10 +162,10 @@ class Recipe:
             return None
         many = index.max() > 1
         try:
-            stated = self._stated(X, index if many else 2.0 * index - 1, weights)
-        except ValueError:  # it wants two classes. Any other fault will show again with a pair.
+            problem = self._formulated(X, index if many else 2.0 * index - 1, weights)
+        except ValueError:  # it takes only two classes; any other error recurs with a pair
             return None
-        return stated if stated.data.task == "multiclass" else None
+        return problem if problem.data.task == "multiclass" else None
 
     def _model(self, X: Matrix, y: Array | None, weights: Array) -> Model:
         parameters = dict(self.parameters)
@@ -155,42 +177,47 @@ class Recipe:
             data = make(X, y, *problem, copy=False)
         return self.model(data, **parameters)
 
-    def _stated(self, X: Matrix, y: Any, weights: Array) -> Formulation:
-        state = self.formulation
-        if not callable(state):
+    def _formulated(self, X: Matrix, y: Any, weights: Array) -> Formulation:
+        function = self.formulation
+        if not callable(function):
             raise InputError(
-                f"formulation is {state!r}; it must be a function of (X, y, ...) that returns a "
+                f"formulation is {function!r}; it must be a function of (X, y, ...) that returns a "
                 "Formulation, such as svm_cvx.kernel_dual."
             )
-        stated = state(
-            *([X] if y is None else [X, y]), **self._keywords(state, weights), **self.side
+        problem = function(
+            *([X] if y is None else [X, y]), **self._keywords(function, weights), **self.side
         )
-        if not isinstance(stated, Formulation):
+        if not isinstance(problem, Formulation):
             raise InputError(
-                f"formulation returned a {type(stated).__name__}; it must return a Formulation, "
+                f"formulation returned a {type(problem).__name__}; it must return a Formulation, "
                 "unsolved."
             )
-        return stated
+        return problem
 
-    def _keywords(self, state: Any, weights: Array) -> dict[str, Any]:
-        """Return the settings that `state` takes, and refuse to drop one that the user made."""
-        weighted, linear = bool((weights != 1).any()), isinstance(self.kernel, Linear)
-        values = self.parameters | {
-            "kernel": self.kernel,
-            "sample_weight": weights if weighted else None,
-        }
-        taken = inspect.signature(state).parameters
-        takes_any = any(p.kind == p.VAR_KEYWORD for p in taken.values())
-        # Through **kwargs go only those that a formulation would not assume.
-        needed = dict.fromkeys(self.parameters, True)
-        needed |= {"kernel": not linear, "sample_weight": weighted}
-        chosen = {name: value != _DEFAULTS[name] for name, value in self.parameters.items()}
-        chosen |= {"kernel": self.kernel_chosen and not linear, "sample_weight": weighted}
+    def _keywords(self, function: Any, weights: Array) -> dict[str, Any]:
+        """Return the settings that `function` takes, and refuse to drop one that the user made."""
+        is_weighted, is_linear = bool((weights != 1).any()), isinstance(self.kernel, Linear)
+        values: dict[str, Any] = self.parameters | {"kernel": self.kernel}
+        values["sample_weight"] = weights if is_weighted else None
+        is_chosen = {name: value != _DEFAULTS[name] for name, value in self.parameters.items()}
+        is_chosen |= {"kernel": self.kernel_chosen and not is_linear, "sample_weight": is_weighted}
+        # A function that forwards **kwargs to a linear formulation cannot take a kernel. So the
+        # linear kernel and equal weights go only to a function that names them.
+        is_implied = {"kernel": is_linear, "sample_weight": not is_weighted}
+        named = inspect.signature(function).parameters
+        fixed = function.keywords if isinstance(function, partial) else {}
         keywords = {}
         for name, value in values.items():
-            if name in taken or (takes_any and needed[name]):
+            if name in fixed:
+                is_set = self.kernel_chosen if name == "kernel" else is_chosen[name]
+                if is_set and not np.array_equal(fixed[name], value):
+                    raise InputError(
+                        f"{name} is set twice: on the estimator, and in the partial that is its "
+                        "formulation. Leave one out."
+                    )
+            elif name in named or (takes(function, name) and not is_implied.get(name)):
                 keywords[name] = value
-            elif chosen[name]:
+            elif is_chosen[name]:
                 what = "The sample or class weights" if name == "sample_weight" else name
                 raise InputError(
                     f"{what} would be ignored, because the formulation function has no argument "

@@ -1,12 +1,9 @@
 """What a program written for scikit-learn's SVMs expects, beyond fitting and predicting."""
 
-import pickle
-
 import numpy as np
 import pytest
 from scipy import sparse
 from sklearn import svm as peers
-from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import load_iris
 from sklearn.metrics.pairwise import cosine_similarity
 from sklearn.preprocessing import scale
@@ -17,15 +14,6 @@ from svm_cvx.estimators import SVC, NuSVC
 
 X, Y = load_iris(return_X_y=True)
 X = scale(X)
-
-
-@pytest.mark.parametrize("y", [Y, np.where(Y == 1, "yes", "no")], ids=["three", "two"])
-def test_probabilities_are_scikit_learns_calibration(y):
-    model = pickle.loads(pickle.dumps(SVC(probability=True).fit(X, y)))
-    expected = CalibratedClassifierCV(SVC(), ensemble=False).fit(X, y).predict_proba(X)
-    assert model.predict_proba(X) == pytest.approx(expected, abs=1e-6)
-    assert np.exp(model.predict_log_proba(X)) == pytest.approx(expected, abs=1e-6)
-    assert not hasattr(SVC(), "predict_proba")
 
 
 @pytest.mark.parametrize("name", ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"])
@@ -106,3 +94,55 @@ def test_one_class_scores_are_scikit_learns():
     expected = peers.OneClassSVM(nu=0.2, tol=1e-9).fit(X).score_samples(X)
     scores = estimators.OneClassSVM(nu=0.2).fit(X).score_samples(X)
     assert scores == pytest.approx(expected, rel=1e-6)
+
+
+# A value at each end of every range that scikit-learn accepts, and in each of its spellings.
+EDGES = {
+    "tol": [1, 1e3, np.float32(0.1), 1e-12, 1e-300],
+    "gamma": [0, 0.0, "auto", np.int64(2)],
+    "degree": [0, 1, np.int8(2)],
+    "coef0": [np.float32(1), 1e3],
+    "C": [1e-12, np.int64(3)],
+    "epsilon": [0, 1e9],
+    "max_iter": [0, np.int64(10**9)],
+    "cache_size": [1e-3],
+    "shrinking": [np.False_],
+    "fit_intercept": [np.False_],
+    "intercept_scaling": [1e-3, 100],
+    "probability": [np.True_],
+    "break_ties": [np.True_],
+    "verbose": [2],
+    "random_state": [np.random.RandomState(0)],
+    "class_weight": [{}, {0: 2, 1: 1, 2: 1, 7: 3}],
+}
+
+
+@pytest.mark.filterwarnings(
+    "ignore::sklearn.exceptions.ConvergenceWarning", "ignore::FutureWarning"
+)
+@pytest.mark.parametrize("name", ["SVC", "SVR", "NuSVR", "OneClassSVM", "LinearSVC", "LinearSVR"])
+def test_what_scikit_learn_accepts_is_accepted(name):
+    rows, y, refused = X[::3] + 3, Y[::3], []
+    for key in EDGES.keys() & getattr(peers, name)().get_params():
+        for value in EDGES[key]:
+            options = {key: value} | ({"kernel": "poly"} if key in ("degree", "coef0") else {})
+            getattr(peers, name)(**{"max_iter": 1000} | options).fit(rows, y)
+            try:
+                getattr(estimators, name)(**options).fit(rows, y).predict(rows)
+            except svm.SVMError as error:
+                refused.append((key, value, str(error)))
+    assert not refused
+
+
+@pytest.mark.parametrize("options", [{"gamma": 0}, {"kernel": "poly", "degree": 0}])
+def test_a_constant_kernel_gives_scikit_learns_constant(options):
+    for name, y in ("SVC", Y > 0), ("SVR", X[:, 0]):
+        ours, theirs = (getattr(m, name)(**options).fit(X, y) for m in (estimators, peers))
+        assert ours.predict(X) == pytest.approx(theirs.predict(X), abs=1e-3)
+        assert svm.certify_estimator(ours, X, y)
+
+
+@pytest.mark.parametrize("size", [1e160, 1e-160])
+def test_a_variance_out_of_range_is_put_down_to_the_features(size):
+    with pytest.raises(svm.InputError, match="features of X"):
+        SVC().fit(X * size, Y)

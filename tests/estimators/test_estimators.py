@@ -67,7 +67,7 @@ def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("name", sorted(set(estimators.__all__) - {"SVCCV"}))
+@pytest.mark.parametrize("name", sorted(set(estimators.__all__) - {"SVCCV", "register_onnx"}))
 def test_names_and_defaults_are_scikit_learns(name):
     theirs, ours = (getattr(module, name)().get_params() for module in (peers, estimators))
     getattr(estimators, name)(**theirs).fit(X, TWO)

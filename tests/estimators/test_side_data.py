@@ -1,17 +1,20 @@
 """A formulation's own keywords and per-row data, through scikit-learn."""
 
 import pickle
+from functools import partial
 
 import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
 import sklearn
+from sklearn.base import clone
 from sklearn.datasets import load_iris
-from sklearn.model_selection import GridSearchCV, cross_validate
+from sklearn.exceptions import FitFailedWarning
+from sklearn.model_selection import GridSearchCV, GroupKFold, cross_validate
 
 import svm_cvx as svm
-from svm_cvx.estimators import SVC, SVR
+from svm_cvx.estimators import SVC, SVCCV, SVR
 
 X, Y = load_iris(return_X_y=True)
 S = X[:, 1] > 3
@@ -63,3 +66,60 @@ def test_what_cannot_be_passed_on_is_refused():
         SVC(formulation=fair).fit(X, Y, sensitive=S[1:])
     with pytest.raises(svm.InputError, match="named bond"):
         SVC(formulation=fair).set_params(formulation__bond=1)
+
+
+def bounded(X, y, C=1.0, bound=1.0):
+    primal = svm.soft_margin_primal(X, y, C=C)
+    return primal.subject_to(small=cp.abs(primal.variables["w"]) <= bound)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        SVC(formulation=bounded, C=5, formulation__bound=0.2),
+        SVC(formulation=bounded, C=5).set_params(formulation__bound=0.2),
+        SVC(formulation=partial(bounded, bound=0.2), C=5),
+        SVC(formulation=partial(bounded, bound=0.2, C=5)),
+    ],
+)
+def test_a_keyword_is_set_without_a_search(model):
+    expected = bounded(X, Y == 2, 5, 0.2).solve().objective
+    for each in model, clone(model), SVC(**model.get_params()), pickle.loads(pickle.dumps(model)):
+        assert each.fit(X, Y == 2).solutions_[0].objective == pytest.approx(expected)
+
+
+def test_a_keyword_that_would_be_lost_is_refused():
+    with pytest.raises(TypeError, match="is set as formulation__bound"):
+        SVC(formulation=bounded, bound=0.2)
+    with pytest.raises(svm.InputError, match="named bond"):
+        SVC(formulation=bounded, formulation__bond=0.2)
+    with pytest.raises(svm.InputError, match="C is set twice"):
+        SVC(formulation=partial(bounded, C=5), C=2).fit(X, Y)
+
+
+@pytest.mark.parametrize(
+    ("function", "gammas", "side"), [(bounded, [], {}), (fair, [0.1, 5.0], {"sensitive": S[::3]})]
+)
+def test_svccv_scores_a_formulation_as_a_grid_search_does(function, gammas, side):
+    options = {"formulation": function, "formulation__bound": 0.3}
+    grid = {"C": [0.02, 3.0]} | ({"gamma": gammas} if gammas else {})
+    rows, y = X[::3], Y[::3] == 2
+    theirs = GridSearchCV(SVC(**options), grid, cv=2).fit(rows, y, **side)
+    ours = SVCCV(grid["C"], gammas or 10, cv=2, **options).fit(rows, y, **side)
+    assert ours.cv_results_["params"] == theirs.cv_results_["params"]
+    for key in "split0_test_score", "split1_test_score":
+        assert ours.cv_results_[key] == pytest.approx(theirs.cv_results_[key])
+        assert np.ptp(ours.cv_results_[key]) > 0
+    assert ours.decision_function(X) == pytest.approx(theirs.decision_function(X))
+
+
+def test_svccv_passes_over_a_value_whose_fit_fails():
+    def fragile(X, y, C, groups):
+        assert len(groups) == len(y)
+        if C > 1:
+            raise svm.SolveError("No answer.")
+        return svm.soft_margin_primal(X, y, C=C)
+
+    search = SVCCV([0.5, 2], cv=GroupKFold(2), formulation=fragile)
+    with pytest.warns(FitFailedWarning, match="C=2 scores NaN"):
+        assert search.fit(X, Y == 0, groups=np.arange(150) % 4).C_ == 0.5

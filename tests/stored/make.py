@@ -35,7 +35,7 @@ def models():
     f = data.function()
     loss = cp.sum_squares(f(data.X) - np.eye(3)[three])
     yield svm.Formulation(data, cp.Minimize(f.squared_norm + loss), {}).solve(), X
-    for name in sorted(set(estimators.__all__) - {"SVCCV"}):
+    for name in sorted(set(estimators.__all__) - {"SVCCV", "register_onnx"}):
         yield getattr(estimators, name)().fit(X, three), X
     yield estimators.SVCCV(2, 2, cv=2).fit(X, three), X
     yield estimators.SVC(kernel="linear", probability=True).fit(X, three), X

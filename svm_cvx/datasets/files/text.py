@@ -7,6 +7,7 @@ import gzip
 import lzma
 import zipfile
 import zlib
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -15,6 +16,20 @@ from svm_cvx.core.errors import InputError, TooLargeError
 # A table is held as text cells on its way to numbers, at about 12 bytes for each character.
 MAX_CHARACTERS = 200_000_000
 
+# What a file of each format starts with. A pickle's second byte is its protocol.
+_SIGNATURES = {
+    "a Python pickle": ("\x80\x02", "\x80\x03", "\x80\x04", "\x80\x05"),
+    "a NumPy array": ("\x93NUMPY",),
+    "a MATLAB file": ("MATLAB",),
+    "an HDF5 file": ("\x89HDF",),
+    "a Parquet file": ("PAR1",),
+    "a zip archive, such as a workbook": ("PK\x03\x04",),
+}
+
+
+class NotTextError(InputError):
+    """The file is binary, or text in another encoding."""
+
 
 def read_lines(path: Path, encoding: str) -> list[str]:
     """Return the file's lines, so that line k of an editor is entry k − 1."""
@@ -22,7 +37,7 @@ def read_lines(path: Path, encoding: str) -> list[str]:
         with _OPENERS.get(path.suffix.lower(), open)(path, "rt", encoding=encoding) as file:
             text: str = file.read(MAX_CHARACTERS + 1)
     except UnicodeError:
-        raise _not_text(encoding) from None
+        raise _not_text(path, encoding) from None
     except LookupError:
         raise InputError(f"--encoding {encoding} is not known; try cp1252 or utf-16.") from None
     except (OSError, EOFError, RuntimeError, lzma.LZMAError, zipfile.error, zlib.error) as error:
@@ -34,15 +49,26 @@ def read_lines(path: Path, encoding: str) -> list[str]:
         )
     if "\0" in text:  # as in UTF-16, or a binary file
         line = text.count("\n", 0, text.index("\0")) + 1
-        raise _not_text(encoding, f" (line {line} holds a NUL character)")
+        raise _not_text(path, encoding, f" (line {line} holds a NUL character)")
     text = text.removeprefix("\N{BYTE ORDER MARK}")
     if not text.strip():
         raise InputError("the file is empty.")
     return text.split("\n")
 
 
-def _not_text(encoding: str, detail: str = "") -> InputError:
-    return InputError(
+def binary_kind(path: Path) -> str | None:
+    """Return what the file is, as "a Python pickle", if it has a well-known binary format."""
+    if not path.is_file():  # a pipe cannot be read a second time
+        return None
+    with _OPENERS.get(path.suffix.lower(), open)(path, "rt", encoding="latin-1") as file:
+        start = file.read(max(map(len, chain(*_SIGNATURES.values()))))  # a character for each byte
+    return next((kind for kind, marks in _SIGNATURES.items() if start.startswith(marks)), None)
+
+
+def _not_text(path: Path, encoding: str, detail: str = "") -> NotTextError:
+    if kind := binary_kind(path):
+        return NotTextError(f"the file is {kind}, not text. Load it, and save it as CSV.")
+    return NotTextError(
         f"the file is not {encoding} text{detail}. Name its encoding, as in --encoding cp1252 or "
         "--encoding utf-16, or save it as CSV in UTF-8."
     )

@@ -32,8 +32,12 @@ _ROUNDING = 1e-9
 _PROBES = 20  # how many support vectors an exported model is tried on
 
 
-def model_of_estimator(estimator: Any, target: str) -> LibsvmModel:
-    """Return the model of one of the five kernel estimators, ours or scikit-learn's."""
+def model_of_estimator(estimator: Any, target: str, *, by_weights: bool = False) -> LibsvmModel:
+    """Return the model of one of the five kernel estimators, ours or scikit-learn's.
+
+    With `by_weights`, each function of a linear model of ours has its w as its one support vector.
+    That is smaller, and spares float32 the cancellation in Σβⱼxⱼᵀx.
+    """
     names = [each.__name__ for each in type(estimator).__mro__]
     svm_type = next((key for key, kind in SVM_TYPES.items() if kind.estimator in names), None)
     if svm_type is None:
@@ -45,7 +49,9 @@ def model_of_estimator(estimator: Any, target: str) -> LibsvmModel:
         raise InputError(f"The {names[0]} is not fitted. Call fit first.")
     probability = probability_lines(estimator)
     is_variant = getattr(estimator, "formulation", None) is not None
-    if hasattr(estimator, "solutions_") and (is_variant or _has_own_w(estimator)):
+    is_ours = hasattr(estimator, "solutions_")
+    is_linear = is_ours and hasattr(estimator, "coef_")
+    if (is_ours and is_variant) or (is_linear and (by_weights or _has_own_w(estimator))):
         model = model_of_solutions(list(estimator.solutions_), target)
         return model._replace(svm_type=svm_type, probability=probability)
 
@@ -155,8 +161,6 @@ def _decides_alike(model: LibsvmModel, estimator: Any) -> bool:
 
 def _has_own_w(estimator: Any) -> bool:
     """Whether one of our linear models predicts by a w that Σβⱼxⱼ only comes near."""
-    if not hasattr(estimator, "coef_"):
-        return False
     ends, coef = np.append(0, estimator.n_support_.cumsum()), dense(estimator.dual_coef_)
     spans = [slice(a, b) for a, b in pairwise(ends)]
     halves = [dense(estimator.support_vectors_[span].T @ coef[:, span].T).T for span in spans]

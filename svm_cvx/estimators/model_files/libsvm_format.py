@@ -104,7 +104,7 @@ def kernel_type_of(kernel: Kernel, target: str = "A LIBSVM model") -> tuple[str,
 
 
 def parse_libsvm(lines: list[str], zero_based: bool | None) -> LibsvmModel:
-    """Return the model. With `zero_based` None, features count from 0 if a vector has that index."""
+    """Return the model. By default, features count from 0 if any vector has that index."""
     header = Header.of(lines, _KEYWORDS, "SV")
     svm_type = header.word("svm_type", SVM_TYPES)
     name, make, parameters = KERNEL_TYPES[header.word("kernel_type", KERNEL_TYPES)]

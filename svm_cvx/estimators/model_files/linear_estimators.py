@@ -46,5 +46,5 @@ def _own_features(estimator: Any, X: ArrayLike) -> ArrayLike:
     if hasattr(estimator, "n_features_in_") or not hasattr(estimator, "coef_"):
         return X  # it has been fitted since, or is an unfitted clone
     rows: Matrix = validated(estimator, X, reset=False)
-    require_columns(rows, width := estimator.coef_.shape[1])
+    require_columns(rows, width := estimator.coef_.shape[-1])
     return with_width(rows, width)

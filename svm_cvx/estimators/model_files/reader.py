@@ -13,9 +13,8 @@ from svm_cvx.checks.libsvm import SVM_TYPES
 from svm_cvx.core.arrays import dense
 from svm_cvx.core.errors import InputError
 from svm_cvx.core.kernels import Linear
-from svm_cvx.datasets.files.binary import binary_kind
 from svm_cvx.datasets.files.contents import naming
-from svm_cvx.datasets.files.text import read_lines
+from svm_cvx.datasets.files.text import NotTextError, binary_kind, read_lines
 from svm_cvx.estimators.base import adopt
 from svm_cvx.estimators.classifiers import SVC, NuSVC
 from svm_cvx.estimators.model_files.liblinear_format import (
@@ -71,9 +70,7 @@ def load(path: Path, zero_based: bool | None = None) -> LibsvmModel | LiblinearM
     with naming(path):
         try:
             lines = read_lines(path, "utf-8")
-        except InputError as error:
-            if "--encoding" not in str(error):
-                raise
+        except NotTextError:
             raise InputError(
                 f"the file is {binary_kind(path) or 'binary'}, not the plain ASCII text of a "
                 "LIBSVM or LIBLINEAR model."

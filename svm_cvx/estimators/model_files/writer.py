@@ -36,7 +36,7 @@ def write_libsvm_model(
     else:
         model = getattr(model, "best_estimator_", model)
         stored, classes = model_of_estimator(model, _TARGET), getattr(model, "classes_", None)
-        if getattr(model, "probability", False) is True and not stored.probability:
+        if hasattr(model, "predict_proba") and len(stored.rho) and not stored.probability:
             warnings.warn(
                 "The model is written without its probabilities, as it has no sigmoid for each "
                 "pair of classes. Fit it again to get them.",

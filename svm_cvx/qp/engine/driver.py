@@ -55,11 +55,6 @@ def solve(
         return solve_to_point(model, tol, watch)[0]
 
 
-def solve_watched(model: Model, tol: float, watch: Watch) -> Solution:
-    """Do `solve`'s work under the caller's own `watch`, which counts the steps."""
-    return solve_to_point(model, tol, watch)[0]
-
-
 def solve_to_point(model: Model, tol: float, watch: Watch) -> tuple[Solution, Point]:
     """Do `solve`'s work under the caller's own `watch`. Also return the answer as a `Point`."""
     proved = is_proved(model)
