@@ -110,7 +110,7 @@ class BaseSVM(FormulationKeywords, BaseEstimator):  # type: ignore[misc]
         """Validate, and forget the last fit, which must not outlive a failure of this one."""
         for name in list(vars(self)):
             if name in ("_answers", "_objects", "_calibrator") or name.endswith("_"):
-                del vars(self)[name]
+                delattr(self, name)
         X, *y = data
         if not callable(self.kernel) or isinstance(self.kernel, Kernel) or _are_rows(X):
             return validated(self, *data, **options)

@@ -112,8 +112,13 @@ class _Classifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
         if self.break_ties and self.decision_function_shape == "ovo":
             raise InputError("break_ties must be False when decision_function_shape is 'ovo'.")
         X, order = self._new_rows(X), tie_order(self)
+        first, second = np.argsort(order)[pairs_of(len(order)).T]
 
         def winners(f: Array) -> Indices:
+            if (
+                first > second
+            ).any():  # f = 0 is a vote for the class that a model file lists later
+                f = np.where((f == 0) & (first > second), -np.finfo(float).tiny, f)
             votes, favour = tally(f, len(order))
             if self.break_ties:
                 votes = np.where(votes == votes.max(axis=1, keepdims=True), favour, -np.inf)

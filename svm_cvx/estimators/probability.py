@@ -143,7 +143,7 @@ def _coupled(wins: Array, order: Indices) -> Array:
         if not is_open.any():
             break
         if not is_open.all():
-            Q, Qp, p, points = (part[..., is_open] for part in (Q, Qp, p, points))
+            Q, Qp, p, points = Q[..., is_open], Qp[:, is_open], p[:, is_open], points[is_open]
         for i in order:
             step = ((p * Qp).sum(axis=0) - Qp[i]) / Q[i, i]
             p[i] += step

@@ -34,7 +34,7 @@ def test_every_symbol_in_our_reports_and_errors_has_a_spelling():
             texts |= {
                 str(n.value) for n in nodes if type(n) is ast.Constant and n not in docstrings
             }
-    symbols = {c for c in "".join(texts) if not c.isascii()} - {"\N{BYTE ORDER MARK}"}
+    symbols = {c for c in "".join(texts) if c.isprintable() and not c.isascii()}
     assert "α" in symbols
     assert not [c for c in symbols if b"\\" in c.encode("ascii", SPELL_OUT)]
 

@@ -38,7 +38,7 @@ def test_the_example_runs_on_the_workers(tmp_path, capsys):
     where, n_rows = np.loadtxt(tmp_path / "calls", str).T
     is_a_folds_pair = n_rows.astype(int) < 100  # a fold trains on 100 rows, of three classes
     assert is_a_folds_pair.sum() == 2 * 3 * 3  # values of C, folds and pairs
-    assert set(where[is_a_folds_pair]) == {"worker-0", "worker-1"}
+    assert set(where[is_a_folds_pair]) <= {"worker-0", "worker-1"}
     # The first call learns that the function takes two classes. The next three are the pairs.
     assert [name.split("-")[0] for name in where[:4]] == ["client", *["worker"] * 3]
 

@@ -19,7 +19,7 @@ class FileLinearSVC(LinearSVC):
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Forget the file, and fit as `LinearSVC` does."""
-        vars(self).pop("label_order_", None)
+        self.__dict__.pop("label_order_", None)
         return super().fit(X, y, sample_weight)
 
     def decision_function(self, X: ArrayLike) -> Array:

@@ -89,7 +89,8 @@ def kernel_estimator(model: LibsvmModel) -> Any:
     estimator = make(kernel=KERNEL_TYPES[kernel_type].name, **settings)
     estimator.zero_based_, sigmoids = model.first_index == 0, None
     if model.labels is None:  # nothing here uses these, but they are written back
-        vars(estimator).update({f"{name}_": values for name, values in model.probability.items()})
+        for name, values in model.probability.items():
+            setattr(estimator, f"{name}_", values)
     else:
         estimator.label_order_ = np.argsort(order := np.argsort(model.labels))
         model = model.reordered(order)
@@ -108,10 +109,8 @@ def linear_estimator(model: LiblinearModel) -> Any:
     """Return the fitted estimator for one of LIBLINEAR's models."""
     solver_type, labels, w, b, bias = model
     if solver_type == "ONECLASS_SVM":  # the linear kernel, with w as the one support vector
-        one = np.ones((1, 1), np.intp)
-        return kernel_estimator(
-            LibsvmModel("one_class", Linear(), None, one[0], w, 1.0 * one, -b, {})
-        )
+        counts, coef = np.ones(1, np.intp), np.ones((1, 1))
+        return kernel_estimator(LibsvmModel("one_class", Linear(), None, counts, w, coef, -b, {}))
     intercept = {"intercept_scaling": bias} if bias > 0 else {"fit_intercept": False}
     make = FileLinearSVR if labels is None else FileLinearSVC
     estimator: Any = make(**SOLVER_TYPES[solver_type] | intercept)
