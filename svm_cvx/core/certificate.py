@@ -36,7 +36,10 @@ class Certificate(Reported):
     primal, dual
         An upper and a lower bound on the optimum. A bound that is not known is infinite.
     gap
-        (primal − dual) / |primal|.
+        (primal − dual) / |primal|, or (primal − dual) / `scale` if there is one.
+    scale
+        0, unless the bounds enclose 0 and so have no relative gap. Then it is the size of the
+        objective's terms, against which they are measured instead.
     rtol
         The most that the gap and each residual may be.
     residuals, worst_rows
@@ -50,14 +53,16 @@ class Certificate(Reported):
     rtol: float
     _conditions: tuple[Condition, ...]
     notes: tuple[str, ...] = ()
+    scale: float = 0.0  # a pickle of an earlier release has none, and gets this default
 
     @property
     def gap(self) -> float:
         if self.primal == self.dual and math.isfinite(self.primal):
             return 0.0
-        if self.primal == 0 or not math.isfinite(self.primal - self.dual):
+        size = max(abs(self.primal), self.scale)
+        if size == 0 or not math.isfinite(self.primal - self.dual):
             return math.inf
-        return (self.primal - self.dual) / abs(self.primal)
+        return (self.primal - self.dual) / size
 
     @property
     def ok(self) -> bool:
@@ -107,7 +112,8 @@ def worst_error(certificate: Certificate) -> float:
 def verdict_of(certificate: Certificate) -> str:
     """Return the certificate's finding in a few words."""
     if certificate.ok:
-        return f"certified optimal (gap {certificate.gap:.1e})"
+        scale = f" on the scale {certificate.scale:.3g}" if certificate.scale else ""
+        return f"certified optimal (gap {certificate.gap:.1e}{scale})"
     if certificate.broken:
         return f"NOT certified: breaks {', '.join(certificate.broken)}"
     if math.isinf(certificate.gap):

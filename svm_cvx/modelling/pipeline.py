@@ -31,7 +31,7 @@ class ScaledProblem(NamedTuple):
 
 
 class Attempt(NamedTuple):
-    """One run of the solver, and what came of it, in the caller's units."""
+    """One run of the solver, and what came of it, without the scaling."""
 
     status: str
     solution: Solution | None = None
@@ -92,9 +92,9 @@ def _attempt(scaled: ScaledProblem, method: Method, options: Mapping[str, Any]) 
     return attempt
 
 
-def _rank(attempt: Attempt) -> tuple[bool, bool, bool, float]:
-    """Put accepted answers first, and among equals the one with the least error."""
+def _rank(attempt: Attempt) -> tuple[bool, bool, bool, bool, float]:
+    """Put accepted answers first, then those with a relative gap, then those with least error."""
     if attempt.solution is None:
-        return True, True, True, 0.0
-    rough = bool(attempt.answer) and attempt.rough
-    return False, not attempt.answer, rough, worst_error(attempt.solution.certificate)
+        return True, True, True, True, 0.0
+    certificate, rough = attempt.solution.certificate, bool(attempt.answer) and attempt.rough
+    return False, not attempt.answer, certificate.scale > 0, rough, worst_error(certificate)

@@ -55,8 +55,10 @@ def run(
     """Solve `problem` and return its status. The caller's `options` override all others."""
     ours = {**_ACCURATE.get(solver, {}), **(for_clarabel if solver == cp.CLARABEL else {})}
     with warnings.catch_warnings(), np.errstate(all="ignore"):
-        # We judge accuracy ourselves, and never solve twice with other parameter values.
+        # We check accuracy ourselves, and never solve twice with other parameter values.
         warnings.filterwarnings("ignore", r"\s*(Solution may be inaccurate|The problem is either)")
+        warnings.filterwarnings("ignore", r".* is being approximated .*error: 0")  # so it is exact
+        warnings.filterwarnings("ignore", r".* Defaulting to the SCIPY backend")
         try:
             problem.solve(solver, **{"ignore_dpp": True, **ours, **(options or {})})
         except cp.SolverError as error:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -13,6 +14,7 @@ import numpy as np
 
 from svm_cvx.core.arrays import Array
 from svm_cvx.symbolic.duality import Derivation, derive
+from svm_cvx.symbolic.expressions.cones import save_multipliers
 from svm_cvx.symbolic.expressions.description import Assignment, Constraint, Description
 from svm_cvx.symbolic.expressions.linear_maps import MatMul, Points
 from svm_cvx.symbolic.expressions.notation import Notation, own_name
@@ -125,13 +127,11 @@ class ConvexProblem:
     def in_cvxpy(self) -> tuple[Any, dict[str, Any]]:
         """The objective and the constraints. With a kernel, this forms the Gram matrix."""
         objective, constraints = state(self.description)
-        for constraint in (
-            self.description.effective_constraints
-        ):  # `fit` may have left multipliers in the caller's own
-            if constraint.stated is not None and constraint.stated.dual_value is not None:
-                constraints[constraint.name].dual_variables[0].save_value(
-                    constraint.stated.dual_value
-                )
+        for constraint in self.description.effective_constraints:
+            if constraint.original is not None:  # `fit` may have left multipliers in that one
+                ours = constraints[constraint.name].dual_variables
+                for own, theirs in zip(ours, constraint.original.dual_variables, strict=True):
+                    own.save_value(theirs.value)
         return objective, constraints
 
     def cvxpy_problem(self, scale: float = 1.0) -> cp.Problem:
@@ -220,17 +220,17 @@ class ConvexProblem:
                 beta.value = None  # a variant may have used f at more points
             variables = self.variables_of(unknown).values()
             for variable, part in zip(variables, self._parts(unknown, value), strict=True):
-                variable.value = variable.project(part)
+                is_sparse = variable.sparse_idx is not None  # whose `project` warns
+                variable.save_value(part if is_sparse else variable.project(part))
         constraints = self._constraints_in_use()
+        multipliers = dict(answer.multipliers)
         for constraint in self.description.constraints:
-            found = answer.multipliers.get(constraint.name)
-            if constraint.name in self.description.trivial_constraints and isinstance(
-                constraint, Constraint
-            ):
-                found = np.zeros(constraint.left.shape)
-            for target in constraints.get(constraint.name), constraint.stated:
-                if target is not None and found is not None:
-                    target.dual_variables[0].save_value(np.array(found)[()])
+            if isinstance(constraint, Constraint) and constraint.name not in multipliers:
+                is_idle = constraint.name in self.description.trivial_constraints
+                multipliers |= {constraint.name: np.zeros(constraint.left.shape)} if is_idle else {}
+            for target in constraints.get(constraint.name), constraint.original:
+                if target is not None and constraint.name in multipliers:
+                    save_multipliers(constraint, target, multipliers)
         self.written.share_out()
 
     @contextmanager
@@ -241,7 +241,8 @@ class ConvexProblem:
         own = (c.stated for c in self.description.effective_constraints if c.stated is not None)
         leaves += [leaf for c in own for leaf in c.dual_variables]
         leaves += self.written.leaves
-        before = [leaf.value for leaf in leaves]
+        with warnings.catch_warnings(action="ignore"):  # CVXPY warns of a sparse variable's value
+            before = [leaf.value for leaf in leaves]
         self.load(answer)
         try:
             yield

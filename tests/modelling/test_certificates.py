@@ -9,10 +9,10 @@ from problems import blobs, extreme
 from variants import VARIANTS, hinge, signs
 
 import svm_cvx as svm
-from svm_cvx.modelling.bounds.weak_duality import Pair
+from svm_cvx.modelling.bounds.weak_duality import PrimalDual
 from svm_cvx.modelling.formulation import route_of
-from svm_cvx.symbolic.duality import simplifier
-from svm_cvx.symbolic.expressions import reader
+from svm_cvx.symbolic.duality.simplifier import Simplifier
+from svm_cvx.symbolic.expressions import atoms
 from svm_cvx.symbolic.expressions.evaluator import Evaluator
 
 X, y = blobs(n=20)
@@ -23,7 +23,7 @@ def test_the_bounds_hold_at_any_point_and_need_feasibility(name):
     formulation, rng = VARIANTS[name](X, y), np.random.default_rng(0)
     route = route_of(formulation)
     best, answer = route.solve(name, cp.CLARABEL, {}, 1e-6)
-    pair = Pair(route.problem.derivation(), Evaluator(route.problem.description))
+    pair = PrimalDual(route.problem.derivation(), Evaluator(route.problem.description))
     points = answer.values, pair.derivation.dual_values(answer.multipliers)
     for noise in 1e-8, 1e-3, 0.3:
         x, u = ({k: v + noise * rng.normal(size=v.shape) for k, v in p.items()} for p in points)
@@ -56,14 +56,14 @@ def test_extreme_problems_against_the_known_model():
 
 
 def test_a_misread_statement_is_caught(monkeypatch):
-    monkeypatch.setattr(reader.atoms, "square", lambda e, right=reader.atoms.square: right(e * 1.1))
+    monkeypatch.setattr(atoms, "square", lambda e, right=atoms.square: right(e * 1.1))
     with pytest.raises(svm.SolveError, match="breaks statement"):
         VARIANTS["least_squares"](X, y).solve()
 
 
 def test_a_wrong_formula_for_the_primals_variables_is_caught(monkeypatch):
-    right = simplifier.Simplifier.symbol
-    monkeypatch.setattr(simplifier.Simplifier, "symbol", lambda *args: right(*args) * 1.1)
+    right = Simplifier.symbol
+    monkeypatch.setattr(Simplifier, "symbol", lambda *args: right(*args) * 1.1)
     dual = signs(X, y).dual()
     monkeypatch.undo()
     with pytest.raises(svm.SolveError, match="breaks recovery"):
@@ -84,7 +84,7 @@ def test_an_optimum_of_zero():
 
     exact = svm.Formulation(data, cp.Minimize(cp.sum_squares(f(data.X) - data.X[:, 0] / 3)), {})
     solution = exact.solve()
-    assert solution.certificate or "optimum is 0 to rounding" in str(solution)
+    assert solution.certificate
     assert solution.w == pytest.approx([1 / 3, 0, 0], abs=1e-6)
 
 
@@ -94,5 +94,8 @@ def test_a_quadratic_constraint_under_a_small_objective():
     assert ball.solve().objective == pytest.approx(parent.solve().objective, rel=1e-6)
 
 
-def test_a_flat_intercept_is_pointed_out():
+def test_a_flat_intercept_and_a_recover_of_ones_own_are_pointed_out():
     assert "other values of b" in str(hinge([[-1], [2]], [0, 1], 0.1).solve())
+    dual = svm.kernel_dual(X, y)
+    capped = dual.subject_to(cap=dual.variables["alpha"] <= 0.5)
+    assert "recover gave beta, which no bound covers" in str(capped.solve())

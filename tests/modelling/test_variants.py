@@ -54,18 +54,19 @@ def test_the_parent_stays_as_it_was():
     assert parent.problem.solve(cp.CLARABEL) == pytest.approx(before)
 
 
-def test_an_atom_with_no_rule_is_solved_checked_and_named():
+def test_a_constraint_with_no_rule_is_solved_checked_and_named():
     parent = svm.soft_margin_primal(X, y)
-    variant = parent.subject_to(loose=cp.pnorm(parent.variables["w"], 3) <= 100)
+    loose = cp.PowCone3D(100, 100, parent.variables["w"][0], cp.Parameter(value=0.3))
+    variant = parent.subject_to(loose=loose)
     solution, expected = variant.solve(), parent.solve()
     certificate = solution.certificate
     assert not certificate
     assert not certificate.broken
     assert (certificate.primal, certificate.dual) == (pytest.approx(expected.objective), -math.inf)
     assert "Verified from the statement: every constraint is met" in str(solution)
-    assert "no rule for the dual of the atom pnorm" in str(solution)
+    assert "no rule for the dual of the constraint PowCone3D" in str(solution)
     for derive in variant.dual, variant.derivation:
-        with pytest.raises(svm.InputError, match="no rule for the atom pnorm"):
+        with pytest.raises(svm.InputError, match="no rule for the constraint PowCone3D"):
             derive()
 
 

@@ -7,175 +7,163 @@ shortest steps that solve their linearisations.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse.linalg import lsmr
 
-from svm_cvx.core.arrays import EPS, Array, Mask, Matrix, dense
+from svm_cvx.core.arrays import Array, Mask, Matrix, dense
 from svm_cvx.core.certificate import ratio
+from svm_cvx.modelling.bounds.violations import TO_ROUNDING, Violation, padded, violation
+from svm_cvx.symbolic.expressions.cones import DOMAIN, domain_of
 from svm_cvx.symbolic.expressions.description import Constraint, Description
-from svm_cvx.symbolic.expressions.evaluator import Evaluator, Values
-from svm_cvx.symbolic.expressions.terms import Atom, Expr, Variable
+from svm_cvx.symbolic.expressions.evaluator import Evaluator, Values, assembled
+from svm_cvx.symbolic.expressions.terms import Expr, Variable
 
-# A constraint holds to rounding if it is off by at most this share of the size of its terms.
-TO_ROUNDING = 8 * EPS
-
-# For that size, an entry counts as at least this share of its variable's largest. Otherwise
-# u ≤ λ with λ = 0 would have to hold exactly.
-_LEAST_ENTRY = 1e-8
-
-# A step that leaves only this share of an entry, or its square of the whole step, meant it to be 0.
+# A step that leaves less than this share of an entry was meant to make it 0, and so was one that
+# leaves less than the square of this share of the step's own largest entry.
 _CANCELLED = 1e-6
 
-DOMAIN = "an atom's domain, number"  # how the name of such a constraint starts
-
 _MOST_STEPS = 30
+
+# A step is found by dense least squares up to this many entries, and by LSMR beyond.
 _MOST_DENSE_ENTRIES = 4 * 10**6
 
 
-class Violation(NamedTuple):
-    """By how much each entry of a constraint is broken, as g and relative to its terms."""
-
-    amount: Array
-    relative: Array
-
-
-class Side:
-    """One problem of the pair, with its variables laid out in one vector."""
+class FeasibleSet:
+    """A problem's constraints and its atoms' domains, with its variables laid out in one vector."""
 
     def __init__(self, description: Description, evaluator: Evaluator) -> None:
         self.description, self.evaluator = description, evaluator
         self.variables = description.variables
         lengths = [evaluator.length(Expr.of(x)) for x in self.variables]
         self.ends = np.cumsum([0, *lengths])
-        self.rows = list(description.effective_constraints)
-        self.where_zero: dict[str, Expr] = {}  # rows that apply only where this is 0
-        for atom in description.atoms:
+        self.starts = dict(zip(self.variables, self.ends.tolist(), strict=False))
+        self.constraints = description.effective_constraints
+        self.domains: list[Constraint] = []
+        self._divisors: dict[Constraint, Expr] = {}  # e = 0 applies only where this is 0
+        for k, atom in enumerate(description.atoms, start=1):
+            name = f"{DOMAIN} of {atom.name}, atom {k}"
+            self.domains += domain_of(atom, name)
             if atom.name.endswith("_over") or atom.name == "rel_entr":
-                self._add_domain(atom)
+                e, d = atom.args  # e²/d and e·log(e/d) are finite at d = 0 only for e = 0
+                self._divisors[Constraint(name, e, "==", Expr(e.shape))] = d
+        self.every = [*self.constraints, *self.domains, *self._divisors]
+        self._constant_jacobians: dict[Constraint, Matrix] = {}
 
     @cached_property
     def bounds(self) -> tuple[Array, Array]:
         """The tightest bounds that a constraint puts on each variable alone."""
         low, high = np.full(self.ends[-1], -np.inf), np.full(self.ends[-1], np.inf)
-        for constraint in self.rows:
-            if constraint.name not in self.where_zero:
-                self._note_bounds(constraint, low, high)
+        zero = self._split(np.zeros(len(low)))
+        for constraint in (*self.constraints, *self.domains):
+            self._note_bounds(constraint, zero, low, high)
         return low, high
 
     def upper_bounds(self) -> dict[Variable, Array]:
         """Return the upper bounds of each variable."""
         return self._split(self.bounds[1])
 
-    def violations(self, values: Values) -> dict[str, Violation]:
+    def violations(self, values: Values) -> dict[Constraint, Violation]:
         """Return each constraint's violation."""
-        padded = {x: np.abs(v) + _LEAST_ENTRY * np.abs(v).max() for x, v in values.items()}
-        padded = {x: v if x.space else np.copysign(padded[x], v) for x, v in values.items()}
-        found = {}
-        for constraint in self.rows:
-            g = np.nan_to_num(
-                self.evaluator.value(constraint.expr, values).ravel(), nan=np.inf, posinf=np.inf
-            )
-            amount = g if constraint.relation == "==" else np.maximum(g, 0)
-            amount = np.where(self._applies(constraint, values), amount, 0)
-            size = self.evaluator.size(constraint.expr, padded, nested=True).ravel()
-            relative = ratio(np.abs(amount), np.where(np.isfinite(size), size, 0))
-            found[constraint.name] = Violation(amount, relative)
+        sized_at, found = padded(values), {}
+        for constraint in self.every:
+            applies = self._applies(constraint, values)
+            if applies.any():
+                own = violation(self.evaluator, constraint, values, sized_at)
+                found[constraint] = Violation(*(np.where(applies, part, 0) for part in own))
+            else:
+                found[constraint] = Violation(np.zeros(len(applies)), np.zeros(len(applies)))
         return found
 
-    def feasible(self, values: Values, units: Values, near: float) -> dict[Variable, Array]:
+    def contains(self, values: Values) -> bool:
+        """Return whether the point is feasible to rounding, and its objective finite."""
+        is_finite = np.isfinite(self.evaluator.value(self.description.objective, values))
+        return bool(is_finite) and worst(self.violations(values)) <= TO_ROUNDING
+
+    def feasible(self, values: Values, scales: Values, near: float) -> dict[Variable, Array]:
         """Return a point near `values` that meets the constraints, if one is found.
 
-        A variable within `near` units of a bound is put on it, and kept there.
+        Distances are measured with each entry divided by its scale. A variable within `near` of
+        a bound is put on it, and kept there.
         """
-        x, unit, (low, high) = self._joined(values), self._joined(units), self.bounds
+        x, scale, (low, high) = self._joined(values), self._joined(scales), self.bounds
         x = np.clip(x, low, high)
-        reach = near * np.minimum(unit, high - low)
+        reach = near * np.minimum(scale, high - low)
         x = np.where(x - low < reach, low, np.where(high - x < reach, high, x))
         held = (x == low) | (x == high) if near else low == high
-        x[(np.abs(x) < near**2 * unit) & (low < 0) & (high > 0)] = 0
+        x[(np.abs(x) < near**2 * scale) & (low < 0) & (high > 0)] = 0
 
-        working = {c.name: np.array(c.relation == "==") for c in self.rows}
+        # The working set: every equality, and each entry of an inequality that has been broken.
+        working = {c: np.array(c.relation == "==") for c in self.every}
         for _ in range(_MOST_STEPS):
             point = self._split(x)
             found = self.violations(point)
-            broken = {name: v.relative > TO_ROUNDING / 2 for name, v in found.items()}
-            if not any(mask.any() for mask in broken.values()):
+            if worst(found) <= TO_ROUNDING / 2:
                 break
-            for constraint in self.rows:  # one that is infinite must wait for its atom's domain
-                usable = np.isfinite(found[constraint.name].amount) & self._applies(
-                    constraint, point
-                )
-                working[constraint.name] = (
-                    working[constraint.name] | broken[constraint.name]
-                ) & usable
-            if not (used := [c for c in self.rows if working[c.name].any()]):
+            for c, own in found.items():  # an infinite entry must wait for its atom's domain
+                usable = np.isfinite(own.amount) & self._applies(c, point)
+                working[c] = (working[c] | (own.relative > TO_ROUNDING / 2)) & usable
+            if not (used := [c for c in self.every if working[c].any()]):
                 break
-            amounts = np.concatenate([found[c.name].amount[working[c.name]] for c in used])
-            J = sparse.vstack([self._jacobian(c, point, working[c.name]) for c in used])
-            step = shortest(J @ sparse.diags_array(unit * ~held), -amounts) * unit * ~held
+            amounts = np.concatenate([found[c].amount[working[c]] for c in used])
+            J = sparse.vstack([self._jacobian(c, point) for c in used], format="csr")
+            J = J[np.concatenate([working[c] for c in used])]
+            step = shortest(J @ sparse.diags_array(scale * ~held), -amounts) * scale * ~held
             if not step.any():
                 break
             held |= (x + step < low) | (x + step > high)
-            dust = _CANCELLED * np.maximum(
-                np.abs(x), _CANCELLED * ratio(np.abs(step), unit).max() * unit
-            )
-            x = np.where(np.abs(x + step) < dust, 0, x + step)
-            x = np.clip(x, low, high)
+            longest = ratio(np.abs(step), scale).max() * scale
+            zero_tol = _CANCELLED * np.maximum(np.abs(x), _CANCELLED * longest)
+            x = np.clip(np.where(np.abs(x + step) < zero_tol, 0, x + step), low, high)
         return self._split(x)
 
-    def _add_domain(self, atom: Atom) -> None:
-        """e²/d and e·log(e/d) are finite only for d ≥ 0, and where d = 0 only for e = 0."""
-        (e, d), name = atom.args, f"{DOMAIN} {len(self.where_zero) + 1} of {atom.name}"
-        self.where_zero[name] = d
-        self.rows.append(Constraint(name, e, "==", Expr(e.shape)))
-        for k, arg in enumerate(atom.args if atom.name == "rel_entr" else [d], start=1):
-            if arg.is_affine:
-                self.rows.append(Constraint(f"{name}, sign {k}", arg, ">=", Expr(arg.shape)))
-
     def _applies(self, constraint: Constraint, values: Values) -> Mask:
-        if constraint.name not in self.where_zero:
-            return np.ones(self.evaluator.length(constraint.expr), bool)
-        is_zero = self.evaluator.value(self.where_zero[constraint.name], values).ravel() <= 0
-        return np.broadcast_to(is_zero, self.evaluator.length(constraint.expr))
+        length = self.evaluator.length(constraint.expr)
+        if constraint not in self._divisors:
+            return np.ones(length, bool)
+        is_zero = self.evaluator.value(self._divisors[constraint], values).ravel() <= 0
+        return np.broadcast_to(is_zero, length)
 
-    def _note_bounds(self, constraint: Constraint, low: Array, high: Array) -> None:
+    def _note_bounds(self, constraint: Constraint, zero: Values, low: Array, high: Array) -> None:
         """Record each entry of an affine constraint that has one variable in it."""
         leaves = {term.leaf for term in constraint.expr.terms if term.leaf}
         if len(leaves) != 1 or not constraint.expr.is_affine or leaves.pop().space:  # type: ignore[union-attr]
             return
-        zero = self._split(np.zeros(len(low)))
         constant = self.evaluator.value(constraint.expr, zero).ravel()
-        J = self._jacobian(constraint, zero, np.ones(len(constant), bool))
-        J.eliminate_zeros()
+        J = self._new_jacobian(constraint, zero)
         single = np.flatnonzero(np.diff(J.indptr) == 1)
         column, slope = J.indices[J.indptr[single]], J.data[J.indptr[single]]
         bound = -constant[single] / slope + 0.0
-        above, below = (
-            (slope > 0) | (constraint.relation == "=="),
-            (slope < 0) | (constraint.relation == "=="),
-        )
+        is_equality = constraint.relation == "=="
+        above, below = (slope > 0) | is_equality, (slope < 0) | is_equality
         np.minimum.at(high, column[above], bound[above])
         np.maximum.at(low, column[below], bound[below])
 
-    def _jacobian(self, constraint: Constraint, point: Values, entries: Mask) -> Matrix:
-        parts = self.evaluator.jacobian(constraint.expr, point)
-        blocks = [
-            parts.get(x, sparse.csr_array((len(entries), length)))
-            for x, length in zip(self.variables, np.diff(self.ends), strict=True)
-        ]
-        return sparse.hstack([sparse.csr_array((len(entries), 0)), *blocks], format="csr")[entries]
+    def _jacobian(self, constraint: Constraint, point: Values) -> Matrix:
+        if not constraint.expr.is_affine:
+            return self._new_jacobian(constraint, point)
+        if constraint not in self._constant_jacobians:
+            self._constant_jacobians[constraint] = self._new_jacobian(constraint, point)
+        return self._constant_jacobians[constraint]
 
-    def _joined(self, values: Mapping[Variable, Array]) -> Array:
+    def _new_jacobian(self, constraint: Constraint, point: Values) -> Matrix:
+        parts = self.evaluator.jacobian(constraint.expr, point)
+        shape = self.evaluator.length(constraint.expr), int(self.ends[-1])
+        return assembled([(0, self.starts[x], part) for x, part in parts.items()], shape)
+
+    def _joined(self, values: Values) -> Array:
         return np.concatenate([[], *(np.ravel(values[x]) for x in self.variables)])
 
     def _split(self, flat: Array) -> dict[Variable, Array]:
         parts = zip(self.variables, self.ends, self.ends[1:], strict=False)
         return {x: flat[start:end].reshape(x.shape) for x, start, end in parts}
+
+
+def worst(violations: dict[Constraint, Violation]) -> float:
+    """Return the largest relative violation."""
+    return max((found.worst for found in violations.values()), default=0.0)
 
 
 def shortest(J: Matrix, target: Array) -> Array:

@@ -1,15 +1,23 @@
-"""Check the two things that weak duality cannot: our reading of a statement, and the way back."""
+"""Check the two things that weak duality cannot: our reading of a problem, and the way back."""
 
 from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
+from svm_cvx.core.arrays import dense
 from svm_cvx.core.certificate import Condition, ratio
+from svm_cvx.modelling.bounds.dual_check import in_lagrangian
 from svm_cvx.qp.spaces import ROUNDING
 from svm_cvx.symbolic.duality import Derivation
 from svm_cvx.symbolic.expressions.description import Assignment
 from svm_cvx.symbolic.expressions.evaluator import Evaluator, Values
+from svm_cvx.symbolic.expressions.terms import Atom, Expr
 from svm_cvx.symbolic.problem import ConvexProblem
 
 # A variable that is 0 but for noise gives its constraints no size. So each entry counts as at
@@ -18,24 +26,26 @@ _LEAST_SHARE = 1e-3
 
 
 def read_faithfully(problem: ConvexProblem, evaluator: Evaluator, answer: Assignment) -> Condition:
-    """Both bounds rest on the description, so CVXPY must give the statement the same values."""
+    """Both bounds rest on the description, so CVXPY must give the problem the same values."""
     description, x = problem.description, answer.values
-    parts = [(description.stated, description.objective)]
-    for constraint in description.effective_constraints:
-        if constraint.stated is not None:  # CVXPY keeps NonNeg(e) as e, where we keep −e ≤ 0
-            parts.append(
-                (
-                    constraint.stated.expr,
-                    -constraint.expr
-                    if isinstance(constraint.stated, cp.NonNeg)
-                    else constraint.expr,
-                )
-            )
+    comparisons: list[tuple[Callable[[], Any], Expr]] = [
+        (problem.written_value, description.objective)
+    ]
+    for c in description.effective_constraints:
+        if c.cone_args and c.original is not None:
+            theirs = (partial(getattr, arg, "value") for arg in c.original.args)
+            comparisons += zip(theirs, c.cone_args, strict=True)
+        elif c.original is not None:  # CVXPY keeps NonNeg(e) as e, where we keep −e ≤ 0
+            sign = -1 if isinstance(c.original, cp.NonNeg) else 1
+            comparisons.append((partial(problem.written_value, c), c.expr * sign))
     errors, padded = [0.0], padded_values(x)
-    with problem.loaded(answer):
-        for theirs, ours in parts:
-            error = np.nan_to_num(np.abs(theirs.value - evaluator.value(ours, x))).max()
-            if error:
+    with problem.loaded(answer), warnings.catch_warnings(action="ignore"):
+        for in_cvxpy, ours in comparisons:
+            if not all(term.leaf.has_value for term in ours.walk() if isinstance(term.leaf, Atom)):
+                continue
+            value = dense(in_cvxpy())
+            difference = np.abs(value - evaluator.value(ours, x))
+            if error := np.nan_to_num(np.where(np.isfinite(value), difference, 0)).max(initial=0):
                 size = evaluator.size(ours, padded, nested=True).max()
                 errors.append(float(ratio(error, size)) - ROUNDING)
     return Condition("statement", "CVXPY evaluates it as we do", max(errors))
@@ -55,9 +65,16 @@ def leads_back(
         g = evaluator.value(constraint.expr, x)
         broken = np.abs(g) if constraint.relation == "==" else np.maximum(g, 0)
         errors.append(
-            ratio(broken.max(), evaluator.size(constraint.expr, padded, nested=True).max())
+            ratio(broken.max(initial=0), evaluator.size(constraint.expr, padded, nested=True).max())
         )
     return Condition("recovery", "the primal's variables are optimal there", float(np.max(errors)))
+
+
+def is_in_lagrangian(derivation: Derivation, kind: type[Evaluator], u: Values) -> Condition:
+    """A derived dual's answer must bound its primal, by the Lagrangian before simplification."""
+    point = in_lagrangian(derivation, kind(derivation.lagrangian.description), u)
+    statement = "it meets the primal's unsimplified Lagrangian"
+    return Condition("primal's Lagrangian", statement, max(point.error, point.mismatch))
 
 
 def _least(x: Values) -> float:
@@ -68,6 +85,6 @@ def padded_values(x: Values) -> Values:
     """Return the sizes to measure errors by. A β keeps its zeros, which cost no kernel row."""
     least = _least(x)
     return {
-        unknown: np.abs(v) + least * (v != 0 if unknown.space and v.any() else 1)
-        for unknown, v in x.items()
+        variable: np.abs(v) + least * (v != 0 if variable.space and v.any() else 1)
+        for variable, v in x.items()
     }

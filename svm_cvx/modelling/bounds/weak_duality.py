@@ -1,8 +1,9 @@
-"""Certify a statement by its derived dual: both objectives, in NumPy, at feasible points."""
+"""Certify a problem by its derived dual: both objectives, in NumPy, at feasible points."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import cache
 from itertools import product
 from typing import NamedTuple
@@ -11,19 +12,32 @@ import numpy as np
 
 from svm_cvx.core.arrays import Array
 from svm_cvx.core.certificate import Certificate, Condition, by_row, ratio
-from svm_cvx.modelling.bounds.feasibility import DOMAIN, TO_ROUNDING, Side
+from svm_cvx.modelling.bounds.dual_check import AFTER_SUBSTITUTION, in_lagrangian
+from svm_cvx.modelling.bounds.feasibility import FeasibleSet, worst
+from svm_cvx.modelling.bounds.self_checks import padded_values
+from svm_cvx.modelling.bounds.violations import TO_ROUNDING
 from svm_cvx.qp.spaces import ROUNDING
 from svm_cvx.symbolic.duality import Derivation
 from svm_cvx.symbolic.expressions.description import Assignment, Block
 from svm_cvx.symbolic.expressions.evaluator import Evaluator, Values
+from svm_cvx.symbolic.expressions.terms import Expr
 
-# In the solver's units, a variable this near a bound is tried on it. An interior-point method
+# As the solver saw it, a variable this near a bound is tried on it. An interior-point method
 # ends with distance × multiplier near its tolerance of 1e-12, so below the square root of that
 # the multiplier is the larger, and complementary slackness makes the distance 0.
 _NEAR = 3e-6
 
 # A huge C charges much for a margin that is short only by rounding. Stretching f by this clears it.
 _STRETCH = 1 + 2e-9
+
+# A point that Newton's steps cannot bring into a cone is moved towards an interior point, by the
+# first of these shares of the way that is enough. The objective loses in proportion.
+_INWARD = (1e-12, 1e-11, 1e-10, 1e-9, 1e-8, 1e-7, 1e-6)
+
+# Bounds that enclose 0 certify an optimum of 0 if they are within this share of the scale.
+ZERO = 1e-10
+
+Interior = Callable[[FeasibleSet], Values | None]
 
 
 class Bounded(NamedTuple):
@@ -34,39 +48,67 @@ class Bounded(NamedTuple):
     certificate: Certificate
 
 
-class Pair:
-    """A statement and its derived dual."""
+class PrimalDual:
+    """A problem and its derived dual. `evaluator` is that of the problem as the user wrote it.
 
-    def __init__(self, derivation: Derivation, evaluator: Evaluator) -> None:
-        self.derivation, self.evaluator = derivation, evaluator
-        self.own, self.dual = (
-            Side(evaluator.description, evaluator),
-            Side(derivation.dual, evaluator),
-        )
+    `natural_size` returns the size that the data gives the objective, if the caller knows one.
+    """
 
-    def refined(self, answer: Assignment, units: Assignment, rtol: float) -> Bounded:
-        """Make both points feasible, with variables on their bounds unless that widens the gap."""
-        dual_units = self.derivation.dual_sizes(units.multipliers)
+    def __init__(
+        self,
+        derivation: Derivation,
+        evaluator: Evaluator,
+        natural_size: Callable[[], float] = float,
+    ) -> None:
+        self.derivation, self.evaluator, self.natural_size = derivation, evaluator, natural_size
+        self.own = FeasibleSet(derivation.lagrangian.description, evaluator)
+        self.dual = FeasibleSet(derivation.dual, evaluator)
+
+    def refined(
+        self, answer: Assignment, scales: Assignment, rtol: float, interior: Interior
+    ) -> Bounded:
+        """Make both points feasible, with variables on their bounds unless that widens the gap.
+
+        `interior` finds a point well inside a feasible set. It is asked only if all else fails.
+        """
+        dual_scales = self.derivation.dual_sizes(scales.multipliers)
         dual_values = self.derivation.dual_values(answer.multipliers)
 
         @cache
         def dual_point(near: float) -> Values:
-            return self.dual.feasible(dual_values, dual_units, near)
+            return self.dual.feasible(dual_values, dual_scales, near)
 
         @cache
         def point(near: float, stretch: float) -> Values:
             values = {x: stretch * value for x, value in answer.values.items()}
-            return self.own.feasible(values, units.values, near)
+            return self.own.feasible(values, scales.values, near)
 
         results = []
         for near, way in product((_NEAR, 0.0), [(_NEAR, 1.0), (0.0, 1.0), (_NEAR, _STRETCH)]):
             results.append(result := self.certified(point(*way), dual_point(near), rtol))
             if result.certificate.ok and result.certificate.gap <= rtol / 100:
                 return result
+        if not any(result.certificate.ok for result in results):
+            x = _inside(
+                self.own,
+                [point(_NEAR, 1.0), point(0.0, 1.0)],
+                answer.values,
+                scales.values,
+                interior,
+            )
+            u = _inside(
+                self.dual, [dual_point(_NEAR), dual_point(0.0)], dual_values, dual_scales, interior
+            )
+            results.append(self.certified(x, u, rtol))
+            if not any(r.certificate.dual > 0 or r.certificate.primal < 0 for r in results):
+                # An optimum of 0 often has the multipliers 0, which the solver blurs.
+                results.append(self.certified(x, {k: 0 * v for k, v in u.items()}, rtol))
         return min(results, key=lambda r: (not r.certificate.ok, abs(r.certificate.gap)))
 
     def upper_bounds(self, answer: Assignment) -> list[tuple[Array, Array]]:
         """Return the value and the upper bound of each variable, on both sides."""
+        if self.derivation.lagrangian.rewritten:  # the answer lacks the multipliers of the cones
+            return []
         dual_values = self.derivation.dual_values(answer.multipliers)
         return [
             (values[x], upper)
@@ -77,44 +119,114 @@ class Pair:
     def certified(self, x: Values, u: Values, rtol: float) -> Bounded:
         """Evaluate both objectives. A point that is not feasible to rounding gives no bound."""
         evaluator, description = self.evaluator, self.own.description
-        multipliers = self.derivation.multipliers_at(evaluator, u)
-        violations = self.own.violations(x), self.dual.violations(u)
-        worst = [max((v.relative.max() for v in side.values()), default=0.0) for side in violations]
+        dual = in_lagrangian(self.derivation, evaluator, u)
+        multipliers, violations = (
+            dual.multipliers,
+            (self.own.violations(x), self.dual.violations(u)),
+        )
+        own_error, dual_error = map(worst, violations)
         value = float(evaluator.value(description.objective, x))
-        other = float(evaluator.value(self.dual.description.objective, u))
 
-        # An error in a row moves the optimum by the row's multiplier times that error.
+        # An error in a constraint moves the optimum by its multiplier times that error.
         terms = float(evaluator.size(description.objective, x))
         terms += float(evaluator.size(self.dual.description.objective, u))
         terms += sum(self._weighted_size(block, m, x) for block, m in multipliers.items())
-        sign, bounds = description.sign, []
-        for objective, side, error in zip((value, other), (sign, -sign), worst, strict=True):
-            bound = objective + side * (ROUNDING + float(error)) * terms
-            proved = error <= TO_ROUNDING and not math.isnan(bound)
-            bounds.append(bound if proved else side * math.inf)
+        sign = description.sign
+        own_bound = value + sign * (ROUNDING + own_error) * terms
+        dual_bound = dual.value - sign * (ROUNDING + max(dual_error, dual.error)) * terms
+        if own_error > TO_ROUNDING or math.isnan(own_bound):
+            own_bound = sign * math.inf
+        if dual_error > TO_ROUNDING or dual.error > AFTER_SUBSTITUTION or math.isnan(dual_bound):
+            dual_bound = -sign * math.inf
+        upper, lower = (own_bound, dual_bound)[::sign]
 
         conditions = [
-            by_row(prefix + name, statement, v.relative, np.arange(len(v.relative)), add=False)
-            for side, prefix, statement in zip(
-                violations, ("", "dual: "), ("is met", "is met in the derived dual"), strict=True
-            )
-            for name, v in side.items()
-            if not name.startswith(DOMAIN) or v.relative.max() > TO_ROUNDING
+            by_row(prefix + c.name, statement, v.relative, np.arange(len(v.relative)), add=False)
+            for side, found, prefix, statement in [
+                (self.own, violations[0], "", "is met"),
+                (self.dual, violations[1], "dual: ", "is met in the derived dual"),
+            ]
+            for k, (c, v) in enumerate(found.items())
+            if k < len(side.constraints) or v.worst > TO_ROUNDING  # a domain only if it is broken
         ]
-        slackness = sum(
-            float(np.abs(multipliers[c.name] * evaluator.value(c.expr, x)).sum())
-            for c in description.effective_constraints
-        )
-        conditions.append(
-            Condition("complementarity", "λ·g = 0", float(ratio(slackness, abs(value))))
-        )
-        upper, lower = bounds[::sign]
-        certificate = Certificate(upper, lower, rtol, tuple(conditions))
-        return Bounded(Assignment(dict(x), multipliers), value, certificate)
+        statement = "the dual point meets it, unsimplified"
+        conditions.append(Condition("Lagrangian", statement, max(dual.error, dual.mismatch)))
+        scale = self._scale_of_zero(lower, upper, x)
+        slackness = ratio(self._slackness(multipliers, x), max(abs(value), scale))
+        conditions.append(Condition("complementarity", "λ·g = 0", float(slackness)))
+        certificate = Certificate(upper, lower, rtol, tuple(conditions), self._notes(scale), scale)
+        return Bounded(self.as_written(Assignment(dict(x), multipliers)), value, certificate)
+
+    def as_written(self, answer: Assignment) -> Assignment:
+        """Leave out the variables and constraints that a rewriting in cones has added."""
+        written = self.evaluator.description
+        kept = {block: m for block, m in answer.multipliers.items() if block in written.blocks}
+        return Assignment({x: answer.values[x] for x in written.variables}, kept)
+
+    def _scale_of_zero(self, lower: float, upper: float, x: Values) -> float:
+        """Return the scale on which the bounds are both 0, or 0 if there is none.
+
+        It is the smallest of the objective's terms, each taken with nothing cancelled inside it.
+        The largest would not do: beside the losses under a huge C, any ½‖w‖² looks like 0.
+        """
+        if not (lower <= 0 <= upper and 0 < upper - lower < math.inf):
+            return 0.0
+        terms, at = self.own.description.objective.terms, padded_values(x)
+        sizes = [float(self.evaluator.magnitude(Expr((), (term,)), at)) for term in terms]
+        smallest = min(filter(None, sizes), default=0.0)
+        scale = smallest if upper - lower <= ZERO * smallest < math.inf else self.natural_size()
+        return scale if upper - lower <= ZERO * scale else 0.0
+
+    def _slackness(self, multipliers: dict[Block, Array], x: Values) -> float:
+        """Return Σ|λ·g| over the constraints, with |⟨Z, E⟩| for one that says E ⪰ 0."""
+        total = 0.0
+        for c in self.own.constraints:
+            g = self.evaluator.value(c.semidefinite or c.expr, x)
+            products = np.where(multipliers[c.name] == 0, 0, multipliers[c.name] * g)
+            total += float(abs(products.sum()) if c.semidefinite else np.abs(products).sum())
+        return total
+
+    def _notes(self, scale: float) -> tuple[str, ...]:
+        notes = []
+        if scale:
+            notes.append(
+                "The optimum is 0 to rounding, so the gap is relative to the size of the "
+                f"objective's terms, {scale:.3g}."
+            )
+        if rewritten := self.derivation.lagrangian.rewritten:
+            notes.append(
+                f"The bounds rely on CVXPY's rewriting of {' and '.join(rewritten)} in cones."
+            )
+        return tuple(notes)
 
     def _weighted_size(self, block: Block, multiplier: Array, x: Values) -> float:
-        expr = self.own.description.blocks[block]
+        expr = self.own.description.blocks.get(block)
+        if (
+            expr is None
+            or (expr.shape != multiplier.shape and not expr.space)
+            or not multiplier.any()
+        ):
+            return (
+                0.0  # the argument of a rewritten atom, or a matrix's multiplier: counted elsewhere
+            )
         size = self.evaluator.size(expr, x)
         if expr.space:
             size = self.evaluator.size_times_gram(expr.space, size, self.evaluator.value(expr, x))
         return float((np.abs(multiplier) * size).sum())
+
+
+def _inside(
+    side: FeasibleSet, tried: list[Values], start: Values, scales: Values, interior: Interior
+) -> Values:
+    """Return a feasible one of the points `tried`, or else one between `start` and the interior."""
+    if (found := next(filter(side.contains, tried), None)) is not None:
+        return found
+    if (inner := interior(side)) is not None:
+        for share in _INWARD:
+            mixed = {x: v + share * (inner.get(x, v) - v) for x, v in start.items()}
+            if side.contains(point := side.feasible(mixed, scales, 0.0)):
+                return point
+    return tried[-1]
+
+
+Pair = PrimalDual

@@ -5,27 +5,28 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
 from svm_cvx.core.certificate import Certificate, conditions_of
-from svm_cvx.modelling.bounds.self_checks import leads_back, read_faithfully
-from svm_cvx.modelling.bounds.weak_duality import Bounded, Pair
+from svm_cvx.modelling.bounds.feasibility import FeasibleSet
+from svm_cvx.modelling.bounds.self_checks import is_in_lagrangian, leads_back, read_faithfully
+from svm_cvx.modelling.bounds.weak_duality import ZERO, Bounded, PrimalDual
 from svm_cvx.modelling.conflicts import explain
 from svm_cvx.modelling.optimum import Optimum, SolverOutput, ToSolution
 from svm_cvx.modelling.pipeline import Attempt, ScaledProblem
-from svm_cvx.modelling.scaling.factors import better_units, first_units
-from svm_cvx.modelling.scaling.matrix_form import Found, MatrixForm
+from svm_cvx.modelling.scaling.factors import better_scaling, first_scaling
+from svm_cvx.modelling.scaling.matrix_form import MatrixAnswer, MatrixForm
 from svm_cvx.modelling.solvers import NEVER_INFEASIBLE, REMEDIES, TIGHTER, has_answer, run
-from svm_cvx.symbolic.expressions.description import Assignment, Description
-from svm_cvx.symbolic.expressions.evaluator import Evaluator
+from svm_cvx.symbolic.expressions.description import Assignment, Constraint, Description
+from svm_cvx.symbolic.expressions.evaluator import Evaluator, Values
 from svm_cvx.symbolic.problem import ConvexProblem
 
 # Clarabel's settings, one for each attempt. An exponential cone often cannot reach TIGHTER, and
-# with accept_unknown a run that stalls still tells the next one its units.
+# with accept_unknown a run that stalls still tells the next one how to scale.
 _STALLING = {"accept_unknown": True}
 _RETRIES: list[dict[str, Any]] = [
     TIGHTER,
@@ -39,8 +40,6 @@ _SETTINGS = [TIGHTER | _STALLING, *(s | NEVER_INFEASIBLE | _STALLING for s in _R
 
 # A certified answer with a wider gap than this is solved once more, since its w may be rough.
 _FINE = 1e-9
-
-_ZERO_NOTE = "The optimum is 0 to rounding, and no gap relative to 0 can be small."
 
 
 class DerivedMethod:
@@ -61,66 +60,67 @@ class DerivedMethod:
         zero: Callable[[], float],
     ) -> None:
         self.name, self.problem, self.to_solution = name, problem, to_solution
-        self.solver, self.rtol, self.n_intercepts, self.zero = solver, rtol, n_intercepts, zero
+        self.solver, self.rtol, self.n_intercepts = solver, rtol, n_intercepts
         self.evaluator = Evaluator(problem.description)
-        self.pair = Pair(problem.derivation(), self.evaluator)
-        self.form = self._matrix_form(self.evaluator)
-        self.units = first_units(self.form)
-        self.found: Found | None = None
-        self.is_retry = False
+        self.pair = PrimalDual(problem.derivation(), self.evaluator, cache(lambda: zero() / ZERO))
+        self.form = MatrixForm(self.pair.own.description, self.evaluator, n_intercepts)
+        self.scaling = first_scaling(self.form)
+        self.found: MatrixAnswer | None = None
+        self._interiors: dict[FeasibleSet, Values | None] = {}
+        self._is_feasible = False  # whether some attempt has shown that
 
     def scaled(self, attempts: list[Attempt]) -> Iterator[ScaledProblem]:
         diagnose = partial(explain, self.name, self.problem, status_of=self._status)
         for for_clarabel in _SETTINGS if self.solver == cp.CLARABEL else _SETTINGS[:3]:
-            self.found, self.is_retry = None, bool(attempts)
-            problem, read = self.form.problem(self.units)
+            self.found, is_retry = None, bool(attempts)
+            problem, read = self.form.problem(self.scaling)
             yield ScaledProblem(problem, for_clarabel, partial(self._read, read))
-            if self.is_retry and any(a.answer for a in attempts):
+            if is_retry and any(a.answer for a in attempts):
                 return
-            if not self.is_retry and not has_answer(attempts[0].status):
+            if not is_retry and not has_answer(attempts[0].status):
                 diagnose(attempts[0].status, final=False)
             if self.found:
                 with np.errstate(all="ignore"):
-                    self.units = better_units(self.form, self.units, self.found)
-        if not has_answer(attempts[0].status):
+                    self.scaling = better_scaling(self.form, self.scaling, self.found)
+        if not (self._is_feasible and has_answer(attempts[0].status)):
             diagnose(attempts[0].status, final=True)
 
     def certified(self, answer: Assignment, status: str) -> Attempt:
-        problem, evaluator = self.problem, self.evaluator
-        value = float(evaluator.value(problem.description.objective, answer.values))
-        raw = SolverOutput(self.solver, status, answer, value)
-        result = self.pair.refined(answer, self.form.sizes(self.units, answer), self.rtol)
+        problem, evaluator, own = self.problem, self.evaluator, self.pair.own.description
+        value = float(evaluator.value(own.objective, answer.values))
+        raw = SolverOutput(self.solver, status, self.pair.as_written(answer), value)
+        scales = self.form.sizes(self.scaling, answer)
+        result = self.pair.refined(answer, scales, self.rtol, self._interior)
         certificate = checked(problem, evaluator, result, result.answer)
-        is_zero = not certificate.ok and self.is_retry and self._is_zero(result.certificate)
-        if is_zero:
-            kept = tuple(c for c in conditions_of(certificate) if c.statement != "λ·g = 0")
-            certificate = replace(certificate, _conditions=kept, notes=(_ZERO_NOTE,))
+        self._is_feasible |= math.isfinite(certificate.primal if own.sign > 0 else certificate.dual)
         bounds = self.pair.upper_bounds(result.answer)
         optimum = Optimum(result.answer, result.value, certificate, evaluator, bounds, raw)
         solution = self.to_solution(optimum)
-        accepted = not solution.certificate.broken if is_zero else solution.certificate.ok
-        rough = not abs(certificate.gap) <= _FINE
-        return Attempt(status, solution, result.answer if accepted else None, rough)
+        # What looks like 0 may be a small optimum, which the next scaling magnifies.
+        rough = not abs(certificate.gap) <= _FINE or certificate.scale > 0
+        return Attempt(status, solution, result.answer if solution.certificate.ok else None, rough)
 
-    def _read(self, read: Callable[[], Found]) -> Assignment:
+    def _read(self, read: Callable[[], MatrixAnswer]) -> Assignment:
         self.found = read()
         return self.form.answer(self.found)
 
-    def _is_zero(self, certificate: Certificate) -> bool:
-        return max(abs(certificate.primal), abs(certificate.dual)) < self.zero()
-
-    def _matrix_form(self, evaluator: Evaluator) -> MatrixForm:
-        return MatrixForm(evaluator, self.n_intercepts)
+    def _interior(self, side: FeasibleSet) -> Values | None:
+        """With no objective, an interior-point method ends well inside the feasible set."""
+        if side not in self._interiors:
+            self._interiors[side] = self._any_point(side.constraints + side.domains, cp.CLARABEL)[1]
+        return self._interiors[side]
 
     def _status(self, names: list[str]) -> str:
         """Return the solver's status for some of the constraints alone."""
-        rows = tuple(
-            r
-            for r in self.problem.description.effective_constraints
-            if r.name in names or r.attribute
-        )
-        form = self._matrix_form(Evaluator(Description(1, (), rows)))
-        return run(form.problem(first_units(form))[0], self.solver, {})
+        own, wanted = self.pair.own, set(names)
+        constraints = [c for c in own.constraints if c.name in wanted or c.attribute]
+        return self._any_point(constraints + own.domains, self.solver)[0]
+
+    def _any_point(self, constraints: list[Constraint], solver: str) -> tuple[str, Values | None]:
+        form = MatrixForm(Description(1, (), tuple(constraints)), self.evaluator, self.n_intercepts)
+        problem, read = form.problem(first_scaling(form))
+        status = run(problem, solver, {})
+        return status, form.answer(read()).values if has_answer(status) else None
 
 
 def checked(
@@ -128,11 +128,14 @@ def checked(
 ) -> Certificate:
     """Add the checks of our own work to a certificate.
 
-    Our reading of the statement is compared with CVXPY's at the point `sample`.
+    Our reading of the problem is compared with CVXPY's at the point `sample`.
     """
     checks = []
-    if problem.description.stated is not None and math.isfinite(result.value):
+    if problem.description.original is not None and math.isfinite(result.value):
         checks.append(read_faithfully(problem, evaluator, sample))
     if problem.primal and problem.is_derived_dual:
-        checks.append(leads_back(problem.primal[1], type(evaluator), result.answer, result.value))
+        derivation, kind = problem.primal[1], type(evaluator)
+        checks.append(leads_back(derivation, kind, result.answer, result.value))
+        if not derivation.reductions:  # a reduced dual does not give every multiplier
+            checks.append(is_in_lagrangian(derivation, kind, result.answer.values))
     return replace(result.certificate, _conditions=(*checks, *conditions_of(result.certificate)))

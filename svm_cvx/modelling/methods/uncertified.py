@@ -1,4 +1,4 @@
-"""Solve a problem that has no derived dual as it stands, and check the answer.
+"""Solve a problem that has no dual, such as one with an integer variable, and check the answer.
 
 Without its dual there is no bound on the other side, so such an answer is never certified.
 """
@@ -16,6 +16,7 @@ from svm_cvx.core.arrays import dense, squared_norms
 from svm_cvx.core.certificate import Certificate, Condition, by_row, ratio
 from svm_cvx.core.data.training import C_per_row, TrainingSet, with_numeric_C, without_zero_weights
 from svm_cvx.core.kernels import Linear
+from svm_cvx.modelling.bounds.weak_duality import ZERO
 from svm_cvx.modelling.conflicts import explain
 from svm_cvx.modelling.optimum import Optimum, SolverOutput, ToSolution
 from svm_cvx.modelling.pipeline import Attempt, ScaledProblem
@@ -24,9 +25,6 @@ from svm_cvx.symbolic.duality import obstacles
 from svm_cvx.symbolic.expressions.description import Assignment
 from svm_cvx.symbolic.expressions.evaluator import Evaluator
 from svm_cvx.symbolic.problem import ConvexProblem
-
-# A solver's optimal value below this, in the data's own unit, may be 0.
-ZERO = 1e-10
 
 # Solvers measure the gap absolutely below 1, so a smaller optimum is solved again, magnified.
 _SMALL_OBJECTIVE = 1e-2
@@ -67,10 +65,8 @@ class UncertifiedMethod:
             size = max(float(side[np.isfinite(side)].max(initial=1)) for side in sides)
             errors = np.ravel(dense(constraint.violation())) / size
             conditions.append(by_row(name, "is met", errors, np.arange(len(errors)), add=False))
-        rows = (
-            c for c in problem.description.effective_constraints if c.name in answer.multipliers
-        )
-        gaps = {c.name: np.abs(constraints[c.name].expr.value) for c in rows}
+        plain = (c.name for c in problem.description.effective_constraints if not c.cone_args)
+        gaps = {k: np.abs(constraints[k].expr.value) for k in plain if k in answer.multipliers}
         products = sum(np.nansum(np.abs(answer.multipliers[k]) * gap) for k, gap in gaps.items())
         size = abs(self.value) if abs(self.value) > self.zero else self.zero / ZERO
         conditions.append(Condition("complementarity", "λ·g = 0", float(ratio(products, size))))

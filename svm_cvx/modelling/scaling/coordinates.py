@@ -1,4 +1,4 @@
-"""Give an unknown in feature space explicit coordinates, in which a solver can find it.
+"""Give a variable in feature space explicit coordinates, in which a solver can find it.
 
 Over β, the problem has K both in its objective and in its constraints, and K's eigenvalues can
 span sixteen orders of magnitude. With K = LLᵀ, the rows of L serve as the points φ(xᵢ), and
@@ -8,30 +8,38 @@ w = Lᵀβ is an ordinary vector with the penalty ‖w‖².
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
 from scipy import linalg
 
-from svm_cvx.core.arrays import EPS, Array, Matrix
+from svm_cvx.core.arrays import EPS, Array, Matrix, dense
+from svm_cvx.symbolic.expressions.description import Description
 from svm_cvx.symbolic.expressions.evaluator import Evaluator
 from svm_cvx.symbolic.expressions.linear_maps import FeatureSpace, MatMul, Points
-from svm_cvx.symbolic.expressions.terms import Atom, Expr, Term, Variable
+from svm_cvx.symbolic.expressions.terms import Atom, Expr, Leaf, Term, Variable
 
 
 class Coordinates(Evaluator):
-    """As `Evaluator`, except in a space that holds an unknown or a cone. A usual dual keeps K."""
+    """As `Evaluator`, except in a space that holds a variable or a cone. A usual dual keeps K."""
 
-    def __init__(self, evaluator: Evaluator) -> None:
-        super().__init__(evaluator.description)
-        self.grams = evaluator.grams
-        self.spaces = {x: space for x in self.description.variables if (space := self._space_of(x))}
+    def __init__(self, description: Description, evaluator: Evaluator) -> None:
+        super().__init__(description)
+        self.grams, self._parent = evaluator.grams, evaluator
+        uses: dict[Leaf, list[Term]] = defaultdict(list)
+        for term in description.walk():
+            uses[term.leaf].append(term)
+        self.spaces = {x: space for x in description.variables if (space := _space_of(x, uses[x]))}
         self.roots: dict[FeatureSpace, Array] = {}
         in_cones = {arg.space for atom in self._cones() for arg in atom.args if arg.space}
         for space in {*self.spaces.values(), *in_cones}:
-            eigenvalues, vectors = linalg.eigh(self.gram(space))
+            eigenvalues, vectors = linalg.eigh(dense(self.gram(space)))
             kept = eigenvalues >= min(4 * EPS * eigenvalues[-1], eigenvalues[-1])
             self.roots[space] = vectors[:, kept] * np.sqrt(np.maximum(eigenvalues[kept], 0))
+
+    def span(self, space: FeatureSpace) -> list[Points]:
+        return self._parent.span(space)
 
     def beta(self, space: FeatureSpace | None, flat: Array) -> Array:
         """Return the shortest β for a vector that is given by its coordinates."""
@@ -50,7 +58,7 @@ class Coordinates(Evaluator):
 
     def coefficients(self, term: Term) -> Matrix:
         if isinstance(term.leaf, Variable) and term.leaf in self.spaces and not term.leaf.space:
-            term = term._replace(maps=term.maps[:-1])  # Φᵀβ is the unknown now
+            term = term._replace(maps=term.maps[:-1])  # Φᵀβ is the variable now
         return super().coefficients(term)
 
     def atom(self, atom: Atom, args: list[Any]) -> Any:
@@ -65,19 +73,16 @@ class Coordinates(Evaluator):
     def _cones(self) -> list[Atom]:
         """Return the atoms that a solver cannot take as a quadratic objective."""
         objective = self.description.objective.terms
-        quadratic = [t.leaf for t in objective if t.leaf and t.leaf.name == "sum_squares"]
+        quadratic = {t.leaf for t in objective if t.leaf and t.leaf.name == "sum_squares"}
         return [atom for atom in self.description.atoms if atom not in quadratic]
 
-    def _space_of(self, x: Variable) -> FeatureSpace | None:
-        """A variable β that stands only in Kβ and βᵀKβ is a vector in feature space too."""
-        if x.space:
-            return x.space
-        innermost = {term.maps[-1:] for term in self.description.walk() if term.leaf is x}
-        match list(innermost):
-            case [(MatMul(Points(space, None, _), True, _),)] if self._is_used_as_scores(x):
-                return space
-        return None
 
-    def _is_used_as_scores(self, x: Variable) -> bool:
-        terms = (term for term in self.description.walk() if term.leaf is x)
-        return any(sum(isinstance(step, MatMul) for step in term.maps) > 1 for term in terms)
+def _space_of(x: Variable, terms: list[Term]) -> FeatureSpace | None:
+    """A variable β that stands only in Kβ and βᵀKβ is a vector in feature space too."""
+    if x.space:
+        return x.space
+    gives_scores = any(sum(isinstance(step, MatMul) for step in term.maps) > 1 for term in terms)
+    match list({term.maps[-1:] for term in terms}):
+        case [(MatMul(Points(space, None, _), True, _),)] if gives_scores:
+            return space
+    return None

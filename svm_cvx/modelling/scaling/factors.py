@@ -1,8 +1,8 @@
-"""Choose units in which a lifted problem's answer is of size about 1.
+"""Choose a scaling under which the answer to a `MatrixForm` is of size about 1.
 
 Solvers measure their errors absolutely below 1, and equilibrate only the matrix. So an objective
-of 1e-12, or a box of 1e12 around multipliers of 1, defeats them. The first units come from the
-statement's constants. Later ones come from the last answer, however rough it was.
+of 1e-12, or a box of 1e12 around multipliers of 1, defeats them. The first scaling comes from the
+problem's constants. Later ones come from the last answer, however rough it was.
 """
 
 from __future__ import annotations
@@ -11,56 +11,65 @@ import numpy as np
 from scipy import sparse
 
 from svm_cvx.core.arrays import Array, Matrix, dense
-from svm_cvx.modelling.scaling.matrix_form import Found, MatrixForm, Units
+from svm_cvx.modelling.scaling.matrix_form import MatrixAnswer, MatrixForm, Scaling
 
 # The objective is scaled to about this, where a solver's absolute and relative errors meet.
 _OBJECTIVE = 10.0
 
-# An answer says little about a size far below the solver's accuracy, so a unit moves at most this.
+# An answer says little about a size far below the solver's accuracy, so a scale moves at most this.
 _MOST_CHANGE = 1e10
 
+# Each pass takes the scales one constraint further from the constants. Along a chain such as
+# xᵢ₊₁ = xᵢ + uᵢ that would take n passes, so after this many the other columns get the median.
+_MOST_PASSES = 20
 
-def first_units(form: MatrixForm) -> Units:
-    """Give each column the largest unit in which no term outweighs the constants of its row."""
+
+def first_scaling(form: MatrixForm) -> Scaling:
+    """Give each column the largest scale in which no term outweighs the constants of its row."""
     A = abs(form.matrix)
+    A.sort_indices()
     constraints, costs = A[1:], dense(A[[0]])[0]
-    units = np.zeros(A.shape[1])
-    units[-1] = 1
-    results = np.zeros(len(units), bool)
+    scales = np.zeros(A.shape[1])
+    scales[-1] = 1
+    results = np.zeros(len(scales), bool)
     for atom in form.atoms:
         results[form.columns[atom]] = True
-    while (missing := (units == 0) & ~results).any():
-        sizes = _row_sizes(constraints, units)
+    for _ in range(_MOST_PASSES):
+        if not (missing := (scales == 0) & ~results).any():
+            break
+        sizes = _row_sizes(constraints, scales)
         reach = _inverse(_column_max(sparse.diags_array(_inverse(sizes)) @ constraints))
-        if not reach[missing].any():  # no constant bears on these, so any unit will do
+        if not reach[missing].any():  # no constant bears on these, so any scale will do
             first = next(place for place in form.columns.values() if missing[place].any())
-            units[first] = np.where(missing[first], 1.0, units[first])
+            scales[first] = np.where(missing[first], 1.0, scales[first])
         else:
-            units[missing] = reach[missing]
-        known = units > 0
-        form.tie_atoms(units)
-        units[~known & ~results] = 0
+            scales[missing] = reach[missing]
+        chosen = scales > 0
+        form.tie_atoms(scales)
+        scales[~chosen & ~results] = 0
+    if (missing := (scales == 0) & ~results).any():
+        scales[missing] = np.median(scales[scales > 0])
+        form.tie_atoms(scales)
 
     squares = [atom for atom in form.atoms if atom.name in ("square", "sum_squares")]
-    linear = costs * units
+    linear = costs * scales
     linear[-1] = 0
     for atom in squares:
         linear[form.columns[atom]] = 0
-    objective = linear.sum() or float(costs[:-1] @ units[:-1]) or 1.0
+    objective = linear.sum() or float(costs[:-1] @ scales[:-1]) or 1.0
+    alone = np.flatnonzero(np.diff(A[:, :-1].indptr) == 2)  # among them, the ties t = c·x + d
     for atom in squares:  # a square cannot be much larger than the objective
         if cost := costs[form.columns[atom]].max():
-            t = form.columns[atom.key, 0]
-            units[t] = np.minimum(units[t], np.sqrt(objective / cost))
-            tie = A[form.rows[atom.key, 0]][:, : t.start]
-            alone = sparse.diags_array(1.0 * (np.diff(tie.indptr) == 1)) @ tie
-            limit = units[t.start] * _inverse(_column_max(alone))
-            units[: t.start] = np.where(
-                limit > 0, np.minimum(units[: t.start], limit), units[: t.start]
-            )
-    return _with_rows(form, units, objective)
+            t, rows = form.columns[atom.key, 0], form.rows[atom.key, 0]
+            scales[t] = np.minimum(scales[t], np.sqrt(objective / cost))
+            # Nor can a variable that is squared. Its entry stands first in such a row.
+            firsts = A.indptr[alone[slice(*np.searchsorted(alone, [rows.start, rows.stop]))]]
+            firsts = firsts[A.indices[firsts] < t.start]
+            np.minimum.at(scales, A.indices[firsts], scales[t.start] / A.data[firsts])
+    return _with_rows(form, scales, objective)
 
 
-def better_units(form: MatrixForm, last: Units, found: Found) -> Units:
+def better_scaling(form: MatrixForm, last: Scaling, found: MatrixAnswer) -> Scaling:
     """Size each column by its value or, near 0, by the change that would move the objective."""
     A, values = abs(form.matrix), np.abs(found.columns)
     terms = form.matrix[[0]].multiply(found.columns[None]).tocsr()[:, :-1]
@@ -69,33 +78,34 @@ def better_units(form: MatrixForm, last: Units, found: Found) -> Units:
     shares = sparse.coo_array(A[1:])
     shares.data = (A[1:] @ values)[shares.row] / shares.data
     by_rows = _column_max(shares)
-    units = np.maximum(values, np.where(by_cost > 0, np.minimum(by_cost, by_rows), by_rows))
+    scales = np.maximum(values, np.where(by_cost > 0, np.minimum(by_cost, by_rows), by_rows))
+    weights = np.abs(form.matrix.T @ found.rows)
     for atom in form.atoms:
-        price = np.abs(form.matrix.T @ found.rows)[form.columns[atom]].max()
+        weight = weights[form.columns[atom]].max()
         t = form.columns[atom.key, 0]
-        if atom.name in ("square", "sum_squares") and price:
-            units[t] = np.minimum(units[t], max(np.sqrt(objective / price), values[t].max()))
-    units = np.where(np.isfinite(units) & (units > 0), units, last.columns)
-    units = np.clip(units, last.columns / _MOST_CHANGE**2, last.columns * _MOST_CHANGE**2)
-    units[-1] = 1
-    return _with_rows(form, units, objective)
+        if atom.name in ("square", "sum_squares") and weight:
+            scales[t] = np.minimum(scales[t], max(np.sqrt(objective / weight), values[t].max()))
+    scales = np.where(np.isfinite(scales) & (scales > 0), scales, last.columns)
+    scales = np.clip(scales, last.columns / _MOST_CHANGE**2, last.columns * _MOST_CHANGE**2)
+    scales[-1] = 1
+    return _with_rows(form, scales, objective)
 
 
-def _with_rows(form: MatrixForm, columns: Array, objective: float) -> Units:
+def _with_rows(form: MatrixForm, columns: Array, objective: float) -> Scaling:
     """Size each row by its largest term. Powers of 2 make the scaling exact."""
     columns = _power_of_two(columns)
     form.tie_atoms(columns)
     rows = _row_sizes(abs(form.matrix), columns)
     rows[0] = objective / _OBJECTIVE
-    return Units(columns, _power_of_two(rows))
+    return Scaling(columns, _power_of_two(rows))
 
 
 def _power_of_two(sizes: Array) -> Array:
     return np.asarray(np.exp2(np.round(np.log2(np.where(sizes > 0, sizes, 1.0)))))
 
 
-def _row_sizes(A: Matrix, units: Array) -> Array:
-    return _column_max((A @ sparse.diags_array(units)).T)
+def _row_sizes(A: Matrix, scales: Array) -> Array:
+    return _column_max((A @ sparse.diags_array(scales)).T)
 
 
 def _column_max(A: Matrix) -> Array:

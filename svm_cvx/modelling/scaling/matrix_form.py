@@ -1,9 +1,9 @@
 """A description as one sparse matrix, in which it can be centred and scaled.
 
 Each atom's argument gets a variable t of its own, tied to it by a constraint. Everything is then
-linear in the *columns*: the unknowns, the t, the atoms' results g(t), and the number 1. The *rows*
-are the objective, the constraints and those ties. A tie's multiplier is the dual variable that
-the atom's rule makes, so one solve gives both problems' answers.
+linear in the matrix's columns: the variables, the t, the atoms' results g(t), and the number 1.
+Its rows are the objective, the constraints and those ties. A tie's multiplier is the dual variable
+that the atom's rule makes, so one solve gives both problems' answers.
 """
 
 from __future__ import annotations
@@ -18,23 +18,26 @@ from scipy import sparse
 
 from svm_cvx.core.arrays import Array, Indices, Mask, Matrix, dense
 from svm_cvx.modelling.scaling.coordinates import Coordinates
-from svm_cvx.symbolic.duality.rules import RULES
-from svm_cvx.symbolic.expressions.description import Assignment, Block
-from svm_cvx.symbolic.expressions.evaluator import Evaluator
-from svm_cvx.symbolic.expressions.terms import Expr
+from svm_cvx.symbolic.duality.rules import degrees_of
+from svm_cvx.symbolic.expressions.description import Assignment, Description
+from svm_cvx.symbolic.expressions.evaluator import Evaluator, assembled
+from svm_cvx.symbolic.expressions.terms import Atom, Expr
 
 # A maximum needs no t. Its result is a variable that is at least each piece, as a slack is.
 _EPIGRAPHS = ("maximum", "max")
 
+# Centring on one intercept costs a pass over the matrix, so only this many are used.
+_MOST_INTERCEPTS = 64
 
-class Units(NamedTuple):
+
+class Scaling(NamedTuple):
     """The size of each column's values and of each row's terms. Row 0 is the objective."""
 
     columns: Array
     rows: Array
 
 
-class Found(NamedTuple):
+class MatrixAnswer(NamedTuple):
     """A solver's value for each column, and its multiplier for each row."""
 
     columns: Array
@@ -44,81 +47,100 @@ class Found(NamedTuple):
 class MatrixForm:
     """`matrix` is centred. The caller's values are `uncentre` times those of its columns."""
 
-    def __init__(self, evaluator: Evaluator, n_intercepts: int) -> None:
-        self.description = description = evaluator.description
-        self.evaluator = evaluator = Coordinates(evaluator)
+    def __init__(self, description: Description, evaluator: Evaluator, n_intercepts: int) -> None:
+        self.description = description
+        self.evaluator = evaluator = Coordinates(description, evaluator)
         self.atoms = [atom for atom in description.atoms if atom.name not in _EPIGRAPHS]
         widths: dict[Any, int] = {x: evaluator.length(Expr.of(x)) for x in description.variables}
-        widths |= {
-            (c.key, j): evaluator.length(a) for c in self.atoms for j, a in enumerate(c.args)
-        }
+        for atom in self.atoms:
+            widths |= {(atom.key, j): evaluator.length(arg) for j, arg in enumerate(atom.args)}
         widths |= {atom: math.prod(atom.shape) for atom in description.atoms} | {None: 1}
         self.exprs: dict[Any, Expr] = {None: description.objective * description.sign}
         self.exprs |= description.blocks
         self.columns = _slices(widths)
         self.rows = _slices({block: evaluator.length(expr) for block, expr in self.exprs.items()})
 
-        self.relations = {
-            c.name: "==" if c.relation == "==" else "<=" for c in description.effective_constraints
+        # A semidefinite constraint needs no row: it is put on its t.
+        self.relations: dict[Any, str] = {
+            c.name: "==" if c.relation == "==" else "<="
+            for c in description.effective_constraints
+            if not c.semidefinite
         }
         for atom in description.atoms:
             for j, arg in enumerate(atom.args):
                 tie = ">=" if j in atom.concave_args else "==" if arg.is_affine else "<="
-                self.relations[atom.key, j] = "<=" if atom.name in _EPIGRAPHS else tie  # type: ignore[index]
+                self.relations[atom.key, j] = "<=" if atom.name in _EPIGRAPHS else tie
         self.matrix, self.uncentre, self.uncentre_rows = self._centred(self._matrix(), n_intercepts)
 
-    def problem(self, units: Units) -> tuple[cp.Problem, Callable[[], Found]]:
-        """Return the problem in `units`, and the function that reads a solver's answer to it."""
-        scaled = (
-            sparse.diags_array(1 / units.rows) @ self.matrix @ sparse.diags_array(units.columns)
+    def problem(self, scaling: Scaling) -> tuple[cp.Problem, Callable[[], MatrixAnswer]]:
+        """Return the scaled problem, and the function that reads a solver's answer to it."""
+        equal, below, above = (
+            _mask(self.rows, [block for block, own in self.relations.items() if own == relation])
+            for relation in ("==", "<=", ">=")
         )
-        columns = {
-            key: cp.Variable(place.stop - place.start)
-            for key, place in self.columns.items()
-            if key is not None and key not in self.atoms
-        }
-        for atom in self.atoms:
-            args = [_shaped(columns[atom.key, j], arg) for j, arg in enumerate(atom.args)]
-            columns[atom] = cp.vec(self.evaluator.atom(atom, args), order="C")
+        row_factors = np.where(above, -1, 1) / scaling.rows  # so that every inequality is ≤ 0
+        scaled = sparse.diags_array(row_factors) @ self.matrix @ sparse.diags_array(scaling.columns)
+        columns, on_atoms = self._in_cvxpy(scaled)
+        linear = [key for key in columns if isinstance(columns[key], cp.Variable)]
+        curved = [key for key in columns if not isinstance(columns[key], cp.Variable)]
 
-        def value(block: Block | None) -> Any:
-            rows = sparse.csc_array(scaled[self.rows[block]])
-            parts = ((rows[:, self.columns[key]], column) for key, column in columns.items())
-            constant = cp.Constant(dense(rows[:, [-1]])[:, 0])
-            return sum((part @ column for part, column in parts if part.nnz), constant)
+        def times_columns(rows: Matrix, groups: list[list[Any]]) -> Any:
+            rows = sparse.csc_array(rows)
+            total, counts = [cp.Constant(dense(rows[:, [-1]])[:, 0])], np.diff(rows.indptr)
+            for group in groups:
+                if keys := [key for key in group if counts[self.columns[key]].any()]:
+                    places = np.r_[tuple(self.columns[key] for key in keys)]
+                    stacked = (
+                        cp.hstack([columns[k] for k in keys]) if keys[1:] else columns[keys[0]]
+                    )
+                    total.append(rows[:, places] @ stacked)
+            return sum(total[1:], total[0])
 
-        compare = {"==": cp.Zero, "<=": lambda e: e <= 0, ">=": lambda e: e >= 0}
-        constraints = {block: compare[how](value(block)) for block, how in self.relations.items()}
+        # DCP allows one product for all convex atoms, whose coefficients are ≥ 0, and another for
+        # the concave ones.
+        kinds = [[k for k in curved if columns[k].is_convex() == is_convex] for is_convex in (1, 0)]
+        objective = cp.sum(times_columns(scaled[[0]], [linear, *kinds]))
+        constraints = [
+            (rows, compare(times_columns(scaled[rows], [linear, *kinds])))
+            for rows, compare in [(equal, cp.Zero), (below | above, lambda e: e <= 0)]
+            if rows.any()
+        ]
 
-        def read() -> Found:
-            values, multipliers = np.zeros(len(units.columns)), np.zeros(len(units.rows))
+        def read() -> MatrixAnswer:
+            values, multipliers = np.zeros(len(scaling.columns)), np.zeros(len(scaling.rows))
             values[-1] = multipliers[0] = 1
             for key, column in columns.items():
-                values[self.columns[key]] = 0 if column.value is None else column.value
+                values[self.columns[key]] = 0 if (value := column.value) is None else value
             values[~np.isfinite(values)] = 0  # an atom's result, just outside its domain
-            for block, constraint in constraints.items():
-                sign = -1 if self.relations[block] == ">=" else 1
-                found = constraint.dual_value
-                multipliers[self.rows[block]] = 0 if found is None else sign * np.ravel(found)
-            return Found(values * units.columns, multipliers * units.rows[0] / units.rows)
+            for rows, constraint in constraints:
+                multipliers[rows] = 0 if constraint.dual_value is None else constraint.dual_value
+            return MatrixAnswer(
+                values * scaling.columns, multipliers * scaling.rows[0] * row_factors
+            )
 
-        return cp.Problem(cp.Minimize(cp.sum(value(None))), list(constraints.values())), read
+        return cp.Problem(cp.Minimize(objective), [*(c for _, c in constraints), *on_atoms]), read
 
-    def answer(self, found: Found) -> Assignment:
+    def answer(self, found: MatrixAnswer) -> Assignment:
         """Return what a solver found, in the description's own terms."""
         columns, rows = self.uncentre @ found.columns, self.uncentre_rows @ found.rows
-        prices = self.matrix.T @ found.rows
+        weights = self.matrix.T @ found.rows
         for atom in self.atoms:
+            t, *others = (columns[self.columns[atom.key, j]] for j in range(len(atom.args)))
+            weight, first = weights[self.columns[atom]], self.rows[atom.key, 0]
             if (space := atom.args[0].space) and space not in self.evaluator.roots:
                 # The tie's multiplier is Kβ. The dual's variable is that β, the slope of βᵀKβ.
-                t, *divisor = (columns[self.columns[atom.key, j]] for j in range(len(atom.args)))
-                slope = 2 * prices[self.columns[atom]] * t
-                rows[self.rows[atom.key, 0]] = slope / divisor[0] if divisor else slope
+                rows[first] = 2 * weight * t / others[0] if others else 2 * weight * t
+            if atom.name in ("power", "even_power"):
+                # The solver does not see the constant 1 of tᵖ·1¹⁻ᵖ. That product is homogeneous,
+                # so by Euler's identity its multiplier is what the other leaves of weight × tᵖ.
+                rows[self.rows[atom.key, 1]] = (
+                    weight * columns[self.columns[atom]] - rows[first] * t
+                )
         return self._split(columns, rows)
 
-    def sizes(self, units: Units, answer: Assignment) -> Assignment:
-        """Return the unit of each entry of an answer. A β has that of its largest entry."""
-        sizes = self._split(units.columns, units.rows[0] / units.rows)
+    def sizes(self, scaling: Scaling, answer: Assignment) -> Assignment:
+        """Return the scale of each entry of an answer. A β has that of its largest entry."""
+        sizes = self._split(scaling.columns, scaling.rows[0] / scaling.rows)
         for x in self.evaluator.spaces:
             sizes.values[x] = np.full_like(answer.values[x], np.abs(answer.values[x]).max())
         for block, expr in self.description.blocks.items():
@@ -127,16 +149,35 @@ class MatrixForm:
                 sizes.multipliers[block] = np.full_like(found, np.abs(found).max())
         return sizes
 
-    def tie_atoms(self, units: Array) -> None:
-        """Give each atom's t one unit, and its result the unit that the atom's degree implies."""
+    def tie_atoms(self, scales: Array) -> None:
+        """Give each atom's t one scale, and its result the scale that the atom's degree implies."""
         for atom in self.atoms:
             places = [self.columns[atom.key, j] for j in range(len(atom.args))]
-            degrees = RULES[atom.name].degrees
-            own = [units[place].max() if degrees else 1.0 for place in places]
-            for place, unit in zip(places, own, strict=True):
-                units[place] = unit
-            known = all(own)  # a unit of 0 is one that has not been chosen yet
-            units[self.columns[atom]] = known and math.prod(map(pow, own, degrees))
+            degrees = degrees_of(atom)
+            own = [scales[place].max() if degrees else 1.0 for place in places]
+            for place, scale in zip(places, own, strict=True):
+                scales[place] = scale
+            is_chosen = all(own)  # a scale of 0 is one that has not been chosen yet
+            scales[self.columns[atom]] = is_chosen and math.prod(map(pow, own, degrees))
+
+    def _in_cvxpy(self, scaled: Matrix) -> tuple[dict[Any, Any], list[Any]]:
+        """Return each group of columns as a CVXPY vector, and the constraints on the t alone."""
+        atoms, constraints = set(self.atoms), []
+        columns = {
+            key: cp.Variable(place.stop - place.start)
+            for key, place in self.columns.items()
+            if key is not None and key not in atoms
+        }
+        counts = np.diff(sparse.csc_array(scaled).indptr)
+        for atom in self.atoms:
+            args = [_shaped(columns[atom.key, j], arg) for j, arg in enumerate(atom.args)]
+            if atom.name == "psd":
+                constraints += _semidefinite(atom, args[0])
+                continue
+            columns[atom] = cp.vec(self.evaluator.atom(atom, args), order="C")
+            if not counts[self.columns[atom]].any():  # its weight is 0
+                constraints += columns[atom].domain
+        return columns, constraints
 
     def _split(self, per_column: Array, per_row: Array) -> Assignment:
         beta, spaces = self.evaluator.beta, self.evaluator.spaces
@@ -152,7 +193,11 @@ class MatrixForm:
 
     def _matrix(self) -> Matrix:
         pieces = [
-            (self.rows[block], self.columns[term.leaf], self.evaluator.coefficients(term))
+            (
+                self.rows[block].start,
+                self.columns[term.leaf].start,
+                self.evaluator.coefficients(term),
+            )
             for block, expr in self.exprs.items()
             for term in expr.terms
         ]
@@ -161,26 +206,18 @@ class MatrixForm:
                 rows = self.rows[atom.key, j]
                 tie = -sparse.eye_array(rows.stop - rows.start, format="csr")
                 if atom.name == "max":
-                    tie = self.evaluator.coefficients(
-                        (-Expr.of(atom)).through(atom.spread).terms[0]
-                    )
-                pieces.append(
-                    (rows, self.columns[(atom.key, j) if atom in self.atoms else atom], tie)
-                )
-        shape = max(r.stop for r in self.rows.values()), self.columns[None].stop
-        total = sparse.csr_array(shape)
-        for rows, columns, piece in pieces:
-            piece = sparse.coo_array(piece)
-            at = piece.row + rows.start, piece.col + columns.start
-            total += sparse.csr_array((piece.data, at), shape=shape)
-        return total
+                    (term,) = (-Expr.of(atom)).through(atom.spread).terms
+                    tie = self.evaluator.coefficients(term)
+                columns = self.columns[atom if atom.name in _EPIGRAPHS else (atom.key, j)]
+                pieces.append((rows.start, columns.start, tie))
+        return assembled(pieces, (max(r.stop for r in self.rows.values()), self.columns[None].stop))
 
     def _centred(self, matrix: Matrix, n_intercepts: int) -> tuple[Matrix, Matrix, Matrix]:
         """Take offsets out of the data, by an exact change of variables and of equations.
 
         Xw + b = (X − c)w + (b + cᵀw), so an intercept's column can absorb an offset in the others.
         In a dual, Σαᵢyᵢxᵢ = Σαᵢyᵢ(xᵢ − c) + c·Σαᵢyᵢ, so the balance's row does the same. It must
-        be an equality for that, which is why centring cannot hide one that was stated wrongly.
+        be an equality for that, which is why centring cannot hide one that was written wrongly.
         """
         variables = self.description.variables
         few = [x for x in variables if not x.per_feature and math.prod(x.shape) <= n_intercepts]
@@ -197,6 +234,14 @@ class MatrixForm:
         return sparse.csr_array(rows.T @ matrix), columns, rows
 
 
+def _semidefinite(atom: Atom, t: Any) -> list[Any]:
+    """Return t ⪰ 0, and t = tᵀ if the atom asks for that."""
+    if not atom.parameters[0] or t.shape[-1] == 1:
+        return [cp.PSD(t)]
+    i, j = np.triu_indices(t.shape[-1], 1)
+    return [cp.PSD(t), t[..., i, j] == t[..., j, i]]
+
+
 def _centring(matrix: Matrix, pivots: Mask, movable: Mask, counted: Mask) -> Matrix:
     """Return the T for which matrix @ T has a multiple of a pivot column taken from others.
 
@@ -205,7 +250,9 @@ def _centring(matrix: Matrix, pivots: Mask, movable: Mask, counted: Mask) -> Mat
     """
     matrix, size = sparse.csc_array(matrix), matrix.shape[1]
     change = sparse.eye_array(size, format="csc")
-    for pivot in np.flatnonzero(pivots):
+    counts = np.diff(matrix.indptr) * pivots
+    longest = np.sort(np.argsort(-counts, kind="stable")[:_MOST_INTERCEPTS])
+    for pivot in longest[counts[longest] >= 2]:
         column = dense(matrix[:, [pivot]])[:, 0] * counted
         sizes = np.abs(column[column != 0])
         rows = np.flatnonzero((column != 0) & (np.abs(column) == _lower_median(sizes)))

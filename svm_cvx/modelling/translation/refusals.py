@@ -20,7 +20,7 @@ from svm_cvx.symbolic.expressions.terms import Atom, Expr, Variable
 _CVXPY_NAMES = {
     "square_over": "quad_over_lin",
     "sum_squares_over": "quad_over_lin",
-    "normnuc": "normNuc",
+    "norm_nuc": "normNuc",
 }
 
 

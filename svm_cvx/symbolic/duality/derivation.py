@@ -60,7 +60,7 @@ class Derivation:
         description, expansions = expand_distances(self.lagrangian.description)
         work = Reducer(Lagrangian(description), self.negated, absorb=True)
         work.reductions = expansions
-        stationarity = {x: work.eliminate(x) for x in description.in_written_order}
+        stationarity = {x: work.eliminate(x) for x in work.lagrangian.description.in_written_order}
         work.finish()
         return _derivation(work, stationarity, tuple(work.reductions)) if work.reductions else self
 
@@ -139,7 +139,8 @@ def derive(
     `negated` is that of `Notation`.
     """
     work = Simplifier(Lagrangian(description), negated, absorb)
-    return _derivation(work, {x: work.eliminate(x) for x in description.in_written_order})
+    variables = work.lagrangian.description.in_written_order
+    return _derivation(work, {x: work.eliminate(x) for x in variables})
 
 
 def _derivation(

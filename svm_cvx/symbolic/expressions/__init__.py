@@ -1,5 +1,5 @@
-"""One description of a statement, from which its dual, its LaTeX and its numbers all follow.
+"""One description of a problem, from which its dual, its LaTeX and its numbers all follow.
 
-`reading` turns CVXPY expressions into the form in `expressions`, `stating` turns them back, and
-`numbers` evaluates them in NumPy.
+`reader` turns CVXPY expressions into the form in `terms`, `writer` turns them back, and
+`evaluator` computes them in NumPy.
 """

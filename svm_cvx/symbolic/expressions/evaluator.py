@@ -16,6 +16,7 @@ from scipy import linalg, sparse
 
 from svm_cvx.core.arrays import EPS, Array, Matrix, dense, diagonal
 from svm_cvx.core.errors import InputError
+from svm_cvx.symbolic.expressions import numerics
 from svm_cvx.symbolic.expressions.atoms import SQUARES
 from svm_cvx.symbolic.expressions.description import Description
 from svm_cvx.symbolic.expressions.linear_maps import (
@@ -34,6 +35,9 @@ Values = Mapping[Variable, Array]
 
 # The relative step by which `size` finds how strongly an atom passes on its arguments' rounding.
 _NUDGE = 1e-8
+
+# A running sum of n terms is off by about √n roundings, so longer ones are added in pairs.
+_LONG_SUM = 256
 
 
 class Evaluator:
@@ -67,6 +71,18 @@ class Evaluator:
             total += self._apply_to_size(term, size.ravel(), leaf.ravel())
         return total.reshape(expr.shape)
 
+    def magnitude(self, expr: Expr, values: Values) -> Array:
+        """Return the value that the expression would have if nothing cancelled, in atoms either."""
+        total = np.zeros(self.length(expr))
+        for term in expr.terms:
+            size = np.abs(leaf := self._leaf(term.leaf, values))
+            if isinstance(term.leaf, Atom):
+                args = [self.magnitude(arg, values) for arg in term.leaf.args]
+                uncancelled = np.abs(self.atom_value(term.leaf, args))
+                size = np.where(np.isfinite(uncancelled), np.maximum(size, uncancelled), size)
+            total += self._apply_to_size(term, size.ravel(), leaf.ravel())
+        return total.reshape(expr.shape)
+
     def coefficients(self, term: Term) -> Matrix:
         """Return the sparse matrix that takes the term's leaf to the term."""
         factors = [self._matrix(step) for step in reversed(term.maps)]
@@ -78,8 +94,8 @@ class Evaluator:
         return coef * reduce(lambda inner, outer: outer @ inner, matrices)
 
     def jacobian(self, expr: Expr, values: Values) -> dict[Variable, Matrix]:
-        """Return the derivative in each unknown. At a kink it is one of the subgradients."""
-        result: dict[Variable, Matrix] = {}
+        """Return the derivative in each variable. At a kink it is one of the subgradients."""
+        pieces: dict[Variable, list[Matrix]] = {}
         for term in expr.terms:
             inner: list[tuple[Variable, Matrix]] = []
             if isinstance(term.leaf, Variable):
@@ -88,20 +104,27 @@ class Evaluator:
                 outer = self.coefficients(term)
                 for arg, slope in zip(term.leaf.args, self._slopes(term.leaf, values), strict=True):
                     inner += [(x, outer @ slope @ J) for x, J in self.jacobian(arg, values).items()]
-            for unknown, J in inner:
-                result[unknown] = result[unknown] + J if unknown in result else J
-        return result
+            for x, J in inner:
+                pieces.setdefault(x, []).append(J)
+        return {
+            x: assembled([(0, 0, J) for J in own], own[0].shape) if own[1:] else own[0]
+            for x, own in pieces.items()
+        }
 
     def length(self, expr: Expr) -> int:
         """Return the number of entries."""
         if (space := expr.space) is None:
             return math.prod(expr.shape)
-        return sum(p.shape[0] for p in self.description.span(space)) * math.prod(expr.shape[1:])
+        return sum(p.shape[0] for p in self.span(space)) * math.prod(expr.shape[1:])
+
+    def span(self, space: FeatureSpace) -> list[Points]:
+        """Return the points over which a vector of `space` is expanded."""
+        return self.description.span(space)
 
     def gram(self, space: FeatureSpace) -> Array:
         """Return the Gram matrix of the span."""
         if space not in self.grams:
-            others = [points.rows for points in self.description.span(space)[1:]]
+            others = [points.rows for points in self.span(space)[1:]]
             given: Any = space.matrix
             self.grams[space] = (
                 space.point_set.stacked(others).gram if space.point_set else given.source
@@ -125,7 +148,7 @@ class Evaluator:
     def mapped(self, step: Map, flat: Array) -> Array:
         """Apply one linear map."""
         factor = self._matrix(step)
-        return np.asarray(factor @ flat if np.ndim(factor) else factor * flat)
+        return _product(factor, flat) if np.ndim(factor) else np.asarray(factor * flat)
 
     def mapped_size(self, step: Map, size: Array, flat: Array) -> Array:
         """Return the size of the terms in `mapped(step, flat)`, given the `size` of those in it."""
@@ -134,7 +157,7 @@ class Evaluator:
 
     def place(self, points: Points) -> slice:
         """Return where the β of `points` stand among those of the span."""
-        span = self.description.span(points.space)
+        span = self.span(points.space)
         start = sum(earlier.shape[0] for earlier in span[: span.index(points)])
         return slice(start, start + points.shape[0])
 
@@ -142,7 +165,7 @@ class Evaluator:
         """Return Φ, which takes a vector's β to its scores, or Φᵀ, which takes c to Σcᵢφ(xᵢ)."""
         if not transposed:
             return self.gram(points.space)[self.place(points)]
-        n = sum(each.shape[0] for each in self.description.span(points.space))
+        n = sum(each.shape[0] for each in self.span(points.space))
         return sparse.eye_array(n, points.shape[0], k=-self.place(points).start, format="csr")
 
     def datum(self, datum: Datum) -> Matrix:
@@ -163,8 +186,8 @@ class Evaluator:
         if not atom.args or (space := atom.args[0].space) is None:
             return atom.build(*args)
         K, (beta, *divisor) = self.gram(space), args
-        if divisor:
-            eigenvalues, vectors = linalg.eigh(K)
+        if divisor or atom.name == "norm2":
+            eigenvalues, vectors = linalg.eigh(dense(K))
             root = (vectors * np.sqrt(np.maximum(eigenvalues, 0)))[:, eigenvalues >= 0]
             return atom.build(root.T @ beta, *divisor)
         # CVXPY's own test refuses most valid Gram matrices. This one has passed ours.
@@ -172,20 +195,24 @@ class Evaluator:
         return sum(cp.quad_form(column, K, assume_PSD=True) for column in columns)
 
     def atom_value(self, atom: Atom, args: list[Array]) -> Array:
-        """Return an atom's value, which is +∞ outside its domain."""
-        if atom.name not in SQUARES:
-            return np.array(atom.build(*map(cp.Constant, args)).value, float).reshape(atom.shape)
-        e, space = args[0], atom.args[0].space
-        squares = e * (self.times_gram(space, e) if space else e)
+        """Return an atom's value, which is infinite outside its domain."""
+        space = atom.args[0].space if atom.args else None
+        if atom.name not in SQUARES and not space:
+            return numerics.value(atom, args)
+        squares = args[0] * (self.times_gram(space, args[0]) if space else args[0])
         top = squares if atom.elementwise else np.maximum(squares.sum(), 0)
         if len(args) == 1:
-            return np.asarray(top)
+            return np.asarray(np.sqrt(top) if atom.name == "norm2" else top)
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.where(args[1] > 0, top / args[1], np.where(top == 0, 0.0, np.inf))
 
     def _cancelled_in(self, atom: Atom, values: Values) -> Any:
-        """Return the size of what can cancel in a square, where no slope shows it."""
-        if atom.name not in SQUARES:
+        """Return the size of what can cancel inside an atom, where no slope shows it."""
+        if atom.name in ("log", "log_det", "log_sum_exp"):  # a relative error becomes absolute
+            return float(atom.args[0].shape[0]) if atom.name == "log_det" else 1.0
+        if atom.name in ("lambda_max", "psd"):
+            return np.linalg.norm(self.size(atom.args[0], values), axis=(-2, -1))
+        if atom.name not in SQUARES and not (atom.name == "norm2" and atom.args[0].space):
             return 0.0
         e, *divisor = atom.args
         if e.space:  # βᵀKβ is a sum of terms of both signs
@@ -195,6 +222,8 @@ class Evaluator:
             squares = EPS * self.size(e, values) ** 2
         squares = squares if atom.elementwise else squares.sum()
         d = self.value(divisor[0], values) if divisor else np.ones(())
+        if atom.name == "norm2":  # the square root divides an error by twice the norm
+            d = np.maximum(2 * self._leaf(atom, values), np.sqrt(EPS * squares))
         return np.divide(squares, d, out=np.zeros(atom.shape), where=d > 0)
 
     def _passed_on(self, atom: Atom, values: Values) -> Array:
@@ -231,11 +260,10 @@ class Evaluator:
                 entries = np.ones(index.size), index.ravel().astype(np.int32), ends
                 return sparse.csr_array(entries, shape=(index.size, math.prod(source)))
             case Scatter(gather):
-                return self._matrix(gather).T
+                return self._matrix(gather).T.tocsr()
             case Scale(datum, at, divide):
-                factor = dense(self.datum(datum)).astype(float)
-                if divide:  # a rule that divides by 0 also holds the numerator at 0
-                    factor = np.divide(1, factor, out=np.zeros_like(factor), where=factor != 0)
+                value = self.datum(datum)
+                factor = reciprocal(value) if divide else dense(value).astype(float, copy=False)
                 return diagonal(factor.ravel()[at.index.ravel()]) if at else factor.item()
             case MatMul(Points() as points, transposed, _):
                 matrix = self.feature_matrix(points, transposed)
@@ -246,18 +274,36 @@ class Evaluator:
         )
 
     def _slopes(self, atom: Atom, values: Values) -> list[Matrix]:
-        """Return the atom's derivative in each of its arguments, which CVXPY works out."""
-        at = [self.value(arg, values) for arg in atom.args]
-        flat = [cp.Variable(arg.size, value=arg.ravel()) for arg in at]
-        shaped = [cp.reshape(x, arg.shape, order="C") for x, arg in zip(flat, at, strict=True)]
-        output = cp.vec(self.atom(atom, shaped), order="C")
-        gradient = output.grad
-        shapes = [(x.size, output.size) for x in flat]
-        return [
-            sparse.csr_array(shape[::-1])
-            if gradient[x] is None
-            else sparse.csr_array(
-                gradient[x] * np.ones((1, 1)) if shape == (1, 1) else gradient[x]
-            ).T
-            for x, shape in zip(flat, shapes, strict=True)
-        ]
+        """Return the atom's derivative in each of its arguments."""
+        args = [self.value(arg, values) for arg in atom.args]
+        if space := atom.args[0].space:  # each formula is linear in its first argument
+            args[0] = self.times_gram(space, args[0])
+        return numerics.slopes(atom, args, self._leaf(atom, values))
+
+
+def reciprocal(value: Any) -> Array:
+    """Return 1/x, and 0 for 0: a rule that divides by 0 also holds the numerator at 0."""
+    array = dense(value).astype(float)
+    return np.asarray(np.divide(1, array, out=np.zeros_like(array), where=array != 0))
+
+
+def assembled(pieces: list[tuple[int, int, Matrix]], shape: tuple[int, int]) -> Matrix:
+    """Return the sum of some matrices, each placed with its corner at a given row and column."""
+    entries = [(row, column, sparse.coo_array(piece)) for row, column, piece in pieces]
+    none = np.zeros(0, np.int32)
+    rows = np.concatenate([none, *(piece.row + row for row, _, piece in entries)])
+    columns = np.concatenate([none, *(piece.col + column for _, column, piece in entries)])
+    data = np.concatenate([[], *(piece.data for *_, piece in entries)])
+    total = sparse.csr_array((data, (rows, columns)), shape=shape)
+    total.eliminate_zeros()
+    return total
+
+
+def _product(A: Matrix, x: Array) -> Array:
+    """Return Ax. `np.add.reduceat` adds in pairs, where SciPy keeps a running sum."""
+    is_csr = sparse.issparse(A) and A.format == "csr"
+    if not is_csr or A.nnz <= _LONG_SUM or (counts := np.diff(A.indptr)).max() <= _LONG_SUM:
+        return np.asarray(A @ x)
+    result, used = np.zeros(len(counts)), np.flatnonzero(counts)
+    result[used] = np.add.reduceat(A.data * x[A.indices], A.indptr[used])
+    return result

@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeAlias
+from functools import cached_property, lru_cache
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from svm_cvx.core.arrays import Indices, Matrix
 from svm_cvx.core.kernels.gram import PointSet
 
-if TYPE_CHECKING:
-    from svm_cvx.symbolic.expressions.terms import Expr
-
 Shape: TypeAlias = tuple[int, ...]
 
 # The length of a vector in a kernel's feature space, which need not be finite.
 FEATURES = -1
+
+# A `Gather` is hashed by about this many of its indices, which tells x[0] from x[1] cheaply.
+_HASHED_INDICES = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +29,7 @@ class Datum:
     source: Any = None
     name: str = ""
     meaning: str = ""  # LaTeX that defines the name for a reader
-    formula: Expr | None = None
+    formula: Any = None  # a constant `terms.Expr`, which is itself made of these
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,11 +95,17 @@ class Gather:
         return Scatter(self)
 
     def __eq__(self, other: object) -> bool:
-        same_kind = isinstance(other, Gather) and self.source == other.source
-        return same_kind and np.array_equal(self.index, other.index)  # type: ignore[attr-defined]
+        if not isinstance(other, Gather) or self._digest != other._digest:
+            return False
+        return self.index is other.index or np.array_equal(self.index, other.index)
 
     def __hash__(self) -> int:
-        return hash((self.source, self.shape))
+        return hash(self._digest)
+
+    @cached_property
+    def _digest(self) -> tuple[Any, ...]:
+        sample = self.index.flat[:: 1 + self.index.size // _HASHED_INDICES]
+        return self.source, self.shape, *sample.tolist()
 
 
 @dataclass(frozen=True)
@@ -152,9 +158,18 @@ def is_scalar_factor(step: Map) -> bool:
     return isinstance(step, Scale) and step.at is None
 
 
+@lru_cache(maxsize=4)  # a loop over x[i] asks for the same few shapes again and again
 def positions(shape: Shape) -> Indices:
-    """Return the array whose entries are their own flat positions."""
-    return np.arange(math.prod(shape)).reshape(shape)
+    """Return the read-only array whose entries are their own flat positions."""
+    result = np.arange(math.prod(shape)).reshape(shape)
+    result.flags.writeable = False
+    return result
+
+
+def transposing(shape: Shape) -> Gather:
+    """Return the map that swaps the last two axes. It leaves a vector as it is."""
+    index = positions(shape)
+    return Gather(index.swapaxes(-1, -2) if len(shape) > 1 else index, shape)
 
 
 def spreading(shape: Shape, axis: int | tuple[int, ...] | None, reduced: Shape) -> Gather:

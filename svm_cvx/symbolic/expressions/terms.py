@@ -1,13 +1,13 @@
 """An expression as a sum of terms, each a number times a chain of linear maps on one leaf.
 
-A leaf is an `Variable`, the `Atom` of a non-linear atom, or None, which stands for the number 1.
+A leaf is a `Variable`, a non-linear `Atom`, or None, which stands for the number 1.
 In this form an adjoint is a reversed chain, and collecting a variable's terms is a filter.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias
 
@@ -27,6 +27,7 @@ from svm_cvx.symbolic.expressions.linear_maps import (
     is_scalar_factor,
     positions,
     spreading,
+    transposing,
 )
 
 
@@ -71,6 +72,8 @@ class Atom:
     parameters: tuple[Any, ...] = ()
     concave_args: frozenset[int] = frozenset()  # any other argument with an atom in it is convex
     key: object = field(default_factory=object)  # outlives a substitution in the arguments
+    original: Any = None  # the caller's CVXPY atom, which CVXPY can rewrite in cones
+    has_value: bool = True  # False if CVXPY knows it only by a problem, or only approximately
 
     @property
     def spread(self) -> Gather:
@@ -144,19 +147,22 @@ class Expr:
         at = Gather(positions(datum.shape), datum.shape) if datum.shape else None
         return cls.number(1, datum.shape).through(Scale(datum, at))
 
-    def __add__(self, other: Expr) -> Expr:
-        terms = list(self.terms)
-        for new in other.terms:
-            same = (
-                k for k, old in enumerate(terms) if old.leaf is new.leaf and old.maps == new.maps
-            )
-            if (k := next(same, None)) is None:
-                terms.append(new)
-            elif math.isclose(terms[k].coef, -new.coef, rel_tol=2 * EPS):
-                del terms[k]
+    @classmethod
+    def sum(cls, shape: Shape, parts: Iterable[Expr]) -> Expr:
+        """Add expressions of one shape, and collect like terms, in time linear in their number."""
+        terms: dict[tuple[Leaf, tuple[Map, ...]], Term] = {}
+        for new in (term for part in parts for term in part.terms):
+            key = new.leaf, new.maps
+            if (old := terms.get(key)) is None:
+                terms[key] = new
+            elif math.isclose(old.coef, -new.coef, rel_tol=2 * EPS):
+                del terms[key]
             else:
-                terms[k] = new._replace(coef=terms[k].coef + new.coef)
-        return Expr(self.shape, tuple(terms))
+                terms[key] = new._replace(coef=old.coef + new.coef)
+        return cls(shape, tuple(terms.values()))
+
+    def __add__(self, other: Expr) -> Expr:
+        return Expr.sum(self.shape, (self, other))
 
     def __neg__(self) -> Expr:
         return self * -1
@@ -177,13 +183,17 @@ class Expr:
     def through(self, step: Map) -> Expr:
         """Apply a linear map."""
         shape = self.shape if isinstance(step, Scale) else step.shape
-        return Expr(shape) + Expr(shape, tuple(term.through(step) for term in self.terms))
+        return Expr.sum(shape, [Expr(shape, tuple(term.through(step) for term in self.terms))])
 
     def broadcast(self, shape: Shape) -> Expr:
         return self if shape == self.shape else self.through(Gather.broadcast(self.shape, shape))
 
     def reshape(self, shape: Shape) -> Expr:
         return self.through(Gather(positions(shape), self.shape))
+
+    def transposed(self) -> Expr:
+        """Swap the last two axes."""
+        return self.through(transposing(self.shape))
 
     def total(self) -> Expr:
         """Return the sum of all entries."""
@@ -194,8 +204,10 @@ class Expr:
         return Expr(self.shape, tuple(filter(wanted, self.terms)))
 
     def substitute(self, leaf: Variable, replacement: Expr) -> Expr:
-        """Replace an unknown, inside atoms too, by what is affine or is ± one convex atom."""
-        result = Expr(self.shape)
+        """Replace a variable, inside atoms too, by what is affine or is ± one convex atom."""
+        if not self.contains(leaf):
+            return self
+        parts = []
         for term in self.terms:
             if isinstance(term.leaf, Atom):
                 args = tuple(arg.substitute(leaf, replacement) for arg in term.leaf.args)
@@ -206,8 +218,8 @@ class Expr:
                     concave |= {j for j, arg in enumerate(term.leaf.args) if arg.bare is leaf}
                 term = term._replace(leaf=replace(term.leaf, args=args, concave_args=concave))
             kept = Expr(self.shape, (term,))
-            result += term.apply(replacement, self.shape) if term.leaf is leaf else kept
-        return result
+            parts.append(term.apply(replacement, self.shape) if term.leaf is leaf else kept)
+        return Expr.sum(self.shape, parts)
 
     def walk(self) -> Iterator[Term]:
         """Yield every term, each followed by those inside its atom."""
@@ -223,6 +235,13 @@ class Expr:
     @property
     def is_constant(self) -> bool:
         return all(term.leaf is None for term in self.terms)
+
+    @property
+    def parameters(self) -> list[Any]:
+        """The CVXPY parameters that it depends on."""
+        steps = (step for term in self.walk() for step in term.maps)
+        data = (getattr(step, "datum", None) or getattr(step, "matrix", None) for step in steps)
+        return [p for datum in data if isinstance(datum, Datum) for p in _parameters(datum)]
 
     @property
     def is_affine(self) -> bool:
@@ -272,6 +291,12 @@ class Expr:
         return result
 
 
+def _parameters(datum: Datum) -> list[Any]:
+    if datum.source is None and datum.formula:
+        return list(datum.formula.parameters)
+    return list(datum.source.parameters()) if hasattr(datum.source, "parameters") else []
+
+
 def _per_feature(term: Term) -> bool:
     outer = next((step for step in term.maps if not isinstance(step, Scale)), None)
     if isinstance(outer, MatMul):
@@ -318,7 +343,7 @@ def _share_bracket(first: Term, second: Term) -> bool:
     match first.maps[0]:
         case Gather(source=()):
             return False
-        case Scatter():  # two sums stay apart, unless they are sums of like things
+        case Scatter():  # two sums stay separate, unless they are sums of like things
             alike = first.maps[1:2] == second.maps[1:2] and abs(first.coef) == abs(second.coef)
             return alike and (len(first.maps) > 1 or type(first.leaf) is type(second.leaf))
     return True

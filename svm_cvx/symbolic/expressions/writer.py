@@ -1,4 +1,4 @@
-"""State a description in CVXPY. Here a vector in feature space becomes its coefficients β."""
+"""Write a description in CVXPY. Here a vector in feature space becomes its coefficients β."""
 
 from __future__ import annotations
 
@@ -11,8 +11,9 @@ from scipy import sparse
 
 from svm_cvx.core.arrays import dense
 from svm_cvx.core.data.function import has_placeholder
+from svm_cvx.symbolic.expressions.cones import DOMAIN, is_cone
 from svm_cvx.symbolic.expressions.description import Cone, Constraint, Description
-from svm_cvx.symbolic.expressions.evaluator import Evaluator
+from svm_cvx.symbolic.expressions.evaluator import Evaluator, reciprocal
 from svm_cvx.symbolic.expressions.linear_maps import (
     Datum,
     Gather,
@@ -25,15 +26,25 @@ from svm_cvx.symbolic.expressions.linear_maps import (
 from svm_cvx.symbolic.expressions.terms import Atom, Expr, Factored, Leaf, factored
 
 
-def state(description: Description) -> tuple[Any, dict[str, Any]]:
+def to_cvxpy(description: Description) -> tuple[Any, dict[str, Any]]:
     """Return the objective and the constraints. The caller's own are kept wherever CVXPY can."""
     writer = _Writer(description)
-    objective = description.stated
+    objective = description.original
     if objective is None or has_placeholder(objective):
         sense = cp.Minimize if description.sign > 0 else cp.Maximize
         objective = sense(writer.expression(description.objective))
-    rows = (c for c in description.constraints if isinstance(c, Cone) or not c.attribute)
-    return objective, {c.name: writer.constraint(c) for c in rows}
+    # The variables keep their attributes. A term of weight 0 is not written, so its domain must be.
+    parts = description.original, *(c.original for c in description.constraints)
+    is_rewritten = any(part is not None and has_placeholder(part) for part in parts)
+    written = (
+        c
+        for c in description.constraints
+        if isinstance(c, Cone) or not c.attribute or (is_rewritten and c.name.startswith(DOMAIN))
+    )
+    return objective, {c.name: writer.constraint(c) for c in written}
+
+
+state = to_cvxpy
 
 
 class _Writer:
@@ -41,10 +52,14 @@ class _Writer:
         self.description, self.evaluator = description, Evaluator(description)
 
     def constraint(self, constraint: Constraint | Cone) -> Any:
-        if constraint.stated is not None and not has_placeholder(constraint.stated):
-            return constraint.stated
+        if constraint.original is not None and not has_placeholder(constraint.original):
+            return constraint.original
         if isinstance(constraint, Cone):
-            return constraint.stated.copy([self.expression(arg) for arg in constraint.args])
+            return constraint.original.copy([self.expression(arg) for arg in constraint.args])
+        if constraint.original is not None and is_cone(constraint.original):
+            return constraint.original.copy(list(map(self.expression, constraint.cone_args)))
+        if (matrix := constraint.semidefinite) is not None:
+            return cp.PSD(self.expression(matrix))
         left, right = self.expression(constraint.left), self.expression(constraint.right)
         if constraint.relation == "==":
             return cp.constraints.Equality(left, right)  # `==` may swap the sides, and so the sign
@@ -104,9 +119,12 @@ class _Writer:
         if not divide:
             return source
         if source.parameters():
-            return cp.inv_pos(source) if datum.name == "C" else 1 / source
-        value = dense(source.value).astype(float)
-        return cp.Constant(np.divide(1, value, out=np.zeros_like(value), where=value != 0))
+            is_nonneg = datum.name == "C" or source.is_nonneg()
+            sign = {"nonneg": True} if is_nonneg else {"nonpos": source.is_nonpos()}
+            return cp.CallbackParam(
+                lambda: reciprocal(Evaluator(self.description).datum(datum)), source.shape, **sign
+            )
+        return cp.Constant(reciprocal(source.value))
 
 
 def _stack(parts: list[Any]) -> Any:

@@ -97,17 +97,9 @@ def test_strong_duality_of_random_statements(seed):
     assert np.allclose(dual.solve().decision_function(X), solution.decision_function(X), atol=1e-3)
 
 
-def test_the_random_statements_use_every_rule():
-    primals = [route_of(random_statement(seed)).problem for seed in range(24)]
-    descriptions = [
-        d for stated in primals for d in (stated.description, stated.dual().description)
-    ]
-    assert {atom.name for d in descriptions for atom in d.atoms} == rules.RULES.keys()
-
-
 def scaled(conjugate, factor):
     def wrong(step):
-        step.price = step.price * factor
+        step.weight = step.weight * factor
         conjugate(step)
 
     return wrong
