@@ -149,3 +149,20 @@ def test_the_report_has_raw_distances_beside_the_refined_ones():
     _, raw, refined, *rest = next(line for line in lines if line.startswith("  w ")).split()
     assert float(refined) < 1e-13 < float(raw) < 1e-4
     assert "largest entry" in " ".join(rest)
+
+
+def test_a_dual_that_is_negated_agrees_only_if_its_model_does():
+    X, y = LINE
+    dual = svm.kernel_dual(X, y)
+    negated = svm.Formulation(
+        dual.data, cp.Minimize(-dual.problem.objective.expr), dual.constraints
+    )
+    check = svm.compare(svm.soft_margin_primal(X, y), negated)
+    assert check
+    assert "negated" in str(check)
+
+    x = cp.Variable()
+    above, below = (svm.from_cvxpy(cp.Problem(cp.Minimize(x), [x >= c])) for c in (1, -1))
+    assert svm.compare(above, above.dual())
+    assert not svm.compare(above, below)
+    assert "DIFFER in sign" in str(svm.compare(above, below))

@@ -23,7 +23,7 @@ from svm_cvx.core.errors import InputError, SolveError
 from svm_cvx.core.kernels import KernelLike, Linear
 from svm_cvx.core.kernels.mercer import MAX_GRAM_ROWS
 from svm_cvx.core.solution import Solution
-from svm_cvx.core.solution.solution import b_text
+from svm_cvx.core.solution.solution import BareSolution, b_text
 from svm_cvx.core.tables import Report, Reported
 from svm_cvx.formulations import (
     hard_margin_primal,
@@ -74,8 +74,7 @@ class CrossCheck(Reported):
             (
                 name,
                 f"{s.objective:.12g}",
-                b_text(s),
-                str(len(s.support)),
+                *(("", "") if isinstance(s, BareSolution) else (b_text(s), str(len(s.support)))),
                 verdict_of(s.certificate),
             )
             for name, s in self.solutions.items()
@@ -146,6 +145,8 @@ def compare(
 
     Optimal values must agree to `rtol`. Decision values and b must agree to √rtol, because the
     objective is flat about its optimum. A difference passes if both values are shown optimal.
+    A dual that is written as a minimum has the negative of its primal's value, which agrees
+    too if the two give the same model.
 
     Examples
     --------

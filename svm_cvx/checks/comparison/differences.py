@@ -18,6 +18,8 @@ from svm_cvx.checks.comparison.values import (
 )
 from svm_cvx.core.arrays import Array
 from svm_cvx.core.certificate import ratio
+from svm_cvx.core.solution.solution import BareSolution
+from svm_cvx.modelling.formulation import route_of
 from svm_cvx.modelling.methods.uncertified import negligible
 
 RELATIVE_TO = {
@@ -42,40 +44,50 @@ def differences(first: Answer, second: Answer, rtol: float, solver: str) -> dict
     s, t = first.solution, second.solution
     gap = _distance(s.objective, t.objective)
     if gap > rtol and not (s.certificate.ok and t.certificate.ok):
-        zero = negligible(first.formulation.data)
+        zero = negligible(route_of(first.formulation).data)
         if max(abs(s.objective), abs(t.objective)) < zero:
             gap = abs(s.objective - t.objective)
     found = {"objective": Difference(gap, gap <= rtol, "agree" if gap <= rtol else "DIFFER")}
+    is_bare = isinstance(s, BareSolution) or isinstance(t, BareSolution)
+    values = None if is_bare else decision_values(first, second)
+    if gap > rtol and (negated := _distance(s.objective, -t.objective)) <= rtol:
+        if values is None:  # with no models to compare, that could be chance
+            found["objective"] = Difference(gap, False, "DIFFER in sign: is one negated?")
+        else:
+            gap = negated
+            found["objective"] = Difference(gap, True, "agree, with one negated")
+    if is_bare:
+        return found
     near = math.sqrt(rtol)
 
-    def judge(distance: float, excuse: Callable[[], bool], why: str) -> Difference:
+    def verdict(distance: float, both_are_optimal: Callable[[], bool], why: str) -> Difference:
         if distance <= near:
             return Difference(distance, True, "agree")
-        excused = gap <= rtol and excuse()
-        return Difference(distance, excused, why if excused else "DIFFER")
+        passes = gap <= rtol and both_are_optimal()
+        return Difference(distance, passes, why if passes else "DIFFER")
 
     optimal = cache(lambda: both_optimal(first, second, rtol, solver))
-    if (values := decision_values(first, second)) is not None:
+    if values is not None:
         shape, offset, shift, size = f_distances(s, *values)
         same_shape, not_unique = shape <= near, "differ, and both are optimal: w is not unique"
-        found["decision values"] = judge(shape, optimal, not_unique)
+        found["decision values"] = verdict(shape, optimal, not_unique)
         if same_shape and offset > near:
             found["decision values"] = Difference(shape, True, "agree, given the same b")
         if s.w is not None and t.w is not None and s.w.shape == t.w.shape:
             unseen = float(((s.w - t.w) ** 2).sum()) <= rtol * abs(s.objective)
             idle = same_shape and (unseen or (is_proved(first, "w") and is_proved(second, "w")))
             why = "differs where no decision value depends on it" if same_shape else not_unique
-            found["w"] = judge(_distance(s.w, t.w), lambda: idle or optimal(), why)
+            found["w"] = verdict(_distance(s.w, t.w), lambda: idle or optimal(), why)
         flat = same_shape and (
             allows_shift(s, -shift, near * size) or allows_shift(t, shift, near * size)
         )
         why = "differs, and both are optimal: b is not unique"
-        found["b"] = judge(offset, lambda: flat or optimal(), why)
+        found["b"] = verdict(offset, lambda: flat or optimal(), why)
     if _comparable(s.alpha, t.alpha):
         agreed = all(d.ok for d in found.values())
         proved = agreed and is_proved(first, "alpha") and is_proved(second, "alpha")
         why = "differs, and both are optimal: α is not unique"
-        found["alpha"] = judge(_distance(s.alpha, t.alpha), lambda: proved, why)
+        found["alpha"] = verdict(_distance(s.alpha, t.alpha), lambda: proved, why)
     return found
 
 

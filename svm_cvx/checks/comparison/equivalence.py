@@ -1,4 +1,4 @@
-"""Show that two answers which differ are both optimal. Nothing less excuses a difference."""
+"""Show that two answers which differ are both optimal. Only then does a difference pass."""
 
 from __future__ import annotations
 
@@ -22,10 +22,12 @@ def is_proved(answer: Answer, field: str) -> bool:
     return answer.solution.certificate.ok and not sources & training_of(answer.solution).unchecked
 
 
-def allows_shift(solution: Solution, shift: Any, play: float) -> bool:
+def allows_shift(solution: Solution, shift: Any, tolerance: float) -> bool:
     """Return whether b + shift is in the solution's interval of optimal intercepts."""
     low, high = solution.b_interval
-    return bool(np.all((low - play <= solution.b + shift) & (solution.b + shift <= high + play)))
+    return bool(
+        np.all((low - tolerance <= solution.b + shift) & (solution.b + shift <= high + tolerance))
+    )
 
 
 def both_optimal(first: Answer, second: Answer, rtol: float, solver: str) -> bool:
@@ -70,6 +72,7 @@ def _admits(own: Answer, other: Answer, rtol: float, solver: str) -> bool:
             f"other {name}": variable == np.reshape(held[name], variable.shape)
             for name, variable in formulation.variables.items()
             if held.get(name) is not None and np.size(held[name]) == variable.size
+            if np.isfinite(held[name]).all()
         }
         pinned = formulation.subject_to(**pins)
         result = Answer(pinned, route_of(pinned).solve(pinned.name, solver, {}, rtol)[0])

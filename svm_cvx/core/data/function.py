@@ -45,7 +45,7 @@ class DecisionFunction:
         zero = cp.Constant(np.zeros(columns))
         self.b = FunctionVariable(self, columns, "b") if intercept else zero
         self.squared_norm = cp.sum_squares(self.weights)
-        self.norm = cp.norm(self.weights, "fro" if self.weights.ndim > 1 else 2)
+        self.norm = cp.pnorm(self.weights, 2)
 
     @property
     def w(self) -> cp.Variable:

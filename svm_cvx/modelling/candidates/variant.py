@@ -11,7 +11,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
@@ -86,9 +86,11 @@ class _Certifier:
         self.best = self.reading.function
         self.w, self.b, coef = candidate.w, candidate.b, candidate.coef
         self.coef = None if coef is None else coef[input_rows(spec.data)]
-        proof, model = self.reading.proof, self.reading.model
+        proof = self.reading.proof
         self.is_a_dual = proof.entries.is_dual if proof else problem.description.sign < 0
-        self.is_proved = bool(model and is_same(self.best.f, model.function.f))
+        self.derivation = (
+            None if obstacles(problem.description) else problem.derivation(absorb=False)
+        )
 
     def functions(self) -> Iterator[Array | None]:
         """Yield what the answer may mean as w, or as β in a kernel's space."""
@@ -111,46 +113,65 @@ class _Certifier:
 
     def certificate(self, function: Array | None) -> Certificate:
         """Return the certificate of the candidate, taken to have the weights `function`."""
-        own, answer = self.problem.description, self.ours.answer
-        sides = [(own, answer)]
-        if not obstacles(own):
-            derivation = self.problem.derivation(absorb=False)
-            sides.append((derivation.dual, Assignment(derivation.dual_values(answer.multipliers))))
-        proof = self.ours.solution.certificate
+        own, answer, proof = (
+            self.problem.description,
+            self.ours.answer,
+            self.ours.solution.certificate,
+        )
+        changes = self._changes(function, self.b)
+        # For each of the two problems: its description, our answer, and the candidate's w and b.
+        sides = [(own, answer, changes.values)]
+        if self.derivation:
+            ours = Assignment(self.derivation.dual_values(answer.multipliers))
+            sides.append((self.derivation.dual, ours, self._in_the_dual(changes)))
         lower, upper, conditions, notes = proof.dual, proof.primal, [], []
-        for k, (description, best) in enumerate(sides):
+        for k, (description, best, fixed) in enumerate(sides):
             is_primal = k == self.is_a_dual
-            fixed = self._function(best, function) if is_primal else self._alpha(best.values)
-            if not fixed:
-                if not is_primal and self.coef is not None:
-                    notes.append("α was checked only by the function that it gives.")
+            if not is_primal and not (fixed := self._alpha(best.values)):
+                notes += ["α was checked only by the function that it gives."] * (
+                    self.coef is not None
+                )
                 continue
+            if not fixed:
+                raise InputError("No variable of the formulation or its dual stands for w.")
             side = self._completed(description, best, fixed, "" if k == 0 else "dual: ")
             conditions += side.conditions
             value = side.value if math.isinf(side.value) else self.spec.reported(side.value)
             lower, upper = min(lower, value), max(upper, value)
-            if is_primal and not (self.is_a_dual and any(x.name == "b" for x in fixed)):
-                conditions += self._read_back(side.values if k == 0 else answer.values, function)
+            if is_primal and k == 0:
+                conditions += self._read_back(
+                    Assignment(dict(side.values), answer.multipliers), function
+                )
+            elif is_primal:
+                # If b's multiplier is no variable of the derived dual, then b must be ours.
+                without_b = self._changes(function, None)
+                used = changes if len(fixed) > len(self._in_the_dual(without_b)) else without_b
+                conditions += self._read_back(
+                    Assignment(answer.values, answer.multipliers | used.multipliers), function
+                )
         if self.coef is not None and not training_of(self.ours.solution).is_expansion:
-            notes.append("These are optimal multipliers, but they do not give f alone.")
+            notes.append("The multipliers do not give f alone: w is not Σαᵢyᵢφ(xᵢ) here.")
         return Certificate(upper, lower, self.rtol, tuple(conditions), tuple(notes))
 
-    def _function(self, best: Assignment, function: Array | None) -> Values:
-        """Return the values of the variables that stand for w and b."""
-        proof, model = self.reading.proof, self.reading.model
-        if proof and model and self.is_proved and not self.is_a_dual:
-            return proof.variables_for(best, model, function, self.b)
-        fixed = {}
-        for x, value in best.values.items():
+    def _changes(self, function: Array | None, b: Any) -> Assignment:
+        """Return the variables, or in a dual the multipliers, that give these weights and b."""
+        proof, model, answer = self.reading.proof, self.reading.model, self.ours.answer
+        if proof and model and is_same(self.best.f, model.function.f):
+            return proof.variables_for(answer, model, function, b)
+        for x, value in answer.values.items():  # for a declared model, look for a multiple of w
             if function is not None and (factor := _factor(value, self.best.weights)):
-                fixed[x] = np.reshape(factor * function, x.shape)
-                break
-        else:
-            raise InputError("No variable of the formulation or its dual stands for the weights.")
-        for x, value in best.values.items():
-            if self.is_a_dual and x.name == "b" and self.b is not None:
-                fixed[x] = np.reshape((_factor(value, self.best.b) or 1.0) * self.b, x.shape)
-        return fixed
+                return Assignment({x: np.reshape(factor * function, x.shape)})
+        return Assignment({})
+
+    def _in_the_dual(self, changes: Assignment) -> dict[Variable, Array]:
+        """Return the variables of the derived dual that depend on the changed multipliers."""
+        assert self.derivation
+        ours = self.ours.answer.multipliers
+        marked = self.derivation.dual_values(
+            ours | {k: np.nan * v for k, v in changes.multipliers.items()}
+        )
+        values = self.derivation.dual_values(ours | changes.multipliers)
+        return {x: value for x, value in values.items() if np.isnan(marked[x]).any()}
 
     def _alpha(self, best: Values) -> dict[Variable, Array]:
         """Return the values of the variables that stand for α, or for one side of it."""
@@ -168,16 +189,15 @@ class _Certifier:
                     break
         return fixed
 
-    def _read_back(self, values: Values, weights: Array | None) -> list[Condition]:
+    def _read_back(self, answer: Assignment, weights: Array | None) -> list[Condition]:
         """The variables that were bounded must give the candidate's own w and b."""
-        answer = Assignment(dict(values), self.ours.answer.multipliers)
-        function = self.reader.read(answer).function
+        function = self.reader.function_at(answer, self.reading)
         conditions = []
         if self.b is not None:
             size = max(float(np.abs(self.best.b).max()), float(np.abs(self.spec.data.y).mean()))
             error = float(np.abs(function.b - self.b).max()) if function else math.inf
             conditions.append(Condition("intercept", "b is the one that goes with w", error / size))
-        if weights is not None and not self.is_a_dual:
+        if weights is not None:
             error = float(np.abs(function.weights - weights).max()) if function else math.inf
             error = float(ratio(error, max(np.abs(weights).max(), np.abs(self.best.weights).max())))
             conditions.append(Condition("weights", "the variables can give this w", error))

@@ -68,9 +68,8 @@ class ScoreProof:
     def model(self, answer: Assignment) -> Model:
         """Return the model at an answer."""
         loss = self.loss
-        values, multipliers = self.entries.at(answer)
-        function = self._function(values, self.intercept(values))
-        coef = loss.multipliers_on_f(multipliers)
+        function = self.function_at(answer)
+        coef = loss.multipliers_on_f(self.entries.at(answer)[1])
         scale, zero = to_decision_function(
             self.roles, function.f, coef, keep_scale=self.is_explicit or self._has_unit_slopes
         )
@@ -84,6 +83,11 @@ class ScoreProof:
             size = min(np.abs(coef).max(), ratio(function.squared_norm, np.abs(function.f).max()))
             coef[np.abs(coef) < _NO_ALPHA * size] = 0
         return Model(function, scale, zero, coef, alpha_scale)
+
+    def function_at(self, answer: Assignment) -> FittedFunction:
+        """Return the score plus the intercept, as the statement has them."""
+        values = self.entries.at(answer)[0]
+        return self._function(values, self.intercept(values))
 
     def intercept(self, values: Values) -> Any:
         """Return what the variables add to every score."""
@@ -120,9 +124,9 @@ class ScoreProof:
 
     def variables_for(
         self, answer: Assignment, model: Model, weights: Array | None, b: Any
-    ) -> Values:
-        """Return the variables of a primal that give other `weights`, or another `b`, or both."""
-        entries, flat = self.entries, self.entries.joined(answer.values)
+    ) -> Assignment:
+        """Return the variables, or a dual's multipliers, that give other `weights` or `b`."""
+        entries, flat = self.entries, self.entries.joined(self.entries.at(answer)[0])
         equations = []
         if weights is not None:
             J = sparse.csr_array((entries.evaluator.length(self.weights), len(flat)))
@@ -141,7 +145,11 @@ class ScoreProof:
         change = np.concatenate([change for _, change in equations]) / model.scale
         values = entries.split(flat + lsqr(J, change, atol=0, btol=0, conlim=0)[0])
         touched = np.bincount(J.indices, minlength=len(flat)) > 0
-        return {x: value for x, value in values.items() if touched[entries.columns[x]].any()}
+        values = {x: value for x, value in values.items() if touched[entries.columns[x]].any()}
+        if entries.multiplier_variables is None:
+            return Assignment(values)
+        blocks = entries.multiplier_variables.items()
+        return Assignment({}, {block: values[x] for block, x in blocks if x in values})
 
     def _function(self, values: Values, b: Any) -> FittedFunction:
         evaluator = self.entries.evaluator

@@ -80,6 +80,12 @@ class ModelReader:
             return reading
         return self._declared(reading, Rule(self.spec.predict, self.data, written, written_answer))
 
+    def function_at(self, answer: Assignment, best: Reading) -> FittedFunction | None:
+        """Return f at a point that need not be optimal, with the sign and scale of the `best`."""
+        if best.rule or not (best.proof and best.model):
+            return self.read(answer).function
+        return best.proof.function_at(answer).affine(best.model.scale, best.model.zero)
+
     def _proved(self, answer: Assignment, given: dict[str, Array], rho: float) -> Reading | None:
         found = []
         for proof in self.proofs:

@@ -17,6 +17,7 @@ from svm_cvx.core.arrays import Array, Mask
 from svm_cvx.modelling.model.entries import OBJECTIVE, Entries, NoModel, needs_a_kernel
 from svm_cvx.modelling.model.loss import SAME, Loss, extremes, is_constant, ratio_of
 from svm_cvx.symbolic.expressions.evaluator import Values
+from svm_cvx.symbolic.expressions.linear_maps import Gather
 from svm_cvx.symbolic.expressions.terms import Term, Variable
 
 # A probe in feature space has this many non-zero coefficients, each of which costs a kernel row.
@@ -118,8 +119,15 @@ class Roles:
             probed += entries.value(
                 entries.split(probe), lambda term: term.leaf in leaves and is_another_kernel(term)
             )
-        if probed[beyond].any() or not self._is_slack_function(probed):
-            leaves |= {leaf for leaf, place in entries.columns.items() if suspects[place].any()}
+        leaves |= {leaf for leaf, place in entries.columns.items() if suspects[place].any()}
+        # A weight on a feature that equals y has the numbers of a shared slack, but not its form.
+        steps = (
+            s for key, t in entries.terms() if key in blocks and t.leaf in leaves for s in t.maps
+        )
+        may_be_y = is_constant(probed[self.loss.used]) and not all(
+            isinstance(s, Gather) for s in steps
+        )
+        if probed[beyond].any() or may_be_y or not self._is_slack_function(probed):
             raise NoModel(f"{self._named(leaves)} enters the loss as wᵀφ(x) + b does")
 
     @cached_property
