@@ -16,6 +16,9 @@ from svm_cvx.core.data.training import Task
 from svm_cvx.core.kernels import Precomputed
 from svm_cvx.core.solution.solution import Solution, roles_of, training_of
 
+# Free support vectors lie on one margin if their values of y·f(x) agree to this, relatively.
+_ON_MARGIN = 1e-3
+
 
 @dataclass(frozen=True, eq=False)
 class DrawnModel:
@@ -37,7 +40,7 @@ class DrawnModel:
     w: Array | None = None  # only if f(x) = wᵀx + b in these coordinates
     margin: float = math.nan
     epsilon: float = math.nan
-    has_margins: bool = True  # whether the loss asks y·f(x) to reach 1, or 0 for one class
+    has_margins: bool = True  # False for a `predict` that is not the score in the loss
     precomputed: bool = False
     only_support: bool = False  # whether the points are only the support vectors
     by_vote: bool = False  # whether `decision` is just 1 for the predicted class, and else 0
@@ -50,9 +53,7 @@ class DrawnModel:
         stored_f = None if np.isnan(training.f).all() else training.f
         if stored_f is None:
             solution.decision_function(np.zeros((1, training.n_features)))
-        # With neither α nor ‖w‖, f is a rule of the user's own, to which ±1 and ε mean nothing.
-        has_margins = not (np.isnan(solution.alpha).all() and math.isnan(solution.margin))
-        has_margins &= stored_f is not None
+        has_margins = training.f_in_loss and stored_f is not None and not _other_margin(solution)
         return cls(
             training.task,
             solution.decision_function,
@@ -115,3 +116,13 @@ class DrawnModel:
         if self.only_support:
             return f"{len(self.y)} support vectors"
         return f"{len(self.support)} support vectors of " * self.has_alpha + f"{len(self.y)} rows"
+
+
+def _other_margin(solution: Solution) -> bool:
+    """Whether a user's `predict` has its margins elsewhere than at ±1, as a multiple of f does."""
+    training = training_of(solution)
+    if training.task != "classification" or not math.isnan(solution.margin):
+        return False
+    free = (training.y * training.f)[roles_of(solution) == "free"]
+    on_one_margin = free.size > 0 and np.allclose(free, free[0], _ON_MARGIN)
+    return on_one_margin and abs(free[0] - 1) > _ON_MARGIN

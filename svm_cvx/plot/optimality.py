@@ -21,6 +21,7 @@ from svm_cvx.plot.estimator_reader import (
     unwrapped,
 )
 from svm_cvx.plot.marks import draw_points, point_keys
+from svm_cvx.plot.model import DrawnModel
 
 _MAX_BARS = 40
 
@@ -122,14 +123,14 @@ def intercept(solution: Any, *, ax: Axes | None = None) -> Axes:
     'Every b in [-0.5, 0.5] is optimal'
     """
     solution = solution_in(solution, "plot.intercept")
-    training = training_of(solution)
+    model = DrawnModel.of(solution)
     regulariser = 0.5 / solution.margin**2
     if not (
-        training.task == "classification"
-        and np.isfinite(training.upper).all()
+        model.task == "classification"
+        and np.isfinite(model.upper).all()
         and not _is_variant(solution)
         and math.isclose(
-            regulariser + training.upper @ solution.slack, solution.objective, rel_tol=1e-3
+            regulariser + model.upper @ solution.slack, solution.objective, rel_tol=1e-3
         )
     ):
         raise InputError(
@@ -138,12 +139,12 @@ def intercept(solution: Any, *, ax: Axes | None = None) -> Axes:
         )
     low, high = solution.b_interval
     pad = max(high - low, 0.5)
-    kinks = solution.b + training.y - training.f
-    kinks = np.unique(kinks[(low - pad < kinks) & (kinks < high + pad) & (training.upper > 0)])
+    kinks = solution.b + model.y - model.f
+    kinks = np.unique(kinks[(low - pad < kinks) & (kinks < high + pad) & (model.upper > 0)])
     kinks = kinks[:: 1 + len(kinks) // 500]  # more would not show
     bs = np.unique([low - pad, low, *kinks, high, high + pad])
-    margins = (training.y * (training.f + b - solution.b) for b in bs)
-    values = regulariser + np.array([training.upper @ np.maximum(1 - m, 0) for m in margins])
+    margins = (model.y * (model.f + b - solution.b) for b in bs)
+    values = regulariser + np.array([model.upper @ np.maximum(1 - m, 0) for m in margins])
 
     ax = canvas.axes(ax)
     ax.plot(bs, values, color=BLUE, linewidth=2, label="primal objective")

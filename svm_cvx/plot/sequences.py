@@ -74,7 +74,8 @@ def path(
     middle.plot(C, [solution.margin for solution in found], ".-", color=INK, label="margin")
     middle.set(ylabel="margin 1/‖w‖", ylim=(0, None), title="Margin")
     if math.isnan(first.margin):
-        middle.set_title("This model has no margin")
+        middle.set(title="This model has no margin", yticks=[])
+        middle.sharex(right)  # an empty panel has no range of its own
     canvas.legend(middle)
 
     primal, dual = np.array([(s.certificate.primal, s.certificate.dual) for s in found]).T
