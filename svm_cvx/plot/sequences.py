@@ -75,7 +75,7 @@ def path(
     middle.set(ylabel="margin 1/‖w‖", ylim=(0, None), title="Margin")
     if math.isnan(first.margin):
         middle.set(title="This model has no margin", yticks=[])
-        middle.sharex(right)  # an empty panel has no range of its own
+        middle.set_xlim(C[0] / 1.1, C[-1] * 1.1)  # an empty panel has no range of its own
     canvas.legend(middle)
 
     primal, dual = np.array([(s.certificate.primal, s.certificate.dual) for s in found]).T
