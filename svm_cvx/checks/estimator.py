@@ -52,10 +52,10 @@ def certify_estimator(
         raise InputError(
             f"The estimator is a {names[0]}; it must be one of {listing(accepted, 7)}."
         )
-    if not hasattr(estimator, "intercept_"):
-        raise InputError(f"The {name} is not fitted. Call fit first.")
     if getattr(estimator, "formulation", None) is not None:
         raise InputError(f"This {name} solves a formulation of its own. See its certificates_.")
+    if not hasattr(estimator, "intercept_"):
+        raise InputError(f"The {name} is not fitted. Call fit first.")
     if not hasattr(estimator, "n_iter_"):
         raise InputError("This model was read from a file. Use svm-cvx certify FILE --model MODEL.")
 

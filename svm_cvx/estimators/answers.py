@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from svm_cvx.core.arrays import Array, Indices, Mask, Matrix
 from svm_cvx.core.certificate import Certificate
 from svm_cvx.core.data.training import Task
+from svm_cvx.core.errors import InputError
 from svm_cvx.core.kernels import Kernel, Linear, Precomputed
 from svm_cvx.core.solution.predictors import Hyperplane
 from svm_cvx.core.solution.solution import Solution, Training, predictor_of
@@ -20,7 +21,8 @@ from svm_cvx.estimators.expansions import PairExpansions
 from svm_cvx.estimators.pairs import Layout, pairs_of
 from svm_cvx.qp.assembly import slack_of
 
-# Past this many values of f, they would be most of a stored classifier.
+# With many classes, f at every row of every pair is most of a pickle. Past this many values at
+# inactive rows, those are stored in float32.
 _MANY_VALUES = 20_000
 
 
@@ -32,9 +34,9 @@ class Summary(NamedTuple):
     margin: float
     b: float
     b_interval: tuple[float, float]
-    offset: float  # what the pair adds to its column of `PairExpansions`
-    price: float  # the bound on the α of a row of weight 1
-    noise: float  # a slack up to this is rounding
+    constant: float  # f less the pair's column of `PairExpansions`, which may be centred
+    unit_bound: float  # the bound on the α of a row of weight 1
+    zero_tolerance: float  # a slack up to this is rounding, and is reported as 0
     epsilon: float = 0.0
 
 
@@ -47,21 +49,24 @@ class Rows(NamedTuple):
     classes: NDArray[Any] | None
     targets: Array | None
     weights: Array | None  # None if all are 1
-    X: Array | None  # only where it can be drawn
+    X: Array | None  # only if it can be drawn, with one or two features
 
 
 class Values(NamedTuple):
-    """f for each entry of the `Layout`. Where `rough` is NaN, it is the next entry of `exact`."""
+    """f for each entry of the `Layout`, in two precisions.
+
+    `rough` is NaN at the entries that `exact` holds, in order. It is empty if `exact` holds all.
+    """
 
     rough: NDArray[np.float32]
     exact: Array
 
     @classmethod
-    def of(cls, f: Array, is_idle: Mask) -> Values:
-        """Keep seven digits at a row with neither α nor slack, if there are many such rows."""
+    def of(cls, f: Array, is_inactive: Mask) -> Values:
+        """Use float32 for the rows with neither α nor slack, if they are many and the majority."""
         with np.errstate(over="ignore"):
             rough = f.astype(np.float32)
-        rough[~(is_idle & np.isfinite(rough))] = np.nan
+        rough[~(is_inactive & np.isfinite(rough))] = np.nan
         if np.isfinite(rough).sum() <= max(_MANY_VALUES, len(f) / 2):
             return cls(rough[:0], f)
         return cls(rough, f[np.isnan(rough)])
@@ -76,7 +81,11 @@ class Values(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Answers:
-    """A pair has a `Summary`, with its part of `shared` and of `f`, or else a whole `Solution`."""
+    """The fitted model of every pair of classes, or the one model of any other estimator.
+
+    A pair is stored as a `Summary`, whose coefficients are in `shared` and whose values at the
+    training rows are in `f`. If that cannot describe it, it is stored as a whole `Solution`.
+    """
 
     kernel: Kernel
     rows: Rows
@@ -117,13 +126,20 @@ class Answers:
     def values(self, X: Matrix) -> Array:
         """Return f(x) for valid rows, with a column for each pair."""
         if self.shared:
-            f = self.shared(X) + self._offsets
+            f = self.shared(X) + self._constants
         else:
             f = np.empty((X.shape[0], len(self.pairs)))
+        # A pair's own solution knows only the columns of a precomputed kernel that are its rows.
         by_columns = isinstance(self.kernel, Precomputed) and self.rows.classes is not None
         for p, solution in self._whole.items():
             own = X[:, self._layout.rows[self._layout.entries(p)]] if by_columns else X
-            f[:, p] = predictor_of(solution)(own)
+            values = predictor_of(solution)(own)
+            if values.size != len(f):
+                raise InputError(
+                    f"The formulation's predict= gives shape {values.shape} for {len(f)} rows; "
+                    "this estimator needs one value for each."
+                )
+            f[:, p] = values.ravel()
         return f
 
     @cached_property
@@ -131,8 +147,8 @@ class Answers:
         return {p: pair for p, pair in enumerate(self.pairs) if isinstance(pair, Solution)}
 
     @cached_property
-    def _offsets(self) -> Array:
-        return np.array([pair.offset if isinstance(pair, Summary) else 0 for pair in self.pairs])
+    def _constants(self) -> Array:
+        return np.array([pair.constant if isinstance(pair, Summary) else 0 for pair in self.pairs])
 
     @cached_property
     def _f(self) -> Array:
@@ -153,10 +169,12 @@ class Answers:
         coef = np.zeros(len(index))
         coef[self.support] = self.shared.of_pair(p)
         slack = slack_of(task, y, f, summary.epsilon)
-        upper = bounds_of(summary.price, np.ones(len(rows)) if weights is None else weights[rows])
+        upper = bounds_of(
+            summary.unit_bound, np.ones(len(rows)) if weights is None else weights[rows]
+        )
         if classes is not None:
             classes = classes[pairs_of(len(classes))[p]]
-        predictor = self.shared.predictor(p, summary.offset)
+        predictor = self.shared.predictor(p, summary.constant)
         drawn = None if X is None else X[rows]
         return Solution(
             objective=summary.objective,
@@ -165,7 +183,7 @@ class Answers:
             b_interval=summary.b_interval,
             alpha=np.abs(coef[rows]),
             dual_coef=coef[rows],
-            slack=np.where(slack > summary.noise, slack, 0.0),
+            slack=np.where(slack > summary.zero_tolerance, slack, 0.0),
             margin=summary.margin,
             classes=np.array([-1, 1]) if task == "one-class" else classes,
             kernel=self.kernel,
@@ -175,6 +193,6 @@ class Answers:
         )
 
 
-def bounds_of(price: float, weights: Array) -> Array:
-    """Return the bound on each α."""
-    return np.where(weights > 0, price, 0.0) if price == math.inf else price * weights
+def bounds_of(unit_bound: float, weights: Array) -> Array:
+    """Return the bound on each α, which is 0 for a weight of 0 even with a hard margin."""
+    return np.where(weights > 0, math.inf, 0.0) if unit_bound == math.inf else unit_bound * weights

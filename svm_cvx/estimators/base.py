@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 import warnings
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,8 +19,10 @@ from svm_cvx.core.certificate import Certificate
 from svm_cvx.core.errors import InputError
 from svm_cvx.core.kernels import Kernel, KernelLike, Linear, Polynomial, Precomputed, Sigmoid
 from svm_cvx.core.kernels.names import kernel_by_name
+from svm_cvx.core.solution.predictors import NotPicklableError
 from svm_cvx.core.solution.solution import Solution, training_of
 from svm_cvx.estimators.answers import Answers, Rows, Summary, Values
+from svm_cvx.estimators.attributes import WithheldError, withheld_attributes
 from svm_cvx.estimators.batched import solve_batched
 from svm_cvx.estimators.expansions import PairExpansions
 from svm_cvx.estimators.file_model import FileModel
@@ -51,6 +55,16 @@ class BaseSVM(FormulationKeywords, BaseEstimator):  # type: ignore[misc]
     _answers: Answers | FileModel
     _objects: Any = None  # the training rows, if they are not numbers, for a callable kernel
     _calibrator: PairSigmoids | Sigmoids | None = None  # of a classifier with probabilities
+    _withheld: Mapping[str, str] = {}  # why each of these attributes does not hold for the model
+    _no_vectors: Any = None  # dense or sparse as `support_vectors_` is, which may be withheld
+
+    def __getattr__(self, name: str) -> Any:
+        if name in self._withheld:
+            raise WithheldError(
+                f"This model has no {name}, because {self._withheld[name]}. Use predict or "
+                "decision_function; the formulation's variables are in solutions_[0].values."
+            )
+        return object.__getattribute__(self, name)  # raises the error that brought us here
 
     @property
     def solutions_(self) -> tuple[Solution, ...]:
@@ -68,7 +82,7 @@ class BaseSVM(FormulationKeywords, BaseEstimator):  # type: ignore[misc]
         if (w := self._answers.w) is None:
             raise AttributeError("coef_ is only available when using a linear kernel")
         coef = self._like_X(self._per_class(w[0]) if self._answers.is_joint else self._sign * w)
-        # It is a copy, so writing to it would leave the model as it is, without a word.
+        # It is a copy: a write to it would silently fail to change the model, so forbid writes.
         (coef.data if sparse.issparse(coef) else coef).flags.writeable = False
         return coef
 
@@ -109,7 +123,7 @@ class BaseSVM(FormulationKeywords, BaseEstimator):  # type: ignore[misc]
     def _training_data(self, *data: ArrayLike, **options: Any) -> Any:
         """Validate, and forget the last fit, which must not outlive a failure of this one."""
         for name in list(vars(self)):
-            if name in ("_answers", "_objects", "_calibrator") or name.endswith("_"):
+            if name in ("_answers", "_objects", "_calibrator", "_withheld") or name.endswith("_"):
                 delattr(self, name)
         X, *y = data
         if not callable(self.kernel) or isinstance(self.kernel, Kernel) or _are_rows(X):
@@ -173,20 +187,24 @@ class BaseSVM(FormulationKeywords, BaseEstimator):  # type: ignore[misc]
         if left and classes is None:
             fits = [recipe.solve(X, targets, weights)]
         elif left and classes is not None:
-            fits = solve_pairs(
-                recipe, X, layout, weights, classes, left, getattr(self, "n_jobs", 1)
-            )
+            solve = partial(solve_pairs, recipe, X, layout, weights, classes, left)
+            try:
+                fits = solve(getattr(self, "n_jobs", 1))
+            except NotPicklableError:  # a solution with the user's own rule cannot leave a worker
+                fits = solve(1)
 
         pairs: list[Any] = list(summaries)
+        withheld: dict[str, str] = {}
         for p, (solution, n_steps, _) in zip(left, fits, strict=True):
             j = layout.entries(p)
             coef[j], f[j], steps[p] = solution.dual_coef, training_of(solution).f, n_steps
-            is_ours = recipe.formulation is None
-            pairs[p] = (
-                summarised(solution, weights[layout.rows[j]], centre) if is_ours else solution
-            )
+            if recipe.formulation is None:
+                pairs[p] = summarised(solution, weights[layout.rows[j]], centre)
+            else:
+                pairs[p] = solution
+                withheld |= withheld_attributes(solution, X[layout.rows[j]])
 
-        support, table = layout.support(coef)
+        support, table = layout.support(np.nan_to_num(coef))
         sign = 1.0 if len(pairs) == 1 else -1.0
         table = sign * table + 0.0
         intercepts = sign * np.array([pair.b for pair in pairs])
@@ -195,25 +213,32 @@ class BaseSVM(FormulationKeywords, BaseEstimator):  # type: ignore[misc]
             self.n_iter_ = int(steps[0])
 
         kernel = fits[0].solution.kernel if fits else recipe.kernel
-        drawn = dense(X).copy() if X.shape[1] <= 2 else None
-        small = index.astype(np.min_scalar_type(-layout.n_classes))
-        kept = targets, None if (weights == 1).all() else weights, drawn
-        rows = Rows(recipe.model.task, X.shape[1], small, classes, *kept)
+        class_of = index.astype(np.min_scalar_type(-layout.n_classes))  # to keep pickles small
+        rows = Rows(recipe.model.task, X.shape[1], class_of, classes, None, None, None)
         if any(isinstance(pair, Summary) for pair in pairs):
             ends = np.append(0, self.n_support_.cumsum())
-            shared = PairExpansions(kernel, self.support_vectors_, table, sign, ends, centre)
+            expansions = PairExpansions(kernel, self.support_vectors_, table, sign, ends, centre)
             if isinstance(kernel, Linear) and fits:
-                shared = shared.with_weights(
+                expansions = expansions.with_weights(
                     {p: fit.solution.w for p, fit in zip(left, fits, strict=True)}
                 )
-            is_idle = (coef == 0) & (layout.sign * f > 1) & (classes is not None)
-            values = Values.of(f, is_idle)
-            self._answers = Answers(kernel, rows, pairs, shared, self.support_, values)
-        else:
-            self._answers = Answers(
-                kernel, rows._replace(targets=None, weights=None, X=None), pairs
+            rows = rows._replace(
+                targets=targets,
+                weights=None if (weights == 1).all() else weights,
+                X=dense(X).copy() if X.shape[1] <= 2 else None,
             )
+            is_inactive = (coef == 0) & (layout.sign * f > 1) & (classes is not None)
+            values = Values.of(f, is_inactive)
+            self._answers = Answers(kernel, rows, pairs, expansions, self.support_, values)
+        else:
+            self._answers = Answers(kernel, rows, pairs)
+        self._withhold(withheld)
         self._note_status(fits)
+
+    def _withhold(self, reasons: dict[str, str]) -> None:
+        self._withheld, self._no_vectors = reasons, self.support_vectors_[:0].copy()
+        for name in reasons:
+            self.__dict__.pop(name, None)
 
     def _keep(
         self,
@@ -234,19 +259,20 @@ class BaseSVM(FormulationKeywords, BaseEstimator):  # type: ignore[misc]
         self.n_iter_ = steps.astype(np.int32)
 
     def _note_status(self, fits: list[Fitted]) -> None:
+        """Warn of a fit that `max_iter` ended, or that is only a stationary point."""
         self.fit_status_ = int(warn_if_cut_short(fits, self.max_iter))
-        is_named = (
-            self.formulation is None
-            and fits
-            and isinstance(fits[0].solution.kernel, Sigmoid | Polynomial)
-        )
-        proofs = (fit.solution.certificate for fit in fits if is_named)
-        if notes := [proof.notes[0] for proof in proofs if proof.dual == -math.inf and proof.notes]:
-            warnings.warn(notes[0], stacklevel=4)
+        for solution, *_ in fits if self.formulation is None else ():
+            proof, may_be_indefinite = (
+                solution.certificate,
+                isinstance(solution.kernel, Sigmoid | Polynomial),
+            )
+            if may_be_indefinite and proof.dual == -math.inf and proof.notes:
+                warnings.warn(proof.notes[0], stacklevel=4)
+                return
 
     def _like_X(self, values: Matrix) -> Matrix:
         """scikit-learn's coefficients are sparse after a fit on sparse rows."""
-        vectors: Matrix = self.support_vectors_
+        vectors: Matrix = self.__dict__.get("support_vectors_", self._no_vectors)
         return type(vectors)(values) if sparse.issparse(vectors) else values
 
 
@@ -266,8 +292,8 @@ def adopt(
     own = 1.0 if classes is None else -1.0
     shown = -1.0 if classes is not None and len(classes) == 2 else 1.0
     centre = None if sparse.issparse(vectors) else np.zeros(vectors.shape[1])
-    shared = PairExpansions(kernel, vectors, coef, own, np.append(0, counts.cumsum()), centre)
-    estimator._answers, estimator._calibrator = FileModel(shared, own * intercepts), sigmoids
+    expansions = PairExpansions(kernel, vectors, coef, own, np.append(0, counts.cumsum()), centre)
+    estimator._answers, estimator._calibrator = FileModel(expansions, own * intercepts), sigmoids
     estimator.support_vectors_, estimator.n_support_ = vectors, counts.astype(np.int32)
     if isinstance(kernel, Precomputed):
         estimator.support_, estimator.support_vectors_ = vectors[:, 0], np.empty((0, 0))

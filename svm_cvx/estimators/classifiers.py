@@ -22,6 +22,7 @@ from svm_cvx.core.errors import InputError, SVMError
 from svm_cvx.core.kernels import KernelLike
 from svm_cvx.core.solution import Solution
 from svm_cvx.estimators.answers import Answers, Rows
+from svm_cvx.estimators.attributes import withheld_attributes
 from svm_cvx.estimators.base import BaseSVM
 from svm_cvx.estimators.classes import classes_of, tie_order
 from svm_cvx.estimators.pairs import one_per_class, pairs_of, tally
@@ -197,6 +198,7 @@ class _Classifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
         return np.asarray(f[:, second] - f[:, first])
 
     def _keep_joint(self, X: Matrix, index: Indices, solution: Solution) -> None:
+        """Set the fitted attributes from one solution with a function for each class."""
         solution = replace(solution, classes=self.classes_)
         support = np.flatnonzero((np.abs(solution.dual_coef) > 0).any(axis=1))
         support = support[np.argsort(index[support], kind="stable")]
@@ -207,6 +209,7 @@ class _Classifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
         self._keep(X, support, coef + 0.0, b, index, len(self.classes_), np.ones(1, np.intp))
         rows = Rows("multiclass", X.shape[1], index, self.classes_, None, None, None)
         self._answers, self.fit_status_ = Answers(solution.kernel, rows, [solution]), 0
+        self._withhold(withheld_attributes(solution, X))
 
     def _check_options(self) -> None:
         if (shape := self.decision_function_shape) not in ("ovr", "ovo"):

@@ -19,16 +19,22 @@ from svm_cvx.core.threads import for_each
 from svm_cvx.estimators.pairs import pairs_of
 from svm_cvx.qp.spaces import CANCELLED
 
-# Rows are taken so many kernel values at a time, but no fewer than BLAS needs on wide data.
-_ENTRIES_AT_ONCE, _WIDE_ROWS = 2**18, 256
+# Rows are scored in blocks of about this many kernel values, which fit in the processor's cache.
+_ENTRIES_AT_ONCE = 2**18
 
+# A block has at least as many rows as features, up to this number, so that BLAS stays efficient.
+_WIDE_ROWS = 256
+
+# A rough cost of one kernel value, from which `for_each` decides whether to use threads.
 _NANOSECONDS_PER_ENTRY = 4
 
 
 @dataclass(frozen=True, eq=False)
 class PairExpansions:
-    """`sign`·`coef` is laid out as `Layout.support` gives it, and `ends` parts the classes.
+    """wᵀφ(x) for every pair of classes, from coefficients in LIBSVM's layout.
 
+    The support vectors of class c are `vectors[ends[c]:ends[c + 1]]`. Each has a column of `coef`,
+    with an entry against each other class. `sign`·`coef` is positive for a pair's second class.
     For the linear kernel, pair p has wₚᵀ(x − `centre`), with w from `given` or else from `coef`.
     """
 
@@ -82,11 +88,11 @@ class PairExpansions:
     def with_weights(self, found: dict[int, Any]) -> PairExpansions:
         """Return the same with some pairs' w as a solver found it, which need not be Σβⱼxⱼ."""
         rows = [self.w[[p]] for p in range(self.w.shape[0])]
-        off = (
+        differs = (
             np.abs(dense(rows[p])[0] - w).max() > CANCELLED * np.abs(w).max()
             for p, w in found.items()
         )
-        if sparse.issparse(self.w) and not any(off):  # then it need not be stored
+        if sparse.issparse(self.w) and not any(differs):  # then `coef` gives w, which saves space
             return self
         for p, w in found.items():
             rows[p] = sparse.csr_array(w[None]) if sparse.issparse(self.w) else w[None]
@@ -103,16 +109,17 @@ class PairExpansions:
             coef[span] = self.sign * self.coef[against, span] + 0.0
         return coef
 
-    def predictor(self, p: int, offset: float) -> Predictor:
+    def predictor(self, p: int, constant: float) -> Predictor:
         """Return one pair's decision function."""
         if isinstance(self.kernel, Linear):
             w = dense(self.w[[p]])[0]
-            return Hyperplane(w, np.zeros(len(w)) if self.centre is None else self.centre, offset)
+            return Hyperplane(w, np.zeros(len(w)) if self.centre is None else self.centre, constant)
         used = np.flatnonzero(coef := self.of_pair(p))
-        return Expansion(self.kernel, self._rows[used], coef[used], offset)
+        return Expansion(self.kernel, self._rows[used], coef[used], constant)
 
     @cached_property
     def _rows(self) -> Matrix:
+        # Sparse vectors are kept in the caller's own class, and the kernels need ours.
         is_stored_as_given = sparse.issparse(self.vectors) and self.vectors.shape[0]
         return as_matrix(self.vectors) if is_stored_as_given else self.vectors
 
@@ -131,6 +138,6 @@ class PairExpansions:
 
     @cached_property
     def _places(self) -> tuple[Indices, Indices]:
-        """Where each pair's two halves stand among the sums of each class against each other."""
+        """The two columns of `by_class` that add up to pair (i, j): i against j, j against i."""
         i, j = pairs_of(len(self.coef) + 1).T
         return i * len(self.coef) + j - 1, j * len(self.coef) + i

@@ -67,7 +67,8 @@ class OneClassSVM(OutlierMixin, BaseSVM):  # type: ignore[misc]
     def decision_function(self, X: ArrayLike) -> Array:
         """Return f(x) = wᵀφ(x) − ρ, which is negative for an outlier."""
         X = self._new_rows(X)
-        return onto_boundary(self._answers.values(X)[:, 0], self.intercept_[0])
+        (b,) = getattr(self, "intercept_", [0.0])  # a formulation's own rule may have none
+        return onto_boundary(self._answers.values(X)[:, 0], b)
 
     def score_samples(self, X: ArrayLike) -> Array:
         """Return wᵀφ(x)."""

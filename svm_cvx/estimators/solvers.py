@@ -42,6 +42,9 @@ _LOOSEST_GAP = 0.5
 # rounding stalls within this gap is certified at this gap.
 _FINEST_GAP = 1e-9
 
+# A formulation's rows are the estimator's if they differ by no more than float32's rounding.
+_SAME_X = 1e-6
+
 
 class Fitted(NamedTuple):
     """A solution, the solver's steps, and whether `max_iter` ended them."""
@@ -74,6 +77,19 @@ def by_any_means(
                     _with_rtol(best, rtol), int(min(watch.steps, max_steps)), cut_short=not good
                 )
     return Fitted(formulation.solve(), 1)
+
+
+def _require_same_data(problem: Formulation, X: Matrix, y: Any) -> None:
+    """The estimator predicts from rows as they come, and takes f > 0 for the label +1."""
+    _ = problem.data  # which explains itself if there is none
+    data = route_of(problem).given
+    if data.X.shape != X.shape or abs(data.X - X).max() > _SAME_X * abs(X).max():
+        raise InputError(
+            "The formulation function changed X before it made its training set, and predict would "
+            "not do the same to new rows. Transform them in a Pipeline, or in predict=."
+        )
+    if data.task == "classification" and y is not None and np.array_equal(data.y, -y):
+        raise InputError("The formulation function swapped the two labels. Pass y on as it is.")
 
 
 def _with_rtol(solution: Solution, rtol: float) -> Solution:
@@ -192,6 +208,7 @@ class Recipe:
                 f"formulation returned a {type(problem).__name__}; it must return a Formulation, "
                 "unsolved."
             )
+        _require_same_data(problem, X, y)
         return problem
 
     def _keywords(self, function: Any, weights: Array) -> dict[str, Any]:

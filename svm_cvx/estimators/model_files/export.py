@@ -18,7 +18,14 @@ from svm_cvx.core.arrays import Array, Matrix, dense
 from svm_cvx.core.errors import InputError
 from svm_cvx.core.kernels import Kernel, Precomputed
 from svm_cvx.core.kernels.names import kernel_by_name
-from svm_cvx.core.solution.predictors import Columns, Expansion, Hyperplane
+from svm_cvx.core.solution.predictors import (
+    Absent,
+    Columns,
+    Expansion,
+    Hyperplane,
+    OnOtherFeatures,
+    SumOfPredictors,
+)
 from svm_cvx.core.solution.solution import Solution, predictor_of, training_of
 from svm_cvx.core.tables import listing
 from svm_cvx.estimators.model_files.libsvm_format import PROBABILITY_KEYWORDS, LibsvmModel
@@ -30,6 +37,11 @@ _TYPE_OF_TASK = {"classification": "c_svc", "regression": "epsilon_svr", "one-cl
 _ROUNDING = 1e-9
 
 _PROBES = 20  # how many support vectors an exported model is tried on
+
+_UNKNOWN_GAMMA = (
+    "This version of scikit-learn does not show the γ that gamma='scale' stood for. Fit it with "
+    "gamma=1 / (X.shape[1] * X.var()), or use svm_cvx.estimators."
+)
 
 
 def model_of_estimator(estimator: Any, target: str, *, by_weights: bool = False) -> LibsvmModel:
@@ -83,18 +95,21 @@ def model_of_solutions(solutions: list[Solution], target: str) -> LibsvmModel:
     Each pair gets support vectors of its own. A vector with a positive coefficient is listed under
     the pair's second class, and any other under its first.
     """
+    expansions = [expansion_of(solution, target) for solution in solutions]
+    if len({repr(solution.kernel) for solution in solutions}) > 1:
+        raise InputError(f"{target} has one kernel, and these pairs of classes have their own.")
     if np.ndim(solutions[0].b):
         raise InputError(
             f"{target} cannot hold one function for each class, only one for each pair."
         )
     svm_type, kernel = _TYPE_OF_TASK[training_of(solutions[0]).task], solutions[0].kernel
-    expansions = [expansion_of(solution) for solution in solutions]
     b = np.array([solution.b for solution in solutions])
     if svm_type != "c_svc":
         vectors, coef = expansions[0]
         counts = np.array([len(coef)])
         return LibsvmModel(svm_type, kernel, None, counts, vectors, coef[None], -b, {})
-    k, owners, tables = round((1 + (1 + 8 * len(solutions)) ** 0.5) / 2), [], []
+    k = len(np.unique([solution.classes for solution in solutions]))  # type: ignore[arg-type]
+    owners, tables = [], []
     for (i, j), (_, coef) in zip(combinations(range(k), 2), expansions, strict=True):
         owners.append(np.where(coef > 0, j, i))
         tables.append(-coef * (np.arange(k - 1)[:, None] == np.where(coef > 0, i, j - 1)))
@@ -106,24 +121,31 @@ def model_of_solutions(solutions: list[Solution], target: str) -> LibsvmModel:
     return LibsvmModel(svm_type, kernel, np.arange(k), counts, vectors[order], coef, b, {})
 
 
-def expansion_of(solution: Solution) -> tuple[Matrix, Array]:
-    """Return vectors and coefficients for which f = Σcoef·K(x, vector) + b."""
-    match predictor_of(solution):
-        case Expansion(_, vectors, coef, _):
-            return vectors, coef
+def expansion_of(solution: Solution, target: str) -> tuple[Matrix, Array]:
+    """Return vectors and coefficients for which f = Σcoef·K(x, vector) + b, or refuse."""
+    vectors, coef = None, np.empty(0)
+    match predictor := predictor_of(solution):
+        case Absent(reason):
+            raise InputError(f"{target} needs a decision function. This has none, as {reason}.")
         case Columns(columns, coef, _):
             return columns[:, None], coef
+        case Expansion(_, vectors, coef, _):
+            pass
         case Hyperplane(w, _, _, None):
-            return (w[None], np.ones(1)) if w.ndim == 1 else (w.T, np.eye(w.shape[1]))
-    if (vectors := training_of(solution).vectors) is None:
-        raise InputError("This solution does not hold its support vectors. Fit it again.")
-    return vectors, solution.dual_coef[solution.support]
-
-
-_UNKNOWN_GAMMA = (
-    "This version of scikit-learn does not show the γ that gamma='scale' stood for. Fit it with "
-    "gamma=1 / (X.shape[1] * X.var()), or use svm_cvx.estimators."
-)
+            vectors, coef = (w[None], np.ones(1)) if w.ndim == 1 else (w.T, np.eye(w.shape[1]))
+        case Hyperplane():  # the weights of a polynomial kernel's monomials
+            vectors, coef = training_of(solution).vectors, solution.dual_coef[solution.support]
+            if vectors is None:
+                raise InputError("This solution does not hold its support vectors. Fit it again.")
+    if vectors is None or isinstance(solution.kernel, Precomputed) or np.isnan(solution.b).any():
+        forms = {SumOfPredictors: "a sum of functions", OnOtherFeatures: "on transformed rows"}
+        raise InputError(
+            f"{target} holds one kernel expansion, Σβⱼ·K(x, xⱼ) + b. This formulation's decision "
+            f"function is {forms.get(type(predictor), 'a rule of its own')}."
+        )
+    if coef.shape[1:] != training_of(solution).f.shape[1:]:
+        raise InputError(f"{target} cannot hold a decision function with several columns.")
+    return vectors, coef
 
 
 def _has_unpublished_gamma(estimator: Any) -> bool:

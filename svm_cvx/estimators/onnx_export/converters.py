@@ -191,7 +191,7 @@ def _pairs(
     if solution is None or not np.ndim(solution.b):
         return None, _model(estimator, width)
     require_kernel(solution.kernel)
-    (vectors, coef), k = expansion_of(solution), len(solution.b)
+    (vectors, coef), k = expansion_of(solution, TARGET), len(solution.b)
     columns = [
         kernel_values(graph, X, solution.kernel, vectors, coef[:, c], solution.b[c])
         for c in range(k)
