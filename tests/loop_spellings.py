@@ -182,6 +182,35 @@ def pasted_dual(rng):
     )
 
 
+def transport(rng):
+    cost, Z = rng.random((3, 4)), cp.Variable((3, 4))
+    supply, demand = 2 + rng.random(3), rng.random(4)
+    cells = [divmod(k, 4) for k in one_of(rng, range(12), rng.permutation(12).tolist())]
+    add = one_of(rng, sum, cp.sum, lambda terms: cp.sum(cp.hstack(terms)))
+    looped = [add([Z[i, j] for j in range(4)]) <= supply[i] for i in range(3)]
+    looped += [cp.sum(Z[:, j]) == demand[j] for j in range(4)]
+    looped += [Z[i, j] >= 0 for i, j in cells]
+    whole = [cp.sum(Z, axis=1) <= supply, cp.sum(Z, axis=0) == demand, Z >= 0]
+    return Spelling(
+        None,
+        cp.Problem(cp.Minimize(added_up(rng, [cost[c] * Z[c] for c in cells])), looped),
+        cp.Problem(cp.Minimize(cp.sum(cp.multiply(cost, Z))), whole),
+    )
+
+
+def crammer_singer(rng):
+    X, _, n, d, _ = points(rng)
+    y, W, xi = rng.permutation(n) % 3, cp.Variable((d, 3)), cp.Variable(n)
+    pairs = [(i, k) for i in range(n) for k in range(3)]
+    pairs = one_of(rng, pairs, sorted(pairs, key=lambda pair: pair[1]))
+    looped = [X[i] @ W[:, y[i]] - X[i] @ W[:, k] >= float(k != y[i]) - xi[i] for i, k in pairs]
+    scores, wrong = X @ W, 1.0 * (np.c_[y] != np.arange(3))
+    whole = scores[np.arange(n), y][:, None] - scores >= wrong - xi[:, None]
+    objective = cp.Minimize(cp.sum_squares(W) / 2 + cp.sum(xi))
+    data = svm.training_set(X, y, task="multiclass")
+    return Spelling(data, cp.Problem(objective, looped), cp.Problem(objective, [whole]))
+
+
 KINDS = [
     soft_margin,
     inline_loss,
@@ -191,6 +220,8 @@ KINDS = [
     group_lasso,
     one_against_the_rest,
     pasted_dual,
+    transport,
+    crammer_singer,
 ]
 
 
@@ -221,3 +252,64 @@ def check_answer(seed):
     lagrangian = cp.Problem(cp.Minimize(sign * problem.objective.expr + sum(terms)), box)
     assert np.isclose(sign * lagrangian.solve(cp.CLARABEL), solution.objective, 1e-5, 1e-6)
     assert np.isclose(problem.solve(cp.CLARABEL), solution.objective, 1e-6, 1e-7)
+
+
+def random_loop(seed):
+    """Return a function from i to a random convex expression, and how many i there are."""
+    rng = np.random.default_rng(seed)
+    m, d = rng.integers(3, 6), rng.integers(2, 5)
+    w, t, x, W = cp.Variable(d), cp.Variable(), cp.Variable(m), cp.Variable((d, m))
+    P, M = cp.Parameter((m, d), value=rng.normal(size=(m, d))), rng.normal(size=(d, d))
+
+    def numbers(*shape):
+        values = rng.normal(size=(m, *shape)) * (rng.random((m, *[1] * len(shape))) < 0.8)
+        return lambda i: values[i]
+
+    def joined(join, *parts):
+        return lambda i: join(*(part(i) for part in parts))
+
+    def vector(depth):
+        if depth <= 0:
+            return one_of(
+                rng, lambda i: w, lambda i: W[:, i], lambda i: W.T[-i], lambda i: w - P[i]
+            )
+        v, s = vector(depth - 1), scalar(depth - 2)
+        return one_of(
+            rng,
+            joined(lambda a, b: a + b, v, one_of(rng, numbers(d), numbers(), s, vector(0))),
+            joined(cp.multiply, numbers(d), one_of(rng, v, s)),
+            joined(lambda a: M @ a, v),
+            joined(lambda a: a[::-1] @ M / 3, v),
+            joined(lambda A: A @ w, numbers(d, d)),
+            joined(lambda a, b: cp.hstack([a[1:], b]), v, s),
+            joined(lambda a: cp.sum(a[:, None] + M, axis=0), v),
+            joined(cp.cumsum, v),
+        )
+
+    def scalar(depth):
+        if depth <= 0:
+            return one_of(rng, lambda i: t, lambda i: x[i], lambda i: W[i % d, i], lambda i: x[[i]])
+        v, s = vector(depth - 1), scalar(depth - 1)
+        return one_of(
+            rng,
+            joined(lambda a, b: a - b, s, one_of(rng, numbers(), scalar(0))),
+            joined(lambda a, b: a @ b, numbers(d), v),
+            joined(lambda a, b: b @ a.T, numbers(1, d), v),
+            joined(lambda a: cp.sum(a) + cp.mean(a), v),
+            joined(lambda a: sum(a[j] * (j + 1) for j in range(d)), v),
+            joined(cp.multiply, numbers(), s),
+            lambda i: v(i)[i % d],
+        )
+
+    affine = one_of(rng, vector, scalar)(rng.integers(4))
+    atom = one_of(
+        rng,
+        *[lambda e: e, cp.pos, cp.abs, cp.square, cp.exp, cp.huber, cp.logistic, cp.max, cp.norm1],
+        *[cp.norm, cp.norm_inf, cp.sum_squares, cp.log_sum_exp, lambda e: cp.norm(e) ** 2],
+        lambda e: -cp.log(e - 9) - cp.min(e),
+        lambda e: cp.maximum(e, t, 1),
+        lambda e: cp.pnorm(e, 3),
+        lambda e: cp.quad_over_lin(e, 4) + cp.sum_largest(cp.vec(w, "C"), 1),
+        lambda e: cp.square(cp.reshape(e, (e.size, 1), "C") - cp.reshape(w, (1, d), "C")),
+    )
+    return joined(atom, affine), m

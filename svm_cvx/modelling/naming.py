@@ -15,6 +15,7 @@ from scipy import sparse
 
 from svm_cvx.core.data.function import FunctionVariable, Scores
 from svm_cvx.core.errors import InputError
+from svm_cvx.symbolic.expressions.array_table import equal_arrays
 from svm_cvx.symbolic.expressions.notation import Notation, own_name
 from svm_cvx.symbolic.loops.families import Family
 from svm_cvx.symbolic.loops.variable_lists import VariableList
@@ -28,6 +29,9 @@ _WEIGHT_NAME = re.compile(
     "C|alpha|beta|gamma|delta|eps(ilon)?|eta|kappa|la?m(bda?|b)?_?|mu|nu|rho|tau|[α-ω]"
 )
 _COMMON_NUMBERS = 0, 0.5, 1, 2
+
+# More like variables, terms or constraints than this were not typed one by one.
+MOST_TYPED = 8
 
 # A longer list in `names` is not converted to see whether the problem has it as an array.
 _LONGEST_LIST = 10_000
@@ -67,6 +71,17 @@ class Namespace:
         return next(
             (k for k, v in lists if len(v) == len(wanted) and set(map(id, v)) == wanted), ""
         )
+
+    def tells_apart(self, parts: Sequence[Any]) -> bool:
+        """Return whether each of a few like parts has a name, or a named array, of its own."""
+        if len(parts) > MOST_TYPED:
+            return False
+        names = [self.name_of(part) or self._arrays_in(part) for part in parts]
+        return all(names) and len(set(names)) == len(parts)
+
+    def _arrays_in(self, part: Any) -> tuple[str, ...]:
+        values = [constant.value for constant in part.constants()]
+        return tuple(k for k, a in self.arrays.items() if any(equal_arrays(a, v) for v in values))
 
     def numbers(self) -> dict[str, float]:
         """Return the weights, such as tau = 0.3, whose value no other name has."""

@@ -5,7 +5,7 @@ validate → vectorise the loops → choose names → read
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -15,7 +15,7 @@ import numpy as np
 from svm_cvx.core.data import TrainingSet
 from svm_cvx.core.errors import InputError
 from svm_cvx.modelling.model.specification import ModelSpec, Predict, notation_of, specification
-from svm_cvx.modelling.naming import Namespace, first_free, name_families, name_leaves
+from svm_cvx.modelling.naming import MOST_TYPED, Namespace, first_free, name_families, name_leaves
 from svm_cvx.modelling.routes import GeneralRoute
 from svm_cvx.modelling.statement import Recover
 from svm_cvx.modelling.validation import (
@@ -26,14 +26,13 @@ from svm_cvx.modelling.validation import (
 )
 from svm_cvx.symbolic.expressions.notation import Notation
 from svm_cvx.symbolic.loops.families import Family, Vectoriser, Written
-from svm_cvx.symbolic.loops.patterns import SHORTEST_LOOP
+from svm_cvx.symbolic.loops.layout import unpromoted
+from svm_cvx.symbolic.loops.patterns import SHORTEST_LOOP, is_numbers
+from svm_cvx.symbolic.loops.sums import Sums
 from svm_cvx.symbolic.loops.variable_lists import Substitution, VariableList, variable_lists
 from svm_cvx.symbolic.problem import ConvexProblem
 
 Constraints: TypeAlias = Mapping[str, Any] | Iterable[cp.Constraint]
-
-# More like variables than this were made by a loop, and not typed one by one.
-_MOST_TYPED = 8
 
 
 def user_route(
@@ -53,15 +52,14 @@ def user_route(
     require_convex(objective, "The objective")
     notation, given = notation_of(data), _validated(constraints)
     lists = _variable_lists(objective.expr, given, notation, namespace or Namespace())
-    vectoriser = Vectoriser(_matrices(notation, namespace), lists)
+    vectoriser = Vectoriser(_sums(notation, namespace or Namespace()), lists)
     term = vectoriser.expression(objective.expr)
 
     if isinstance(given, dict):
         families, always_met = _from_dict(given, vectoriser, ())
         name_leaves(notation, [term], _constraints(families).values(), namespace)
     else:
-        # With few points, or few in one class, even two like constraints come from a loop.
-        shortest = 2 if data else SHORTEST_LOOP
+        shortest = _shortest_over_points if data else lambda _: SHORTEST_LOOP
         listed, always_met = _from_list(given, "the list", vectoriser, shortest)
         name_leaves(notation, [term], [family.constraint for family in listed], namespace)
         families = name_families(listed, notation, namespace)
@@ -90,7 +88,7 @@ def variant_route(
             raise InputError(f"The term {key!r} must be a scalar CVXPY expression.")
         require_shallow([term], f"The term {key!r}")
         require_convex(sense(term), f"With the term {key!r}, the objective")
-    vectoriser = Vectoriser(_matrices(parent.notation, None), parent.written.lists)
+    vectoriser = Vectoriser(_sums(parent.notation, Namespace()), parent.written.lists)
     given = {key: _validated_value(key, value) for key, value in constraints.items()}
     families, always_met = _from_dict(given, vectoriser, parent.constraint_names)
     vectorised = {key: vectoriser.expression(term) for key, term in terms.items()}
@@ -144,7 +142,7 @@ def _variable_lists(
     def is_a_list(members: Sequence[Any]) -> bool:
         if sum(bool(namespace.name_of(x)) for x in members) > 1:  # a loop leaves one name behind
             return False
-        is_long = len(members) > _MOST_TYPED or len(members) == notation.n_points
+        is_long = len(members) > MOST_TYPED or len(members) == notation.n_points
         return is_long or bool(namespace.name_of_list(members))
 
     return variable_lists([objective, *given], is_a_list)
@@ -162,20 +160,20 @@ def _from_dict(
     always_met, used = [], {*taken, *constraints}
     for key, value in constraints.items():
         if isinstance(value, list):
-            families, met = _from_list(value, repr(key), vectoriser, shortest=2)
+            families, met = _from_list(value, repr(key), vectoriser, lambda _: 2)
             always_met += met
         else:
             require_convex(value, f"The constraint {key!r}")
-            families = vectoriser.families([value], shortest=2)
+            families = vectoriser.families([value], lambda _: 2)
         for number, family in enumerate(families, start=1):
             named[key if len(families) == 1 else first_free([f"{key} {number}"], used)] = family
     return named, always_met
 
 
 def _from_list(
-    listed: list[Any], where: str, vectoriser: Vectoriser, shortest: int
+    listed: list[Any], where: str, vectoriser: Vectoriser, shortest: Callable[[Any], int]
 ) -> tuple[list[Family], list[Any]]:
-    """Return the families in a list, and its constraints that are just true, such as 0 ≤ 1."""
+    """Return a list's families, and its constraints that always hold, such as 0 ≤ 1 or x ≤ ∞."""
     index = {id(c): k for k, c in reversed([*enumerate(listed)])}  # a repeated one counts once
     distinct = [c for k, c in enumerate(listed) if index[id(c)] == k]
     always_met = {id(c): c for c in distinct if _is_always_met(c)}
@@ -185,7 +183,16 @@ def _from_list(
     return families, list(always_met.values())
 
 
+def _shortest_over_points(member: Any) -> int:
+    """A class may have only two points. But two like arrays, one for each class, are no loop."""
+    return 2 if member.size == 1 else SHORTEST_LOOP
+
+
 def _is_always_met(constraint: Any) -> bool:
+    if isinstance(constraint, cp.constraints.Inequality):
+        for side, infinity in zip(constraint.args, (-np.inf, np.inf), strict=True):
+            if is_numbers(side := unpromoted(side)) and not side.ndim and side.value == infinity:
+                return True
     if constraint.variables() or constraint.parameters():
         return bool(constraint.size == 0)
     return not np.any(constraint.violation())
@@ -195,10 +202,11 @@ def _constraints(families: Mapping[str, Family]) -> dict[str, Any]:
     return {name: family.constraint for name, family in families.items()}
 
 
-def _matrices(notation: Notation, namespace: Namespace | None) -> Sequence[Any]:
-    """Return the matrices whose rows a loop may run over: X, X times its labels, and the user's."""
-    found = [a for a in namespace.arrays.values() if a.ndim == 2] if namespace else []
-    if notation.point_set is None:
-        return found
-    X, has_signs = notation.point_set.X, notation.y_holds == "signs"
-    return [X, *([X * notation.y[:, None]] if has_signs and notation.y is not None else []), *found]
+def _sums(notation: Notation, namespace: Namespace) -> Sums:
+    """A loop may run over the rows of X, of X times its labels, or of the user's own matrices."""
+    matrices = [array for array in namespace.arrays.values() if array.ndim == 2]
+    if notation.point_set and notation.y is not None and notation.y_holds == "signs":
+        matrices.insert(0, notation.point_set.X * notation.y[:, None])
+    if notation.point_set:
+        matrices.insert(0, notation.point_set.X)
+    return Sums(matrices, namespace.tells_apart)

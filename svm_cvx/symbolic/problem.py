@@ -116,6 +116,8 @@ class ConvexProblem:
     def dual(self) -> ConvexProblem:
         """Return the derived dual."""
         derivation = self.derivation()
+        if self.notation.point_set is None:  # an SVM's dual keeps the variables that users look up
+            derivation = derivation.reduced
         self.reader.adopt(derivation.dual.variables)
         return ConvexProblem(self.reader, derivation.dual, (self, derivation))
 

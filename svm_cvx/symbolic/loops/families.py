@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import cvxpy as cp
 import numpy as np
 
-from svm_cvx.core.arrays import Array, Indices, Matrix, dense
+from svm_cvx.core.arrays import Array, Indices, dense
 from svm_cvx.symbolic.expressions.linear_maps import positions
-from svm_cvx.symbolic.loops.layout import is_transposed, transposed, unpromoted
+from svm_cvx.symbolic.loops.layout import is_transposed, on_grid, transposed, unpromoted
 from svm_cvx.symbolic.loops.order import in_order
 from svm_cvx.symbolic.loops.spot_check import SpotCheck
 from svm_cvx.symbolic.loops.stacking import NotStackableError, Stacker
@@ -98,10 +98,10 @@ class Written(NamedTuple):
 
 
 class Vectoriser:
-    """Vectorises the parts of one problem. `data` has the matrices that a loop may run over."""
+    """Vectorises the parts of one problem, and keeps only what passes the spot check."""
 
-    def __init__(self, data: Sequence[Matrix], lists: Sequence[VariableList]) -> None:
-        self._sums, self._check = Sums(data), SpotCheck()
+    def __init__(self, sums: Sums, lists: Sequence[VariableList]) -> None:
+        self._sums, self._check = sums, SpotCheck()
         self._substituted = Substitution(lists)
 
     def expression(self, e: Any) -> Any:
@@ -112,8 +112,8 @@ class Vectoriser:
             return e
         return new if self._check.agrees(new, [e], positions((1, e.size))) else e
 
-    def families(self, constraints: Sequence[Any], shortest: int) -> list[Family]:
-        """Group constraints in families of at least `shortest`. Any other stands alone."""
+    def families(self, constraints: Sequence[Any], shortest: Callable[[Any], int]) -> list[Family]:
+        """Group constraints in families of at least `shortest(member)`. Any other stands alone."""
         copies = [self._substituted(constraint) for constraint in constraints]
         place = {id(copy): k for k, copy in enumerate(copies)}
         groups = ([copies[k] for k in group] for group in self._sums.patterns.groups(copies))
@@ -134,8 +134,9 @@ class Vectoriser:
                     return family
         return Family(constraint, [constraint], places)
 
-    def _grouped(self, members: Sequence[Any], shortest: int) -> Iterator[Family]:
-        if len(members) >= shortest and type(members[0]) in _COMPARISONS:
+    def _grouped(self, members: Sequence[Any], shortest: Callable[[Any], int]) -> Iterator[Family]:
+        is_long = len(members) >= shortest(members[0])
+        if is_long and type(members[0]) in _COMPARISONS and not self._sums.were_typed(members):
             with suppress(NotStackableError):
                 if self._is_sound(family := self._stacked(members)):
                     yield family
@@ -143,10 +144,12 @@ class Vectoriser:
         yield from map(self._alone, members)
 
     def _stacked(self, members: Sequence[Any]) -> Family:
-        sides, order = in_order(members, _sides, self._sums.data)
+        sides, order, grid = in_order(members, _sides, self._sums.data)
         places = positions(max(side.shape for side in sides))
         if any(map(is_transposed, sides)):  # a loop over columns, such as the classes in W
             sides, places = [transposed(side) for side in sides], positions(places.T.shape).T
+        elif members[0].size == 1:
+            sides = [on_grid(side, grid) for side in sides]
         constraint = type(members[0])(*map(self._sums.vectorised, sides))
         return Family(constraint, members, places.reshape(len(members), -1)[np.argsort(order)])
 

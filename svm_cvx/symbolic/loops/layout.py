@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import cvxpy as cp
@@ -52,6 +53,21 @@ def gathered(e: Any, index: Indices) -> Any:
         if np.array_equal(index, positions(e.shape).T):
             return e.T
     return (e if e.ndim == 1 else cp.vec(e, order="C"))[index]
+
+
+def picked(picks: Sequence[Any]) -> Indices:
+    """Return a row for each like pick: the flat positions that it takes from its argument."""
+    places = positions(picks[0].args[0].shape)
+    return np.array([np.ravel(e.numeric([places])) for e in picks], dtype=np.intp)
+
+
+def on_grid(e: Any, shape: Shape | None) -> Any:
+    """Reshape a vector to `shape`, if one is given, inside whatever acts on entries."""
+    if shape is None or not e.ndim:
+        return e
+    if acts_on_entries(e) and any(unpromoted(arg).ndim for arg in e.args):
+        return with_args(e, [on_grid(unpromoted(arg), shape) for arg in e.args])
+    return gathered(e.args[0], picked([e]).reshape(shape)) if is_pick(e) else reshaped(e, shape)
 
 
 def is_transposed(e: Any) -> bool:

@@ -11,6 +11,7 @@ from scipy import sparse
 from svm_cvx.core.arrays import Indices, Matrix
 from svm_cvx.core.kernels.distances import distinct_rows
 from svm_cvx.symbolic.expressions.array_table import equal_arrays
+from svm_cvx.symbolic.expressions.linear_maps import Shape
 from svm_cvx.symbolic.loops.stacking import Stacker
 
 T = TypeVar("T")
@@ -18,22 +19,22 @@ T = TypeVar("T")
 
 def in_order(
     members: Sequence[Any], stack: Callable[[Stacker, Sequence[Any]], T], data: Sequence[Matrix]
-) -> tuple[T, Indices]:
+) -> tuple[T, Indices, Shape | None]:
     """Stack the members in the order of their indices, or of the rows of a matrix in `data`.
 
-    Also return which member is in each row.
+    Also return which member is in each row, and the shape of a double loop over a matrix's entries.
     """
     stacker = Stacker(len(members))
     result, order = stack(stacker, members), _order(stacker, data)
     if (np.diff(order) < 0).any():
         result = stack(Stacker(len(members)), [members[i] for i in order])
-    return result, order
+    return result, order, stacker.grid
 
 
 def _order(stacker: Stacker, data: Sequence[Matrix]) -> Indices:
     as_written = np.arange(stacker.m)
     pairs = [(rows, X) for X in data for rows in stacker.matrices if rows.shape == X.shape]
-    if any(equal_arrays(rows, X) for rows, X in pairs):
+    if not stacker.grid and any(equal_arrays(rows, X) for rows, X in pairs):
         return as_written
     for index in stacker.indices:
         if len(np.unique(index)) == stacker.m:

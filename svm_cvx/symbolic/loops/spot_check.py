@@ -10,6 +10,7 @@ import numpy as np
 
 from svm_cvx.core.arrays import Array, Indices, dense
 from svm_cvx.core.data.function import Scores
+from svm_cvx.symbolic.loops.layout import acts_on_entries
 
 # Vectorising changes only the order of additions. This allows for that, relative to the largest
 # entry. A false alarm costs only time, since the loop is then kept as it was written.
@@ -20,7 +21,7 @@ class SpotCheck:
     """Evaluates with CVXPY's own formula for each atom, and sets no variable's value."""
 
     def __init__(self) -> None:
-        # A logarithm needs the positive point, and a hinge that is 0 at one is not at the other.
+        # A hinge that is 0 at one point, and so hides its argument, is not at the other.
         self._points = _RandomPoint(1), _RandomPoint(-1)
 
     def agrees(self, vectorised: Any, originals: Sequence[Any], places: Indices) -> bool:
@@ -52,7 +53,7 @@ class _RandomPoint:
         if not e.args:
             return self._drawn(e, e.shape)
         if id(e) not in self._values:
-            self._values[id(e)] = e.numeric([self.value(arg) for arg in e.args]), e
+            self._values[id(e)] = _applied(e, [self.value(arg) for arg in e.args]), e
         return self._values[id(e)][0]
 
     def _drawn(self, owner: Any, shape: tuple[int, ...]) -> Array:
@@ -62,3 +63,16 @@ class _RandomPoint:
                 owner,
             )
         return self._values[id(owner)][0]  # type: ignore[no-any-return]
+
+
+def _applied(atom: Any, args: list[Any]) -> Any:
+    """Evaluate an atom. Outside its domain its arguments stand in, as NaN would hide any error."""
+    if atom.is_atom_affine():
+        return atom.numeric(args)
+    args = [dense(arg) for arg in args]
+    try:
+        value = atom.numeric(args)
+    except ValueError:  # as for the eigenvalues of a matrix that is not symmetric
+        value = np.full(atom.shape, np.nan)
+    stand_in = sum(args) if acts_on_entries(atom) else sum(arg.sum() for arg in args)
+    return np.where(np.isfinite(value), value, stand_in)

@@ -17,12 +17,14 @@ from scipy import sparse
 
 from svm_cvx.core.arrays import Indices, Matrix, dense
 from svm_cvx.core.data.function import Scores
+from svm_cvx.core.kernels.distances import distinct_rows
 from svm_cvx.symbolic.expressions.array_table import equal_arrays
 from svm_cvx.symbolic.expressions.linear_maps import Shape, positions
 from svm_cvx.symbolic.loops.layout import (
     acts_on_entries,
     gathered,
     is_transposed,
+    picked,
     reshaped,
     transposed,
     unpromoted,
@@ -60,6 +62,7 @@ class Stacker:
         self.m = m
         self.indices: list[Indices] = []  # such as the i of each xi[i]
         self.matrices: list[Matrix] = []  # such as the rows X[i]
+        self.grid: Shape | None = None  # the matrix whose entries a double loop runs over
 
     def rows(self, members: Sequence[Any], shape: Shape | None = None) -> Any:
         """Return a row for each member, after it is broadcast to `shape`."""
@@ -122,15 +125,24 @@ class Stacker:
         return Stack(reshaped(whole, self._shape(first.size)))
 
     def _picks(self, members: Sequence[Any]) -> Stack:
-        source, index = self.stack([e.args[0] for e in members]), _picked(members)
+        source, index = self.stack([e.args[0] for e in members]), picked(members)
         if not source.shared:
             starts = np.arange(self.m)[:, None] * members[0].args[0].size
             index = starts + index
         elif (index == index[0]).all():
             return Stack(members[0], shared=True)
         else:
-            self.indices.append(index[:, 0])
+            self._note(index, source.expr.shape)
         return Stack(gathered(source.expr, index.reshape(self._shape(members[0].size))))
+
+    def _note(self, index: Indices, source: Shape) -> None:
+        """Note the positions that the members pick from an array of shape `source`."""
+        is_grid = len(source) == 2 and 1 not in source and index.size == self.m == math.prod(source)
+        if is_grid and not self.grid and len(np.unique(index)) == self.m:
+            self.grid = source
+            self.indices.insert(0, index[:, 0])
+        else:
+            self.indices.append(index[:, 0])
 
     def _entrywise(self, members: Sequence[Any], columns: Sequence[Sequence[Any]]) -> Stack:
         first, args = members[0], [self.stack(column) for column in columns]
@@ -182,14 +194,15 @@ class Stacker:
         if left.ndim == 1:
             return cp.multiply(left, right)
         points, members = (left, rights) if is_numbers(left) else (right, lefts)
-        W = members[0].args[0] if is_pick(members[0]) else None
-        if W is not None and W.ndim == 2 and all(is_pick(e) and e.args[0] is W for e in members):
-            index = _picked(members)
-            for columns, places in [(W, positions(W.shape)), (W.T, positions(W.shape).T)]:
-                if columns.shape[0] == index.shape[1] and columns.shape[1] <= _MAX_CLASSES:
-                    k = np.searchsorted(places[0], index[:, 0]).clip(max=columns.shape[1] - 1)
-                    if np.array_equal(places.T[k], index):
-                        return (points @ columns)[np.arange(self.m), k]
+        if is_numbers(points) and (found := _columns_of_one_matrix(members)):
+            (W, k), X = (
+                found,
+                points.value.tocsr() if sparse.issparse(points.value) else points.value,
+            )
+            first, i = distinct_rows(X)
+            scores = cp.Constant(X[first]) @ W
+            self._note(np.c_[i * W.shape[1] + k], scores.shape)
+            return scores[i, k]
         return cp.sum(cp.multiply(left, right), axis=1)
 
     def _reduced(self, atom: Any, arg: Stack, first: Any) -> Stack:
@@ -212,10 +225,18 @@ class Stacker:
         return Stack(cp.norm(e, 2, axis) if isinstance(atom, Pnorm) else type(atom)(e, axis=axis))
 
 
-def _picked(members: Sequence[Any]) -> Indices:
-    """Return the flat positions, in its own argument, that each member picks."""
-    places = positions(members[0].args[0].shape)
-    return np.array([np.ravel(e.numeric([places])) for e in members], dtype=np.intp)
+def _columns_of_one_matrix(members: Sequence[Any]) -> tuple[Any, Indices] | None:
+    """Return the W and the k for which member i is column k[i] of W, if there are such."""
+    W = members[0].args[0] if is_pick(members[0]) else None
+    if W is None or W.ndim != 2 or not all(is_pick(e) and e.args[0] is W for e in members):
+        return None
+    index = picked(members)
+    for matrix, places in [(W, positions(W.shape)), (W.T, positions(W.shape).T)]:
+        if matrix.shape[0] == index.shape[1] and matrix.shape[1] <= _MAX_CLASSES:
+            k = np.searchsorted(places[0], index[:, 0]).clip(max=matrix.shape[1] - 1)
+            if np.array_equal(places.T[k], index):
+                return matrix, k
+    return None
 
 
 def _aligned_terms(members: Sequence[Any]) -> list[Sequence[Any]]:

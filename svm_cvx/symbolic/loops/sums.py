@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -14,17 +14,21 @@ from cvxpy.atoms.affine.sum import Sum
 from cvxpy.atoms.affine.vstack import Vstack
 
 from svm_cvx.core.arrays import Matrix
-from svm_cvx.symbolic.loops.layout import is_transposed, reshaped, transposed, unpromoted
+from svm_cvx.symbolic.loops.layout import is_transposed, on_grid, reshaped, transposed, unpromoted
 from svm_cvx.symbolic.loops.order import in_order
 from svm_cvx.symbolic.loops.patterns import SHORTEST_LOOP, Patterns, is_numbers, is_pick
 from svm_cvx.symbolic.loops.stacking import NotStackableError, Stacker
 
 
 class Sums:
-    """Rewrites expressions. `data` has the matrices whose rows a loop may run over."""
+    """Rewrites expressions.
 
-    def __init__(self, data: Sequence[Matrix]) -> None:
-        self.data, self.patterns = data, Patterns()
+    `data` has the matrices whose rows a loop may run over. `were_typed` tells whether some like
+    parts were written one by one, and so must stay as they are.
+    """
+
+    def __init__(self, data: Sequence[Matrix], were_typed: Callable[[Sequence[Any]], bool]) -> None:
+        self.data, self.were_typed, self.patterns = data, were_typed, Patterns()
         self._done: dict[int, tuple[Any, Any]] = {}  # holds each expression, to keep its id in use
 
     def vectorised(self, e: Any) -> Any:
@@ -40,8 +44,7 @@ class Sums:
             return AddExpression([self.vectorised(term) for term in terms])
         with suppress(NotStackableError):
             if isinstance(e, Sum) and e.size == 1 and self._is_looped_stack(e.args[0]):
-                rows, _ = in_order(e.args[0].args, Stacker.rows, self.data)
-                return self.vectorised(reshaped(_sum_of_entries(rows), e.shape))
+                return self.vectorised(reshaped(self._sum_of_all(e.args[0].args), e.shape))
             if self._is_looped_stack(e):
                 return self.vectorised(reshaped(Stacker(len(e.args)).rows(e.args), e.shape))
         args = [self.vectorised(arg) for arg in e.args]
@@ -50,9 +53,9 @@ class Sums:
     def _is_looped_stack(self, e: Any) -> bool:
         """Return whether `e` puts like expressions one after another."""
         is_by_rows = isinstance(e, Vstack) or (isinstance(e, Hstack) and e.ndim == 1)
-        return (
-            is_by_rows and len(e.args) >= SHORTEST_LOOP and len(self.patterns.groups(e.args)) == 1
-        )
+        if not is_by_rows or len(e.args) < SHORTEST_LOOP:
+            return False
+        return len(self.patterns.groups(e.args)) == 1 and not self.were_typed(e.args)
 
     def _terms(self, terms: Sequence[Any]) -> list[Any]:
         """Replace each group of like terms by its total."""
@@ -61,7 +64,7 @@ class Sums:
         result = dict(enumerate(terms))
         for group in self.patterns.groups(terms):
             members = [terms[k] for k in group]
-            if len(group) >= SHORTEST_LOOP and members[0].ndim < 3:
+            if len(group) >= SHORTEST_LOOP and not self.were_typed(members):
                 with suppress(NotStackableError):
                     result[group[0]] = reshaped(self._total(members), members[0].shape)
                     for k in group[1:]:
@@ -70,12 +73,16 @@ class Sums:
 
     def _total(self, members: Sequence[Any]) -> Any:
         if all(map(_is_scaled_vector, members)):  # Σ aᵢxᵢ = Xᵀa
-            (X, a), _ = in_order(members, _vectors_and_scales, self.data)
+            (X, a), *_ = in_order(members, _vectors_and_scales, self.data)
             return transposed(X) @ a
-        rows, _ = in_order(members, Stacker.rows, self.data)
         if members[0].size == 1:
-            return _sum_of_entries(rows)
+            return self._sum_of_all(members)
+        rows, *_ = in_order(members, Stacker.rows, self.data)
         return cp.sum(transposed(rows), axis=1) if is_transposed(rows) else cp.sum(rows, axis=0)
+
+    def _sum_of_all(self, members: Sequence[Any]) -> Any:
+        rows, _, grid = in_order(members, Stacker.rows, self.data)
+        return _sum_of_entries(on_grid(rows, grid if rows.ndim == 1 else None))
 
 
 def _is_scaled_vector(e: Any) -> bool:
