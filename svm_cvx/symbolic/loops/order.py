@@ -33,6 +33,8 @@ def in_order(
 
 def _order(stacker: Stacker, data: Sequence[Matrix]) -> Indices:
     as_written = np.arange(stacker.m)
+    # Where an inner loop runs over the features, only single columns have been stacked so far.
+    data = [*data, *(X[:, :1] for X in data if not sparse.issparse(X))]
     pairs = [(rows, X) for X in data for rows in stacker.matrices if rows.shape == X.shape]
     if not stacker.grid and any(equal_arrays(rows, X) for rows, X in pairs):
         return as_written

@@ -27,6 +27,11 @@ def is_numbers(e: Any) -> bool:
     return type(e) is cp.Constant
 
 
+def is_constant_term(e: Any) -> bool:
+    """Return whether `e` is a plain constant, which CVXPY may have broadcast."""
+    return is_numbers(e) or (is_pick(e) and is_numbers(e.args[0]))
+
+
 def summands(e: Any) -> list[Any]:
     """Return the terms of a sum, or else the expression alone."""
     return list(e.args) if isinstance(e, AddExpression) else [e]
@@ -66,7 +71,7 @@ class Patterns:
             key = self._leaf_key(e)
         elif isinstance(e, AddExpression):
             # CVXPY drops a term that is 0, so x + c[i] must have the pattern of x alone.
-            terms = [arg for arg in e.args if not is_numbers(arg)]
+            terms = [arg for arg in e.args if not is_constant_term(arg)]
             if len(terms) == 1 and terms[0].shape == e.shape:
                 return self.of(terms[0])
             key = AddExpression, e.shape, *map(self.of, terms)

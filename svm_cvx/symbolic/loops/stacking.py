@@ -30,7 +30,7 @@ from svm_cvx.symbolic.loops.layout import (
     unpromoted,
     with_args,
 )
-from svm_cvx.symbolic.loops.patterns import is_numbers, is_pick, summands
+from svm_cvx.symbolic.loops.patterns import is_constant_term, is_numbers, is_pick, summands
 
 # The atoms that reduce a vector to a number, and can do so for each row of a matrix.
 _REDUCTIONS = Sum, cp.max, cp.min, cp.norm1, cp.norm_inf, cp.log_sum_exp, Pnorm, cp.quad_over_lin
@@ -95,6 +95,9 @@ class Stacker:
         args = [self.stack(column) for column in columns]
         if all(arg.shared for arg in args):
             return Stack(first, shared=True)
+        if first.size == 1 and all(map(_is_sum_of_scalars, members)):
+            terms = zip(*(e.args[0].args for e in members), strict=True)
+            return Stack(AddExpression([self.rows(column) for column in terms]))
         if isinstance(first, _REDUCTIONS) and all(arg.shared for arg in args[1:]):
             return self._reduced(first, args[0], first)
         if isinstance(first, Hstack) and first.ndim == 1:
@@ -242,15 +245,27 @@ def _columns_of_one_matrix(members: Sequence[Any]) -> tuple[Any, Indices] | None
 def _aligned_terms(members: Sequence[Any]) -> list[Sequence[Any]]:
     """Return the first term of every sum, then the second, and so on."""
     terms = [summands(e) for e in members]
-    layouts = {tuple(is_numbers(term) and (term.shape,) for term in each) for each in terms}
-    if len(layouts) > 1:  # some have lost a term that was 0, so give each exactly one constant
-        zero = np.zeros(members[0].shape)
-        constants = [sum((dense(t.value) for t in each if is_numbers(t)), zero) for each in terms]
-        terms = [
-            [*(term for term in each if not is_numbers(term)), cp.Constant(constant)]
-            for each, constant in zip(terms, constants, strict=True)
-        ]
+    if len({tuple(map(_constant_shapes, each)) for each in terms}) > 1:
+        # Some have lost a term that was 0, so give each exactly one constant.
+        for each in terms:
+            values = [dense(term.value) for term in each if is_constant_term(term)]
+            constant = cp.Constant(sum(values, np.zeros(members[0].shape)))
+            each[:] = [*(term for term in each if not is_constant_term(term)), constant]
     return list(zip(*terms, strict=True))
+
+
+def _constant_shapes(term: Any) -> tuple[Shape, ...]:
+    """Return the shape of a constant term after and before any broadcast. Others have none."""
+    return tuple(e.shape for e in (term, *term.args)) if is_constant_term(term) else ()
+
+
+def _is_sum_of_scalars(e: Any) -> bool:
+    """Return whether `e` is cp.sum(cp.hstack(scalars))."""
+    return (
+        isinstance(e, Sum)
+        and isinstance(e.args[0], Hstack)
+        and len(e.args[0].args) == e.args[0].size
+    )
 
 
 def _is_squared_norm(e: Any) -> bool:
