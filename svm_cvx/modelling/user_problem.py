@@ -6,13 +6,16 @@ validate → vectorise the loops → choose names → read
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any, TypeAlias
 
 import cvxpy as cp
 import numpy as np
 
 from svm_cvx.core.data import TrainingSet
+from svm_cvx.core.data.function import has_placeholder
 from svm_cvx.core.errors import InputError
 from svm_cvx.modelling.model.specification import ModelSpec, Predict, notation_of, specification
 from svm_cvx.modelling.naming import MOST_TYPED, Namespace, first_free, name_families, name_leaves
@@ -57,11 +60,11 @@ def user_route(
 
     if isinstance(given, dict):
         families, always_met = _from_dict(given, vectoriser, ())
-        name_leaves(notation, [term], _constraints(families).values(), namespace)
+        name_leaves(notation, [term], [*_constraints(families).values(), *always_met], namespace)
     else:
         shortest = _shortest_over_points if data else lambda _: SHORTEST_LOOP
         listed, always_met = _from_list(given, "the list", vectoriser, shortest)
-        name_leaves(notation, [term], [family.constraint for family in listed], namespace)
+        name_leaves(notation, [term], [*(f.constraint for f in listed), *always_met], namespace)
         families = name_families(listed, notation, namespace)
     if lists and callable(predict):
         predict = partial(_on_lists, predict, lists)
@@ -69,6 +72,7 @@ def user_route(
     vectorised = objective if term is objective.expr else type(objective)(term)
     written = Written(objective.expr, families, always_met, lists)
     problem = ConvexProblem.of(vectorised, _constraints(families), notation, written)
+    problem = _with_unused(problem, [term])
     require_sensible(problem)
     return GeneralRoute(problem, specification(data, problem, predict, recover))
 
@@ -86,7 +90,7 @@ def variant_route(
     for key, term in terms.items():
         if not (isinstance(term, cp.Expression) and term.is_scalar()):
             raise InputError(f"The term {key!r} must be a scalar CVXPY expression.")
-        require_shallow([term], f"The term {key!r}")
+        require_shallow([sense(term)], f"The term {key!r}")
         require_convex(sense(term), f"With the term {key!r}, the objective")
     vectoriser = Vectoriser(_sums(parent.notation, Namespace()), parent.written.lists)
     given = {key: _validated_value(key, value) for key, value in constraints.items()}
@@ -97,8 +101,23 @@ def variant_route(
         parent.notation, [*vectorised.values()], added.values(), None, parent.cvxpy_variables
     )
     problem = parent.extended(added, vectorised, parent.written.plus(terms, families, always_met))
+    problem = _with_unused(problem, [*vectorised.values(), *parent.written.unused])
     require_sensible(problem)
     return GeneralRoute(problem, spec and spec.for_variant(parent, problem))
+
+
+def _with_unused(problem: ConvexProblem, terms: Sequence[Any]) -> ConvexProblem:
+    """Note the variables of the constraints, and of the objective's `terms`, that cancel."""
+    written = problem.written
+    parts = [*terms, *_constraints(written.families).values(), *written.always_met]
+    used: list[Iterable[Any]] = [
+        problem.variables_of(x).values() for x in problem.description.variables
+    ]
+    used += [whole.members for whole in written.lists]
+    found = {x.id: x for part in parts for x in part.variables() if not has_placeholder(x)}
+    for x in chain(*used):
+        found.pop(x.id, None)
+    return replace(problem, written=written._replace(unused=list(found.values())))
 
 
 def _validated(constraints: Any) -> list[Any] | dict[str, Any]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import cvxpy as cp
@@ -22,7 +23,7 @@ from svm_cvx.symbolic.expressions.problem_reader import describe, extend
 from svm_cvx.symbolic.expressions.reader import Reader
 from svm_cvx.symbolic.expressions.terms import Expr, Variable
 from svm_cvx.symbolic.expressions.writer import state
-from svm_cvx.symbolic.loops.families import Written
+from svm_cvx.symbolic.loops.families import Written, nearest_to_zero
 
 
 class VariablesByName(dict[str, Any]):
@@ -155,7 +156,8 @@ class ConvexProblem:
     def cvxpy_variables(self) -> dict[str, Any]:
         """All the CVXPY variables, by name."""
         found = (self.variables_of(x).items() for x in self.description.variables)
-        return VariablesByName(pair for pairs in found for pair in pairs)
+        unused = [(self.notation.name_of(x), x) for x in self.written.unused]
+        return VariablesByName(chain(*found, unused))
 
     @property
     def constraint_names(self) -> list[str]:
@@ -167,6 +169,7 @@ class ConvexProblem:
         values: dict[str, Array] = {}
         for x, value in answer.values.items():
             values |= zip(self.variables_of(x), self._parts(x, value), strict=True)
+        values |= {self.notation.name_of(x): nearest_to_zero(x) for x in self.written.unused}
         for whole in self.written.lists:  # those with names of their own, such as "xi_3", keep them
             rows = zip(whole.members, values.get(self.notation.name_of(whole), ()), strict=False)
             values = {own_name(x): row.reshape(x.shape) for x, row in rows if own_name(x)} | values

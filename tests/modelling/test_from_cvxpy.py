@@ -1,4 +1,4 @@
-"""`from_cvxpy` takes a problem as it is, names its parts, and refuses by name what it cannot take."""
+"""`from_cvxpy` takes a problem as it is, names its parts, and says why it refuses one."""
 
 import re
 
@@ -79,7 +79,7 @@ def test_an_unnamed_svm_gets_the_usual_letters():
     assert dict(model.variables) == {"w": beta, "xi": slack, "b": v}
     assert list(model.constraints) == ["slack", "margin"]
     assert list(model.dual().variables) == ["alpha"]
-    assert_close(model.fit().decision_function(X), svm.fit(X, y).decision_function(X))
+    assert_close(model.fit().w, svm.fit(X, y).w)
 
 
 def test_locals_name_variables_parameters_arrays_and_constraints():

@@ -71,6 +71,7 @@ class Written(NamedTuple):
     families: Mapping[str, Family] = MappingProxyType({})  # by the constraint's name
     always_met: Sequence[Any] = ()  # constraints such as 0 ≤ 1, which the problem leaves out
     lists: Sequence[VariableList] = ()
+    unused: Sequence[Any] = ()  # variables such as the z of 0 * z, for which any value will do
 
     def plus(
         self, terms: Mapping[str, Any], families: Mapping[str, Family], always_met: Sequence[Any]
@@ -85,16 +86,23 @@ class Written(NamedTuple):
         """The CVXPY variables that `share_out` sets."""
         members = [c for family in self.families.values() for c in family.members]
         multipliers = [leaf for c in (*members, *self.always_met) for leaf in c.dual_variables]
-        return [*multipliers, *(x for whole in self.lists for x in whole.members)]
+        return [*multipliers, *self.unused, *(x for whole in self.lists for x in whole.members)]
 
     def share_out(self) -> None:
         """Copy values and multipliers from the vectorised objects into the caller's own."""
         for family in self.families.values():
             family.share_out()
+        for x in self.unused:
+            x.save_value(nearest_to_zero(x))
         for whole in self.lists:
             whole.share_out()
         for leaf in (leaf for c in self.always_met for leaf in c.dual_variables):
             leaf.save_value(np.zeros(leaf.shape)[()])
+
+
+def nearest_to_zero(x: Any) -> Array:
+    """Return the value nearest to 0 that a variable's attributes, such as its bounds, allow."""
+    return dense(x.project(np.zeros(x.shape)))
 
 
 class Vectoriser:

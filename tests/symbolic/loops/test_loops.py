@@ -103,7 +103,9 @@ def test_a_list_under_one_key_may_have_several_families():
     model = svm.Formulation(None, cp.Minimize(cp.sum_squares(x - 1.5)), {"box": box})
     multipliers = model.solve().multipliers
     assert_close([multipliers["box 1"], multipliers["box 2"]], [[0, 0, 1], [1, 0, 0]])
-    assert_close(model.subject_to(more=(x[i] <= 1.25 for i in (0, 1))).solve().values["x"], [1, 1.25, 2])
+    assert_close(
+        model.subject_to(more=(x[i] <= 1.25 for i in (0, 1))).solve().values["x"], [1, 1.25, 2]
+    )
 
 
 def test_a_loop_follows_its_parameters():
@@ -117,7 +119,11 @@ def test_a_loop_follows_its_parameters():
 def test_an_infinite_bound_in_a_loop_costs_no_certificate():
     x, upper = cp.Variable(4), [0, np.inf, 0.5, 2]
     bounds = [x[i] <= upper[i] for i in range(4)]
-    assert svm.from_cvxpy(cp.Problem(cp.Minimize(cp.sum_squares(x - 1)), bounds)).solve().certificate.ok
+    assert (
+        svm.from_cvxpy(cp.Problem(cp.Minimize(cp.sum_squares(x - 1)), bounds))
+        .solve()
+        .certificate.ok
+    )
     assert_close([c.dual_value for c in bounds], [2, 0, 1, 0])
 
 
