@@ -28,11 +28,12 @@ from svm_cvx.modelling.validation import (
     require_shallow,
 )
 from svm_cvx.symbolic.expressions.notation import Notation
-from svm_cvx.symbolic.loops.families import Family, Vectoriser, Written
+from svm_cvx.symbolic.loops.families import Family, Written
 from svm_cvx.symbolic.loops.layout import unpromoted
 from svm_cvx.symbolic.loops.patterns import SHORTEST_LOOP, is_numbers
 from svm_cvx.symbolic.loops.sums import Sums
 from svm_cvx.symbolic.loops.variable_lists import Substitution, VariableList, variable_lists
+from svm_cvx.symbolic.loops.vectoriser import Vectoriser
 from svm_cvx.symbolic.problem import ConvexProblem
 
 Constraints: TypeAlias = Mapping[str, Any] | Iterable[cp.Constraint]

@@ -7,8 +7,9 @@ from loop_spellings import KINDS, check_answer, check_printing, random_loop
 from problems import assert_close
 
 import svm_cvx as svm
-from svm_cvx.symbolic.loops import families, stacking, sums
+from svm_cvx.symbolic.loops import stacking, sums
 from svm_cvx.symbolic.loops.spot_check import SpotCheck
+from svm_cvx.symbolic.loops.vectoriser import Vectoriser
 
 rng = np.random.default_rng(0)
 N, D = 12, 3
@@ -49,7 +50,7 @@ def test_random_loops_are_stacked_rightly_without_the_spot_check(monkeypatch):
         total = cp.sum(sum(terms))
         for x in total.variables():
             x.value = 10 + np.random.default_rng(seed).normal(size=x.shape)
-        vectoriser = families.Vectoriser(sums.Sums([], lambda _: False), [])
+        vectoriser = Vectoriser(sums.Sums([], lambda _: False), [])
         with np.errstate(all="ignore"):
             found = vectoriser.families([e <= i for i, e in enumerate(terms)], lambda _: 3)
             pairs = [(f.constraint.expr.value, f.written_value()) for f in found]
@@ -86,6 +87,21 @@ def test_a_loop_with_a_kernel(score):
     expected = svm.fit(X, y, kernel=kernel)
     assert_close(looped.fit().decision_function(X), expected.decision_function(X))
     assert_close(np.ravel([c.dual_value for c in margins]), expected.alpha[SHUFFLED])
+
+
+@pytest.mark.parametrize(
+    "cone", [lambda t, e: cp.SOC(t, e), lambda t, e: cp.ExpCone(cp.sum(e), 1 + e[0] / 9, t)]
+)
+def test_a_loop_of_cones(cone):
+    x, t = cp.Variable(D), cp.Variable(N)
+    cones = [cone(t[i], X[i] - x) for i in SHUFFLED]
+    problem = cp.Problem(cp.Minimize(cp.sum(t) + cp.sum_squares(x)), cones)
+    solution = svm.from_cvxpy(problem).solve()
+    assert solution.certificate.ok
+    assert list(solution.multipliers) == ["constraint 1"]
+    ours = [np.hstack(c.dual_value) for c in cones]
+    problem.solve(cp.CLARABEL)
+    assert_close(ours, [np.hstack(c.dual_value) for c in cones], 1e-3)
 
 
 def test_a_dict_of_single_constraints_keeps_its_keys():
