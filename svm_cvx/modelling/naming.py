@@ -13,6 +13,7 @@ import numpy as np
 from cvxpy.atoms.affine.affine_atom import AffAtom
 from scipy import sparse
 
+from svm_cvx.core.arrays import dense
 from svm_cvx.core.data.function import FunctionVariable, Scores
 from svm_cvx.core.errors import InputError
 from svm_cvx.symbolic.expressions.array_table import equal_arrays
@@ -98,17 +99,18 @@ class Namespace:
 
 def name_leaves(
     notation: Notation,
-    objective: Sequence[Any],
-    constraints: Iterable[Any],
+    parts: Sequence[Any],
     namespace: Namespace | None,
+    *,
+    objective: Any = None,
     taken: Iterable[str] = (),
 ) -> None:
-    """Enter in `notation` the names of the new variables, parameters and arrays.
+    """Enter in `notation` the names of the new variables, parameters and arrays in `parts`.
 
-    `objective` has the terms of the objective. With a `namespace`, as `from_cvxpy` has, a name that
-    two variables share gets a number. Without one it stays, for `require_sensible` to refuse.
+    With a `namespace`, as `from_cvxpy` has, a name that two variables share gets a number. Without
+    one it stays, for `require_sensible` to refuse. With the `objective`, `parts` is a whole problem
+    and not a variant's additions, so its variables may be w, b, ξ or α.
     """
-    parts = [*objective, *constraints]
     found = {leaf.id: leaf for part in parts for leaf in (*part.variables(), *part.parameters())}
     leaves = [leaf for leaf in sorted(found.values(), key=_age) if leaf.id not in notation.letters]
     used = {*taken, *notation.letters.values(), *notation.arrays}
@@ -124,14 +126,14 @@ def name_leaves(
         if (name := own_name(leaf)) and not (namespace and (uses[name] > 1 or name in used)):
             notation.letters[leaf.id] = name
             used.add(name)
-    for leaf in leaves if namespace else ():
-        assert namespace
-        name = namespace.name_of(leaf) or own_name(leaf)
-        if name and leaf.id not in notation.letters:
-            give(leaf, name)
     if namespace:
+        for leaf in leaves:
+            name = namespace.name_of(leaf) or own_name(leaf)
+            if name and leaf.id not in notation.letters:
+                give(leaf, name)
         _name_constants(notation, parts, namespace, used)
-    roles = _roles(notation, objective, list(found.values())) if notation.point_set else {}
+    is_an_svm = notation.point_set and objective is not None
+    roles = _roles(notation, objective, list(found.values())) if is_an_svm else {}
     for leaf in leaves:
         if leaf.id not in notation.letters:
             give(leaf, *roles.get(leaf.id, ()), *_plain_letters(leaf))
@@ -189,7 +191,8 @@ def _name_constants(
     for name, array in namespace.arrays.items():
         if name not in used and tuple(sorted(n for n in array.shape if n > 1)) in shapes:
             # A copy, so that the problem stays as it was if the caller reuses the array.
-            copy = sparse.csr_array(array) if sparse.issparse(array) else array
+            is_sparse_matrix = sparse.issparse(array) and array.ndim == 2
+            copy = sparse.csr_array(array) if is_sparse_matrix else dense(array)
             notation.arrays[name] = copy.astype(float)
     for name, number in namespace.numbers().items():
         if name not in used and abs(number) in values:
@@ -209,16 +212,20 @@ def _plain_letters(leaf: Any) -> str:
     return _SCALARS if leaf.size == 1 else _VECTORS if leaf.size in leaf.shape else _MATRICES
 
 
-def _roles(notation: Notation, objective: Sequence[Any], leaves: list[Any]) -> dict[int, list[str]]:
+def _roles(notation: Notation, objective: Any, leaves: list[Any]) -> dict[int, list[str]]:
     """Suggest an SVM's letters by shape. They are only letters: no model is read from them."""
     assert notation.point_set
     n, d = notation.point_set.X.shape
     variables = sorted((x for x in leaves if isinstance(x, cp.Variable)), key=_age)
-    linear = {x.id for term in objective for x in _linear_in(term)}
+    linear = {x.id for x in _linear_in(objective)}
+    # The objective is linear in ξ, and in neither w nor b. A w with d + 1 entries holds b too.
     others = [x for x in variables if x.id not in linear and not isinstance(x, Scores)]
-    w = next(
-        (x for x in others if isinstance(x, FunctionVariable) or {d, d + 1} & {*x.shape}), None
+    weights = (
+        x
+        for x in (*others, *(x for x in variables if n not in x.shape))
+        if isinstance(x, FunctionVariable) or {d, d + 1} & {*x.shape}
     )
+    w = next(weights, None)
     b = next((x for x in others if x is not w and x.size < n and x.size in (1, *x.shape)), None)
     roles = {x.id: [letter] for x, letter in [(w, "w"), (b, "b")] if x is not None}
     for x in variables:

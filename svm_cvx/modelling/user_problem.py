@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import chain
 from typing import Any, TypeAlias
 
@@ -27,7 +27,7 @@ from svm_cvx.modelling.validation import (
     require_sensible,
     require_shallow,
 )
-from svm_cvx.symbolic.expressions.notation import Notation
+from svm_cvx.symbolic.expressions.notation import Notation, own_name
 from svm_cvx.symbolic.loops.families import Family, Written
 from svm_cvx.symbolic.loops.layout import unpromoted
 from svm_cvx.symbolic.loops.patterns import SHORTEST_LOOP, is_numbers
@@ -61,11 +61,13 @@ def user_route(
 
     if isinstance(given, dict):
         families, always_met = _from_dict(given, vectoriser, ())
-        name_leaves(notation, [term], [*_constraints(families).values(), *always_met], namespace)
+        parts = [term, *_constraints(families).values(), *always_met]
+        name_leaves(notation, parts, namespace, objective=term)
     else:
         shortest = _shortest_over_points if data else lambda _: SHORTEST_LOOP
         listed, always_met = _from_list(given, "the list", vectoriser, shortest)
-        name_leaves(notation, [term], [*(f.constraint for f in listed), *always_met], namespace)
+        parts = [term, *(family.constraint for family in listed), *always_met]
+        name_leaves(notation, parts, namespace, objective=term)
         families = name_families(listed, notation, namespace)
     if lists and callable(predict):
         predict = partial(_on_lists, predict, lists)
@@ -98,13 +100,26 @@ def variant_route(
     families, always_met = _from_dict(given, vectoriser, parent.constraint_names)
     vectorised = {key: vectoriser.expression(term) for key, term in terms.items()}
     added = _constraints(families)
-    name_leaves(
-        parent.notation, [*vectorised.values()], added.values(), None, parent.cvxpy_variables
-    )
+    parent = _ready_for(parent, [*vectorised.values(), *added.values(), *always_met])
     problem = parent.extended(added, vectorised, parent.written.plus(terms, families, always_met))
     problem = _with_unused(problem, [*vectorised.values(), *parent.written.unused])
     require_sensible(problem)
     return GeneralRoute(problem, spec and spec.for_variant(parent, problem))
+
+
+def _ready_for(parent: ConvexProblem, additions: Sequence[Any]) -> ConvexProblem:
+    """Name the new variables. If the user gave one a letter that we had chosen, ours changes."""
+    old, description, notation = parent.cvxpy_variables, parent.description, parent.notation
+    given = {own_name(x) for part in additions for x in part.variables()}
+    clashing = {x.id for name, x in old.items() if name in given and not own_name(x)}
+    if not clashing or description.stated is None:
+        name_leaves(notation, additions, None, taken=old)
+        return parent
+    letters = {key: name for key, name in notation.letters.items() if key not in clashing}
+    notation = replace(notation, letters=letters)
+    name_leaves(notation, [*additions, *(x for x in old.values() if x.id in clashing)], None)
+    constraints = {c.name: c.stated for c in description.constraints if c.stated is not None}
+    return ConvexProblem.of(description.stated, constraints, notation, parent.written)
 
 
 def _with_unused(problem: ConvexProblem, terms: Sequence[Any]) -> ConvexProblem:
@@ -118,7 +133,7 @@ def _with_unused(problem: ConvexProblem, terms: Sequence[Any]) -> ConvexProblem:
     found = {x.id: x for part in parts for x in part.variables() if not has_placeholder(x)}
     for x in chain(*used):
         found.pop(x.id, None)
-    return replace(problem, written=written._replace(unused=list(found.values())))
+    return replace(problem, written=replace(written, unused=list(found.values())))
 
 
 def _validated(constraints: Any) -> list[Any] | dict[str, Any]:
@@ -223,10 +238,14 @@ def _constraints(families: Mapping[str, Family]) -> dict[str, Any]:
 
 
 def _sums(notation: Notation, namespace: Namespace) -> Sums:
+    return Sums(cache(partial(_matrices, notation, namespace)), namespace.tells_apart)
+
+
+def _matrices(notation: Notation, namespace: Namespace) -> list[Any]:
     """A loop may run over the rows of X, of X times its labels, or of the user's own matrices."""
     matrices = [array for array in namespace.arrays.values() if array.ndim == 2]
     if notation.point_set and notation.y is not None and notation.y_holds == "signs":
         matrices.insert(0, notation.point_set.X * notation.y[:, None])
     if notation.point_set:
         matrices.insert(0, notation.point_set.X)
-    return Sums(matrices, namespace.tells_apart)
+    return matrices

@@ -1,5 +1,6 @@
 """`from_cvxpy` takes a problem as it is, names its parts, and says why it refuses one."""
 
+import pickle
 import re
 
 import cvxpy as cp
@@ -63,6 +64,21 @@ def test_unnamed_variables_get_plain_letters():
         variant = model.subject_to(more=cp.Variable(2) == x)
         assert list(variant.solve().values) == ["x", "t", "Z", "z"]
         assert not re.search(r"(var|param)\d", variant.latex() + variant.dual().latex())
+
+
+def test_a_variant_may_use_a_name_that_we_had_chosen():
+    old, new = cp.Variable(), cp.Variable(name="t")
+    model = svm.Formulation(None, cp.Minimize(cp.square(old)), {"low": old >= 1})
+    variant = model.subject_to(link=new == 2 * old)
+    assert variant.variables["t"] is new
+    assert model.variables["t"] is variant.variables[old.name()] is old
+    assert_close([variant.solve().values[name] for name in "rt"], [1, 2])
+
+
+def test_a_formulation_with_a_loop_pickles():
+    x = cp.Variable(3)
+    model = svm.from_cvxpy(nearest(x, *(x[i] <= i for i in range(3))))
+    assert_close(pickle.loads(pickle.dumps(model)).solve().values["x"], [0, 1, 1])
 
 
 def test_a_shared_name_gets_a_number():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from types import MappingProxyType
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,7 +49,7 @@ class Family(NamedTuple):
                     theirs.save_value(part.reshape(theirs.shape)[()])
 
     def places_in(self, e: Any) -> Indices:
-        """Return each member's flat positions in an argument of the constraint, or in its `expr`."""
+        """Return each member's flat positions in the constraint's `expr` or in an argument."""
         if e.size == self.places.size:
             return self.places
         return positions((len(self.members), e.size // len(self.members)))[self.places[:, 0]]
@@ -64,11 +64,12 @@ class Family(NamedTuple):
         return value.reshape(ours.shape)
 
 
-class Written(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Written:
     """What the caller wrote, where the problem that we read may have a vectorised copy."""
 
     objective: Any = None  # its expression
-    families: Mapping[str, Family] = MappingProxyType({})  # by the constraint's name
+    families: Mapping[str, Family] = field(default_factory=dict)  # by the constraint's name
     always_met: Sequence[Any] = ()  # constraints such as 0 ≤ 1, which the problem leaves out
     lists: Sequence[VariableList] = ()
     unused: Sequence[Any] = ()  # variables such as the z of 0 * z, for which any value will do

@@ -16,9 +16,12 @@ from svm_cvx.symbolic.loops.stacking import Stacker
 
 T = TypeVar("T")
 
+# Returns the matrices whose rows a loop may run over. Most problems have no loop, and never ask.
+Matrices = Callable[[], Sequence[Matrix]]
+
 
 def in_order(
-    members: Sequence[Any], stack: Callable[[Stacker, Sequence[Any]], T], data: Sequence[Matrix]
+    members: Sequence[Any], stack: Callable[[Stacker, Sequence[Any]], T], data: Matrices
 ) -> tuple[T, Indices, Shape | None]:
     """Stack the members in the order of their indices, or of the rows of a matrix in `data`.
 
@@ -31,11 +34,11 @@ def in_order(
     return result, order, stacker.grid
 
 
-def _order(stacker: Stacker, data: Sequence[Matrix]) -> Indices:
+def _order(stacker: Stacker, data: Matrices) -> Indices:
     as_written = np.arange(stacker.m)
     # Where an inner loop runs over the features, only single columns have been stacked so far.
-    data = [*data, *(X[:, :1] for X in data if not sparse.issparse(X))]
-    pairs = [(rows, X) for X in data for rows in stacker.matrices if rows.shape == X.shape]
+    wanted = [*data(), *(X[:, :1] for X in data() if not sparse.issparse(X))]
+    pairs = [(rows, X) for X in wanted for rows in stacker.matrices if rows.shape == X.shape]
     if not stacker.grid and any(equal_arrays(rows, X) for rows, X in pairs):
         return as_written
     for index in stacker.indices:

@@ -13,9 +13,8 @@ from cvxpy.atoms.affine.hstack import Hstack
 from cvxpy.atoms.affine.sum import Sum
 from cvxpy.atoms.affine.vstack import Vstack
 
-from svm_cvx.core.arrays import Matrix
 from svm_cvx.symbolic.loops.layout import is_transposed, on_grid, reshaped, transposed, unpromoted
-from svm_cvx.symbolic.loops.order import in_order
+from svm_cvx.symbolic.loops.order import Matrices, in_order
 from svm_cvx.symbolic.loops.patterns import SHORTEST_LOOP, Patterns, is_numbers, is_pick
 from svm_cvx.symbolic.loops.stacking import NotStackableError, Stacker
 
@@ -23,11 +22,10 @@ from svm_cvx.symbolic.loops.stacking import NotStackableError, Stacker
 class Sums:
     """Rewrites expressions.
 
-    `data` has the matrices whose rows a loop may run over. `were_typed` tells whether some like
-    parts were written one by one, and so must stay as they are.
+    `were_typed` tells whether some like parts were written one by one, and so must stay so.
     """
 
-    def __init__(self, data: Sequence[Matrix], were_typed: Callable[[Sequence[Any]], bool]) -> None:
+    def __init__(self, data: Matrices, were_typed: Callable[[Sequence[Any]], bool]) -> None:
         self.data, self.were_typed, self.patterns = data, were_typed, Patterns()
         self._done: dict[int, tuple[Any, Any]] = {}  # holds each expression, to keep its id in use
 

@@ -50,7 +50,7 @@ def test_random_loops_are_stacked_rightly_without_the_spot_check(monkeypatch):
         total = cp.sum(sum(terms))
         for x in total.variables():
             x.value = 10 + np.random.default_rng(seed).normal(size=x.shape)
-        vectoriser = Vectoriser(sums.Sums([], lambda _: False), [])
+        vectoriser = Vectoriser(sums.Sums(list, lambda _: False), [])
         with np.errstate(all="ignore"):
             found = vectoriser.families([e <= i for i, e in enumerate(terms)], lambda _: 3)
             pairs = [(f.constraint.expr.value, f.written_value()) for f in found]
