@@ -77,7 +77,8 @@ def user_route(
     problem = ConvexProblem.of(vectorised, _constraints(families), notation, written)
     problem = _with_unused(problem, [term])
     require_sensible(problem)
-    return GeneralRoute(problem, specification(data, problem, predict, recover))
+    spec = specification(data, problem, predict, recover, has_names=isinstance(given, dict))
+    return GeneralRoute(problem, spec)
 
 
 def variant_route(
@@ -93,7 +94,7 @@ def variant_route(
     for key, term in terms.items():
         if not (isinstance(term, cp.Expression) and term.is_scalar()):
             raise InputError(f"The term {key!r} must be a scalar CVXPY expression.")
-        require_shallow([sense(term)], f"The term {key!r}")
+        require_shallow([term], f"The term {key!r}")
         require_convex(sense(term), f"With the term {key!r}, the objective")
     vectoriser = Vectoriser(_sums(parent.notation, Namespace()), parent.written.lists)
     given = {key: _validated_value(key, value) for key, value in constraints.items()}

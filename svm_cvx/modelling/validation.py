@@ -33,7 +33,7 @@ def require_constraint(given: Any, what: str) -> None:
 
 def require_shallow(parts: Iterable[Any], what: str) -> None:
     """Require a nesting of at most `MAX_DEPTH`. This goes by layers, and so does not recurse."""
-    layer = [arg for part in parts for arg in part.args]
+    layer = [e for p in parts for e in ([p] if isinstance(p, cp.Expression) else p.args)]
     for _ in range(MAX_DEPTH + 1):
         layer = list({id(arg): arg for node in layer for arg in node.args}.values())
     if layer:

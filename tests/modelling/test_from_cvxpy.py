@@ -48,7 +48,7 @@ def test_a_false_constraint_is_infeasible(false):
 
 def test_a_variable_that_cancels_gets_a_value():
     x, z, free = cp.Variable(), cp.Variable(2, bounds=[1, 2]), cp.Variable()
-    problem = cp.Problem(cp.Minimize(cp.square(x - 1) + 0 * cp.sum(z)), [free <= np.inf])
+    problem = cp.Problem(cp.Minimize(cp.square(x - 1) + 1 + 0 * cp.sum(z)), [free <= np.inf])
     solution = svm.from_cvxpy(problem, names=locals()).solve()
     assert solution.certificate.ok
     assert_close(z.value, [1, 1])
@@ -205,11 +205,12 @@ def test_the_limit_of_nesting():
     x = cp.Variable()
     model = svm.Formulation(None, cp.Minimize(cp.square(nested(x, MAX_DEPTH - 1))))
     assert model.solve().objective == pytest.approx(0)
-    for deep in nested(x, MAX_DEPTH + 1), nested(x, 5000):
-        for refused in [
-            lambda e: svm.Formulation(None, cp.Minimize(e)),
-            lambda e: svm.Formulation(None, cp.Minimize(x), [cp.NonNeg(e)]),
-            lambda e: model.plus(term=e),
-        ]:
-            with pytest.raises(svm.TooLargeError, match=f"{MAX_DEPTH} deep"):
-                refused(deep)
+    deep = nested(x, MAX_DEPTH + 1)
+    for refused in [
+        lambda: svm.Formulation(None, cp.Minimize(deep)),
+        lambda: svm.from_cvxpy(cp.Problem(cp.Minimize(x), [cp.NonNeg(deep)])),
+        lambda: model.subject_to(low=deep >= 0),
+        lambda: model.plus(term=nested(x, 5000)),  # CVXPY itself could not minimise this
+    ]:
+        with pytest.raises(svm.TooLargeError, match=f"{MAX_DEPTH} deep"):
+            refused()
