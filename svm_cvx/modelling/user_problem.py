@@ -8,14 +8,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
-from itertools import chain
 from typing import Any, TypeAlias
 
 import cvxpy as cp
 import numpy as np
 
 from svm_cvx.core.data import TrainingSet
-from svm_cvx.core.data.function import has_placeholder
 from svm_cvx.core.errors import InputError
 from svm_cvx.modelling.model.specification import ModelSpec, Predict, notation_of, specification
 from svm_cvx.modelling.naming import MOST_TYPED, Namespace, first_free, name_families, name_leaves
@@ -75,7 +73,7 @@ def user_route(
     vectorised = objective if term is objective.expr else type(objective)(term)
     written = Written(objective.expr, families, always_met, lists)
     problem = ConvexProblem.of(vectorised, _constraints(families), notation, written)
-    problem = _with_unused(problem, [term])
+    problem = problem.with_unused()
     require_sensible(problem)
     spec = specification(data, problem, predict, recover, has_names=isinstance(given, dict))
     return GeneralRoute(problem, spec)
@@ -103,7 +101,7 @@ def variant_route(
     added = _constraints(families)
     parent = _ready_for(parent, [*vectorised.values(), *added.values(), *always_met])
     problem = parent.extended(added, vectorised, parent.written.plus(terms, families, always_met))
-    problem = _with_unused(problem, [*vectorised.values(), *parent.written.unused])
+    problem = problem.with_unused()
     require_sensible(problem)
     return GeneralRoute(problem, spec and spec.for_variant(parent, problem))
 
@@ -113,28 +111,14 @@ def _ready_for(parent: ConvexProblem, additions: Sequence[Any]) -> ConvexProblem
     old, description, notation = parent.cvxpy_variables, parent.description, parent.notation
     given = {own_name(x) for part in additions for x in part.variables()}
     clashing = {x.id for name, x in old.items() if name in given and not own_name(x)}
-    if not clashing or description.stated is None:
+    if not clashing or description.original is None:
         name_leaves(notation, additions, None, taken=old)
         return parent
     letters = {key: name for key, name in notation.letters.items() if key not in clashing}
     notation = replace(notation, letters=letters)
     name_leaves(notation, [*additions, *(x for x in old.values() if x.id in clashing)], None)
-    constraints = {c.name: c.stated for c in description.constraints if c.stated is not None}
-    return ConvexProblem.of(description.stated, constraints, notation, parent.written)
-
-
-def _with_unused(problem: ConvexProblem, terms: Sequence[Any]) -> ConvexProblem:
-    """Note the variables of the constraints, and of the objective's `terms`, that cancel."""
-    written = problem.written
-    parts = [*terms, *_constraints(written.families).values(), *written.always_met]
-    used: list[Iterable[Any]] = [
-        problem.variables_of(x).values() for x in problem.description.variables
-    ]
-    used += [whole.members for whole in written.lists]
-    found = {x.id: x for part in parts for x in part.variables() if not has_placeholder(x)}
-    for x in chain(*used):
-        found.pop(x.id, None)
-    return replace(problem, written=replace(written, unused=list(found.values())))
+    constraints = {c.name: c.original for c in description.constraints if c.original is not None}
+    return ConvexProblem.of(description.original, constraints, notation, parent.written)
 
 
 def _validated(constraints: Any) -> list[Any] | dict[str, Any]:

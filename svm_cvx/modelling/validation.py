@@ -105,7 +105,10 @@ def require_sensible(problem: ConvexProblem) -> None:
 
 
 def _repeats_the_scores(e: Expr) -> bool:
-    """Whether f(xᵢ) enters along one axis alone. A loss on pairs has it along both."""
+    """Return whether an n × n expression repeats the scores along one axis, as a broadcast does.
+
+    A loss on pairs of points, f(xᵢ) − f(xⱼ), repeats them along both, and is no mistake.
+    """
     ways = set()
     for term in e.terms:
         steps = [step for step in term.maps if not isinstance(step, Scale)]

@@ -14,6 +14,7 @@ import cvxpy as cp
 import numpy as np
 
 from svm_cvx.core.arrays import Array
+from svm_cvx.core.data.function import has_placeholder
 from svm_cvx.symbolic.duality import Derivation, derive
 from svm_cvx.symbolic.expressions.cones import save_multipliers
 from svm_cvx.symbolic.expressions.description import Assignment, Constraint, Description
@@ -22,7 +23,7 @@ from svm_cvx.symbolic.expressions.notation import Notation, own_name
 from svm_cvx.symbolic.expressions.problem_reader import describe, extend
 from svm_cvx.symbolic.expressions.reader import Reader
 from svm_cvx.symbolic.expressions.terms import Expr, Variable
-from svm_cvx.symbolic.expressions.writer import state
+from svm_cvx.symbolic.expressions.writer import to_cvxpy
 from svm_cvx.symbolic.loops.families import Written, nearest_to_zero
 
 
@@ -86,12 +87,22 @@ class ConvexProblem:
             # An addition speaks of β itself, so w is no longer any vector of the feature space.
             in_beta = ConvexProblem.of(*self.in_cvxpy, self.notation)
             return in_beta.extended(constraints, terms, written)
-        objective = self.description.stated
+        objective = self.description.original
         if objective is not None and terms:
             objective = type(objective)(sum(terms.values(), objective.expr))
         description = extend(self.reader, self.description, constraints, terms, objective)
         variant = replace(self, description=description, written=written)
         return replace(variant, primal=None) if variant.adds_data_to(self) else variant
+
+    def with_unused(self) -> ConvexProblem:
+        """Note the variables that the caller wrote and the description lacks, as they cancel."""
+        written = self.written
+        used = {v.id for x in self.description.variables for v in self.variables_of(x).values()}
+        used |= {x.id for whole in written.lists if whole.id in used for x in whole.members}
+        parts = [part for part in (written.objective, *written.constraints) if part is not None]
+        found = {x.id: x for part in parts for x in part.variables() if x.id not in used}
+        unused = [x for x in found.values() if not has_placeholder(x)]
+        return replace(self, written=replace(written, unused=unused))
 
     def adds_data_to(self, parent: ConvexProblem) -> bool:
         """Whether this variant adds a part with X or K. In a dual, that changes what w is."""
@@ -123,13 +134,13 @@ class ConvexProblem:
         return ConvexProblem(self.reader, derivation.dual, (self, derivation))
 
     def family(self) -> list[Description]:
-        """Return the statement that a person wrote, and the duals from there to this one."""
+        """Return the problem that a person wrote, and the duals from there to this one."""
         return [*(self.primal[0].family() if self.primal else []), self.description]
 
     @cached_property
     def in_cvxpy(self) -> tuple[Any, dict[str, Any]]:
         """The objective and the constraints. With a kernel, this forms the Gram matrix."""
-        objective, constraints = state(self.description)
+        objective, constraints = to_cvxpy(self.description)
         for constraint in self.description.effective_constraints:
             if constraint.original is not None:  # `fit` may have left multipliers in that one
                 ours = constraints[constraint.name].dual_variables
@@ -144,12 +155,12 @@ class ConvexProblem:
             objective if scale == 1 else scale * objective, list(constraints.values())
         )
 
-    def variables_of(self, unknown: Variable) -> dict[str, Any]:
-        """Return an unknown's CVXPY variables by name. A vector in feature space has its β."""
-        if unknown.space is None:
-            return {unknown.name: unknown.cvxpy}
-        name = "beta" + unknown.name[1:] if unknown.function else unknown.cvxpy.name()
-        own, *others = map(unknown.coefficients, self.description.span(unknown.space))
+    def variables_of(self, x: Variable) -> dict[str, Any]:
+        """Return a variable's CVXPY variables by name. A vector in feature space has its β."""
+        if x.space is None:
+            return {x.name: x.cvxpy}
+        name = "beta" + x.name[1:] if x.function else x.cvxpy.name()
+        own, *others = map(x.coefficients, self.description.span(x.space))
         return {name: own} | {f"{name}_at_{k}": beta for k, beta in enumerate(others, start=1)}
 
     @property
@@ -179,16 +190,17 @@ class ConvexProblem:
             multipliers[name] = self.written.families[name].by_member(multipliers[name])
         return values, multipliers
 
-    def written_value(self, constraint: Constraint | None = None) -> Any:
-        """Evaluate, with CVXPY, the caller's own objective or the `expr` of a constraint.
+    def written_value(self, constraint: Constraint | None = None, j: int | None = None) -> Any:
+        """Have CVXPY evaluate the caller's objective, or a constraint's `expr` or argument j.
 
         For a loop these are the expressions that it made, and not our vectorised copy.
         """
         if constraint is None:
             objective = self.written.objective
-            return (self.description.stated if objective is None else objective).value
-        family = self.written.families.get(constraint.name)
-        return family.written_value() if family else constraint.stated.expr.value
+            return (self.description.original if objective is None else objective).value
+        if family := self.written.families.get(constraint.name):
+            return family.written_value(j)
+        return (constraint.original.expr if j is None else constraint.original.args[j]).value
 
     def _parts(self, x: Variable, value: Array) -> list[Array]:
         """Split a value among the CVXPY variables of `variables_of`."""
@@ -209,22 +221,18 @@ class ConvexProblem:
             for name, constraint in self.in_cvxpy[1].items()
             if len(constraint.dual_variables) == 1 and constraint.dual_value is not None
         }
-        for constraint in (
-            self.description.effective_constraints
-        ):  # CVXPY gives a quadratic constraint's the shape (1,)
-            if constraint.name in multipliers:
-                multipliers[constraint.name] = multipliers[constraint.name].reshape(
-                    constraint.expr.shape
-                )
+        for c in self.description.effective_constraints:
+            if c.name in multipliers:  # CVXPY gives a scalar quadratic constraint's the shape (1,)
+                multipliers[c.name] = multipliers[c.name].reshape(c.expr.shape)
         return Assignment(values, dict(multipliers))  # type: ignore[arg-type]
 
     def load(self, answer: Assignment) -> None:
         """Put an answer into the CVXPY variables and the constraints' `dual_value`."""
-        for unknown, value in answer.values.items():
-            for _, beta in unknown.function.expansion if unknown.space and unknown.function else ():
+        for x, value in answer.values.items():
+            for _, beta in x.function.expansion if x.space and x.function else ():
                 beta.value = None  # a variant may have used f at more points
-            variables = self.variables_of(unknown).values()
-            for variable, part in zip(variables, self._parts(unknown, value), strict=True):
+            variables = self.variables_of(x).values()
+            for variable, part in zip(variables, self._parts(x, value), strict=True):
                 is_sparse = variable.sparse_idx is not None  # whose `project` warns
                 variable.save_value(part if is_sparse else variable.project(part))
         constraints = self._constraints_in_use()
@@ -243,7 +251,7 @@ class ConvexProblem:
         """Hold an answer in the CVXPY objects for a while, and then put back what they held."""
         leaves = [v for x in self.description.variables for v in self.variables_of(x).values()]
         leaves += [leaf for c in self._constraints_in_use().values() for leaf in c.dual_variables]
-        own = (c.stated for c in self.description.effective_constraints if c.stated is not None)
+        own = (c.original for c in self.description.effective_constraints if c.original is not None)
         leaves += [leaf for c in own for leaf in c.dual_variables]
         leaves += self.written.leaves
         with warnings.catch_warnings(action="ignore"):  # CVXPY warns of a sparse variable's value
@@ -257,5 +265,5 @@ class ConvexProblem:
 
     def _constraints_in_use(self) -> dict[str, Any]:
         """Return the constraints of `in_cvxpy`, unless nobody has asked for those or needs them."""
-        is_derived = self.description.stated is None
+        is_derived = self.description.original is None
         return self.in_cvxpy[1] if is_derived or "in_cvxpy" in vars(self) else {}

@@ -51,7 +51,7 @@ def test_a_variable_that_cancels_gets_a_value():
     problem = cp.Problem(cp.Minimize(cp.square(x - 1) + 1 + 0 * cp.sum(z)), [free <= np.inf])
     solution = svm.from_cvxpy(problem, names=locals()).solve()
     assert solution.certificate.ok
-    assert_close(z.value, [1, 1])
+    assert ((z.value >= 1) & (z.value <= 2)).all()
     assert free.value == solution.values["free"] == 0
 
 

@@ -83,10 +83,14 @@ class Written:
         return Written(objective, families, [*self.always_met, *always_met], self.lists)
 
     @property
+    def constraints(self) -> list[Any]:
+        """All the caller's own constraints."""
+        return [*(c for family in self.families.values() for c in family.members), *self.always_met]
+
+    @property
     def leaves(self) -> list[Any]:
         """The CVXPY variables that `share_out` sets."""
-        members = [c for family in self.families.values() for c in family.members]
-        multipliers = [leaf for c in (*members, *self.always_met) for leaf in c.dual_variables]
+        multipliers = [leaf for c in self.constraints for leaf in c.dual_variables]
         return [*multipliers, *self.unused, *(x for whole in self.lists for x in whole.members)]
 
     def share_out(self) -> None:
