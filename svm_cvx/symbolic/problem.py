@@ -65,8 +65,8 @@ class ConvexProblem:
         written: Written | None = None,
     ) -> ConvexProblem:
         """Read a CVXPY objective and its named constraints."""
-        reader = Reader(notation)
-        return cls(reader, describe(reader, objective, constraints), None, written or Written())
+        reader, written = Reader(notation), written or Written(objective.expr)
+        return cls(reader, describe(reader, objective, constraints), None, written)
 
     @property
     def notation(self) -> Notation:
@@ -196,8 +196,7 @@ class ConvexProblem:
         For a loop these are the expressions that it made, and not our vectorised copy.
         """
         if constraint is None:
-            objective = self.written.objective
-            return (self.description.original if objective is None else objective).value
+            return self.written.objective.value
         if family := self.written.families.get(constraint.name):
             return family.written_value(j)
         return (constraint.original.expr if j is None else constraint.original.args[j]).value

@@ -68,7 +68,7 @@ class Family(NamedTuple):
 class Written:
     """What the caller wrote, where the problem that we read may have a vectorised copy."""
 
-    objective: Any = None  # its expression
+    objective: Any = None  # its expression; a derived dual has none
     families: Mapping[str, Family] = field(default_factory=dict)  # by the constraint's name
     always_met: Sequence[Any] = ()  # constraints such as 0 ≤ 1, which the problem leaves out
     lists: Sequence[VariableList] = ()
