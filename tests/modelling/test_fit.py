@@ -28,14 +28,18 @@ OUTSIDE = {
 }
 
 
-def assert_same(model):
+def assert_same(model, *, predicts=True):
     fitted, solved = model.fit(), model.solve()
     assert fitted.certificate.ok
     assert fitted.certificate.gap <= 1e-9
     assert fitted.raw is None
     assert fitted.objective == pytest.approx(solved.objective, rel=1e-6)
     assert fitted.multipliers.keys() == solved.multipliers.keys()
-    f, g = (s.decision_function(model.data.X) - s.b for s in (fitted, solved))
+    if predicts:
+        f, g = (s.decision_function(model.data.X) - s.b for s in (fitted, solved))
+    else:  # β need not be unique
+        names = sorted(solved.values.keys() - {"beta"})
+        f, g = (np.hstack([np.ravel(s.values[x]) for x in names]) for s in (fitted, solved))
     assert f == pytest.approx(g, abs=2e-3 * (1 + np.abs(g).max()))
     return fitted
 
@@ -98,10 +102,11 @@ def other_statements(data, f):
     }
 
 
-def stated(name, kernel, seed=0, n=60):
+def formulation(name, kernel, seed=0, n=60):
     data = svm.training_set(*blobs(seed, n=n, d=3), C=1.5, kernel=kernel)
-    objective, constraints = other_statements(data, data.function())[name]
-    return svm.Formulation(data, cp.Minimize(objective), constraints)
+    objective, constraints = other_statements(data, f := data.function())[name]
+    predict = f if name == "semiparametric" else None  # whose loss has more than f in it
+    return svm.Formulation(data, cp.Minimize(objective), constraints, predict=predict)
 
 
 _DATA = svm.training_set(*blobs(0, n=60, d=3))
@@ -111,7 +116,7 @@ OTHERS = list(other_statements(_DATA, _DATA.function()))
 @pytest.mark.parametrize("kernel", [svm.Linear(), GAUSSIAN], ids=["linear", "gaussian"])
 @pytest.mark.parametrize("name", OTHERS)
 def test_other_statements(name, kernel):
-    assert_same(stated(name, kernel, n=90))
+    assert_same(formulation(name, kernel, n=90))
 
 
 @pytest.mark.parametrize(
@@ -125,7 +130,7 @@ def test_random_statements():
     fitted = 0
     for seed in range(150):
         with contextlib.suppress(NoEngineFormError):
-            assert_same(random_statement(seed))
+            assert_same(random_statement(seed), predicts=False)
             fitted += 1
     assert fitted >= 8
 
@@ -220,9 +225,18 @@ def test_a_refusal_names_what_the_user_wrote(name, kernel):
     if name in TERMS:
         model, expected = model.plus(mine=TERMS[name](v)), f"{name} in the term 'mine'"
     else:
-        model, expected = model.subject_to(mine=CONES[name](v)), "the constraint 'mine'"
-    with pytest.raises(NoEngineFormError, match=rf"{expected} .*Use solve\(\)"):
+        model, expected = (
+            model.subject_to(mine=CONES[name](v)),
+            f"the constraint 'mine' .* {name}\\.",
+        )
+    with pytest.raises(NoEngineFormError, match=rf"{expected}.* Use solve\(\)"):
         model.fit()
+
+
+def test_a_semidefinite_variable_is_refused_by_name():
+    primal, M = svm.soft_margin_primal(*blobs(6, n=40, d=2)), cp.Variable((2, 2), "M", PSD=True)
+    with pytest.raises(NoEngineFormError, match="the variable 'M' is a semidefinite"):
+        primal.plus(mine=cp.sum_squares(M - 1)).fit()
 
 
 @pytest.mark.parametrize("kernel", [svm.Linear(), GAUSSIAN], ids=["linear", "gaussian"])

@@ -8,7 +8,7 @@ from svm_cvx.core.arrays import Array, Indices
 from svm_cvx.core.errors import NoEngineFormError, SolveError
 from svm_cvx.core.solution import Solution
 from svm_cvx.core.threads import own_threads
-from svm_cvx.modelling.bounds.weak_duality import Bounded, Pair
+from svm_cvx.modelling.bounds.weak_duality import Bounded, PrimalDual
 from svm_cvx.modelling.conflicts import infeasible
 from svm_cvx.modelling.methods.derived import checked
 from svm_cvx.modelling.optimum import Optimum, ToSolution
@@ -74,7 +74,7 @@ class Fitter:
 
     def fit(self, tol: float, watch: Watch) -> Solution:
         """Return a certified answer, and leave it in `answer` and the caller's variables."""
-        problem, pair, failures = self.problem, Pair(self.derivation, self.evaluator), []
+        problem, pair, failures = self.problem, PrimalDual(self.derivation, self.evaluator), []
         goal = tol if problem.notation.n_points > SMALL else min(tol, _SMALLEST_GAP)
         with own_threads(), np.errstate(all="ignore"):
             self._require_an_optimum(watch)
@@ -95,7 +95,9 @@ class Fitter:
             raise SolveError(f"{self.name}: it seems to have no optimum. Try solve().")
         raise uncertified_error(failures, tol, watch)
 
-    def _certified(self, pair: Pair, z: Array, x: Array, tol: float, zero_tol: float) -> Bounded:
+    def _certified(
+        self, pair: PrimalDual, z: Array, x: Array, tol: float, zero_tol: float
+    ) -> Bounded:
         box_qp, derivation = self.box_qp, self.derivation
         answer = box_qp.answer(dual_feasible(box_qp, z), primal_feasible(box_qp, z, x, zero_tol))
         if self.as_written:
@@ -104,7 +106,7 @@ class Fitter:
             derivation.primal_answer(self.evaluator, answer).values, answer.values, tol
         )
 
-    def _solution(self, pair: Pair, result: Bounded) -> Solution:
+    def _solution(self, pair: PrimalDual, result: Bounded) -> Solution:
         problem, answer = self.problem, result.answer
         certificate = checked(problem, self.evaluator, result, _thinned(answer))
         bounds = pair.upper_bounds(answer)

@@ -21,14 +21,19 @@ _CVXPY_NAMES = {
     "square_over": "quad_over_lin",
     "sum_squares_over": "quad_over_lin",
     "norm_nuc": "normNuc",
+    "even_power": "power",
 }
 
 
 def conic_part(own: Description) -> str | None:
     """Name a cone constraint, or an atom whose dual needs one. No quadratic program has either."""
     for constraint in own.constraints:
-        if isinstance(constraint, Cone):
-            return f"the constraint {constraint.name!r} is a cone, not a linear constraint"
+        if isinstance(constraint, Cone) or constraint.cone_args:
+            kind = type(constraint.original).__name__
+            return f"the constraint {constraint.name!r} is not linear: it is CVXPY's {kind}"
+    for x in own.variables:
+        if x.cvxpy.attributes["PSD"] or x.cvxpy.attributes["NSD"]:
+            return f"the variable {x.name!r} is a semidefinite matrix"
     atom = next((atom for atom in own.atoms if atom.name not in RULES), None)
     return f"{_named(own, atom)} {NOT_QUADRATIC}" if atom else None
 
@@ -70,9 +75,9 @@ def _origin(
     """Return the primal's constraint, atom or variable that gave a part of the dual."""
     lagrangian = derivation.lagrangian
     expr = part.expr if isinstance(part, Constraint) else Expr.of(part)
-    multipliers = [m for m in lagrangian.multipliers if expr.contains(m.unknown)]
+    multipliers = [m for m in lagrangian.multipliers if expr.contains(m.variable)]
     # A multiplier that is a whole function is the obstacle, wherever it turns up.
-    functions = [m for m in multipliers if m.unknown.space]
+    functions = [m for m in multipliers if m.variable.space]
     if isinstance(part, Constraint) and not functions:
         for step in lagrangian.steps:
             if any(c.name == part.name for c in step.conditions):

@@ -142,7 +142,7 @@ def _gap(whole: Smoothed, state: State) -> float:
     held: Array | float = 0.0 if whole.ridge is None else whole.ridge * beta
     own = gradient if whole.ridge is None else gradient - held
     error = whole.box.gap_estimate(beta, own, whole.ridge)
-    error += primal_gradient[:d] @ primal_gradient[:d] / 2
-    error += np.abs(primal_gradient[d:]) @ np.abs(x[d:])
+    error += float(primal_gradient[:d] @ primal_gradient[:d]) / 2
+    error += float(np.abs(primal_gradient[d:]) @ np.abs(x[d:]))
     dual = (whole.box.linear - held / 2) @ beta - w @ w / 2
     return relative(float(error), float(dual + error))
