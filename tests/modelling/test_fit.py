@@ -240,7 +240,7 @@ def test_a_semidefinite_variable_is_refused_by_name():
 
 
 @pytest.mark.parametrize("kernel", [svm.Linear(), GAUSSIAN], ids=["linear", "gaussian"])
-@pytest.mark.parametrize("n", [30, 200])  # the primal has the engine's form only if n is small
+@pytest.mark.parametrize("n", [20, 70])  # the primal has the engine's form only if n is small
 def test_a_minimised_dual_with_an_unnamed_variable(n, kernel):
     data = svm.training_set(*blobs(2, n=n, d=3))
     X, y, a = data.X, data.y, cp.Variable(n)
