@@ -88,7 +88,7 @@ def unwrapped(fitted: Any) -> tuple[list[Any], Any]:
             "This figure takes a Solution or a fitted SVM, which may end a pipeline or a search. "
             f"It was given a {name}."
         )
-    if not hasattr(fitted, "intercept_"):
+    if not (hasattr(fitted, "intercept_") or _solutions(fitted)):  # a variant may have no b
         raise InputError(f"This {name} is not fitted. Call its fit() first.")
     return steps, fitted
 

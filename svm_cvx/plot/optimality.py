@@ -176,7 +176,7 @@ def weights(solution: Any, *, ax: Axes | None = None) -> Axes:
     """
     steps, svm = unwrapped(solution)
     model = final_model(svm)
-    if model.task == "multiclass" or np.ndim(model.w) > 1:
+    if model.task == "multiclass" or (model.w is not None and model.w.ndim > 1):
         raise InputError(
             "plot.weights draws one w, and this model has one for each class, pair or output."
         )

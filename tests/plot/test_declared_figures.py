@@ -115,6 +115,19 @@ def test_each_output_has_its_boundary():
         assert solution.decision_function(curve)[:, k] == pytest.approx(0, abs=0.01)
 
 
+@pytest.mark.parametrize("y", [Y, np.where(X[:, 0] > 1.2, 2, Y)], ids=["two", "three"])
+def test_an_estimator_whose_rule_has_no_intercept_or_expansion(y):
+    def state(X, y):
+        data = svm.training_set(X, y, kernel=GAUSSIAN)
+        f, c = data.function(), cp.Variable(2)
+        objective = cp.Minimize(f.squared_norm / 2 + hinge(data, f(data.X) + data.X @ c))
+        return svm.Formulation(data, objective, predict=lambda Z: f(Z) + Z @ c)
+
+    model = svm.estimators.SVC(formulation=state).fit(X, y)
+    title = plot.boundary(model, ax=Figure().add_subplot()).get_title()
+    assert title.endswith("support vectors of 30 rows")
+
+
 FIGURES = {
     "boundary": lambda s: plot.boundary(s),
     "tube": lambda s: plot.tube(s),
