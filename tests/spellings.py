@@ -73,7 +73,7 @@ def spelling(seed):
 
 
 def _points(draw, task):
-    rng, n, d = draw.rng, draw.pick(4, 7, 12), draw.pick(1, 2, 3, 4)
+    rng, n, d = draw.rng, draw.pick(2, 4, 7, 12), draw.pick(1, 2, 3, 4)
     labels = rng.permutation(np.arange(n) % 2)
     X = rng.normal(size=(n, d)) + draw.pick(0.5, 2) * labels[:, None] + draw.pick(0, 0, 3)
     kind = draw.pick("general", "general", "grid", "symmetric")
@@ -146,7 +146,7 @@ def _primal(draw, data, C):
         change = draw.pick(np.tanh, lambda Z: Z - 1.5, lambda Z: Z**3 + Z, lambda Z: Z[:, ::-1] / 3)
         rule = lambda Z, f=rule: f(change(Z))  # noqa: E731
         at = lambda i: rule(data.X[i])  # noqa: E731
-    elif twist in ("semiparametric", "by group"):
+    elif twist in ("semiparametric", "by group") and len(set(np.sin(3 * data.X[:, 0] + 1) > 0)) > 1:
         c = draw.variable(2)
         waves = lambda Z: np.c_[np.sin(3 * Z[:, 0] + 1), np.cos(Z[:, -1] + 1)]  # noqa: E731
         features = waves if twist != "by group" else lambda Z: np.eye(2)[1 * (waves(Z)[:, 0] > 0)]

@@ -123,7 +123,7 @@ def test_the_public_attributes():
             problem solve subject_to variables""",
         dual.solve(): """alpha b b_interval certificate classes decision_function dual_coef kernel
             margin multipliers objective points predict raw slack support values w""",
-        dual.solve().certificate: "broken dual gap notes ok primal residuals rtol worst_rows",
+        dual.solve().certificate: "broken dual gap notes ok primal residuals rtol scale worst_rows",
         svm.cross_check(*LINE): "differences failures gap ok solutions",
     }
     for thing, names in expected.items():

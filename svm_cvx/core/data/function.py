@@ -31,10 +31,14 @@ class DecisionFunction:
         The intercept: a variable, or the constant 0.
     w
         The weights, for the linear kernel only.
+    data
+        The training set that made it.
     """
 
-    def __init__(self, point_set: PointSet, intercept: bool, columns: tuple[int, ...]) -> None:
-        self.point_set = point_set
+    def __init__(
+        self, data: Any, point_set: PointSet, intercept: bool, columns: tuple[int, ...]
+    ) -> None:
+        self.data, self.point_set = data, point_set
         n_rows, n_features = point_set.X.shape
         if isinstance(point_set.kernel, Linear):
             self.weights = FunctionVariable(self, (n_features, *columns), "w")

@@ -124,9 +124,9 @@ class TrainingSet:
                 )
             points = replace(points, kernel=other)
         if outputs is None:
-            return DecisionFunction(points, bool(intercept), f_columns(self))
+            return DecisionFunction(self, points, bool(intercept), f_columns(self))
         count = as_number(outputs, "outputs", "a whole number, 1 or more", _is_count)
-        return DecisionFunction(points, bool(intercept), (int(count),))
+        return DecisionFunction(self, points, bool(intercept), (int(count),))
 
     @cached_property
     def gram(self) -> Array:

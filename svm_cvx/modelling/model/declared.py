@@ -114,8 +114,8 @@ def require_a_rule(predict: Any, data: TrainingSet, problem: ConvexProblem) -> N
                 f"predict gives the shape {shape}; with {f_columns(data)[0]} classes it needs one "
                 "column for each, of which the largest wins."
             )
-    stated = [problem.description.stated, *(c.stated for c in problem.description.constraints)]
-    own = {x.id for part in stated if part is not None for x in leaves_of(part)}
+    parts = [problem.description.original, *(c.original for c in problem.description.constraints)]
+    own = {x.id for part in parts if part is not None for x in leaves_of(part)}
     for x in leaves_of(expression):
         if isinstance(x, cp.Variable) and x.id not in own:
             raise InputError(f"predict uses the variable {x.name()}, which the problem has not.")

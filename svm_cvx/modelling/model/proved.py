@@ -1,35 +1,32 @@
-"""Prove from a statement's numbers that its model is f(x) = wᵀφ(x) + b, and read that f."""
+"""A proof that a statement's model is f(x) = wᵀφ(x) + b, and the reading of that f."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
-from itertools import product
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import lsqr
 
-from svm_cvx.core.arrays import Array, Mask
+from svm_cvx.core.arrays import Array, Mask, dense
 from svm_cvx.core.certificate import ratio
-from svm_cvx.core.data.training import TrainingSet, f_columns
-from svm_cvx.modelling.model import scores as find
-from svm_cvx.modelling.model.entries import Entries, NoModel, dual_entries, primal_entries, zeros
+from svm_cvx.core.data.training import f_columns
+from svm_cvx.modelling.model.entries import Entries, zeros
 from svm_cvx.modelling.model.functions import FittedFunction, function_of
 from svm_cvx.modelling.model.loss import Loss, ratio_of
-from svm_cvx.modelling.model.roles import Roles, random_values
+from svm_cvx.modelling.model.roles import Roles, few_random_values, random_values
 from svm_cvx.modelling.model.scores import ScoreTerm
 from svm_cvx.modelling.model.targets import has_a_scale, to_decision_function
 from svm_cvx.symbolic.expressions.description import Assignment
-from svm_cvx.symbolic.expressions.evaluator import Evaluator, Values
+from svm_cvx.symbolic.expressions.evaluator import Values
 from svm_cvx.symbolic.expressions.linear_maps import MatMul
 from svm_cvx.symbolic.expressions.terms import Atom, Expr, Term, Variable
 
-# A factor that is read from a solver's answer is 1 if it is this near.
-_NEARLY_ONE = 1e-4
+# A factor that is found with random probes is taken to be a whole one if it is this near.
+_NEARLY_ONE = 1e-6
 
 # An α is a solver's noise if it is below this share of the largest, and of ‖w‖² over f's size.
 _NO_ALPHA = 1e-9
@@ -74,7 +71,7 @@ class ScoreProof:
             self.roles, function.f, coef, keep_scale=self.is_explicit or self._has_unit_slopes
         )
         if self.entries.is_dual:
-            scale, alpha_scale = self._dual_scales(function, coef, scale)
+            scale, alpha_scale = self._dual_scales(scale)
         else:  # α is that of the objective divided so as to hold ½‖w‖²
             alpha_scale = scale / self._curvature if self._curvature else 1 / scale
         function = function.affine(scale, zero)
@@ -111,12 +108,12 @@ class ScoreProof:
         flat = entries.joined(values)
         own = entries.split(flat * self._model_columns)
         leaves = {x for x in own if self._model_columns[entries.columns[x]].any()}
-        stated = entries.value(own, lambda term: term.leaf in leaves)[loss.used]
-        stated += loss.shifts.sum(axis=1) * (self.roles.class_intercepts @ flat)
+        in_loss = entries.value(own, lambda term: term.leaf in leaves)[loss.used]
+        in_loss += loss.shifts.sum(axis=1) * (self.roles.class_intercepts @ flat)
         scores = np.ravel(f / model.scale + model.zero)
         slopes = loss.slopes[loss.used]
         steepness = abs(slopes).sum(axis=1)
-        errors = np.abs(stated - slopes @ scores) - steepness * model.function.rounding / abs(
+        errors = np.abs(in_loss - slopes @ scores) - steepness * model.function.rounding / abs(
             model.scale
         )
         sizes = steepness * np.abs(scores).max() + np.abs(entries.constants[loss.used])
@@ -221,106 +218,43 @@ class ScoreProof:
         variables = {leaf for leaf in leaves if isinstance(leaf, Variable)}
         return not has_scores and bool(variables & weights)
 
-    def _dual_scales(
-        self, function: FittedFunction, coef: Array | None, scale: float
-    ) -> tuple[float, float]:
+    def _dual_scales(self, scale: float) -> tuple[float, float]:
         """Return the factors on f and on α that make w = Σαᵢyᵢφ(xᵢ), where a square says so."""
-        assert self.entries.multiplier_variables is not None
-        description = self.entries.evaluator.description
-        squares = {
-            (t.leaf.key, 0)
-            for t in description.objective.terms
-            if isinstance(t.leaf, Atom) and t.leaf.name in ("square", "sum_squares")
-        }
-        blocks = {x: block for block, x in self.entries.multiplier_variables.items()}
-        unit = float(abs(self.loss.slopes).max())
-        factor = 0.0  # of the weights, against Σ coefᵢφ(xᵢ)
-        if coef is not None and all(blocks[t.leaf] in squares for t in self.weights.terms):  # type: ignore[index]
-            scores = function.f - (
-                function.f.mean(axis=0)
-                if self.roles.has_intercept and abs(coef.sum()) <= _NEARLY_ONE * np.abs(coef).sum()
-                else function.b
-            )
-            factor = float(
-                np.nan_to_num(ratio(function.squared_norm, np.sum(coef * scores)), posinf=0)
-            )
-        sign = math.copysign(1, scale)
-        if factor <= 0:
-            return scale, sign / unit
-        if not has_a_scale(self.loss):
-            return _snapped(sign / (unit * factor), sign), sign / unit
-        return scale, _snapped(scale * factor, sign / unit)
+        sign, slope = math.copysign(1, scale), float(abs(self.loss.slopes).max())
+        if not self._w_over_sum > 0:
+            return scale, sign / slope
+        if not has_a_scale(self.loss):  # then α is the dual's own variable
+            return _snapped(sign / (slope * self._w_over_sum), sign), sign / slope
+        return scale, _snapped(scale * self._w_over_sum, sign / slope)
 
+    @cached_property
+    def _w_over_sum(self) -> float:
+        """Return the ratio of a dual's w to Σ coefᵢφ(xᵢ), if w is the multiplier of its squares.
 
-def prove(evaluator: Evaluator, data: TrainingSet) -> list[ScoreProof]:
-    """Return the ways in which the problem holds a model. Raise `NoModel` if there is none."""
-    primal = primal_entries(evaluator, data.n_rows)
-    views: list[Callable[[], Entries]] = [lambda: primal, cache(partial(dual_entries, evaluator))]
-    reasons: list[NoModel] = []
-    proofs: list[ScoreProof] = []
-    for search, view in product([find.by_matrix, find.by_coefficients], views):
-        for terms in filter(None, search(view(), data)):
-            try:
-                proofs.append(proof := _proof(view(), data, terms))
-            except NoModel as reason:
-                reasons.append(reason)
-                continue
-            if search is find.by_matrix and proof.loss.has_every_point:
-                return [proof]
-            break
-    if not proofs:
-        raise reasons[0] if reasons else NoModel("no loss holds wᵀφ(xᵢ) + b at the training rows")
-    return [proof for proof in proofs if proof.loss.has_every_point] or proofs
-
-
-def _proof(entries: Entries, data: TrainingSet, terms: list[ScoreTerm]) -> ScoreProof:
-    """Try each term as the score, those of a `data.function()` first."""
-    reasons = []
-    for first in sorted(terms, key=lambda term: not _is_explicit(term)):
-        try:
-            return _proof_from(entries, data, first, terms)
-        except NoModel as reason:
-            reasons.append(reason)
-    raise reasons[0]
-
-
-def _proof_from(
-    entries: Entries, data: TrainingSet, first: ScoreTerm, terms: list[ScoreTerm]
-) -> ScoreProof:
-    parts, weights, others = [], Expr(first.weights.shape), []
-    for term in terms:
-        alike = term.point_set is first.point_set and term.weights.shape == weights.shape
-        if alike and (factor := ratio_of(term.slopes, first.slopes)):
-            parts.append(term)
-            weights = Expr(weights.shape, weights.terms + (term.weights * factor).terms)
-        else:
-            others.append(term)
-    own = {id(term) for part in parts for term in part.terms}
-    loss = Loss(
-        entries,
-        data,
-        first.slopes,
-        lambda term: id(term) in own,
-        np.concatenate([part.columns for part in parts]),
-    )
-    roles = Roles(loss)
-    roles.require_nothing_else()
-    leaves = {term.leaf for term in weights.terms}
-    for other in others:
-        is_own = other.terms and {term.leaf for term in other.weights.terms} <= leaves
-        if not (is_own or other.slopes[loss.used].nnz):
-            raise NoModel("the problem has two functions on the training rows")
-    if not loss.is_single[loss.used].all():
-        for _, piece in entries.terms():
-            n_rows = [step.shape[0] for step in piece.maps[-1:] if isinstance(step, MatMul)]
-            if piece.leaf in leaves and id(piece) not in own and n_rows == [data.n_rows]:
-                raise NoModel("the loss is on other rows than the training rows")
-    return ScoreProof(loss, roles, tuple(parts), weights, _is_explicit(first))
-
-
-def _is_explicit(term: ScoreTerm) -> bool:
-    leaf = term.weights.terms[0].leaf
-    return isinstance(leaf, Variable) and leaf.function is not None
+        The multiplier of e in p‖e‖² is 2pe at any point, so a random one shows the ratio.
+        """
+        entries, evaluator = self.entries, self.entries.evaluator
+        assert entries.multiplier_variables is not None
+        point = zeros(evaluator)
+        rng, in_loss = np.random.default_rng(0), np.unique(entries.block_of[self.loss.used])
+        for x in (list(entries.blocks)[k] for k in in_loss):
+            point[x] = few_random_values(point[x].size, rng).reshape(x.shape)
+        values = {}
+        for term in (evaluator.description.objective * evaluator.description.sign).terms:
+            if isinstance(term.leaf, Atom) and term.leaf.name in ("square", "sum_squares"):
+                p = dense(evaluator.coefficients(term)).reshape(term.leaf.shape)
+                e = evaluator.value(term.leaf.args[0], point)
+                values[entries.multiplier_variables.get((term.leaf.key, 0))] = 2 * p * e
+        if not all(term.leaf in values for term in self.weights.terms):
+            return 0.0
+        function = self._function(values, 0.0)  # type: ignore[arg-type]
+        coef = self.loss.multipliers_on_f(
+            -np.concatenate([point[x].ravel() for x in entries.blocks])
+        )
+        assert coef is not None
+        return float(
+            np.nan_to_num(ratio(function.squared_norm, np.sum(coef * function.scores)), posinf=0)
+        )
 
 
 def _snapped(value: float, expected: float) -> float:

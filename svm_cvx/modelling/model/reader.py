@@ -17,8 +17,9 @@ from svm_cvx.modelling.model.conventions import from_callbacks, named_dual_coef
 from svm_cvx.modelling.model.declared import Rule, loss_of, predictor_for
 from svm_cvx.modelling.model.entries import NoModel
 from svm_cvx.modelling.model.functions import FittedFunction
-from svm_cvx.modelling.model.proved import Model, ScoreProof, prove
+from svm_cvx.modelling.model.proved import Model, ScoreProof
 from svm_cvx.modelling.model.roles import Roles
+from svm_cvx.modelling.model.search import plausibility, prove
 from svm_cvx.modelling.model.specification import ModelSpec
 from svm_cvx.symbolic.expressions.description import Assignment
 from svm_cvx.symbolic.expressions.evaluator import Evaluator
@@ -100,8 +101,9 @@ class ModelReader:
                 found.append((proof, model))
         if not found:
             return None
-        proof, model = found[0]
-        if not all(is_same(other.function.f, model.function.f) for _, other in found[1:]):
+        proof, model = max(found, key=lambda pair: plausibility(pair[0]))
+        rivals = (other for rival, other in found if plausibility(rival) == plausibility(proof))
+        if not all(is_same(other.function.f, model.function.f) for other in rivals):
             self.reason = "its numbers can be read as two different models"
             return None
         rho *= abs(model.scale) if self.spec.rho else 1  # it is in the units of the scores

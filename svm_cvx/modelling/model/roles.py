@@ -227,10 +227,16 @@ def random_values(entries: Entries, seed: int = 0) -> Array:
     """Return a random value for each column. A vector in feature space gets few coefficients."""
     rng, parts = np.random.default_rng(seed), [np.zeros(0)]
     for leaf, place in entries.columns.items():
-        parts.append(part := rng.normal(size=place.stop - place.start))
-        if isinstance(leaf, Variable) and leaf.space:
-            part[rng.permutation(len(part))[_PROBE_POINTS:]] = 0
+        size, in_space = place.stop - place.start, isinstance(leaf, Variable) and leaf.space
+        parts.append(few_random_values(size, rng) if in_space else rng.normal(size=size))
     return np.concatenate(parts)
+
+
+def few_random_values(size: int, rng: np.random.Generator) -> Array:
+    """Return random coefficients, most of them 0."""
+    values = rng.normal(size=size)
+    values[rng.permutation(size)[_PROBE_POINTS:]] = 0
+    return values
 
 
 def _all_among(values: Array, others: Array) -> bool:

@@ -75,7 +75,9 @@ def by_coefficients(entries: Entries, data: TrainingSet) -> Iterator[list[ScoreT
         yield list(_for_each_class(entries, data, A))
         return
     n_needed = np.count_nonzero(data.weights)
-    full = np.flatnonzero(np.diff(A.indptr) >= n_needed)  # where an intercept can be
+    ends = {j for place in entries.columns.values() for j in (place.start, place.stop - 1)}
+    is_full = np.append(np.diff(A.indptr) >= n_needed, False)  # as an intercept's column is
+    full_ends = {j for j in ends if is_full[j]}
     for points, signs in _bases(data):
         width = data.n_rows if points else data.n_features
         probes, matcher, found = None, None, []
@@ -85,7 +87,8 @@ def by_coefficients(entries: Entries, data: TrainingSet) -> Iterator[list[ScoreT
             if matcher is None:
                 probes, matcher = _probed(entries, data, points, signs)
             probed = A[:, run] @ probes
-            intercepts = (dense(A[:, [j]])[:, 0] for j in full if j not in run)
+            nearby = sorted(full_ends | {run[0] - 1, run[-1] + 1})
+            intercepts = (dense(A[:, [j]])[:, 0] for j in nearby if is_full[j] and j not in run)
             attempts = (matcher.with_intercept(probed, column) for column in intercepts)
             slopes = next((slopes for slopes in attempts if slopes is not None), None)
             slopes = matcher.without_intercept(probed) if slopes is None else slopes

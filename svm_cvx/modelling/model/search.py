@@ -1,0 +1,98 @@
+"""Search a problem for proofs that its model is wᵀφ(x) + b."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache, partial
+from itertools import product
+
+import numpy as np
+
+from svm_cvx.core.data import TrainingSet
+from svm_cvx.modelling.model.entries import Entries, NoModel, dual_entries, primal_entries
+from svm_cvx.modelling.model.loss import Loss, is_constant, ratio_of
+from svm_cvx.modelling.model.proved import ScoreProof
+from svm_cvx.modelling.model.roles import Roles
+from svm_cvx.modelling.model.scores import ScoreTerm, by_coefficients, by_matrix
+from svm_cvx.symbolic.expressions.evaluator import Evaluator
+from svm_cvx.symbolic.expressions.linear_maps import MatMul
+from svm_cvx.symbolic.expressions.terms import Expr, Variable
+
+
+def prove(evaluator: Evaluator, data: TrainingSet) -> list[ScoreProof]:
+    """Return the ways in which the problem holds a model. Raise `NoModel` if there is none.
+
+    There is usually one. With very few points, or symmetric ones, numbers can match by chance, and
+    `plausibility` then tells the ways apart.
+    """
+    views: list[Callable[[], Entries]] = [
+        cache(partial(primal_entries, evaluator, data.n_rows)),
+        cache(partial(dual_entries, evaluator)),
+    ]
+    reasons: list[NoModel] = []
+    proofs: list[ScoreProof] = []
+    for search, view in product([by_matrix, by_coefficients], views):
+        for terms in search(view(), data):
+            for first in sorted(terms, key=lambda term: not _is_explicit(term)):
+                try:
+                    proofs.append(proof := _proof_from(view(), data, first, terms))
+                except NoModel as reason:
+                    reasons.append(reason)
+                    continue
+                if proof.is_explicit or (search is by_matrix and all(plausibility(proof))):
+                    return [proof]
+            if any(all(plausibility(proof)) and proof.entries is view() for proof in proofs):
+                break
+    if not proofs:
+        raise reasons[0] if reasons else NoModel("no loss holds wᵀφ(xᵢ) + b at the training rows")
+    return proofs
+
+
+def plausibility(proof: ScoreProof) -> tuple[bool, bool, bool]:
+    """Return whether the loss has every point, has them in order, and treats them alike."""
+    loss, sizes = proof.loss, proof.entries.sizes
+    if loss.point is None or loss.slope is None:
+        return loss.has_every_point, True, True
+    block = proof.entries.block_of[loss.used]
+    steps = np.diff(loss.point)[np.diff(block) == 0]
+    in_order = (steps >= 0).all() or sizes[block].max() > loss.data.n_rows
+    return loss.has_every_point, bool(in_order), is_constant(np.abs(loss.slope[block == block[0]]))
+
+
+def _proof_from(
+    entries: Entries, data: TrainingSet, first: ScoreTerm, terms: list[ScoreTerm]
+) -> ScoreProof:
+    parts, weights, others = [], Expr(first.weights.shape), []
+    for term in terms:
+        alike = term.point_set is first.point_set and term.weights.shape == weights.shape
+        if alike and (factor := ratio_of(term.slopes, first.slopes)):
+            parts.append(term)
+            weights = Expr(weights.shape, weights.terms + (term.weights * factor).terms)
+        else:
+            others.append(term)
+    own = {id(term) for part in parts for term in part.terms}
+    loss = Loss(
+        entries,
+        data,
+        first.slopes,
+        lambda term: id(term) in own,
+        np.concatenate([part.columns for part in parts]),
+    )
+    roles = Roles(loss)
+    roles.require_nothing_else()
+    leaves = {term.leaf for term in weights.terms}
+    for other in others:
+        is_own = other.terms and {term.leaf for term in other.weights.terms} <= leaves
+        if not (is_own or other.slopes[loss.used].nnz):
+            raise NoModel("the problem has two functions on the training rows")
+    if not loss.is_single[loss.used].all():
+        for _, piece in entries.terms():
+            n_rows = [step.shape[0] for step in piece.maps[-1:] if isinstance(step, MatMul)]
+            if piece.leaf in leaves and id(piece) not in own and n_rows == [data.n_rows]:
+                raise NoModel("the loss is on other rows than the training rows")
+    return ScoreProof(loss, roles, tuple(parts), weights, _is_explicit(first))
+
+
+def _is_explicit(term: ScoreTerm) -> bool:
+    leaf = term.weights.terms[0].leaf
+    return isinstance(leaf, Variable) and leaf.function is not None
