@@ -284,6 +284,8 @@ def random_loop(seed):
             joined(lambda a, b: cp.hstack([a[1:], b]), v, s),
             joined(lambda a: cp.sum(a[:, None] + M, axis=0), v),
             joined(cp.cumsum, v),
+            joined(lambda A, a: A @ a, numbers(d, d), v),
+            joined(lambda a: (M @ cp.diag(a))[0], v),
         )
 
     def scalar(depth):
@@ -309,6 +311,7 @@ def random_loop(seed):
         lambda e: -cp.log(e - 9) - cp.min(e),
         lambda e: cp.maximum(e, t, 1),
         lambda e: cp.pnorm(e, 3),
+        lambda e: cp.quad_form(cp.vec(e, "C"), (M.T @ M)[: e.size, : e.size]),
         lambda e: cp.quad_over_lin(e, 4) + cp.sum_largest(cp.vec(w, "C"), 1),
         lambda e: cp.square(cp.reshape(e, (e.size, 1), "C") - cp.reshape(w, (1, d), "C")),
     )

@@ -8,8 +8,10 @@ from itertools import pairwise
 from typing import Any
 
 import cvxpy as cp
+import numpy as np
 from cvxpy.atoms.affine.binary_operators import MulExpression
 from cvxpy.atoms.quad_form import QuadForm
+from scipy import sparse
 
 from svm_cvx.core.errors import InputError, TooLargeError
 from svm_cvx.symbolic.expressions.linear_maps import Gather, MatMul, Scale
@@ -60,6 +62,9 @@ def require_continuous(problem: cp.Problem, name_of: Callable[[Any], str]) -> No
                 f"{kinds[0]}=True to get the dual of its relaxation."
             )
         raise InputError(f"{what} is complex. Write its real and imaginary parts separately.")
+    for value in (constant.value for constant in problem.constants()):
+        if np.isnan(value.data if sparse.issparse(value) else value).any():
+            raise InputError(f"The problem has NaN in a constant of shape {np.shape(value)}.")
     if any(isinstance(constraint, cp.FiniteSet) for constraint in problem.constraints):
         raise InputError("A FiniteSet constraint makes an integer problem, which is not convex.")
 

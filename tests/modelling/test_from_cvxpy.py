@@ -98,6 +98,19 @@ def test_an_unnamed_svm_gets_the_usual_letters():
     assert_close(model.fit().w, svm.fit(X, y).w)
 
 
+def test_a_rule_may_use_a_list_of_variables():
+    w, b = [cp.Variable() for _ in range(3)], cp.Variable()
+
+    def score(Z):
+        return sum(Z[:, j] * w[j] for j in range(3)) + b
+
+    loss = cp.sum(cp.square(cp.pos(1 - cp.multiply(y, score(X)))))
+    problem = cp.Problem(cp.Minimize(sum(v**2 for v in w) + loss))
+    solution = svm.from_cvxpy(problem, DATA, predict=score, names={"w": w}).solve()
+    assert_close(solution.w, [v.value for v in w])
+    assert_close(solution.decision_function(2 * X), score(2 * X).value)
+
+
 def test_locals_name_variables_parameters_arrays_and_constraints():
     _ = _12 = z = cp.Variable(3)
     weight = cp.Parameter(nonneg=True, value=1)
@@ -162,9 +175,10 @@ def test_the_name_that_a_loop_leaves_behind_splits_no_family():
         (nearest(v, v >= 0, cp.abs(v) >= 1), "index 1 .*DCP"),
         (nearest(v, *(k * cp.abs(v) <= 1 for k in (1, 2, -3))), "index 2 "),
         (cp.Problem(cp.Maximize(cp.abs(v))), "objective .*DCP"),
+        (nearest(v, v <= np.array([1, np.nan])), r"NaN in a constant of shape \(2,\)"),
         (cp.Minimize(v), "is a Minimize; it must be a cp.Problem"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_what_is_refused(problem, message):
     with pytest.raises(svm.InputError, match=message):

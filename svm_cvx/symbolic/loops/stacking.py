@@ -12,7 +12,6 @@ from cvxpy.atoms.affine.add_expr import AddExpression
 from cvxpy.atoms.affine.binary_operators import MulExpression
 from cvxpy.atoms.affine.hstack import Hstack
 from cvxpy.atoms.affine.sum import Sum
-from cvxpy.atoms.pnorm import Pnorm
 from scipy import sparse
 
 from svm_cvx.core.arrays import Indices, Matrix, dense
@@ -23,7 +22,6 @@ from svm_cvx.symbolic.expressions.linear_maps import Shape, positions
 from svm_cvx.symbolic.loops.layout import (
     acts_on_entries,
     gathered,
-    is_transposed,
     picked,
     reshaped,
     transposed,
@@ -31,17 +29,11 @@ from svm_cvx.symbolic.loops.layout import (
     with_args,
 )
 from svm_cvx.symbolic.loops.patterns import is_constant_term, is_numbers, is_pick, summands
-
-# The atoms that reduce a vector to a number, and can do so for each row of a matrix.
-_REDUCTIONS = Sum, cp.max, cp.min, cp.norm1, cp.norm_inf, cp.log_sum_exp, Pnorm, cp.quad_over_lin
+from svm_cvx.symbolic.loops.rowwise import NotStackableError, by_rows, is_squared_norm
 
 # xᵢᵀw_k is picked from the product XW if W has at most this many columns, such as one for each
 # class. With more, most of that product would be unused.
 _MAX_CLASSES = 100
-
-
-class NotStackableError(Exception):
-    """The pattern has an atom that cannot act on many rows at once."""
 
 
 class Stack(NamedTuple):
@@ -82,9 +74,10 @@ class Stacker:
             return self._leaves(members)
         if is_pick(first):
             return self._picks(members)
-        if _is_squared_norm(first):
-            squares = self.stack([e.args[0].args[0] for e in members])
-            return self._reduced(cp.sum_squares(first.args[0].args[0]), squares, first)
+        if is_squared_norm(first):
+            vectors = self.stack([e.args[0].args[0] for e in members])
+            atom = cp.sum_squares(first.args[0].args[0])
+            return Stack(first, True) if vectors.shared else Stack(by_rows(atom, vectors.expr))
         columns = list(zip(*(e.args for e in members), strict=True))
         if acts_on_entries(first):
             return self._entrywise(members, columns)
@@ -98,12 +91,12 @@ class Stacker:
         if first.size == 1 and all(map(_is_sum_of_scalars, members)):
             terms = zip(*(e.args[0].args for e in members), strict=True)
             return Stack(AddExpression([self.rows(column) for column in terms]))
-        if isinstance(first, _REDUCTIONS) and all(arg.shared for arg in args[1:]):
-            return self._reduced(first, args[0], first)
         if isinstance(first, Hstack) and first.ndim == 1:
             blocks = (reshaped(self.rows(column), (self.m, column[0].size)) for column in columns)
             return Stack(reshaped(cp.hstack(list(blocks)), self._shape(first.size)))
-        raise NotStackableError
+        if not all(arg.shared for arg in args[1:]):
+            raise NotStackableError
+        return Stack(by_rows(first, args[0].expr))
 
     def _shape(self, size: int) -> Shape:
         return (self.m,) if size == 1 else (self.m, size)
@@ -186,6 +179,12 @@ class Stacker:
             whole = (left.expr @ transposed(reshaped(right.expr, (m, q)))).T
         elif p == r == 1:
             whole = self._inner_products(left.expr, right.expr, lefts, rights)
+        elif is_numbers(lefts[0]):  # such as the Aₜxₜ of a system that changes with time
+            blocks = [
+                sparse.kron(sparse.coo_array(e.value.reshape((p, q))), sparse.eye_array(r))
+                for e in lefts
+            ]
+            whole = sparse.block_diag(blocks, format="csr") @ reshaped(right.expr, (m * q * r,))
         else:
             raise NotStackableError
         return Stack(reshaped(whole, self._shape(p * r)))
@@ -207,25 +206,6 @@ class Stacker:
             self._note(np.c_[i * W.shape[1] + k], scores.shape)
             return scores[i, k]
         return cp.sum(cp.multiply(left, right), axis=1)
-
-    def _reduced(self, atom: Any, arg: Stack, first: Any) -> Stack:
-        """Apply `atom`, which reduces one member's argument to a number, to each row of `arg`."""
-        if arg.shared:
-            return Stack(first, shared=True)
-        if atom.size > 1 or (isinstance(atom, Pnorm) and atom.p != 2):
-            raise NotStackableError
-        e, axis = (transposed(arg.expr), 0) if is_transposed(arg.expr) else (arg.expr, 1)
-        if isinstance(atom, cp.quad_over_lin):
-            squares = cp.square(e) if e.ndim == 1 else cp.sum_squares(e, axis=axis)
-            divisor = unpromoted(atom.args[1])
-            if not divisor.is_constant():
-                raise NotStackableError
-            return Stack(
-                squares if is_numbers(divisor) and divisor.value == 1 else squares / divisor
-            )
-        if e.ndim == 1:
-            return Stack(cp.abs(e) if isinstance(atom, cp.norm1 | cp.norm_inf | Pnorm) else e)
-        return Stack(cp.norm(e, 2, axis) if isinstance(atom, Pnorm) else type(atom)(e, axis=axis))
 
 
 def _columns_of_one_matrix(members: Sequence[Any]) -> tuple[Any, Indices] | None:
@@ -266,12 +246,6 @@ def _is_sum_of_scalars(e: Any) -> bool:
         and isinstance(e.args[0], Hstack)
         and len(e.args[0].args) == e.args[0].size
     )
-
-
-def _is_squared_norm(e: Any) -> bool:
-    if not (type(e).__name__.lower().startswith("power") and isinstance(e.args[0], Pnorm)):
-        return False
-    return e.size == 1 and e.args[0].p == 2 and is_numbers(e.p) and e.p.value == 2
 
 
 def _is_inner_product(total: Any, members: Sequence[Any]) -> bool:

@@ -16,7 +16,8 @@ from cvxpy.atoms.affine.vstack import Vstack
 from svm_cvx.symbolic.loops.layout import is_transposed, on_grid, reshaped, transposed, unpromoted
 from svm_cvx.symbolic.loops.order import Matrices, in_order
 from svm_cvx.symbolic.loops.patterns import SHORTEST_LOOP, Patterns, is_numbers, is_pick
-from svm_cvx.symbolic.loops.stacking import NotStackableError, Stacker
+from svm_cvx.symbolic.loops.rowwise import NotStackableError
+from svm_cvx.symbolic.loops.stacking import Stacker
 
 
 class Sums:

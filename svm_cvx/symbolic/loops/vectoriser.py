@@ -13,8 +13,9 @@ from svm_cvx.symbolic.expressions.linear_maps import positions
 from svm_cvx.symbolic.loops.families import Family
 from svm_cvx.symbolic.loops.layout import is_transposed, on_grid, reshaped, transposed, unpromoted
 from svm_cvx.symbolic.loops.order import in_order
+from svm_cvx.symbolic.loops.rowwise import NotStackableError
 from svm_cvx.symbolic.loops.spot_check import SpotCheck
-from svm_cvx.symbolic.loops.stacking import NotStackableError, Stacker
+from svm_cvx.symbolic.loops.stacking import Stacker
 from svm_cvx.symbolic.loops.sums import Sums
 from svm_cvx.symbolic.loops.variable_lists import Substitution, VariableList
 

@@ -57,7 +57,7 @@ def test_random_loops_are_stacked_rightly_without_the_spot_check(monkeypatch):
             for ours, theirs in [*pairs, (vectoriser.expression(total).value, total.value)]:
                 np.testing.assert_allclose(ours, theirs, 1e-9, 1e-9, err_msg=f"seed {seed}")
         stacked += len(found) == 1
-    assert stacked > 100  # the rest have an atom, such as cumsum, that is left as it is
+    assert stacked > 130  # the rest have an atom, such as pnorm(e, 3), that is left as it is
 
 
 @pytest.mark.parametrize("method", ["solve", "fit"])
@@ -102,6 +102,23 @@ def test_a_loop_of_cones(cone):
     ours = [np.hstack(c.dual_value) for c in cones]
     problem.solve(cp.CLARABEL)
     assert_close(ours, [np.hstack(c.dual_value) for c in cones], 1e-3)
+
+
+def test_a_loop_over_time():
+    x, u, Q = cp.Variable((2, 21)), cp.Variable((1, 20)), np.array([[2, 1], [1, 1]])
+    cost, constraints = 0, [x[:, 0] == [1, 0]]
+    for t in range(20):
+        A, B = np.array([[1, 0.1], [0, 1 - t / 100]]), np.array([[0], [0.1]])
+        cost += cp.quad_form(x[:, t + 1], Q) + cp.sum_squares(u[:, t])
+        constraints += [x[:, t + 1] == A @ x[:, t] + B @ u[:, t], cp.norm(u[:, t], "inf") <= 0.3]
+    problem = cp.Problem(cp.Minimize(cost), constraints)
+    solution = svm.from_cvxpy(problem).solve()
+    assert solution.certificate.ok
+    assert [m.shape for m in solution.multipliers.values()] == [(2,), (20, 2), (20,)]
+    assert solution.objective == pytest.approx(problem.solve(cp.CLARABEL))
+    assert_close(
+        solution.multipliers["constraint 2"], [c.dual_value for c in constraints[1::2]], 1e-4
+    )
 
 
 def test_a_dict_of_single_constraints_keeps_its_keys():
