@@ -26,6 +26,8 @@ X, FOUR = make_blobs(80, 3, centers=4, cluster_std=9, random_state=0)
 X = (X / 5).astype(np.float32)
 TWO, TARGETS = FOUR % 2, np.sin(X[:, 0]) + X[:, 1]
 NEW = np.random.default_rng(0).normal(0, 3, size=(300, 3)).astype(np.float32)
+ONE_THREAD = onnxruntime.SessionOptions()
+ONE_THREAD.intra_op_num_threads = 1
 KERNELS = [
     {},
     {"kernel": "linear"},
@@ -43,26 +45,31 @@ def _registered():
 def run(model, rows=NEW, **options):
     converted = to_onnx(model, rows[:1], options=options or None)
     onnx.checker.check_model(converted)
-    session = onnxruntime.InferenceSession(converted.SerializeToString())
+    session = onnxruntime.InferenceSession(converted.SerializeToString(), ONE_THREAD)
     if isinstance(rows, pd.DataFrame):
         return session.run(None, {name: rows[[name]].to_numpy() for name in rows})
     return session.run(None, {"X": rows})
 
 
+def assert_same_in_float32(found, expected):
+    assert found.shape == expected.shape
+    assert np.abs(found - expected).max() <= 2e-5 * np.abs(expected).max()
+
+
 def assert_same(model, rows=NEW):
     first, *others = run(model, rows)
     if not others:
-        assert first == pytest.approx(model.predict(rows)[:, None], rel=1e-4, abs=1e-4)
+        assert_same_in_float32(first, model.predict(rows)[:, None])
         return
     assert first.ravel().tolist() == model.predict(rows).tolist()
     if hasattr(model, "predict_proba"):
         table = pd.DataFrame(others[0])[[1 * label for label in model.classes_.tolist()]]
-        assert table.to_numpy() == pytest.approx(model.predict_proba(rows), abs=1e-4)
+        assert_same_in_float32(table.to_numpy(), model.predict_proba(rows))
         return
     f = model.decision_function(rows)
     if f.ndim == 1:
         f = np.column_stack([-f, f] if is_classifier(model) else [f])
-    assert others[0] == pytest.approx(f, rel=1e-4, abs=1e-4)
+    assert_same_in_float32(others[0], f)
 
 
 @pytest.mark.filterwarnings("ignore:.*stationary point")
