@@ -146,7 +146,11 @@ def _primal(draw, data, C):
         change = draw.pick(np.tanh, lambda Z: Z - 1.5, lambda Z: Z**3 + Z, lambda Z: Z[:, ::-1] / 3)
         rule = lambda Z, f=rule: f(change(Z))  # noqa: E731
         at = lambda i: rule(data.X[i])  # noqa: E731
-    elif twist in ("semiparametric", "by group") and len(set(np.sin(3 * data.X[:, 0] + 1) > 0)) > 1:
+    # A feature that is the same for all points, or for none, has the numbers of b or of slack.
+    elif (
+        twist in ("semiparametric", "by group")
+        and n > len(set(np.sin(3 * data.X[:, 0] + 1) > 0)) > 1
+    ):
         c = draw.variable(2)
         waves = lambda Z: np.c_[np.sin(3 * Z[:, 0] + 1), np.cos(Z[:, -1] + 1)]  # noqa: E731
         features = waves if twist != "by group" else lambda Z: np.eye(2)[1 * (waves(Z)[:, 0] > 0)]

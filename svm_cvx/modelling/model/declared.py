@@ -41,7 +41,7 @@ _ENTRIES_AT_ONCE = 2**22
 _LOCK = threading.RLock()
 
 
-class Rule:
+class DeclaredRule:
     """`predict` at one answer to `problem`, whatever its variables hold later."""
 
     def __init__(
@@ -130,7 +130,9 @@ def leaves_of(part: Any) -> list[Any]:
     return list(found.values())
 
 
-def loss_of(rule: Rule, data: TrainingSet, problem: ConvexProblem, evaluator: Evaluator) -> Loss:
+def loss_of(
+    rule: DeclaredRule, data: TrainingSet, problem: ConvexProblem, evaluator: Evaluator
+) -> Loss:
     """Return the entries that are multiples of the rule at a training row, plus other variables."""
     entries, ids = primal_entries(evaluator, data.n_rows), {leaf.id for leaf, _ in rule.held}
     own = [x for x in problem.description.variables if x.cvxpy.id in ids]
@@ -145,7 +147,7 @@ def loss_of(rule: Rule, data: TrainingSet, problem: ConvexProblem, evaluator: Ev
     with np.errstate(all="ignore"), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # a probe may be outside an atom's domain
         scores = np.array(
-            [Rule(rule.predict, data, problem, Assignment(x))(data.X) for x in points]
+            [DeclaredRule(rule.predict, data, problem, Assignment(x))(data.X) for x in points]
         )
         probed = np.array([entries.value(x) for x in points])
         scores, probed = (
@@ -166,7 +168,7 @@ def loss_of(rule: Rule, data: TrainingSet, problem: ConvexProblem, evaluator: Ev
     raise NoModel("the loss does not hold predict at the training rows")
 
 
-def predictor_for(rule: Rule, data: TrainingSet) -> tuple[Predictor, FittedFunction | None]:
+def predictor_for(rule: DeclaredRule, data: TrainingSet) -> tuple[Predictor, FittedFunction | None]:
     """Return a predictor for the rule, and the rule as wᵀφ(x) + b if it is just that."""
     try:
         with rule.holding(), np.errstate(all="ignore"), warnings.catch_warnings():
@@ -191,7 +193,7 @@ def predictor_for(rule: Rule, data: TrainingSet) -> tuple[Predictor, FittedFunct
     return (SumOfPredictors(tuple(parts)), None) if kernels else (parts[0], affine)
 
 
-def _as_a_sum(rule: Rule, data: TrainingSet) -> tuple[FittedFunction, list[Any]] | None:
+def _as_a_sum(rule: DeclaredRule, data: TrainingSet) -> tuple[FittedFunction, list[Any]] | None:
     """Write the rule as ZW + c + Σⱼ fⱼ(ZAⱼ + aⱼ)·Mⱼ, with fⱼ the functions that have a kernel.
 
     Returns the affine part, and each fⱼ·Mⱼ with its (Aⱼ, aⱼ), which is None for Z itself, and

@@ -18,7 +18,7 @@ from svm_cvx.core.errors import InputError
 from svm_cvx.core.kernels import Linear
 from svm_cvx.modelling.model.conventions import named_dual_coef
 from svm_cvx.modelling.model.functions import FittedFunction, function_of, linear_function
-from svm_cvx.modelling.model.proved import Model, ScoreProof
+from svm_cvx.modelling.model.proved import ProvedModel, ScoreProof
 from svm_cvx.modelling.model.targets import has_a_scale
 from svm_cvx.symbolic.expressions.description import Assignment
 
@@ -27,8 +27,8 @@ _NOISE = 1e-3
 
 
 def applied(
-    proof: ScoreProof, model: Model, answer: Assignment, given: dict[str, Array]
-) -> tuple[Model, FittedFunction, Array | None, Array | None]:
+    proof: ScoreProof, model: ProvedModel, answer: Assignment, given: dict[str, Array]
+) -> tuple[ProvedModel, FittedFunction, Array | None, Array | None]:
     """Return the proved model at the scale that `given` has, and the f, αᵢyᵢ and ξ to return."""
     data = proof.loss.data
     evaluator = proof.entries.evaluator
@@ -91,7 +91,7 @@ def slack_in(data: TrainingSet, given: dict[str, Array]) -> Array | None:
     return np.maximum(sum(parts), 0.0)
 
 
-def _scales(proof: ScoreProof, model: Model, theirs: FittedFunction) -> Iterator[float]:
+def _scales(proof: ScoreProof, model: ProvedModel, theirs: FittedFunction) -> Iterator[float]:
     """Yield the factors by which a right answer may differ from ours."""
     yield 1.0
     if proof.loss.data.task != "classification":
@@ -117,7 +117,7 @@ def _agree(theirs: FittedFunction, ours: FittedFunction, objective: float) -> bo
     return bool(squared_distance <= _NOISE**2 * max(objective, ours.squared_norm))
 
 
-def _is_optimal_too(proof: ScoreProof, model: Model, b: float) -> bool:
+def _is_optimal_too(proof: ScoreProof, model: ProvedModel, b: float) -> bool:
     """Whether the same α goes with this b: no support vector is free, and none becomes so."""
     loss, coef = proof.loss, model.dual_coef
     if coef is None or loss.threshold is None or not proof.roles.has_intercept:

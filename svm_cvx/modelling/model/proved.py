@@ -32,7 +32,7 @@ _NEARLY_ONE = 1e-6
 _NO_ALPHA = 1e-9
 
 
-class Model(NamedTuple):
+class ProvedModel(NamedTuple):
     """A decision function, which is `scale`·(score − `zero`), and its αᵢyᵢ if known."""
 
     function: FittedFunction
@@ -41,11 +41,13 @@ class Model(NamedTuple):
     dual_coef: Array | None
     alpha_scale: float  # the factor from the statement's multipliers to α
 
-    def times(self, factor: float) -> Model:
+    def times(self, factor: float) -> ProvedModel:
         """Return the same classifier with f, and so α, multiplied by a positive `factor`."""
         coef = None if self.dual_coef is None else factor * self.dual_coef
         function = self.function.affine(factor)
-        return Model(function, factor * self.scale, self.zero, coef, factor * self.alpha_scale)
+        return ProvedModel(
+            function, factor * self.scale, self.zero, coef, factor * self.alpha_scale
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +64,7 @@ class ScoreProof:
     def entries(self) -> Entries:
         return self.loss.entries
 
-    def model(self, answer: Assignment) -> Model:
+    def model(self, answer: Assignment) -> ProvedModel:
         """Return the model at an answer."""
         loss = self.loss
         function = self.function_at(answer)
@@ -79,7 +81,7 @@ class ScoreProof:
             coef = coef * alpha_scale
             size = min(np.abs(coef).max(), ratio(function.squared_norm, np.abs(function.f).max()))
             coef[np.abs(coef) < _NO_ALPHA * size] = 0
-        return Model(function, scale, zero, coef, alpha_scale)
+        return ProvedModel(function, scale, zero, coef, alpha_scale)
 
     def function_at(self, answer: Assignment) -> FittedFunction:
         """Return the score plus the intercept, as the statement has them."""
@@ -99,7 +101,7 @@ class ScoreProof:
             )
         return b if f_columns(self.loss.data) else float(np.sum(b))
 
-    def score_error(self, answer: Assignment, model: Model, f: Array) -> float:
+    def score_error(self, answer: Assignment, model: ProvedModel, f: Array) -> float:
         """Return how far the decision values `f` are from reproducing the scores in the loss.
 
         The loss is evaluated from the description itself, with all but the model's variables at 0.
@@ -120,7 +122,7 @@ class ScoreProof:
         return float(ratio(np.maximum(errors, 0), sizes).max())
 
     def variables_for(
-        self, answer: Assignment, model: Model, weights: Array | None, b: Any
+        self, answer: Assignment, model: ProvedModel, weights: Array | None, b: Any
     ) -> Assignment:
         """Return the variables, or a dual's multipliers, that give other `weights` or `b`."""
         entries, flat = self.entries, self.entries.joined(self.entries.at(answer)[0])

@@ -14,10 +14,10 @@ from svm_cvx.core.errors import SolveError
 from svm_cvx.core.solution.predictors import Absent, Predictor
 from svm_cvx.modelling.model import overrides
 from svm_cvx.modelling.model.conventions import from_callbacks, named_dual_coef
-from svm_cvx.modelling.model.declared import Rule, loss_of, predictor_for
+from svm_cvx.modelling.model.declared import DeclaredRule, loss_of, predictor_for
 from svm_cvx.modelling.model.entries import NoModel
 from svm_cvx.modelling.model.functions import FittedFunction
-from svm_cvx.modelling.model.proved import Model, ScoreProof
+from svm_cvx.modelling.model.proved import ProvedModel, ScoreProof
 from svm_cvx.modelling.model.roles import Roles
 from svm_cvx.modelling.model.search import plausibility, prove
 from svm_cvx.modelling.model.specification import ModelSpec
@@ -40,9 +40,9 @@ class Reading:
     slack: Array | None = None
     # The evidence, against which the certificate checks all of the above.
     proof: ScoreProof | None = None
-    model: Model | None = None  # as the proof gave it
+    model: ProvedModel | None = None  # as the proof gave it
     roles: Roles | None = None  # of the variables in the loss
-    rule: Rule | None = None
+    rule: DeclaredRule | None = None
     unchecked: frozenset[str] = frozenset()  # the fields for which there is none
 
 
@@ -79,7 +79,9 @@ class ModelReader:
         reading = self._proved(answer, given, rho) or self._by_name(answer, given, rho)
         if self.spec.predict is None:
             return reading
-        return self._declared(reading, Rule(self.spec.predict, self.data, written, written_answer))
+        return self._declared(
+            reading, DeclaredRule(self.spec.predict, self.data, written, written_answer)
+        )
 
     def function_at(self, answer: Assignment, best: Reading) -> FittedFunction | None:
         """Return f at a point that need not be optimal, with the sign and scale of the `best`."""
@@ -129,7 +131,7 @@ class ModelReader:
         unchecked = frozenset(name for name, value in known.items() if value is not None)
         return Reading(answer, predictor, function, coef, slack, unchecked=unchecked)
 
-    def _declared(self, reading: Reading, rule: Rule) -> Reading:
+    def _declared(self, reading: Reading, rule: DeclaredRule) -> Reading:
         predictor, function = predictor_for(rule, self.data)
         unchecked = reading.unchecked - {"w", "b"}
         reading = replace(

@@ -26,6 +26,9 @@ _SAME_ROWS = 1e-12
 # A Gram matrix that the user computed is rounded in another way than ours, or has a small ridge.
 _SAME_GRAM = 1e-7
 
+# So many rows of K are computed to see how dense it is.
+_SAMPLED_ROWS = 8
+
 
 class ScoreTerm(NamedTuple):
     """The part `slopes` @ scores of the entries. The scores are flattened, point by point.
@@ -81,11 +84,14 @@ def by_coefficients(entries: Entries, data: TrainingSet) -> Iterator[list[ScoreT
     for points, signs in _bases(data):
         width = data.n_rows if points else data.n_features
         probes, matcher, found = None, None, []
+        least = _least_nonzeros(data, points)
         for run in _runs(entries, width):
-            if A.indptr[run[-1] + 1] - A.indptr[run[0]] < _least_nonzeros(data, points):
+            if A.indptr[run[-1] + 1] - A.indptr[run[0]] < least:
                 continue
             if matcher is None:
                 probes, matcher = _probed(entries, data, points, signs)
+            if points and _is_diagonal(points.gram) and not _is_in_a_space(entries, run):
+                continue  # any vector has the coefficients of such a K
             probed = A[:, run] @ probes
             nearby = sorted(full_ends | {run[0] - 1, run[-1] + 1})
             intercepts = (dense(A[:, [j]])[:, 0] for j in nearby if is_full[j] and j not in run)
@@ -150,10 +156,23 @@ def _bases(data: TrainingSet) -> Iterator[tuple[PointSet | None, Array | None]]:
 
 
 def _least_nonzeros(data: TrainingSet, points: PointSet | None) -> int:
-    """Return how many coefficients a run of columns needs to hold the scores."""
-    if points and not isinstance(data.kernel, Linear):
-        return int(np.count_nonzero(data.weights))
-    return max(int((data.X[data.weights > 0] != 0).sum()), 1)
+    """Return about how many coefficients a run needs at least, so as not to form K for nothing."""
+    n = int(np.count_nonzero(data.weights))
+    if points is None:
+        return max(int((data.X[data.weights > 0] != 0).sum()), 1)
+    some = data.X[:: 1 + data.n_rows // _SAMPLED_ROWS]
+    K = some if isinstance(data.kernel, Precomputed) else data.kernel(some, data.X)
+    return max(n * int(np.count_nonzero(K, axis=1).min()) // 2, 1)
+
+
+def _is_diagonal(K: Array) -> bool:
+    return bool(np.abs(K).sum() - np.abs(K.diagonal()).sum() <= _SAME_GRAM * np.abs(K).sum())
+
+
+def _is_in_a_space(entries: Entries, run: Indices) -> bool:
+    """Whether the columns are the multiplier of a quadratic form."""
+    places = (p for x, p in entries.columns.items() if isinstance(x, Variable) and x.space)
+    return slice(run[0], run[-1] + 1) in list(places)
 
 
 def _probed(

@@ -9,14 +9,19 @@ from itertools import product
 import numpy as np
 
 from svm_cvx.core.data import TrainingSet
+from svm_cvx.core.kernels import Linear
 from svm_cvx.modelling.model.entries import Entries, NoModel, dual_entries, primal_entries
 from svm_cvx.modelling.model.loss import Loss, is_constant, ratio_of
 from svm_cvx.modelling.model.proved import ScoreProof
 from svm_cvx.modelling.model.roles import Roles
 from svm_cvx.modelling.model.scores import ScoreTerm, by_coefficients, by_matrix
+from svm_cvx.modelling.model.targets import has_a_scale
 from svm_cvx.symbolic.expressions.evaluator import Evaluator
 from svm_cvx.symbolic.expressions.linear_maps import MatMul
 from svm_cvx.symbolic.expressions.terms import Expr, Variable
+
+# With so few points, columns can have the numbers of X by chance.
+_FEW_POINTS = 4
 
 
 def prove(evaluator: Evaluator, data: TrainingSet) -> list[ScoreProof]:
@@ -39,24 +44,27 @@ def prove(evaluator: Evaluator, data: TrainingSet) -> list[ScoreProof]:
                 except NoModel as reason:
                     reasons.append(reason)
                     continue
-                if proof.is_explicit or (search is by_matrix and all(plausibility(proof))):
+                if proof.is_explicit or (search is by_matrix and all(plausibility(proof)[:3])):
                     return [proof]
-            if any(all(plausibility(proof)) and proof.entries is view() for proof in proofs):
-                break
     if not proofs:
         raise reasons[0] if reasons else NoModel("no loss holds wᵀφ(xᵢ) + b at the training rows")
     return proofs
 
 
-def plausibility(proof: ScoreProof) -> tuple[bool, bool, bool]:
-    """Return whether the loss has every point, has them in order, and treats them alike."""
+def plausibility(proof: ScoreProof) -> tuple[bool, ...]:
+    """Return the marks of a true reading, the most telling first.
+
+    The loss has every point, has them in order, and treats them alike. It has an intercept, and
+    the scores have the factor ±1 in it.
+    """
     loss, sizes = proof.loss, proof.entries.sizes
     if loss.point is None or loss.slope is None:
-        return loss.has_every_point, True, True
+        return loss.has_every_point, True, True, proof.roles.has_intercept, True
     block = proof.entries.block_of[loss.used]
     steps = np.diff(loss.point)[np.diff(block) == 0]
     in_order = (steps >= 0).all() or sizes[block].max() > loss.data.n_rows
-    return loss.has_every_point, bool(in_order), is_constant(np.abs(loss.slope[block == block[0]]))
+    alike, is_one = is_constant(np.abs(loss.slope[block == block[0]])), abs(loss.slope[0]) == 1
+    return loss.has_every_point, bool(in_order), alike, proof.roles.has_intercept, bool(is_one)
 
 
 def _proof_from(
@@ -78,12 +86,15 @@ def _proof_from(
         lambda term: id(term) in own,
         np.concatenate([part.columns for part in parts]),
     )
+    if not first.terms and not _is_more_than_chance(loss, first):
+        raise NoModel("no loss holds wᵀφ(xᵢ) + b at the training rows")
     roles = Roles(loss)
     roles.require_nothing_else()
     leaves = {term.leaf for term in weights.terms}
     for other in others:
         is_own = other.terms and {term.leaf for term in other.weights.terms} <= leaves
-        if not (is_own or other.slopes[loss.used].nnz):
+        is_chance = not other.terms and data.n_rows <= _FEW_POINTS
+        if not (is_own or is_chance or other.slopes[loss.used].nnz):
             raise NoModel("the problem has two functions on the training rows")
     if not loss.is_single[loss.used].all():
         for _, piece in entries.terms():
@@ -91,6 +102,22 @@ def _proof_from(
             if piece.leaf in leaves and id(piece) not in own and n_rows == [data.n_rows]:
                 raise NoModel("the loss is on other rows than the training rows")
     return ScoreProof(loss, roles, tuple(parts), weights, _is_explicit(first))
+
+
+def _is_more_than_chance(loss: Loss, term: ScoreTerm) -> bool:
+    """Whether coefficients that have the numbers of X or K also make a loss on the data."""
+    data = loss.data
+    missing = np.bincount(loss.slopes[loss.used].indices // loss.k, minlength=data.n_rows) == 0
+    if abs(data.X[np.flatnonzero(missing & (data.weights > 0))]).sum() > 0:  # x = 0 leaves no trace
+        return False
+    if data.n_rows > _FEW_POINTS or loss.slope is None:
+        return True
+    has_its_kernel = term.point_set is not None or isinstance(data.kernel, Linear)
+    has_targets = data.task == "one-class" or not loss.entries.is_dual or has_a_scale(loss)
+    signs = (
+        np.sign(loss.slope) * data.y[loss.point] if data.task == "classification" else np.ones(1)
+    )
+    return has_its_kernel and has_targets and is_constant(np.abs(loss.slope)) and is_constant(signs)
 
 
 def _is_explicit(term: ScoreTerm) -> bool:

@@ -103,6 +103,8 @@ def _regression(loss: Loss) -> tuple[float, float]:
         return 1.0, 0.0
     y, middle = _middle_thresholds(loss)
     factors = [1.0, -1.0]
+    if y.any() and is_constant(middle[y != 0] / y[y != 0]):
+        factors.append(float(middle @ y / (y @ y)))
     if len(np.unique(y)) > 2:  # then a line through all the targets is no coincidence
         factors.append(float(np.cov(y, middle)[0, 1] / np.var(y, ddof=1)))
     size = SAME * np.abs(loss.threshold).max()
