@@ -10,8 +10,8 @@ import numpy as np
 
 from svm_cvx.core.arrays import Array
 from svm_cvx.symbolic.duality.lagrangian import Lagrangian, Multiplier, Step
-from svm_cvx.symbolic.duality.reductions import Reducer, Reduction, expand_distances
-from svm_cvx.symbolic.duality.simplifier import Simplifier, Stationarity
+from svm_cvx.symbolic.duality.reductions import Reducer, expand_distances
+from svm_cvx.symbolic.duality.simplifier import Reduction, Simplifier, Stationarity
 from svm_cvx.symbolic.expressions.description import Assignment, Block, Description
 from svm_cvx.symbolic.expressions.evaluator import Evaluator, Values
 from svm_cvx.symbolic.expressions.terms import Expr, Variable
@@ -59,7 +59,7 @@ class Derivation:
             return self
         description, expansions = expand_distances(self.lagrangian.description)
         work = Reducer(Lagrangian(description), self.negated, absorb=True)
-        work.reductions = expansions
+        work.reductions += expansions
         stationarity = {x: work.eliminate(x) for x in work.lagrangian.description.in_written_order}
         work.finish()
         return _derivation(work, stationarity, tuple(work.reductions)) if work.reductions else self
@@ -67,24 +67,24 @@ class Derivation:
     def dual_values(self, multipliers: Mapping[Block, Array]) -> dict[Variable, Array]:
         """Return the dual's variables, given the multipliers that a solver found for the primal."""
         return {
-            m.unknown: np.asarray(sum(share * multipliers[block] for block, share in m.sources))
+            m.variable: np.asarray(sum(share * multipliers[block] for block, share in m.sources))
             for m in self._kept()
         }
 
     def dual_sizes(self, sizes: Mapping[Block, Array]) -> dict[Variable, Array]:
         """Return the size of the dual's variables, given the size of those multipliers."""
-        return {m.unknown: abs(m.sources[0][1]) * sizes[m.sources[0][0]] for m in self._kept()}
+        return {m.variable: abs(m.sources[0][1]) * sizes[m.sources[0][0]] for m in self._kept()}
 
     def all_multipliers(self, evaluator: Evaluator, dual_values: Values) -> dict[Variable, Array]:
         """Return every variable of the Lagrangian as it stood before simplification."""
-        variables = [m.unknown for m in self.lagrangian.multipliers]
+        variables = [m.variable for m in self.lagrangian.multipliers]
         values = _with_zeros(evaluator, variables, dual_values)
         removed = {u: evaluator.value(e, values) for u, e in self.removed.items() if e.terms}
         return {**values, **removed}
 
     def multipliers_at(self, evaluator: Evaluator, dual_values: Values) -> dict[Block, Array]:
         """Return the primal's multipliers, given the dual's variables."""
-        variables = [m.unknown for m in self.lagrangian.multipliers]
+        variables = [m.variable for m in self.lagrangian.multipliers]
         values = _with_zeros(evaluator, variables, dual_values)
         blocks = self.lagrangian.description.blocks
         return {
@@ -115,10 +115,10 @@ class Derivation:
         """Return both sides of a formula such as w = Σαᵢyᵢxᵢ, where a square gives one."""
         if not (step := self.removed_square(x)):
             return None
-        return step.atom.args[0], self.removed[step.variables[0]] / step.price / 2
+        return step.atom.args[0], self.removed[step.variables[0]] / step.weight / 2
 
     def _kept(self) -> list[Multiplier]:
-        return [m for m in self.lagrangian.multipliers if m.unknown in self.dual.variables]
+        return [m for m in self.lagrangian.multipliers if m.variable in self.dual.variables]
 
 
 def _with_zeros(evaluator: Evaluator, variables: list[Variable], values: Values) -> Values:
@@ -135,7 +135,8 @@ def derive(
 ) -> Derivation:
     """Return the dual. Raise `InputError`, naming the atom, if one has no rule.
 
-    With `absorb`, the multiplier of a sign such as w ≥ 0 gives way to a max(0, ·).
+    With `absorb`, the multiplier of a sign such as w ≥ 0 gives way to a max(0, ·). Without, the
+    dual is the engine's: it keeps that multiplier, and loses that of a square such as ‖w[1:]‖².
     `negated` is that of `Notation`.
     """
     work = Simplifier(Lagrangian(description), negated, absorb)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import chain, count
 
 from svm_cvx.symbolic.expressions.description import Constraint, Description
@@ -47,10 +47,12 @@ class Names:
 
     def __init__(self, taken: Iterable[str] = ()) -> None:
         self.taken = set(taken)
+        self._numbers: dict[str, Iterator[int]] = {}  # the next to try after each name
 
     def first_free(self, wanted: str, *others: str) -> str:
         """Return the first of the names that is free, or else the last with a number."""
-        numbered = (f"{(wanted, *others)[-1]}_{k}" for k in count(2))
+        last = (wanted, *others)[-1]
+        numbered = (f"{last}_{k}" for k in self._numbers.setdefault(last, count(2)))
         name = next(name for name in chain([wanted], others, numbered) if name not in self.taken)
         self.taken.add(name)
         return name
@@ -72,7 +74,7 @@ def multiplier_names(description: Description) -> tuple[dict[str, str], Names]:
     for constraint in description.constraints:
         usual = getattr(constraint, "multiplier", "") or _starred(constraint.name, _MULTIPLIER_OF)
         own = f"lambda_{constraint.name}"
-        if not usual and _NUMBERED.fullmatch(constraint.name):
+        if not usual and is_numbered(constraint.name):
             letters = (x for x in _letters_for(constraint, is_svm, is_lone) if x not in printed)
             found[constraint.name] = names.first_free(
                 *letters, "lambda_" + constraint.name.split()[1]
@@ -89,6 +91,11 @@ def spelled_out(name: str) -> str:
         stem = _SPELLINGS.get(greek[2].lower(), greek[2].lower())
         stem = stem if greek[1] == "SMALL" else stem.capitalize()
     return _SPELLINGS.get(stem, stem) + bar + label
+
+
+def is_numbered(constraint: str) -> bool:
+    """Return whether a constraint's name only gives its place in a list."""
+    return bool(_NUMBERED.fullmatch(constraint))
 
 
 def is_ours(constraint: str) -> bool:
@@ -133,6 +140,6 @@ def condition_name(multiplier: str, kind: str) -> str:
 
 
 def _starred(name: str, table: dict[str, str]) -> str:
-    """Look a name up. If "margin" gives "alpha", then "margin_star" gives "alpha_star"."""
-    stem = name.removesuffix("_star")
-    return table[stem] + name[len(stem) :] if stem in table else ""
+    """Look a name up. "margin_star" gives "alpha_star", and "margin 2" gives "alpha_2"."""
+    stem, mark = re.fullmatch(r"(.*?)(_star| \d+|)", name, re.DOTALL).groups()  # type: ignore[union-attr]
+    return table[stem] + mark.replace(" ", "_") if stem in table else ""

@@ -10,15 +10,14 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import Literal, NamedTuple
 
 import cvxpy as cp
 import numpy as np
 
 from svm_cvx.symbolic.duality.lagrangian import Step
 from svm_cvx.symbolic.duality.simplifier import (
+    Reduction,
     Simplifier,
-    Stationarity,
     has_parameter,
     nonnegative_variables,
     plain_coef,
@@ -35,18 +34,9 @@ from svm_cvx.symbolic.expressions.linear_maps import (
     MatMul,
     Scale,
     Scatter,
-    positions,
     spreading,
 )
 from svm_cvx.symbolic.expressions.terms import Atom, Expr, Term, Variable
-
-
-class Reduction(NamedTuple):
-    """One of those steps, which replaced `old` by `new`."""
-
-    kind: Literal["distance", "group", "divisor", "gap"]
-    old: Expr
-    new: Expr
 
 
 def expand_distances(description: Description) -> tuple[Description, list[Reduction]]:
@@ -108,34 +98,10 @@ def _squared_distances(term: Term) -> tuple[int, Expr] | None:
 
 
 class Reducer(Simplifier):
-    """A simplifier that takes the other three steps, and lists them in `reductions`."""
+    """A simplifier that takes the other three steps."""
 
-    reductions: list[Reduction]
-
-    def keep(self, x: Variable, slope: Expr) -> Stationarity:
-        """If some atoms' multipliers share out the entries of the equation, solve for them."""
-        own = (m for m in self.lagrangian.multipliers if m.owner is x)
-        found = [terms_in(slope, m.unknown).terms for m in own if isinstance(m.origin, Step)]
-        groups = {
-            term: term.maps[0]
-            for term, *others in filter(None, found)
-            if not others and len(term.maps) == 1 and isinstance(term.maps[0], Scatter)
-        }
-        entries = [scatter.gather.index.ravel() for scatter in groups.values()]
-        if not entries or not np.array_equal(
-            np.sort(np.concatenate(entries)), positions(slope.shape).ravel()
-        ):
-            return super().keep(x, slope)
-        rest, formula, values = slope.only(lambda term: term not in groups), Expr(x.shape), {}
-        for (coef, _, u), scatter in groups.items():
-            assert isinstance(u, Variable)
-            formula += self.slope_of_dual(u).through(scatter) / coef
-            values[u] = rest.through(scatter.gather) / -coef
-        for u, value in values.items():
-            self.substitute(u, value)
-            self.reductions.append(Reduction("group", Expr.of(u), value))
-        self.formulas[x] = formula
-        return Stationarity(slope)
+    def may_solve_in_parts(self, step: Step) -> bool:
+        return True
 
     def finish(self) -> None:
         """Take the steps that follow the last stationarity equation."""
@@ -143,8 +109,8 @@ class Reducer(Simplifier):
             if isinstance(term.leaf, Atom) and term.leaf.name == "sum_squares_over":
                 self._fix_divisor(term, term.leaf)
         for multiplier in self.lagrangian.multipliers:
-            if not self.objective.contains(multiplier.unknown):
-                self._drop_gap(multiplier.unknown)
+            if not self.objective.contains(multiplier.variable):
+                self._drop_gap(multiplier.variable)
 
     def _fix_divisor(self, term: Term, atom: Atom) -> None:
         """In ‖u‖²/d, replace d by the positive number that an equality gives it."""
@@ -199,8 +165,11 @@ class Reducer(Simplifier):
             binding = self.slope_of_dual(s) / -bounds[c] if c is least else Expr(s.shape)
             self._rewrite_symbol(c, binding)
         self.reductions.append(Reduction("gap", Expr.of(s), limits[least]))
-        if s.name == "alpha" and isinstance(other := limits[least].bare, Variable):
-            self.substitute(other, Expr.of(s))  # the one that is left takes the better name
+        other = limits[least].bare
+        if isinstance(other, Variable) and any(
+            other in step.variables for step in self.lagrangian.steps
+        ):
+            self.substitute(other, Expr.of(s))  # s, the outer atom's, had the first choice of names
         else:
             self.substitute(s, limits[least])
 

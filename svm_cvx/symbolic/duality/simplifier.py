@@ -12,9 +12,10 @@ still to come too, and the formulas for the primal variables are read back in th
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import cvxpy as cp
 import numpy as np
@@ -27,10 +28,12 @@ from svm_cvx.symbolic.expressions.description import Block, Constraint, Descript
 from svm_cvx.symbolic.expressions.evaluator import Evaluator
 from svm_cvx.symbolic.expressions.linear_maps import (
     Datum,
+    Gather,
     Map,
     MatMul,
     Points,
     Scale,
+    Scatter,
     is_scalar_factor,
 )
 from svm_cvx.symbolic.expressions.terms import Expr, Term, Variable
@@ -42,8 +45,16 @@ class Stationarity(NamedTuple):
     slope: Expr
     removed: Multiplier | None = None  # the multiplier that it gave, and its value
     value: Expr | None = None
-    absorbed: Multiplier | None = None  # a sign's multiplier that became max(0, ·) in that value
+    absorbed: Multiplier | None = None  # a sign's multiplier that then gave way to a max(0, ·)
     constraint: str = ""  # the dual's constraint that it became
+
+
+class Reduction(NamedTuple):
+    """One of the steps that `reductions` describes, which replaced `old` by `new`."""
+
+    kind: Literal["distance", "group", "divisor", "gap"]
+    old: Expr
+    new: Expr
 
 
 class Simplifier:
@@ -59,6 +70,7 @@ class Simplifier:
         self.removed: dict[Variable, Expr] = {}
         self.symbols: dict[Block, Variable] = {}
         self.formulas: dict[Variable, Expr] = {}
+        self.reductions: list[Reduction] = []
 
     def eliminate(self, x: Variable) -> Stationarity:
         """Use up the equation that L's slope in x is 0."""
@@ -66,9 +78,9 @@ class Simplifier:
         slope = _without_gram(whole)
         own = [m for m in self.lagrangian.multipliers if m.owner is x and self._solvable(slope, m)]
         if not own:
-            return self.keep(x, whole)._replace(slope=slope)
+            return Stationarity(slope, constraint=self._solve_in_parts(x, whole))
         removed = min(own, key=self._preference)
-        u = removed.unknown
+        u = removed.variable
         (term,) = terms_in(slope, u).terms
         value = _undo(term, -without(slope, u))
         value = Expr(value.shape, tuple(sorted(value.terms, key=lambda term: term.coef < 0)))
@@ -76,17 +88,49 @@ class Simplifier:
         constraint = self._rename_sign(removed, x)
         self.formulas[x] = _undo(term, self.slope_of_dual(u))
         absorbed = next((m for m in own if self._can_absorb(removed, m, value)), None)
-        if absorbed:
-            value = self._absorb(absorbed.unknown, value)
-        self.substitute(u, value)
+        self.substitute(u, self._absorb(absorbed.variable, value) if absorbed else value)
         self.constraints = [tidy(c) if c.name == constraint else c for c in self.constraints]
         return Stationarity(slope, removed, value, absorbed, constraint)
 
-    def keep(self, x: Variable, slope: Expr) -> Stationarity:
-        """Add slope = 0 to the dual, turned so that its multiplier is x."""
+    def may_solve_in_parts(self, step: Step) -> bool:
+        """Return whether to solve for the step's multiplier, if it has only part of an equation.
+
+        The engine needs that for ‖θ[1:]‖². The plain dual keeps the variables that it has had.
+        """
+        return step.is_square and not self.absorb
+
+    def _solve_in_parts(self, x: Variable, slope: Expr) -> str:
+        """Solve for the multipliers that each have their own entries, and keep the others."""
+        groups: dict[Term, Scatter] = {}
+        for m in self.lagrangian.multipliers:
+            if m.owner is x and isinstance(m.origin, Step) and self.may_solve_in_parts(m.origin):
+                match terms_in(slope, m.variable).terms:
+                    case [Term(_, (Scatter() as scatter,), _) as term]:
+                        groups[term] = scatter
+        if not groups:
+            return self._keep(x, slope)
+        entries = np.concatenate([scatter.gather.index.ravel() for scatter in groups.values()])
+        counts = np.bincount(entries, minlength=math.prod(slope.shape))
+        if counts.max() > 1:
+            return self._keep(x, slope)
+        rest, formula, name = slope.only(lambda term: term not in groups), Expr(x.shape), ""
+        if not counts.all():
+            others = Gather(np.flatnonzero(counts == 0), slope.shape)
+            name = self._keep(x, rest.through(others))
+            formula = self.formulas[x].through(others.adjoint())
+        for (coef, _, u), scatter in groups.items():
+            assert isinstance(u, Variable)
+            formula += self.slope_of_dual(u).through(scatter) / coef
+            self.substitute(u, value := rest.through(scatter.gather) / -coef)
+            self.reductions.append(Reduction("group", Expr.of(u), value))
+        self.formulas[x] = formula
+        return name
+
+    def _keep(self, x: Variable, slope: Expr) -> str:
+        """Add slope = 0 to the dual, turned so that its multiplier is x. Return its name."""
         if not slope.terms:
             self.formulas[x] = slope
-            return Stationarity(slope)
+            return ""
         if slope.space and len(self.lagrangian.description.span(slope.space)) > 1:
             raise InputError(
                 f"The function with the weights {x.name} has a kernel and is used at new points, "
@@ -96,12 +140,12 @@ class Simplifier:
             slope = slope.through(MatMul(slope.space.own_points, False, slope.shape[1:]))
         sign = -1 if x.name in self.negated else 1
         variable = self.negated.get(x.name, x.name)
-        name = self.lagrangian.row_names.first_free(stationarity_name(variable))
+        name = self.lagrangian.constraint_names.first_free(stationarity_name(variable))
         self.constraints.append(
             tidy(Constraint(name, slope * -sign, "==", Expr(slope.shape), multiplier=variable))
         )
         self.formulas[x] = self.symbol(name, slope) * sign
-        return Stationarity(slope, constraint=name)
+        return name
 
     def slope_of_dual(self, u: Variable) -> Expr:
         """Return the slope in u of the dual's own Lagrangian, were u still a variable.
@@ -144,7 +188,7 @@ class Simplifier:
 
     def _solvable(self, slope: Expr, multiplier: Multiplier) -> bool:
         """Whether the equation holds the multiplier once, times nothing but non-zero constants."""
-        terms = terms_in(slope, multiplier.unknown).terms
+        terms = terms_in(slope, multiplier.variable).terms
         if len(terms) != 1 or not all(isinstance(step, Scale) for step in terms[0].maps):
             return False
         data = [step.datum for step in terms[0].maps if isinstance(step, Scale)]
@@ -157,8 +201,8 @@ class Simplifier:
         """Remove a square's multiplier first, then another atom's, then a constraint's."""
         origin = multiplier.origin
         if isinstance(origin, Step):
-            return (0 if origin.is_square else 1), not origin.price.is_constant
-        return (2 if origin.relation == "==" else 3), self.objective.contains(multiplier.unknown)
+            return (0 if origin.is_square else 1), not origin.weight.is_constant
+        return (2 if origin.relation == "==" else 3), self.objective.contains(multiplier.variable)
 
     def _uses(self, u: Variable) -> Iterator[Expr]:
         """Yield each constraint and each equation still to come that holds u."""
@@ -167,7 +211,7 @@ class Simplifier:
 
     def _can_absorb(self, square: Multiplier, sign: Multiplier, value: Expr) -> bool:
         """Whether u = rest ± μ, and the dual holds u only in its square, and μ only in μ ≥ 0."""
-        u, mu = square.unknown, sign.unknown
+        u, mu = square.variable, sign.variable
         is_square = isinstance(square.origin, Step) and square.origin.is_square
         is_sign = isinstance(sign.origin, Constraint) and sign.origin.relation != "=="
         if not (self.absorb and is_square and is_sign and plain_coef(value, mu)):
@@ -192,9 +236,9 @@ class Simplifier:
         """μ ≥ 0 is about to become α ≤ C, which is named after ξ. Return that name."""
         if isinstance(removed.origin, Step) or removed.origin.relation == "==":
             return ""
-        name = self.lagrangian.row_names.first_free(stationarity_name(x.name))
+        name = self.lagrangian.constraint_names.first_free(stationarity_name(x.name))
         is_x = (removed.weighs + Expr.of(x)).terms == ()  # the constraint is x ≥ 0
-        old = next(c.name for c in self.lagrangian.conditions if c.left.bare is removed.unknown)
+        old = next(c.name for c in self.lagrangian.conditions if c.left.bare is removed.variable)
         self.constraints = [
             replace(c, name=name, multiplier=x.name if is_x else "") if c.name == old else c
             for c in self.constraints

@@ -1,157 +1,268 @@
-"""Write the non-linear atoms. One that we do not know keeps its CVXPY name and its parameters."""
+"""Write the non-linear atoms. One with no notation of its own keeps its name in CVXPY."""
 
 from __future__ import annotations
 
+import math
+from contextlib import suppress
+from fractions import Fraction
 from itertools import combinations_with_replacement
 from numbers import Real
 from typing import Any
 
+import numpy as np
+
 from svm_cvx.symbolic.expressions.atoms import SQUARES
-from svm_cvx.symbolic.expressions.linear_maps import Points
+from svm_cvx.symbolic.expressions.linear_maps import Gather, Points
 from svm_cvx.symbolic.expressions.terms import Atom, Expr
 from svm_cvx.symbolic.latex import monomials as m
-from svm_cvx.symbolic.latex.index_notation import Index, Letters, NeedsIndex, Writer
+from svm_cvx.symbolic.latex.index_notation import IndexWriter, entry_of, is_beta
+from svm_cvx.symbolic.latex.layout import UNBREAKABLE, width
+from svm_cvx.symbolic.latex.matrix_notation import (
+    Index,
+    Letters,
+    NeedsIndex,
+    long_axes,
+    vector,
+    whole_index,
+)
 from svm_cvx.symbolic.latex.monomials import Factor, Rank, Sum
+from svm_cvx.symbolic.latex.selections import coordinates
 from svm_cvx.symbolic.latex.symbols import number, subscripted, text
 
 _NORMS = {"norm1": "_1", "norm2": "", "norm_inf": r"_\infty"}
-_OPERATORS = {"maximum": r"\max", "exp": r"\exp", "log": r"\log", "sigma_max": r"\sigma_{\max}"}
+_OPERATORS = {
+    "maximum": r"\max",
+    "exp": r"\exp",
+    "sigma_max": r"\sigma_{\max}",
+    "lambda_max": r"\lambda_{\max}",
+    "log_det": r"\log\det",
+}
+
+# An exponent is shown as a fraction, such as 3/2, if its denominator is at most this.
+_LARGEST_DENOMINATOR = 12
 
 
-class AtomWriter(Writer):
+class Writer(IndexWriter):
     """Writes any expression."""
 
     def atom(self, atom: Atom, index: Index, used: Letters) -> Sum:
         if atom.elementwise:
             if None in index and atom.name not in ("maximum", "abs"):
                 raise NeedsIndex
-            return elementwise(atom, [self.entry(arg, index, used) for arg in atom.args], self)
+            is_whole = None in index and not any(index) and not Expr.of(atom).per_feature
+            args = [
+                self.whole(e, used) if is_whole else self.entry(e, index, used) for e in atom.args
+            ]
+            terms = self.elementwise(atom, args)
+            return vector(m.source(terms)) if None in index else terms
         if atom.name in SQUARES:
             squares = self._squared_norm(atom.args[0], used)
-            divisors = (m.source(self.entry(d, (), used)) for d in atom.args[1:])
-            return next((m.over(squares, d) for d in divisors), squares)
-        if None in index:
-            raise NeedsIndex
-        if atom.name in _NORMS or atom.name == "max":
+            return m.over(squares, self.entry(atom.args[1], (), used)) if atom.args[1:] else squares
+        if atom.name in (*_NORMS, "pnorm", "max", "log_sum_exp"):
+            if None in index:
+                raise NeedsIndex
             return self._reduced(atom, index, used)
-        args = [self.listed(arg, used) for arg in atom.args]
-        written = operator(atom, args, self)
-        if atom.axis is not None:
-            written = rf"\big[{written} \ {text(f'along axis {atom.axis}')}\big]"
-        return m.single(Rank.BRACKET, subscripted(written, index))
+        if atom.name == "sum_largest" and atom.axis is None and atom.parameters[0] % 1 == 0:
+            (i,) = self.letters(Expr((2,)), used)  # e₍ᵢ₎ is the ith largest entry
+            ordered = m.tight(self.listed(atom.args[0], used | {str(i)}), "_^") + f"_{{[{i}]}}"
+            sign = rf"\sum_{{{i}=1}}^{{{self.parameter(atom.parameters[0])}}}"
+            return [m.Monomial(1.0, (Factor(Rank.VARIABLE, ordered),), sums=(sign,))]
+        written = self.operator(atom, [self.listed(arg, used) for arg in atom.args])
+        if not long_axes(atom.shape):
+            return m.single(Rank.BRACKET, written)
+        return entry_of(vector(written), index)
+
+    def total(self, expr: Expr, used: Letters) -> Sum:
+        """In matrix form, Σeᵢ² is ‖e‖² and Σ|eᵢ| is ‖e‖₁."""
+        (coef, _, _, atom), *others = self.parts(expr)
+        if self.prefers_matrices and isinstance(atom, Atom) and not others:
+            if atom.name == "square":
+                return m.scaled(self._squared_norm(atom.args[0], used), coef)
+            if atom.name == "abs" and len(long_axes(atom.shape)) == 1:
+                with suppress(NeedsIndex):
+                    return m.scaled(_norm(self.whole(atom.args[0], used), "_1"), coef)
+        return super().total(expr, used)
+
+    def scattered(self, gather: Gather, inner: Expr, index: Index, used: Letters) -> Sum:
+        """The sum of the squares in a row, or in a column, is a squared norm."""
+        atom, found = inner.bare, coordinates(gather)
+        if isinstance(atom, Atom) and atom.name == "square" and None not in index:
+            given = {c.axes[0]: i for c, i in zip(found, index, strict=True) if c.is_plain}
+            if len(given) == len(long_axes(gather.source)) == 1 and len(inner.shape) == 2:
+                with suppress(NeedsIndex):
+                    line = self.entry(atom.args[0], (given.get(0), given.get(1)), used)
+                    return squared(_norm(line, ""))
+        return super().scattered(gather, inner, index, used)
+
+    def elementwise(self, atom: Atom, args: list[Sum]) -> Sum:
+        """Write one entry of an elementwise atom, given that entry of each argument."""
+        first = args[0]
+        match atom.name:
+            case "square":
+                return squared(first)
+            case "square_over":
+                return m.over(squared(first), args[1])
+            case "log":
+                return logarithm(first)
+            case "rel_entr":
+                is_one = m.source(args[1]) == "1"
+                ratio = m.single(Rank.VARIABLE, m.fraction(m.source(first), m.source(args[1])))
+                return m.product(first, logarithm(first if is_one else ratio))
+            case "power" | "even_power":
+                is_even = atom.name == "even_power" and atom.parameters[0] % 2
+                base = m.single(Rank.BRACKET, m.bars(first)) if is_even else first
+                return self._power(base, atom.parameters[0])
+            case "power_mean":
+                powers = (self._power(*pair) for pair in zip(args, atom.parameters, strict=True))
+                return m.single(Rank.BRACKET, " ".join(map(m.source, powers)))
+            case "abs":
+                written = m.bars(first)
+            case "logistic":
+                written = r"\log" + m.bracket(rf"1 + \exp{m.bracket(m.source(first))}")
+            case "maximum" if args[1:] == [[]]:
+                written = self.operator(atom, args[::-1])
+            case _:
+                written = self.operator(atom, args)
+        return m.single(Rank.BRACKET, written)
+
+    def operator(self, atom: Atom, args: list[Sum]) -> str:
+        """Write name(args). A short parameter stands below the name, and others after the args."""
+        if atom.name == "norm_nuc" and len(args) == 1:
+            return m.source(_norm(args[0], "_*"))
+        name = (
+            _OPERATORS.get(atom.name) or rf"\mathop{{{text(atom.name.replace('_', ' '))}}}\nolimits"
+        )
+        given = [self.parameter(value) for value in atom.parameters]
+        given += [text(f"axis {atom.axis}")] * (atom.axis is not None)
+        inside = ", ".join(map(m.source, args))
+        if width(",".join(given)) < UNBREAKABLE / 6:
+            return subscripted(name, given) + m.bracket(inside)
+        return name + m.bracket(f"{inside}; {', '.join(given)}")
 
     def parameter(self, value: Any) -> str:
         """Write an atom's parameter, such as the k of `sum_largest`."""
+        if isinstance(value, Expr) and value.as_number is not None:
+            decimal = number(value := value.as_number)
+            return self.parameter(value) if "frac" in decimal else decimal
         if isinstance(value, Expr):
-            return self.listed(value, frozenset())
-        return number(float(value)) if isinstance(value, Real) else text(str(value))
+            return m.source(self.listed(value, frozenset()))
+        if isinstance(value, Real):
+            ratio = Fraction(float(value)).limit_denominator(_LARGEST_DENOMINATOR)
+            return str(ratio) if math.isclose(ratio, float(value)) else number(float(value))
+        if isinstance(value, np.ndarray | list | tuple):
+            return m.bracket(", ".join(map(self.parameter, value)))
+        return text(str(value))
+
+    def _power(self, base: Sum, exponent: Any) -> Sum:
+        if isinstance(exponent, np.ndarray):
+            return m.single(
+                Rank.BRACKET, f"{m.tight(base)}^{{{self.glossary.exponents(exponent)}}}"
+            )
+        if exponent == -1:
+            return m.over([m.Monomial()], base)
+        if exponent == 0.5:
+            return root(base)
+        return m.single(Rank.BRACKET, f"{m.tight(base)}^{{{self.parameter(exponent)}}}")
 
     def _squared_norm(self, e: Expr, used: Letters) -> Sum:
-        """‖Σcᵢφ(xᵢ)‖² is ΣΣcᵢcⱼK(xᵢ, xⱼ): this is where the kernel appears."""
-        if plain := self.plain_expansion(e):
-            K, beta = plain
-            return m.single(
-                Rank.BRACKET,
-                rf"{{{beta}}}^\top {K} {beta}" if "^" in beta else rf"{beta}^\top {K} {beta}",
-            )
+        """‖Σcᵢφ(xᵢ)‖² is ΣΣcᵢcⱼK(xᵢ, xⱼ), or cᵀKc: this is where the kernel appears."""
+        if len(sizes := {abs(term.coef) for term in e.terms}) == 1 and (size := sizes.pop()) != 1:
+            unit = Expr(e.shape, tuple(t._replace(coef=t.coef / size) for t in e.terms))
+            return m.scaled(self._squared_norm(unit, used), size**2)
         sets = self.expansions(e)
-        if not sets or (len(sets) > 1 and not isinstance(sets[0][0], Points)):
-            terms, index = self.whole(e, used)
-            if index[:1] == (None,):
-                square = m.single(Rank.BRACKET, m.bars(m.source(terms), "Vert") + "^2")
-            else:
-                square = squared(terms)
-            return m.summed(square, *filter(None, index))
+        is_kernel = bool(sets) and isinstance(sets[0][0], Points)
+        if not is_kernel and (self.prefers_matrices or len(sets) != 1):
+            return self._sum_of_squares(e, used)
         result: Sum = []
         for (a, c), (b, d) in combinations_with_replacement(sets, 2):
-            first = self.letters(c, used)
-            inside = used | {letter for letter in first if letter}
-            second = self.letters(d, inside, dict(enumerate(first[1:], start=1)))
-            inside |= {letter for letter in second if letter}
-            factors = (_closed(self.entry(x, at, inside)) for x, at in ((c, first), (d, second)))
-            term = m.times(m.product(*factors), self.kernel(a, first[0], b, second[0]))
-            ranges = filter(None, (*first[1:], first[0], second[0]))
-            result += m.scaled(m.summed(term, *ranges), 1 if c is d else 2)
+            term = None
+            is_whole = self.prefers_matrices or (len(sets) == 1 and is_beta(a, c))
+            if is_whole and isinstance(a, Points) and isinstance(b, Points):
+                with suppress(NeedsIndex):
+                    K = vector(self.glossary.gram(a, b))
+                    term = self.paired(c, m.matmul(K, self.whole(d, used)), used)
+            if term is None:
+                first = self.letters(c, used)
+                inside = used | {letter for letter in first if letter}
+                second = self.letters(d, inside, dict(enumerate(first[1:], start=1)))
+                inside |= {letter for letter in second if letter}
+                left, right = self.entry(c, first, inside), self.entry(d, second, inside)
+                term = m.times(
+                    m.product(left, m.closed(right)), self.kernel(a, first[0], b, second[0])
+                )
+                term = m.summed(term, *filter(None, (*first[1:], first[0], second[0])))
+            result += m.scaled(term, 1 if c is d else 2)
         return result
 
-    def _reduced(self, atom: Atom, index: Index, used: Letters) -> Sum:
-        e = atom.args[0]
-        is_norm = atom.name == "norm2" or (atom.name in _NORMS and len(e.shape) < 2)
-        if is_norm and atom.axis is None and (whole := self._as_whole(e, used)):
-            mark = "_F" if len(e.shape) > 1 else _NORMS[atom.name]
-            return m.single(Rank.BRACKET, m.bars(whole, "Vert") + mark)
-        axes = range(len(e.shape))
-        reduced = axes if atom.axis is None else [axes[k] for k in _as_tuple(atom.axis)]
-        kept = [k for k in axes if k not in reduced]
-        given = [index[k] for k in kept] if len(index) == len(axes) else index[: len(kept)]
-        own = self.letters(e, used, dict(zip(kept, given, strict=True)))
-        terms, ranges = self.entry(e, own, used), [str(own[k]) for k in reduced if own[k]]
-        size = m.single(Rank.BRACKET, m.bars(m.source(terms)))
-        if atom.name == "norm1":
-            return m.summed(size, *ranges)
-        if atom.name == "norm2":
-            return m.single(
-                Rank.BRACKET, rf"\sqrt{{{m.source(m.summed(squared(terms), *ranges))}}}"
-            )
-        inside = m.source(size) if atom.name == "norm_inf" else m.tight(terms)
-        return m.single(Rank.VECTOR, subscripted(r"\max", ranges) + " " + inside)
-
-    def _as_whole(self, e: Expr, used: Letters) -> str | None:
-        try:
-            return m.source(self.entry(e, (None,) * len(e.shape), used))
-        except NeedsIndex:
-            return None
-
-    def listed(self, e: Expr, used: Letters) -> str:
-        """Write an array whole, or as the list (eᵢ)ᵢ."""
-        if whole := self._as_whole(e, used):
-            return whole
+    def _sum_of_squares(self, e: Expr, used: Letters) -> Sum:
+        """Write ‖e‖², or Σₖ‖eₖ‖² over the classes, or else Σeᵢ²."""
+        indices = [whole_index(e.shape)] * self.prefers_matrices
+        indices += [self.letters(e, used, {0: None})] if e.per_feature and e.shape[0] != 1 else []
+        for index in filter(lambda index: None in index, indices):
+            with suppress(NeedsIndex):
+                norm = m.source(_norm(self.entry(e, index, used), "_F" * (index.count(None) > 1)))
+                return m.summed(m.single(Rank.BRACKET, norm + "^2"), *filter(None, index))
         index = self.letters(e, used)
-        return subscripted(m.bracket(m.source(self.entry(e, index, used))), index)
+        return m.summed(squared(self.entry(e, index, used)), *filter(None, index))
 
-
-def elementwise(atom: Atom, args: list[Sum], writer: AtomWriter) -> Sum:
-    """Write one entry of an elementwise atom, given that entry of each argument."""
-    first, sources = args[0], [m.source(arg) for arg in args]
-    match atom.name:
-        case "square":
-            return squared(first)
-        case "square_over":
-            return m.over(squared(first), sources[1])
-        case "rel_entr":
-            ratio = (
-                m.tight(first) if sources[1] == "1" else rf"\frac{{{sources[0]}}}{{{sources[1]}}}"
-            )
-            return m.times(_closed(first), Factor(Rank.VECTOR, rf"\log {ratio}"))
-        case "abs":
-            written = m.bars(sources[0])
-        case "logistic":
-            written = r"\log" + m.bracket(rf"1 + \exp{m.bracket(sources[0])}")
-        case "power":
-            written = f"{m.tight(first)}^{{{writer.parameter(atom.parameters[0])}}}"
-        case "maximum" if sources[1:] == ["0"]:
-            written = operator(atom, sources[::-1], writer)
-        case _:
-            written = operator(atom, sources, writer)
-    return m.single(Rank.BRACKET, written)
-
-
-def operator(atom: Atom, args: list[str], writer: AtomWriter) -> str:
-    """Write name(args), with any parameters below the name."""
-    name = _OPERATORS.get(atom.name) or rf"\mathop{{{text(atom.name)}}}\nolimits"
-    return subscripted(name, map(writer.parameter, atom.parameters)) + m.bracket(", ".join(args))
+    def _reduced(self, atom: Atom, index: Index, used: Letters) -> Sum:
+        """Write a norm, a maximum or a log-sum-exp, over all entries or along an axis."""
+        e, axes = atom.args[0], range(len(atom.args[0].shape))
+        reduced = axes if atom.axis is None else [axes[k] for k in np.atleast_1d(atom.axis)]
+        kept = [k for k in axes if k not in reduced]
+        letters = [index[k] for k in kept] if len(index) == len(axes) else index[: len(kept)]
+        given = dict(zip(kept, letters, strict=True))
+        p = self.parameter(atom.parameters[0]) if atom.name == "pnorm" else ""
+        line = tuple(given.get(k, whole) for k, whole in enumerate(whole_index(e.shape)))
+        if (atom.name in _NORMS or p) and line.count(None) in (1, 1 + (atom.name == "norm2")):
+            with suppress(NeedsIndex):
+                mark = "_F" if line.count(None) > 1 else _NORMS.get(atom.name, f"_{{{p}}}")
+                return _norm(self.entry(e, line, used), mark)
+        own = self.letters(e, used, given)
+        terms, ranges = self.entry(e, own, used), [str(own[k]) for k in reduced if own[k]]
+        size = m.single(Rank.BRACKET, m.bars(terms))
+        match atom.name:
+            case "log_sum_exp":
+                powers = m.single(Rank.BRACKET, r"\exp" + m.bracket(m.source(terms)))
+                return logarithm(m.summed(powers, *ranges))
+            case "max" if ranges:
+                inside = m.tight(terms)
+            case "max":
+                return terms
+            case _ if not ranges:
+                return size
+            case "norm1":
+                return m.summed(size, *ranges)
+            case "norm2":
+                return root(m.summed(squared(terms), *ranges))
+            case "pnorm":
+                powers = m.summed(self._power(size, atom.parameters[0]), *ranges)
+                return self._power(powers, 1 / atom.parameters[0])
+            case _:
+                inside = m.source(size)
+        return m.single(Rank.VECTOR, subscripted(r"\max", ranges) + " " + inside, loose=True)
 
 
 def squared(terms: Sum) -> Sum:
     """Return the square of a sum."""
-    return m.single(Rank.BRACKET, f"{m.tight(terms)}^2")
+    is_negative = all(term.coef < 0 for term in terms)
+    return m.single(Rank.BRACKET, f"{m.tight(m.scaled(terms, -1) if is_negative else terms)}^2")
 
 
-def _closed(terms: Sum) -> Sum:
-    """Bracket a product that has a Σ of its own, so that its range is plain."""
-    has_sum = len(terms) == 1 and terms[0].sums
-    return m.single(Rank.BRACKET, m.bracket(m.source(terms))) if has_sum else terms
+def root(terms: Sum) -> Sum:
+    """Return the square root of a sum."""
+    written = rf"\sqrt{{{m.source(terms)}}}"
+    is_wide = width(written) > UNBREAKABLE
+    return m.single(Rank.BRACKET, f"{m.tight(terms)}^{{1/2}}" if is_wide else written)
 
 
-def _as_tuple(axis: int | tuple[int, ...]) -> tuple[int, ...]:
-    return axis if isinstance(axis, tuple) else (axis,)
+def logarithm(terms: Sum) -> Sum:
+    """Return the logarithm of a sum."""
+    written = m.source(terms)
+    is_fraction = len(terms) == 1 and len(terms[0].factors) == 1 and written.startswith(r"\frac")
+    is_bare = is_fraction and written.endswith("}")
+    return m.single(Rank.VECTOR, rf"\log {written if is_bare else m.tight(terms)}", loose=True)
+
+
+def _norm(terms: Sum, mark: str) -> Sum:
+    return m.single(Rank.BRACKET, m.bars(terms, "Vert") + mark)

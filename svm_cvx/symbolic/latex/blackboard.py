@@ -1,297 +1,243 @@
-"""A problem as a lecturer would write it, and the Lagrangian and KKT conditions that follow."""
+"""A problem as a lecturer would write it, its Lagrangian, and the formulas in both."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+import cvxpy as cp
 
 from svm_cvx.core.tables import Typeset
-from svm_cvx.symbolic.duality import obstacles
-from svm_cvx.symbolic.duality.lagrangian import Lagrangian, Step
 from svm_cvx.symbolic.duality.names import multiplier_names
 from svm_cvx.symbolic.expressions.description import Cone, Constraint, Description
-from svm_cvx.symbolic.expressions.linear_maps import (
-    Gather,
-    MatMul,
-    Scale,
-    Scatter,
-    is_scalar_factor,
-)
-from svm_cvx.symbolic.expressions.notation import Notation
+from svm_cvx.symbolic.expressions.linear_maps import Gather
 from svm_cvx.symbolic.expressions.problem_reader import kinds_of
-from svm_cvx.symbolic.expressions.terms import Expr, Term, Variable
+from svm_cvx.symbolic.expressions.reader import Reader
+from svm_cvx.symbolic.expressions.terms import Expr, Variable
 from svm_cvx.symbolic.latex import monomials as m
-from svm_cvx.symbolic.latex.atoms import AtomWriter
+from svm_cvx.symbolic.latex.atoms import Writer
+from svm_cvx.symbolic.latex.constraints import Chain, chain, chains, label
 from svm_cvx.symbolic.latex.glossary import Glossary
-from svm_cvx.symbolic.latex.index_notation import NeedsIndex
+from svm_cvx.symbolic.latex.layout import UNBREAKABLE, WIDEST_TITLE, Line, aligned, width
+from svm_cvx.symbolic.latex.matrix_notation import Index, NeedsIndex, long_axes, whole_index
 from svm_cvx.symbolic.latex.monomials import Factor, Rank, Sum
-from svm_cvx.symbolic.latex.symbols import symbol, text
+from svm_cvx.symbolic.latex.selections import is_uniform
+from svm_cvx.symbolic.latex.symbols import sentence, text
 
-RELATIONS = {"<=": r"\le", ">=": r"\ge", "==": "="}
+NONE_USED: frozenset[str] = frozenset()
 
-# A longer formula, in about as many visible characters, goes on over more lines.
-_LINE = 64
-
-_NOTHING: frozenset[str] = frozenset()
+# Between the items of a list of formulas. A line may break there.
+AND = r",\quad "
 
 
 class Blackboard:
-    """Writes a statement and its duals, with one letter for each thing throughout."""
+    """Writes a problem and its duals, with one letter for each thing throughout."""
 
-    def __init__(self, notation: Notation, family: Sequence[Description]) -> None:
-        """`family` has the statement that the user wrote, and then any duals derived from it."""
-        taken = [name for one in family for name in multiplier_names(one)[1].taken]
-        self.glossary = Glossary(notation, [*taken, "u", "v", "s", "t"])
-        self.writer = AtomWriter(self.glossary)
-        self.problem(family[0])
+    def __init__(self, reader: Reader, family: Sequence[Description], *, matrices: bool) -> None:
+        """`family` has the problem that the user wrote, and then any duals derived from it."""
+        self.glossary = Glossary(reader, family[0])
+        # Hand out the letters in one order, whichever display and form are asked for.
+        self.writer = Writer(self.glossary, prefers_matrices=True)
+        for description in family:
+            self.problem(description)
+        self.writer = Writer(self.glossary, prefers_matrices=matrices)
+        self.glossary.begin()
 
-    def problem(self, description: Description) -> Typeset:
+    def problem(self, description: Description, note: str = "") -> Typeset:
         """Return the objective, and each constraint with its name."""
         self.glossary.begin()
-        sense = r"\min" if description.sign > 0 else r"\max"
-        objective = self._objective(description)
-        rows = [self.labelled(c) for c in description.constraints]
+        objective, constraints = self._objective(description), self.lines(description.constraints)
         variables = description.in_written_order
-        where = [self._expansion(description, x) for x in variables if x.space]
-        where += [
-            rf"{symbol(x.name)} \ {text(f'is {kind}')}" for x in variables for kind in kinds_of(x)
+        where = [
+            self._expansion(description, x) for x in variables if x.space and x.space.point_set
         ]
-        return aligned(
-            {
-                f"{sense}_{{{self.names(variables)}}}": objective,
-                text("subject to"): rows,
-                text("where"): [*where, *self.glossary.definitions],
-            }
-        )
+        where += [
+            sentence(f"$ is {kind}", self.names([x])) for x in variables for kind in kinds_of(x)
+        ]
+        head = self.head(description.sign, self.names(variables), objective)
+        return self.display({**head, text("subject to"): constraints}, where, note)
+
+    def head(self, sign: int, variables: str, objective: Sequence[Line]) -> dict[str, list[Line]]:
+        """Return the objective beside min or max. Too many variables get a line of their own."""
+        sense = r"\min" if sign > 0 else r"\max"
+        if width(title := f"{sense}_{{{variables}}}") <= WIDEST_TITLE:
+            return {title: list(objective)}
+        return {sense: list(objective), text("over"): [Line(variables)]}
+
+    def display(
+        self, groups: dict[str, list[Line]], where: Sequence[str] = (), note: str = ""
+    ) -> Typeset:
+        """Return groups of lines, followed by the meaning of the letters that we chose for them."""
+        definitions = [Line(AND.join(found))] if (found := self.glossary.definitions) else []
+        notes = {
+            text("where"): [*map(Line, where), *definitions],
+            text("note"): [Line(note)] * bool(note),
+        }
+        return aligned(groups | notes)
 
     def lagrangian(self, description: Description) -> Typeset:
         """Return L with CVXPY's signs, so that its multipliers are the ones CVXPY reports."""
+        return self.display({f"{self.L} =": self.lagrangian_lines(description)})
+
+    def lagrangian_lines(self, description: Description) -> list[Line]:
+        """Return the objective, and a line for each constraint times its multiplier."""
         lines, names = self._objective(description), multiplier_names(description)[0]
-        for constraint in description.constraints:
-            plus = (description.sign > 0) == (
-                isinstance(constraint, Constraint) and constraint.relation == "=="
-            )
-            term = self.priced(constraint, names[constraint.name], summed=True)
-            lines.append(rf"{{}} {'+' if plus else '-'} {term} && {text(f'({constraint.name})')}")
-        return aligned({"L =": lines}, gap="{}")
-
-    def kkt(self, description: Description) -> Typeset:
-        """Return the four groups of conditions."""
-        names = multiplier_names(description)[0]
-        inequalities = [r for r in description.constraints if getattr(r, "relation", "") != "=="]
-        signs = [self._sign(c, names[c.name]) for c in inequalities]
-        slackness = [
-            f"{self.priced(constraint, names[constraint.name])} = 0" for constraint in inequalities
-        ]
-        if obstacles(description):
-            stationarity = [rf"0 \in \partial_{{{self.names(description.in_written_order)}}} L"]
-        else:
-            lagrangian = Lagrangian(description)
-            stationarity = self.stationarity(lagrangian.explicit_slopes(), lagrangian.steps)
-            steps = [s for s in lagrangian.steps if not (s.is_explicit or _subgradient_of(s))]
-            signs += [self.relation(c) for step in steps for c in step.conditions]
-            slackness += [" = ".join(self.conjugate(step)) for step in steps]
-        return aligned(
-            {
-                text("stationarity"): stationarity,
-                text("feasibility"): [self.labelled(c) for c in description.constraints],
-                text("multiplier signs"): [
-                    r",\quad ".join(signs[k : k + 4]) for k in range(0, len(signs), 4)
-                ],
-                text("complementary slackness"): slackness,
-            }
-        )
-
-    def stationarity(
-        self, slopes: Mapping[Variable, Expr], kinks: Sequence[Step] = ()
-    ) -> list[str]:
-        """Return ∂L/∂x = 0 for each variable. Each of `kinks` is written as a set, like ∂‖w‖₁."""
-        lines = []
-        for x in slopes:
-            steps = [step for step in kinks if _subgradient_of(step) is x]
-            own = [step.variables[0] for step in steps]
-            rest = slopes[x].only(lambda term, own=own: term.leaf not in own)  # type: ignore[misc]
-            left, right = _sides(rest, x)
-            if steps and not left.contains(x):
-                left, right = -rest, Expr(rest.shape)
-            index, (a, b) = self.side_by_side(left, right, whole=True)
-            parts = [self._subdifferential(step, index) for step in steps]
-            equation = f"{a} = {b}"
-            if parts and left.contains(x):
-                equation = rf"{b} \in {' + '.join([a, *parts])}"
-            elif parts:
-                equation = rf"{a} \in {' + '.join(parts)}"
-            lines.append(rf"{equation} && (\partial L / \partial {symbol(x.name, index)})")
+        for c in description.constraints:
+            if isinstance(c, Cone) or c.applies:
+                is_added = (description.sign > 0) == (getattr(c, "relation", "") == "==")
+                terms = m.scaled(self.weighted(c, names[c.name]), 1 if is_added else -1)
+                lines += [Line(continued(terms), label([c]))] * bool(terms)
         return lines
 
-    def conjugate(self, step: Step) -> tuple[str, str]:
-        """Return both sides of λ·g(e) = ⟨u, e⟩ − λ·g*(u/λ)."""
-        linear = [t for _, e, weight in step.weighted for t in self.inner(weight, e)]
-        conjugate = self.writer.entry(step.added, (), _NOTHING)
-        return m.source(self.inner(step.price, Expr.of(step.atom))), m.source(linear + conjugate)
+    def weighted(self, c: Constraint | Cone, multiplier: str, *, summed: bool = True) -> Sum:
+        """Return the multiplier times the g that the constraint keeps at or above 0, or at 0."""
+        if isinstance(c, Cone):
+            product = rf"\langle {self.glossary.variable(multiplier)}, {self._member(c)} \rangle"
+            return m.single(Rank.BRACKET, product)
+        g = c.semidefinite or (c.right - c.left if c.relation == "<=" else c.left - c.right)
+        whole = c.relation == "==" or c.semidefinite is not None
+        return self.inner(like(g, multiplier), g, whole=whole, summed=summed)
 
-    def inner(self, weight: Expr, expr: Expr) -> Sum:
-        """Return ⟨weight, expr⟩."""
+    def inner(self, weight: Expr, expr: Expr, *, whole: bool = True, summed: bool = True) -> Sum:
+        """Return ⟨weight, expr⟩. If not `summed`, it may be left as one product of entries."""
         if not (weight.terms and expr.terms):
             return []
-        index, _ = self.side_by_side(weight, expr, whole=expr.is_affine)
-        a, b = (self.writer.entry(e, index, _NOTHING) for e in (weight, expr))
-        if index[:1] == (None,):
-            sign = -1 if len(a) == 1 and a[0].coef < 0 else 1
-            dot = rf"{m.tight(m.scaled(a, sign))}^\top {m.tight(b)}"
-            return m.summed(m.scaled(m.single(Rank.BRACKET, dot), sign), *filter(None, index))
-        if not index and not ((price := m.as_one(a)).sums or price.below):
-            return m.scaled(m.times(b, *price.factors), price.coef)
-        return m.summed(m.product(a, b), *filter(None, index))
+        if (number := weight.as_number) is not None and not long_axes(expr.shape):
+            return m.scaled(self.scalar(expr), number)
+        index, (a, b) = self.side_by_side(weight, expr, whole=whole)
+        if None not in index:
+            a, b = (b, a) if m.as_one(a).sums else (a, m.closed(b))
+            return m.summed(m.product(a, b), *filter(None, index if summed else ()))
+        if not any(index) and (self.writer.prefers_matrices or index.count(None) > 1):
+            return self.writer.inner_product(weight, expr, NONE_USED)
+        a, b = (b, a) if m.as_one(a).sums else (a, b)
+        if m.as_one(b).sums:
+            coef, rest = m.split_number(b)
+            b = m.scaled(m.single(Rank.VECTOR, m.source(rest)), coef)
+        return m.summed(m.dot(m.transposed(a), b), *filter(None, index))
 
-    def side_by_side(self, *exprs: Expr, whole: bool) -> tuple[tuple[str | None, ...], list[str]]:
-        """Write expressions of one shape at one index, as vectors if `whole` and they can be."""
-        lead = next((e for e in exprs if e.per_feature), exprs[0])
-        indices = [self.writer.letters(lead, _NOTHING, {0: None})] * (whole and lead.per_feature)
-        for index in [*indices, self.writer.letters(lead, _NOTHING)]:
-            try:
-                return index, [m.source(self.writer.entry(e, index, _NOTHING)) for e in exprs]
-            except NeedsIndex:
-                continue
+    def side_by_side(self, *exprs: Expr, whole: bool) -> tuple[Index, list[Sum]]:
+        """Write expressions of one shape at one index.
+
+        Even among sums they are written whole if they select entries, and as vectors over the
+        features if `whole`.
+        """
+        lead, indices = next((e for e in exprs if e.per_feature), exprs[0]), []
+        steps = (s for e in exprs for term in e.terms if term.leaf for s in term.maps)
+        if self.writer.prefers_matrices or any(map(self._selects, steps)):
+            with suppress(NeedsIndex):
+                written = [self.writer.whole(e, NONE_USED) for e in exprs if long_axes(e.shape)]
+                if written:
+                    return whole_index(lead.shape), written
+        if whole and lead.per_feature and lead.shape[0] != 1:
+            indices.append(self.writer.letters(lead, NONE_USED, {0: None}))
+        for index in [*indices, self.writer.letters(lead, NONE_USED)]:
+            with suppress(NeedsIndex):
+                return index, [self.writer.entry(e, index, NONE_USED) for e in exprs]
         raise AssertionError("With a letter for every axis, anything can be written.")
 
-    def relation(self, constraint: Constraint | Cone) -> str:
-        """Return a constraint."""
-        if isinstance(constraint, Cone):
-            return rf"{self._member(constraint)} \in {_cone(constraint)}"
-        _, (left, right) = self.side_by_side(
-            constraint.left, constraint.right, whole=constraint.relation == "=="
-        )
-        return f"{left} {RELATIONS[constraint.relation]} {right}"
+    def scalar(self, expr: Expr) -> Sum:
+        """Write an expression that has one entry, or the same in each."""
+        return self.writer.entry(expr, ("",) * len(expr.shape), NONE_USED)
 
-    def labelled(self, constraint: Constraint | Cone) -> str:
-        """Return a constraint with its name."""
-        return f"{self.relation(constraint)} && {text(f'({constraint.name})')}"
+    def equation(self, left: Expr, right: Expr) -> str:
+        """Return left = right."""
+        return self.chain(Chain((left, right), "=", ()))
 
-    def priced(
-        self, constraint: Constraint | Cone, multiplier: str, *, summed: bool = False
-    ) -> str:
-        """Return the multiplier times the g that the constraint keeps at or above 0, or at 0."""
-        if isinstance(constraint, Cone):
-            return rf"\langle {symbol(multiplier)}, {self._member(constraint)} \rangle"
-        g = (
-            constraint.right - constraint.left
-            if constraint.relation == "<="
-            else constraint.left - constraint.right
-        )
-        index, (written, _) = self.side_by_side(
-            g, constraint.left, whole=constraint.relation == "=="
-        )
-        terms = self.writer.entry(g, index, _NOTHING)
-        simple = len(terms) == 1 and terms[0].coef == 1 and not terms[0].sums
-        joint = r"^\top " if None in index else r" \, "
-        if g.as_number is not None and g.as_number > 0:
-            simple, joint = True, r" \cdot "
-        product = symbol(multiplier, index) + joint + (written if simple else m.bracket(written))
-        ranges = filter(None, index if summed else ())
-        return m.source(m.summed(m.single(Rank.BRACKET, product), *ranges))
+    def relation(self, c: Constraint) -> str:
+        """Return one constraint."""
+        return self.chain(chain(c))
 
-    def names(self, variables: Sequence[Variable]) -> str:
+    def chain(self, line: Chain | Cone) -> str:
+        """Return a line of constraints. A bound that is the same for all entries is a scalar."""
+        if isinstance(line, Cone):
+            return rf"{self._member(line)} \in {cone(line)}"
+        sides = [self.writer.as_shown(side) for side in line.sides]
+        if line.relation == r"\succeq":
+            return rf"{m.source(self.writer.listed(sides[0], NONE_USED))} \succeq 0"
+        index, written = self.side_by_side(*sides, whole=line.relation == "=")
+        if None in index and line.relation != "=" and not all(map(is_uniform, sides)):
+            written = [
+                self.scalar(e) if is_uniform(e) else w for e, w in zip(sides, written, strict=True)
+            ]
+        formula = f" {line.relation} ".join(map(m.source, written))
+        for p in (c.where_zero for c in line.sources if c.where_zero):
+            at = self.writer.entry(p, index if p.shape else (), NONE_USED)
+            formula = sentence("$ where $", formula, f"{m.source(at)} = 0")
+        return formula
+
+    def lines(self, constraints: Sequence[Constraint | Cone]) -> list[Line]:
+        """Return constraints with their labels."""
+        found = chains(constraints)
+        labels = [label([c] if isinstance(c, Cone) else c.sources) for c in found]
+        return [
+            Line(formula + rf" \quad {sentence('for each $', groups)}" * bool(groups), labels[k])
+            for k, formula, groups in self.glossary.grouped(list(map(self.chain, found)), labels)
+        ]
+
+    def conditions(self, constraints: Sequence[Constraint]) -> str:
+        """Return constraints as one list."""
+        return AND.join(line.formula for line in self.lines(constraints))
+
+    def names(self, variables: Iterable[Variable]) -> str:
         """List variables."""
-        return ", ".join(symbol(x.name) for x in variables)
+        return ", ".join(self.glossary.variable(x) for x in variables)
 
-    def _objective(self, description: Description) -> list[str]:
+    @property
+    def L(self) -> str:
+        """The Lagrangian's letter."""
+        return r"\mathcal{L}" if "L" in self.glossary.taken else "L"
+
+    def _objective(self, description: Description) -> list[Line]:
+        """A term that `plus` added is named under a brace or, if it is long, on its own line."""
         terms: Sum = []
+        lines = []
         for name, part in description.parts:
-            written = self.writer.entry(part, (), _NOTHING)
+            written = self.scalar(part)
             braced = rf"\underbrace{{{m.source(written)}}}_{{{text(name)}}}"
-            terms += m.single(Rank.BRACKET, braced) if name else written
-        return wrapped(terms)
+            if name and width(braced) > UNBREAKABLE:
+                lines.append(Line(continued(written), text(f"({name})")))
+            else:
+                terms += m.single(Rank.BRACKET, braced) if name else written
+        return [Line(m.source(terms)), *lines]
+
+    def _selects(self, step: object) -> bool:
+        return isinstance(step, Gather) and not self.writer.has_names(step)
 
     def _expansion(self, description: Description, x: Variable) -> str:
+        """Return w = Σβⱼφ(xⱼ): CVXPY's variable is β."""
         assert x.space
         terms: Sum = []
         name = "beta" + x.name[1:] if x.name.startswith("w") else f"beta_{x.name}"
-        column = "k" if len(x.shape) > 1 else None
+        matrices = self.writer.prefers_matrices
+        column = "k" if len(x.shape) > 1 and not matrices else None
         for k, points in enumerate(description.span(x.space)):
-            beta = symbol(name, ("j", column))
-            beta = f"{{{beta}}}" + "'" * k if k else beta
-            feature = Factor(Rank.VECTOR, self.glossary.feature(points, "j"))
-            terms += m.summed(m.times(m.single(Rank.VARIABLE, beta), feature), "j")
-        return f"{symbol(x.name, [column])} = {m.source(terms)}"
-
-    def _sign(self, constraint: Constraint | Cone, multiplier: str) -> str:
-        if isinstance(constraint, Cone):
-            return rf"{symbol(multiplier)} \in {_cone(constraint)}^*"
-        index, _ = self.side_by_side(constraint.left, constraint.right, whole=False)
-        return rf"{symbol(multiplier, index)} \ge 0"
+            beta = self.glossary.variable(name + "'" * k, () if matrices else ("j", column))
+            if matrices:
+                features = m.single(Rank.VECTOR, self.glossary.features(points))
+                terms += m.matmul(m.transposed(features), m.single(Rank.VECTOR, beta))
+            else:
+                feature = Factor(Rank.VECTOR, self.glossary.feature(points, "j"))
+                terms += m.summed(m.times(m.single(Rank.VARIABLE, beta), feature), "j")
+        return f"{self.glossary.variable(x, [column])} = {m.source(terms)}"
 
     def _member(self, constraint: Cone) -> str:
-        args = [self.writer.listed(arg, _NOTHING) for arg in constraint.args]
+        args = [m.source(self.writer.listed(arg, NONE_USED)) for arg in constraint.args]
         return args[0] if len(args) == 1 else f"({', '.join(args)})"
 
-    def _subdifferential(self, step: Step, index: tuple[str | None, ...]) -> str:
-        term = m.as_one(self.inner(step.price, Expr.of(step.atom)))
-        plain = len(term.factors) == 1 and not (term.sums or term.below or term.before)
-        inside = term.factors[0].source if plain else m.bracket(m.source([term]))
-        partial = rf"\partial_{{{symbol(step.atom.args[0].terms[0].leaf.name, index)}}}"  # type: ignore[union-attr]
-        written = (partial if any(index) else r"\partial") + " " + inside
-        return m.source(m.scaled(m.single(Rank.BRACKET, written), term.coef if plain else 1))
+
+def like(expr: Expr, name: str) -> Expr:
+    """Return a variable with this name and the shape of `expr`."""
+    shape = (1, *expr.shape[1:]) if expr.space else expr.shape
+    return Expr.of(Variable(name, cp.Variable(shape), expr.space, expr.per_feature))
 
 
-def aligned(groups: Mapping[str, Sequence[str]], gap: str = r"\quad") -> Typeset:
-    """Set each group's lines in one column, with its title beside the first."""
-    lines = [
-        f"{'' if k else f'{title} {gap} '}& {line}"
-        for title, group in groups.items()
-        for k, line in enumerate(filter(None, group))
-    ]
-    return Typeset("\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}")
+def continued(terms: Sum) -> str:
+    """Return terms that carry on a sum from the line above."""
+    written = m.source(terms)
+    return f"{{}} - {written[1:]}" if written.startswith("-") else f"{{}} + {written}"
 
 
-def wrapped(terms: Sum) -> list[str]:
-    """Break a long sum into lines."""
-    lines: list[Sum] = [[]]
-    for term in terms:
-        visible = re.sub(r"\\(big|Big|underbrace|text)|[{}_^ ]", "", m.source([*lines[-1], term]))
-        if lines[-1] and len(re.sub(r"\\[A-Za-z]+", "x", visible.replace(r"\sum", "xxx"))) > _LINE:
-            lines.append([])
-        lines[-1].append(term)
-    rest = ("{} " + "+ " * (line[0].coef > 0) + m.source(line) for line in lines[1:])
-    return [m.source(lines[0]), *rest]
-
-
-def _cone(constraint: Cone) -> str:
-    return rf"\mathcal{{K}}_{{{text(type(constraint.stated).__name__)}}}"
-
-
-def _subgradient_of(step: Step) -> Variable | None:
-    """Return the variable, if the step is a kinked atom of that variable alone, like ‖w‖₁."""
-    x = step.atom.args[0].bare
-    alone = len(step.atom.args) == 1 and isinstance(x, Variable) and not step.is_explicit
-    return x if alone and isinstance(x, Variable) else None
-
-
-def _sides(slope: Expr, x: Variable) -> tuple[Expr, Expr]:
-    """Split slope = 0 into two sides: x alone if it is there, else the data, else the variables."""
-
-    def outermost(term: Term) -> Any:
-        return next((step for step in term.maps if not is_scalar_factor(step)), None)
-
-    def is_x(term: Term) -> bool:
-        return term.leaf is x and all(isinstance(step, Scale) for step in term.maps)
-
-    with_data = slope.only(lambda term: any(isinstance(step, MatMul) for step in term.maps))
-    brackets = [outermost(term) for term in with_data.terms]
-
-    def beside_data(term: Term) -> bool:
-        shifts = isinstance(outermost(term), Gather) and isinstance(brackets[0], MatMul)
-        shifts |= isinstance(outermost(term), Scatter) and not getattr(term.leaf, "shape", True)
-        return term.leaf is not None and (outermost(term) in brackets or shifts)
-
-    if brackets and not slope.per_feature:
-        left = slope.only(beside_data)
-    elif slope.only(is_x).terms:
-        left = slope.only(is_x)
-    else:
-        left = slope.only(lambda term: term.leaf is not None)
-    left = Expr(left.shape, tuple(sorted(left.terms, key=lambda t: t not in with_data.terms)))
-    sign = -1 if left.terms and left.terms[0].coef < 0 else 1
-    right = sorted(((left - slope) * sign).terms, key=lambda term: term.coef < 0)
-    return left * sign, Expr(slope.shape, tuple(right))
+def cone(constraint: Cone) -> str:
+    """Return the name of a set that we do not write out."""
+    return rf"\mathcal{{K}}_{{{text(type(constraint.original).__name__)}}}"

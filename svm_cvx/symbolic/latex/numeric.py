@@ -15,16 +15,18 @@ from svm_cvx.symbolic.expressions.evaluator import Evaluator
 from svm_cvx.symbolic.expressions.linear_maps import positions
 from svm_cvx.symbolic.expressions.terms import Atom, Expr, Variable
 from svm_cvx.symbolic.latex import monomials as m
-from svm_cvx.symbolic.latex.atoms import elementwise, operator, squared
-from svm_cvx.symbolic.latex.blackboard import RELATIONS, Blackboard, aligned, wrapped
+from svm_cvx.symbolic.latex.atoms import root, squared
+from svm_cvx.symbolic.latex.blackboard import AND, Blackboard, cone
+from svm_cvx.symbolic.latex.constraints import RELATIONS, label
+from svm_cvx.symbolic.latex.layout import LINE, Line, aligned, width
 from svm_cvx.symbolic.latex.monomials import Monomial, Rank, Sum
-from svm_cvx.symbolic.latex.symbols import symbol, text
+from svm_cvx.symbolic.latex.symbols import text
 
 MOST_ENTRIES = 12
 
 
 def written_out(board: Blackboard, description: Description) -> Typeset:
-    """Return the problem. Entries are numbered from 0, as they are in Python."""
+    """Return the problem. Entries are numbered from 1."""
     evaluator = Evaluator(description)
     arrays = [*map(Expr.of, description.variables), *description.blocks.values()]
     if (longest := max(map(evaluator.length, arrays), default=0)) > MOST_ENTRIES:
@@ -32,30 +34,32 @@ def written_out(board: Blackboard, description: Description) -> Typeset:
             f"latex(numbers=True) writes out variables and constraints of up to {MOST_ENTRIES} "
             f"entries; this problem has one of {longest:,}. Use fewer points, or latex()."
         )
-    writer = _Writer(board, evaluator)
-    rows = [line for row in description.constraints for line in writer.constraint(row)]
+    writer = _NumericWriter(board, evaluator)
+    lines = [line for c in description.constraints for line in writer.constraint(c)]
     variables = description.in_written_order
-    over = ", ".join(symbol(_name(x)) for x in variables)
-    sense = r"\min" if description.sign > 0 else r"\max"
+    over = ", ".join(board.glossary.variable(_name(x)) for x in variables)
     (objective,) = writer.entries(description.objective)
-    return aligned({f"{sense}_{{{over}}}": wrapped(objective), text("subject to"): rows})
+    head = board.head(description.sign, over, [Line(m.source(objective))])
+    return aligned({**head, text("subject to"): lines})
 
 
-class _Writer:
+class _NumericWriter:
     def __init__(self, board: Blackboard, evaluator: Evaluator) -> None:
         self.board, self.evaluator = board, evaluator
 
-    def constraint(self, row: Constraint | Cone) -> list[str]:
-        if isinstance(row, Cone):
-            args = (", ".join(map(m.source, self.entries(arg))) for arg in row.args)
-            cone = text(type(row.stated).__name__)
-            lines = [rf"({'; '.join(args)}) \in \mathcal{{K}}_{{{cone}}}"]
+    def constraint(self, c: Constraint | Cone) -> list[Line]:
+        if isinstance(c, Cone):
+            args = (", ".join(map(m.source, self.entries(arg))) for arg in c.args)
+            lines = [rf"({'; '.join(args)}) \in {cone(c)}"]
+        elif E := c.semidefinite:
+            entries, n = list(map(m.source, self.entries(E))), E.shape[-1]
+            rows = "; ".join(", ".join(entries[k : k + n]) for k in range(0, len(entries), n))
+            lines = [rf"[{rows}] \succeq 0"]
         else:
-            pairs = zip(self.entries(row.left), self.entries(row.right), strict=True)
-            lines = [f"{m.source(a)} {RELATIONS[row.relation]} {m.source(b)}" for a, b in pairs]
-            if all(len(line) < 24 for line in lines):
-                lines = [r",\quad ".join(lines[k : k + 6]) for k in range(0, len(lines), 6)]
-        return [f"{lines[0]} && {text(f'({row.name})')}", *lines[1:]]
+            pairs = zip(self.entries(c.left), self.entries(c.right), strict=True)
+            lines = [f"{m.source(a)} {RELATIONS[c.relation]} {m.source(b)}" for a, b in pairs]
+            lines = [AND.join(lines)] if max(map(width, lines)) < LINE / 5 else lines
+        return [Line(lines[0], label([c])), *map(Line, lines[1:])]
 
     def entries(self, expr: Expr) -> list[Sum]:
         """Return each entry as a sum, with like terms collected."""
@@ -74,17 +78,20 @@ class _Writer:
             return [[Monomial()]]
         if isinstance(leaf, Variable):
             flat = np.arange(self.evaluator.length(Expr.of(leaf))).reshape(leaf.shape)
-            indices = (map(str, at) for at in np.ndindex(flat.shape))
-            return [m.single(Rank.VARIABLE, symbol(_name(leaf), at)) for at in indices]
+            indices = ([str(i + 1) for i in at] for at in np.ndindex(flat.shape))
+            names = (self.board.glossary.variable(_name(leaf), at) for at in indices)
+            return [m.single(Rank.VARIABLE, name) for name in names]
         args, writer = [self.entries(arg) for arg in leaf.args], self.board.writer
         if leaf.elementwise:
-            return [elementwise(leaf, list(entry), writer) for entry in zip(*args, strict=True)]
+            return [writer.elementwise(leaf, list(entry)) for entry in zip(*args, strict=True)]
         if leaf.name.startswith("sum_squares"):
             total = self._squared_norm(leaf.args[0], args[0])
-            return [m.over(total, m.source(args[1][0])) if args[1:] else total]
+            return [m.over(total, args[1][0]) if args[1:] else total]
         if leaf.axis is None and math.prod(leaf.shape) > 1:
-            whole = operator(leaf, [m.source(entry) for arg in args for entry in arg], writer)
-            return [m.single(Rank.BRACKET, f"{whole}_{{{k}}}") for k in positions(leaf.shape).flat]
+            whole = writer.operator(leaf, [entry for arg in args for entry in arg])
+            return [
+                m.single(Rank.BRACKET, f"{whole}_{{{k + 1}}}") for k in positions(leaf.shape).flat
+            ]
         groups = leaf.spread.index.ravel()
         members = (
             [args[0][j] for j in np.flatnonzero(groups == k)] for k in range(groups.max() + 1)
@@ -94,16 +101,16 @@ class _Writer:
         ]
 
     def _reduced(self, atom: Atom, entries: list[Sum]) -> Sum:
-        sizes = [m.bars(m.source(entry)) for entry in entries]
+        sizes = [m.bars(entry) for entry in entries]
         if atom.name == "norm1":
             return [term for size in sizes for term in m.single(Rank.BRACKET, size)]
         if atom.name == "norm2":
-            written = rf"\sqrt{{{m.source([t for entry in entries for t in squared(entry)])}}}"
-        elif atom.name in ("max", "norm_inf"):
+            return root([term for entry in entries for term in squared(entry)])
+        if atom.name in ("max", "norm_inf"):
             listed = sizes if atom.name == "norm_inf" else map(m.source, entries)
             written = r"\max" + m.bracket(", ".join(listed))
         else:
-            written = operator(atom, list(map(m.source, entries)), self.board.writer)
+            written = self.board.writer.operator(atom, entries)
         return m.single(Rank.BRACKET, written)
 
     def _squared_norm(self, expr: Expr, entries: list[Sum]) -> Sum:

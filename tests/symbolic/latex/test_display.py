@@ -30,11 +30,13 @@ def sources(formulation):
 def well_formed(source):
     bare = re.sub(r"\\[\\{}$%&#_]", "", source)
     depth = np.cumsum([(c == "{") - (c == "}") for c in bare])
-    return depth.min() >= 0 and depth[-1] == 0 and not re.search(r"[$%#<>]", bare)
+    return (
+        depth.min() >= 0 and depth[-1] == 0 and not re.search(r"[$%#]|<\w|\\[lg]t\b|[^ -~\n]", bare)
+    )
 
 
 def tight(source):
-    return re.sub(r"\\[bB]ig|\\,|\s|\\nolimits", "", source)
+    return re.sub(r"\\[bB]ig|\\,|\s|\\nolimits", "", source).replace("{-}", "-")
 
 
 class Page(HTMLParser):
@@ -55,14 +57,16 @@ def test_every_constraint_is_shown_by_name(name):
     formulation = build(name)
     for source in sources(formulation):
         assert well_formed(source)
-        assert all(text(f"({key})") in source for key in formulation.constraints)
+        for key in formulation.constraints:
+            assert key.replace("_star", "*").replace("_", " ") in source
     assert formulation._repr_latex_() == f"$${formulation.latex()}$$"
 
 
 @pytest.mark.parametrize("name", [n for n in NAMES if not re.match("hard|hull|nu|one", n)])
 def test_the_hard_margin_has_no_slack_and_no_C(name):
-    assert "C_i" in build(name).latex()
-    assert not re.search(r"\\xi|C_i", "".join(sources(build(name, C=math.inf))))
+    assert re.search(r"C\b", build(name).latex())
+    assert "C_i" in build(name, sample_weight=range(1, 13)).latex()
+    assert not re.search(r"\\xi|C", "".join(sources(build(name, C=math.inf))))
 
 
 def test_the_kernel_is_written_out_only_when_linear():
@@ -76,7 +80,7 @@ def test_the_kernel_is_written_out_only_when_linear():
         ("soft_margin_primal", r"-\sum_i\alpha_i(y_i(w^\topx_i+b)-1+\xi_i)"),
         ("svr_primal", r"-\sum_i\alpha_i(\varepsilon+\xi_i-y_i+w^\topx_i+b)"),
         ("kernel_dual", r"-b(\sum_i\alpha_iy_i)"),
-        ("kernel_dual", r"+\sum_i\xi_i(C_i-\alpha_i)"),
+        ("kernel_dual", r"+\sum_i\xi_i(C-\alpha_i)"),
         ("hull_dual", r"+\tau^-(\sum_{y_i=-1}\lambda_i-1)"),
     ],
 )
@@ -94,15 +98,18 @@ def test_the_printed_lagrangian_is_stationary_at_the_reported_multiplier(sense, 
     solution = problem.solve()
     # Read the LaTeX as Python.
     source = re.sub(
-        r"\\(begin|end){aligned}|L=|&&\\text{\(c\)}|{}|\\\\|&", "", tight(problem.lagrangian())
+        r"\\(begin|end){aligned}|L=\\quad|&&\\text{\(c\)}|{}|\\\\|&",
+        "",
+        tight(problem.lagrangian()),
     )
     source = source.replace(r"\lambda_{\text{c}}", "m*").replace("b^2", "b*b").replace("2b", "2*b")
 
     def L(b):
         return eval(source, {"b": b, "m": solution.multipliers["c"].item()})
 
-    assert L(solution.b) == pytest.approx(solution.objective)
-    assert L(solution.b + 1) == pytest.approx(L(solution.b - 1), abs=1e-6)
+    best = solution.values["b"].item()
+    assert L(best) == pytest.approx(solution.objective)
+    assert L(best + 1) == pytest.approx(L(best - 1), abs=1e-6)
 
 
 def test_a_variant_adds_its_parts_and_drops_its_parents_formula_for_w():
@@ -113,10 +120,10 @@ def test_a_variant_adds_its_parts_and_drops_its_parents_formula_for_w():
     assert r"\min_{w,b,\xi,t}" in problem
     assert r"\underbrace{\lVertw\rVert_1}_{\text{lasso}}" in problem
     assert r"-\sum_j\lambda_{\text{sign},j}w_j" in lagrangian
-    assert r"-\langle\lambda_{\text{cone}},(t,w)\rangle" in lagrangian
-    assert r"\lambda_{\text{cone}}\in\mathcal{K}_{\text{SOC}}^*" in kkt
+    assert r"-\lambda_{\text{cone}}(t-\lVertw\rVert)" in lagrangian
+    assert r"\lambda_{\text{cone}}\ge0" in kkt
     assert r"w=\sum" in tight(parent.kkt())
-    assert r"0\in\partial" in kkt  # the cone has no rule
+    assert r"w=\sum_i\alpha_iy_ix_i+\lambda_{\text{sign}}-u-v" in kkt
 
 
 @pytest.mark.parametrize("rows", [X, sparse.csr_array(X)])
@@ -126,7 +133,7 @@ def test_a_new_formulation_shows_the_data_by_its_letters(rows, C):
     objective = cp.Maximize(cp.sum(alpha) - cp.sum_squares(data.X.T @ cp.multiply(data.y, alpha)))
     source = tight(svm.Formulation(data, objective, {"box": alpha <= data.C}).latex())
     assert r"\sum_i\alpha_i-\sum_i\sum_j\alpha_i\alpha_jy_iy_jx_i^\topx_j" in source
-    assert r"\alpha_i\leC_i" in source
+    assert r"\alpha_i\leC&" in source
 
 
 w, t, M = cp.Variable(2, name="w"), cp.Variable(name="t"), cp.Variable((3, 3), name="M")
@@ -142,21 +149,21 @@ def shown(expression):
     [
         (t - (2 * t - 1), "-t+1"),
         (cp.square(2 * t), "(2t)^2"),
-        (cp.square(w[1]), "w_1^2"),
+        (cp.square(w[1]), "w_2^2"),
         (cp.pos(1 - t), r"\max(0,1-t)"),
         (np.array([1e-7, -2]) @ w, r"c^\topw\\\text{where}\quad&c=(1{\times}10^{-7},-2)"),
         (cp.Constant(np.ones(2), name="d") @ w, r"d^\topw"),
         (cp.sum(xi) / 569, r"\tfrac{1}{569}\sum_i\xi_i"),
         (np.ones(12) @ xi, r"&\sum_i\xi_i"),
         (cp.sum(xi[y > 0]), r"\sum_{y_i=1}\xi_i"),
-        (cp.sum(xi[2:9]), r"\sum_{i\inI}\xi_i\\\text{where}\quad&I=\{2,\dots,8\}"),
+        (cp.sum(xi[2:9]), r"\sum_{i\in3{:}9}\xi_i"),
         (-cp.entr(t), r"t\logt"),
         (cp.norm(M, "fro"), r"\lVertM\rVert_F"),
         (cp.norm(M, 2), r"\sigma_{\max}(M)"),
-        (cp.norm(M, 1), r"\max_l(\sum_m\lvertM_{ml}\rvert)"),
-        (cp.quad_form(w, np.diag([1, 2])), r"w^\topzw"),
+        (cp.norm(M, 1), r"\max_l(\lVertM_{\cdot,l}\rVert_1)"),
+        (cp.quad_form(w, np.diag([1, 2])), r"w^\topPw"),
         (cp.huber(t, 2), r"\text{huber}}_2(t)"),
-        (cp.pnorm(w, 3), r"\text{pnorm}}_3(w)"),
+        (cp.pnorm(w, 3), r"\lVertw\rVert_{3}"),
         (cp.power(t, 4), "t^{4}"),
     ],
 )
@@ -198,7 +205,7 @@ def test_only_the_datas_own_C_is_called_C(weights):
     equal = np.full(12, 2.0) if weights is None else 2 * weights
     for bound, named in (data.C, True), (equal, False), (data.C[::-1] + 1, False):
         stated = svm.Formulation(data, cp.Maximize(xi @ bound), {"box": xi <= bound})
-        assert stated.latex().count("C_i") == 2 * named
+        assert stated.latex().count("C") == 2 * named
 
 
 def test_a_users_copy_prints_as_ours():
@@ -216,7 +223,7 @@ def test_a_variants_kkt_conditions_are_worked_out():
     assert r"w=\sum_i\alpha_iy_ix_i+\lambda_{\text{sign}}" in tight(signed.kkt())
     assert r"w=\max(0,\sum_i\alpha_iy_ix_i)" in tight(signed.derivation())
     lasso = parent.plus(lasso=3 * cp.norm1(parent.variables["w"]))
-    assert r"\sum_i\alpha_iy_ix_i\inw+3\partial\lVertw\rVert_1" in tight(lasso.kkt())
+    assert r"u_j=\begin{cases}3&\text{if}w_j>0\\\text{anyvaluein}\[-3,3]&" in tight(lasso.kkt())
 
 
 @pytest.mark.parametrize("name", VARIANTS)
@@ -231,13 +238,13 @@ def test_every_derivation_is_well_formed(name):
 def test_numbers_are_filled_in():
     triangle = [[0, 0], [4, 0], [1, 2]], [-1, 1, 1]
     primal = tight(svm.soft_margin_primal(*triangle, C=3).latex(numbers=True))
-    assert r"\tfrac12w_0^2+\tfrac12w_1^2+3\xi_0+3\xi_1+3\xi_2" in primal
-    assert r"-b\ge1-\xi_0" in primal
-    assert r"w_0+2w_1+b\ge1-\xi_2" in primal
+    assert r"\tfrac12w_1^2+\tfrac12w_2^2+3\xi_1+3\xi_2+3\xi_3" in primal
+    assert r"-b\ge1-\xi_1" in primal
+    assert r"w_1+2w_2+b\ge1-\xi_3" in primal
     for kernel in svm.Linear(), svm.Polynomial(1):
         dual = tight(svm.kernel_dual(*triangle, kernel=kernel).latex(numbers=True))
-        assert r"\alpha_0+\alpha_1+\alpha_2-8\alpha_1^2-4\alpha_1\alpha_2-2.5\alpha_2^2" in dual
-        assert r"-\alpha_0+\alpha_1+\alpha_2=0" in dual
+        assert r"\alpha_1+\alpha_2+\alpha_3-8\alpha_2^2-4\alpha_2\alpha_3-2.5\alpha_3^2" in dual
+        assert r"-\alpha_1+\alpha_2+\alpha_3=0" in dual
     with pytest.raises(svm.TooLargeError, match="up to 12"):
         svm.kernel_dual(*svm.datasets.overlapping()).latex(numbers=True)
 

@@ -39,7 +39,7 @@ SAME = {
     "svr_dual": [
         (r"\sum_i(\alpha_i-\alpha_i^*)\sum_j", r"\sum_i\sum_j(\alpha_i-\alpha_i^*)"),
         (rf"y_i-{SUM}-b=\varepsilon-\eta_i", rf"{SUM}+b=y_i+\eta_i-\varepsilon"),
-        (r"-\varepsilon+\xi_i&", r"-\varepsilon-\xi_i&"),
+        (r"-\varepsilon+\xi_i(", r"-\varepsilon-\xi_i("),
         (r"+b-y_i=\varepsilon", r"+b=y_i+\varepsilon"),
         (r"-\eta_i^*+\xi_i^*", r"+\xi_i^*-\eta_i^*"),
     ],
@@ -47,8 +47,8 @@ SAME = {
 
 
 def bare(source, name):
-    """Leave out spaces and the height of brackets."""
-    source = re.sub(r"\\[bB]ig|\\,|\s", "", source)
+    """Leave out spaces, line breaks and the height of brackets."""
+    source = re.sub(r"\\[bB]ig|\\[,\\]|\\q?quad|{}|&|\s", "", source).replace("{-}", "-")
     if name in ("hull_dual", "svr_dual", "representer_primal"):  # so that SAME serves both kernels
         source = re.sub(r"K\(x_i,x_j\)|x_i\^\\topx_j", "K", source).replace(r"\phi(x_i)", "x_i")
     return source
@@ -63,8 +63,12 @@ def test_every_formulation_has_its_blocks():
 )
 def test_it_is_what_was_typed(name, options, part, typed):
     state = getattr(svm.formulations, name)
-    formulation = state(*([X] if "one_class" in name else [X, y]), **OPTIONS[options])
+    weights = {"sample_weight": range(1, 13)} if "C_i" in typed else {}
+    formulation = state(*([X] if "one_class" in name else [X, y]), **OPTIONS[options], **weights)
     expected = bare(typed, name)
     for old, new in SAME.get(name, ()):
         expected = expected.replace(old, new)
-    assert bare(getattr(formulation, part)(), name) == expected
+    found = bare(getattr(formulation, part)(), name)
+    if part != "latex":  # the problem's definitions are repeated under it
+        found = re.sub(r"\\text{where}.*(?=\\end{aligned})", "", found)
+    assert found == expected
