@@ -88,6 +88,8 @@ __all__ = [
     "write_libsvm_model",
 ]
 
+__version__ = "0.2.0"
+
 register_old_paths()
 
 if not TYPE_CHECKING:  # a type checker that saw this function would accept any misspelt name

@@ -141,9 +141,11 @@ class Entries:
             if any(np.isnan(value).any() for value in values.values()):
                 raise NoModel("it is a dual, and the solver gave no multipliers")
             multipliers = {x: -value for x, value in answer.values.items()}
+        found = (np.ravel(multipliers.get(key, ())) for key in self.blocks)
+        # A matrix inequality is one entry here, and its multiplier is a whole matrix.
         parts = (
-            np.broadcast_to(np.ravel(multipliers.get(key, np.nan)), size)
-            for key, size in zip(self.blocks, self.sizes, strict=True)
+            part if len(part) == size else np.full(size, np.nan)
+            for part, size in zip(found, self.sizes, strict=True)
         )
         return values, np.concatenate([[], *parts])
 

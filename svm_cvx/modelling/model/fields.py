@@ -54,17 +54,11 @@ def solution_of(reader: ModelReader, optimum: Optimum) -> Solution:
     fields = _fields(reader, reading, optimum)
     solution = assemble(spec.given, data, fields, certificate, standard=False)
     function, is_expansion = reading.function, _is_expansion(data, reading)
-    model = reading.model
-    f_in_loss = (
-        is_same(fields.f, model.function.f)
-        if reading.rule and model
-        else bool(reading.roles or not reading.rule)
-    )
     training = replace(
         training_of(solution),
         unchecked=reading.unchecked,
         is_expansion=is_expansion,
-        f_in_loss=f_in_loss,
+        f_in_loss=_is_in_the_loss(reading, fields.f),
     )
     solution = replace(
         solution,
@@ -164,6 +158,20 @@ def _notes(reading: Reading, fields: Fields, training: Training) -> Iterator[str
         and np.all((alpha == 0) | (alpha >= fields.upper))
     ):
         yield "No support vector is free, so other values of b may be optimal too."
+
+
+def _is_in_the_loss(reading: Reading, f: Array) -> bool:
+    """Return whether the decision values are the scores in the loss, and no multiple of them."""
+    if reading.rule is None:
+        return True
+    if reading.model:
+        return is_same(f, reading.model.function.f)
+    loss = reading.roles and reading.roles.loss
+    if not loss or loss.slope is None or loss.threshold is None:
+        return False
+    if loss.data.task == "classification" and loss.threshold.any():
+        return bool(np.allclose(np.abs(loss.threshold), 1))
+    return bool(np.allclose(np.abs(loss.slope), 1))
 
 
 def _is_expansion(data: TrainingSet, reading: Reading) -> bool:

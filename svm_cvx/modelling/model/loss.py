@@ -107,11 +107,6 @@ class Loss:
         entries, present = self.entries, np.diff(self.slopes.indptr) > 0
         single = np.flatnonzero(present & self.is_single & ~entries.among([OBJECTIVE]))
         in_loss = self._depends_on_y(single)
-        if entries.is_dual:
-            # A primal's gradient may hold K too, but with neither a target nor a balance.
-            part = sparse.csc_array(self.others[single])
-            if not (entries.constants[single].any() or np.diff(part.indptr).max(initial=0) > 1):
-                raise NoModel("no loss holds wᵀφ(xᵢ) + b at the training rows")
         if not in_loss.any():  # then another variable, or a constant, must stand against f
             in_loss = np.diff(self.others.indptr)[single] > 0
             if self.data.task == "one-class":

@@ -23,6 +23,8 @@ from svm_cvx.symbolic.expressions.terms import Expr, Variable
 # With so few points, columns can have the numbers of X by chance.
 _FEW_POINTS = 4
 
+_NO_LOSS = "no loss holds wᵀφ(xᵢ) + b at the training rows"
+
 
 def prove(evaluator: Evaluator, data: TrainingSet) -> list[ScoreProof]:
     """Return the ways in which the problem holds a model. Raise `NoModel` if there is none.
@@ -47,7 +49,7 @@ def prove(evaluator: Evaluator, data: TrainingSet) -> list[ScoreProof]:
                 if proof.is_explicit or (search is by_matrix and all(plausibility(proof)[:3])):
                     return [proof]
     if not proofs:
-        raise reasons[0] if reasons else NoModel("no loss holds wᵀφ(xᵢ) + b at the training rows")
+        raise reasons[0] if reasons else NoModel(_NO_LOSS)
     return proofs
 
 
@@ -87,9 +89,12 @@ def _proof_from(
         np.concatenate([part.columns for part in parts]),
     )
     if not first.terms and not _is_more_than_chance(loss, first):
-        raise NoModel("no loss holds wᵀφ(xᵢ) + b at the training rows")
+        raise NoModel(_NO_LOSS)
     roles = Roles(loss)
     roles.require_nothing_else()
+    # A primal's gradient may hold K too, but with neither a target nor a balance.
+    if entries.is_dual and not (entries.constants[loss.used].any() or roles.has_intercept):
+        raise NoModel(_NO_LOSS)
     leaves = {term.leaf for term in weights.terms}
     for other in others:
         is_own = other.terms and {term.leaf for term in other.weights.terms} <= leaves
