@@ -18,7 +18,7 @@ from svm_cvx.core.errors import SVMError
 
 __all__ = ["main"]
 
-# A shell reports 128 plus the signal's number.
+# Exit statuses. For SIGINT and SIGPIPE, a shell reports 128 plus the signal's number.
 _BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
 
 
@@ -41,7 +41,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         _say(str(error) if isinstance(error, SVMError) else "out of memory; use fewer rows.")
         return _BAD_INPUT
     except OSError as error:
-        if argv is None:  # Python flushes once more as it exits, and would fail again
+        if argv is None:  # or Python's flush of stdout at exit would fail too
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if isinstance(error, BrokenPipeError):
             return _PIPE_CLOSED

@@ -35,7 +35,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     commands = parser.add_subparsers(dest="command", required=True)
 
     def command(name: str, purpose: str, epilog: str | None = _STATUS) -> argparse.ArgumentParser:
-        # An abbreviation that works today would break when an option is added.
+        # No abbreviations: one that works today would become ambiguous when an option is added.
         return commands.add_parser(
             name, help=purpose, description=purpose, epilog=epilog, allow_abbrev=False
         )

@@ -19,9 +19,9 @@ def check_command(args: Namespace) -> bool:
         raise InputError("--solver names a CVXPY solver, and --method fit uses none. Drop one.")
     solver = solver_name(args.solver)
     if args.plot:
-        from svm_cvx.cli import figure  # Matplotlib is slow to import
+        from svm_cvx.cli.figure import require_writable, save  # loads Matplotlib, which is slow
 
-        figure.require_writable(args.plot)
+        require_writable(args.plot)
     problems = [from_file(args)] if args.file else examples(args)
 
     outcomes: list[Outcome] = []
@@ -35,8 +35,8 @@ def check_command(args: Namespace) -> bool:
         if not args.json:
             print(f"\n{outcome.text}", flush=True)
         outcomes.append(outcome)
-        told = {"method": method, "notes": [*problem.data.notes, *notes]}
-        records.append({"ok": outcome.ok} | problem.facts() | told | outcome.fields)
+        how = {"method": method, "notes": [*problem.data.notes, *notes]}
+        records.append({"ok": outcome.ok} | problem.facts() | how | outcome.fields)
 
     ok = all(outcome.ok for outcome in outcomes)
     if args.json:
@@ -44,7 +44,7 @@ def check_command(args: Namespace) -> bool:
     elif len(outcomes) > 1:
         print(f"\n{sum(outcome.ok for outcome in outcomes)} of {len(outcomes)} checks pass.")
     if args.plot:
-        figure.save(args.plot, problems, outcomes)
+        save(args.plot, problems, outcomes)
     return ok
 
 

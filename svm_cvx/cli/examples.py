@@ -14,11 +14,11 @@ from svm_cvx.core.errors import InputError
 from svm_cvx.core.kernels import Gaussian, Linear
 from svm_cvx.datasets.files.contents import Contents, Options
 
-_PETALS = [2, 3]
+_PETALS = [2, 3]  # the columns of iris with the petals' length and width
 
 
 def examples(args: Namespace) -> list[TwoClassProblem]:
-    """Return three problems, or the one that the options state, on two overlapping species."""
+    """Return three problems. If options set C or a kernel, return that one, on two iris species."""
     if reading_options(args) != Options():
         raise InputError(
             "Options for reading a file were given, but no FILE. Put it first: svm-cvx check FILE …"

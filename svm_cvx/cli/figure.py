@@ -9,10 +9,10 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from svm_cvx import plot
 from svm_cvx.cli.problem import TwoClassProblem
 from svm_cvx.cli.solvers import Outcome
 from svm_cvx.core.errors import InputError
+from svm_cvx.plot import boundary, staircase
 
 _FORMATS = [".png", ".svg", ".pdf", ".jpg", ".jpeg", ".eps"]
 
@@ -35,9 +35,7 @@ def save(path: Path, problems: list[TwoClassProblem], outcomes: list[Outcome]) -
     figure = Figure(figsize=(6 * len(problems), 5.6), layout="compressed")
     for k, (problem, outcome) in enumerate(zip(problems, outcomes, strict=True), start=1):
         assert outcome.solution is not None
-        draw = (
-            plot.boundary if problem.data.X.shape[1] == 2 == len(problem.used) else plot.staircase
-        )
+        draw = boundary if problem.data.X.shape[1] == 2 == len(problem.used) else staircase
         ax = draw(outcome.solution, ax=figure.add_subplot(1, len(problems), k))
         margin = "hard margin" if math.isinf(problem.C) else f"C = {problem.C:g}"
         parts = [Path(problem.name).name, type(problem.kernel).__name__, margin]

@@ -40,7 +40,7 @@ class TwoClassProblem:
 
     @cached_property
     def used(self) -> Indices:
-        """The features to solve for. One that no row has gets weight 0, and only costs time."""
+        """The features to solve for. In wide data we skip those that are 0 in every row."""
         X = self.data.X
         return used_columns(X) if X.shape[1] > X.shape[0] else np.arange(X.shape[1])
 
@@ -63,7 +63,7 @@ class TwoClassProblem:
         return pd.DataFrame(X, columns=names) if names else X  # the names label a figure's axes
 
     def per_feature(self, values: Array | None) -> Array | None:
-        """Spread one value for each column of `X` over the file's features."""
+        """Return a value for each of the file's features, with 0 for those that `X` skips."""
         if values is None:
             return None
         spread = np.zeros(self.data.X.shape[1])
@@ -89,7 +89,7 @@ class TwoClassProblem:
         return "\n".join(lines)
 
     def facts(self) -> dict[str, Any]:
-        """Return the same for JSON."""
+        """Return what `heading` says, as JSON fields."""
         return {
             "data": self.name,
             "n_rows": self.data.X.shape[0],

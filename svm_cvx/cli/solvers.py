@@ -22,10 +22,13 @@ from svm_cvx.core.tables import listing, report_of
 from svm_cvx.modelling import Formulation
 from svm_cvx.qp.engine import fit
 
-# The formulations take up to half a minute at these sizes: the order of the dense matrix that
-# the solver factorises, and the labels and nonzero entries of a linear problem.
-_QUICK_ORDER, _QUICK_ENTRIES = 1000, 500_000
+# Up to these two sizes, the CVXPY formulations take at most about half a minute. The first is the
+# order of the dense matrix that the solver factorises: the rows with a kernel, and otherwise the
+# smaller of rows and features. The second counts a linear problem's labels and nonzero entries.
+_QUICK_ORDER = 1000
+_QUICK_ENTRIES = 500_000
 
+# `fit` aims at this relative gap, its default, unless --rtol asks for less.
 _FIT_TOL = 1e-9
 
 
@@ -54,7 +57,7 @@ def why_slow(problem: TwoClassProblem) -> str | None:
 
 
 def solve(problem: TwoClassProblem, method: str, rtol: float, solver: str) -> Outcome:
-    """Solve by "formulations" or "fit". A missing hard margin is an outcome, not an error."""
+    """Solve by "formulations" or "fit". That no hard margin exists is an outcome, not an error."""
     try:
         return (
             _by_fit(problem, rtol) if method == "fit" else _by_formulations(problem, rtol, solver)

@@ -49,7 +49,7 @@ MOVED_MODULES = {
     "testing.duals": "checks.kit.duals",
 }
 
-# (New path, old name): new name.
+# (New path, old name): new name. Only a class whose module has also moved can be renamed here.
 RENAMED_CLASSES: dict[tuple[str, str], str] = {
     ("checks.kit.duals", "Problem"): "Sample",
     ("estimators.expansions", "Shared"): "PairExpansions",

@@ -123,6 +123,10 @@ class Answers:
         ws = [solution.w for solution in self.solutions]
         return None if any(w is None for w in ws) else np.array(ws)
 
+    def rows_of(self, p: int) -> Indices:
+        """Return the training rows of one pair, in the order in which its `Solution` has them."""
+        return self._layout.rows[self._layout.entries(p)]
+
     def values(self, X: Matrix) -> Array:
         """Return f(x) for valid rows, with a column for each pair."""
         if self.shared:
@@ -132,7 +136,7 @@ class Answers:
         # A pair's own solution knows only the columns of a precomputed kernel that are its rows.
         by_columns = isinstance(self.kernel, Precomputed) and self.rows.classes is not None
         for p, solution in self._whole.items():
-            own = X[:, self._layout.rows[self._layout.entries(p)]] if by_columns else X
+            own = X[:, self.rows_of(p)] if by_columns else X
             values = predictor_of(solution)(own)
             if values.size != len(f):
                 raise InputError(
@@ -164,7 +168,7 @@ class Answers:
         assert self.shared
         task, n_features, index, classes, targets, weights, X = self.rows
         entries = self._layout.entries(p)
-        rows: Indices = self._layout.rows[entries]
+        rows = self.rows_of(p)
         y, f = self._layout.sign[entries] if targets is None else targets.copy(), self._f[entries]
         coef = np.zeros(len(index))
         coef[self.support] = self.shared.of_pair(p)

@@ -302,6 +302,13 @@ def adopt(
         estimator.classes_ = classes
 
 
+def rows_of_pairs(estimator: BaseSVM) -> list[Indices]:
+    """Return the training rows of each of `solutions_`."""
+    answers = estimator._answers
+    assert isinstance(answers, Answers)
+    return [answers.rows_of(p) for p in range(answers.n_pairs)]
+
+
 def _are_rows(X: Any) -> bool:
     """Whether X is a table of numbers, and not strings, graphs or sequences of unequal lengths."""
     try:

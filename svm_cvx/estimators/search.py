@@ -2,49 +2,33 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable
 from numbers import Integral
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 from scipy.stats import rankdata
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
-from sklearn.metrics import check_scoring
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.model_selection import check_cv
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
-from svm_cvx.core.arrays import Array, ArrayLike, Indices, Matrix, as_matrix, as_positive
+from svm_cvx.core.arrays import Array, ArrayLike, as_positive
 from svm_cvx.core.data.training import as_weights
-from svm_cvx.core.errors import InputError, SolveError
-from svm_cvx.core.kernels import KernelLike, Linear
-from svm_cvx.core.kernels.base import is_psd
-from svm_cvx.core.kernels.names import kernel_by_name
+from svm_cvx.core.errors import InputError
+from svm_cvx.core.kernels import KernelLike
 from svm_cvx.estimators.base import validated
 from svm_cvx.estimators.classes import classes_of
 from svm_cvx.estimators.classifiers import SVC
 from svm_cvx.estimators.keywords import FormulationKeywords, as_side_data, names_keyword, takes
-from svm_cvx.estimators.pairs import Layout, one_per_class, tally
-from svm_cvx.estimators.solvers import gap_tolerance
+from svm_cvx.estimators.scoring import WITH_GAMMA, SearchData, fold_scores
 from svm_cvx.modelling import Formulation
 from svm_cvx.qp.engine.progress import counted
 
 # The ends of the grid, as powers of 2, in Hsu, Chang and Lin's "A Practical Guide to Support Vector
 # Classification".
 _GUIDE = {"Cs": (-5, 15), "gammas": (-15, 3)}
-
-# The most rows in a pair of classes for which the folds share a Gram matrix in the compiled solver.
-_MOST_VARIABLES = 8192
-
-# SMO can be very slow on a linear problem with a large C. Up to this many features the linear
-# solver is then faster, so such a fold is handed to an ordinary `SVC.fit`.
-_FEW_FEATURES = 300
-
-_WITH_GAMMA = ("rbf", "poly", "sigmoid")
 
 
 class SVCCV(FormulationKeywords, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -123,7 +107,7 @@ class SVCCV(FormulationKeywords, ClassifierMixin, BaseEstimator):  # type: ignor
             side["groups"] = groups
         side = as_side_data(side, self.formulation, len(y))
         self.Cs_ = np.array(_grid(self.Cs, "Cs"))
-        has_gamma = isinstance(self.kernel, str) and self.kernel in _WITH_GAMMA
+        has_gamma = isinstance(self.kernel, str) and self.kernel in WITH_GAMMA
         has_gamma &= self.formulation is None or takes(self.formulation, "kernel")
         gammas: list[Any] = _grid(self.gammas, "gammas") if has_gamma else [None]
         self.gammas_ = np.array(gammas, dtype=None if all(np.isreal(gammas)) else object)
@@ -136,9 +120,9 @@ class SVCCV(FormulationKeywords, ClassifierMixin, BaseEstimator):  # type: ignor
         batches, unit = (
             ([splits], "γ") if self.formulation is None else ([[s] for s in splits], "fold")
         )
-        data = _SearchData(X, y, weights, side)
+        data = SearchData(X, y, weights, side)
         jobs = [
-            delayed(_scores)(self._svc(gamma), data, batch, self.Cs_, self.scoring)
+            delayed(fold_scores)(self._svc(gamma), data, batch, self.Cs_, self.scoring)
             for gamma in gammas
             for batch in batches
         ]
@@ -192,121 +176,6 @@ class SVCCV(FormulationKeywords, ClassifierMixin, BaseEstimator):  # type: ignor
         self.best_index_ = best = int(ranks.argmin())
         self.best_params_, self.best_score_ = grid[best], float(means[best])
         self.C_, self.gamma_ = grid[best]["C"], grid[best].get("gamma")
-
-
-class _SearchData(NamedTuple):
-    X: Matrix
-    y: NDArray[Any]
-    weights: Array | None
-    side: dict[str, Any]  # the formulation's arguments that have an entry for each row
-
-
-class _Scored(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """What a scorer sees in place of a fold's `SVC`: the decision values of the held-out rows."""
-
-    def __init__(self, classes_: NDArray[Any], values: Array) -> None:
-        self.classes_, self.values = classes_, values
-
-    def decision_function(self, X: ArrayLike) -> Array:
-        k = len(self.classes_)
-        return self.values[:, 0] if k == 2 else one_per_class(*tally(self.values, k))
-
-    def predict(self, X: ArrayLike) -> NDArray[Any]:
-        return np.asarray(self.classes_[tally(self.values, len(self.classes_))[0].argmax(axis=1)])
-
-
-def _scores(
-    svc: SVC, data: _SearchData, splits: list[tuple[Indices, Indices]], Cs: Array, scoring: Any
-) -> Array:
-    """Return the score for each C and each fold, at one γ."""
-    X, y, weights, side = data
-    scorer, scores = check_scoring(svc, scoring), np.full((len(Cs), len(splits)), np.nan)
-    # A scorer of the caller's own may look at anything in the estimator, so it gets a real one.
-    is_plain = svc.formulation is None and not callable(scoring)
-    shared = _shared_fits(svc, X, y, weights, splits, Cs) if is_plain else None
-    for number, (train, test) in enumerate(splits):
-        own = None if weights is None else weights[test]
-        rows = [
-            X[j][:, train] if svc.__sklearn_tags__().input_tags.pairwise else X[j]
-            for j in (train, test)
-        ]
-        for k, C in enumerate(Cs):
-            model: _Scored | SVC | None = shared[number][k] if shared else None
-            if model is None:
-                model = clone(svc).set_params(C=C)
-                own_side = {name: values[train] for name, values in side.items()}
-                try:
-                    model.fit(
-                        rows[0], y[train], None if weights is None else weights[train], **own_side
-                    )
-                except SolveError as error:  # as in GridSearchCV, the other values still compete
-                    warnings.warn(f"C={C:g} scores NaN: {error}", FitFailedWarning, stacklevel=2)
-                    continue
-            if scoring in (None, "accuracy"):  # the scorer's checks take longer than a fit
-                scores[k, number] = np.average(model.predict(rows[1]) == y[test], weights=own)
-            else:
-                scores[k, number] = _score(scorer, model, rows[1], y[test], own)
-    return scores
-
-
-def _score(scorer: Any, model: Any, X: Matrix, y: NDArray[Any], weights: Array | None) -> float:
-    try:
-        return float(scorer(model, X, y, **{} if weights is None else {"sample_weight": weights}))
-    except AttributeError as error:
-        if "predict_proba" not in str(error):
-            raise
-        raise InputError(
-            "This scoring needs probabilities, which SVCCV does not fit. Score by the labels or "
-            "the decision values, or use GridSearchCV with SVC(probability=True)."
-        ) from None
-
-
-def _shared_fits(
-    svc: SVC,
-    X: Matrix,
-    y: NDArray[Any],
-    weights: Array | None,
-    splits: list[tuple[Indices, Indices]],
-    Cs: Array,
-) -> list[list[_Scored | None]] | None:
-    """Return the held-out values for each fold and C, from one Gram matrix.
-
-    None, for one entry or for the whole, means that it needs an ordinary `SVC.fit`.
-    """
-    from svm_cvx.estimators.folds import Fold, held_out_values
-    from svm_cvx.qp.engine.batch import GRAM_BUDGET  # loads Numba
-
-    n, X = len(y), as_matrix(X) if sparse.issparse(X) else X
-    kernel = kernel_by_name(svc.kernel, svc.gamma, svc.degree, svc.coef0, X)
-    depends_on_fold = svc.gamma == "scale" and svc.kernel in _WITH_GAMMA
-    if depends_on_fold or not is_psd(kernel) or n * n > GRAM_BUDGET:
-        return None
-    weights = as_weights(weights, n)
-    classes, _, index = classes_of(y, weights, svc.class_weight)
-    layout, folds = Layout.of(index, len(classes)), []
-    if (n if layout.n_pairs == 1 else np.diff(layout.starts).max()) > _MOST_VARIABLES:
-        return None
-    for train, test in splits:
-        own = np.bincount(train, weights[train], n).astype(np.float64)
-        present, factors, _ = classes_of(y[train], weights[train], svc.class_weight)
-        if len(present) < len(classes):
-            return None
-        folds.append(Fold(own * np.append(factors, 0)[index], test))
-    order, persist = np.argsort(Cs), not isinstance(kernel, Linear) or X.shape[1] > _FEW_FEATURES
-    found = held_out_values(
-        kernel, X, layout, folds, Cs[order], gap_tolerance(svc.tol), persist=persist
-    )
-    unsettled = Cs[order][~np.all([fold.converged for fold in found], axis=0)].tolist()
-    if unsettled and persist:
-        message = f"With {kernel!r}, the folds did not converge for C in {unsettled}. Scale X."
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
-    return [
-        [
-            _Scored(classes, fold.values[k]) if persist or fold.converged[k] else None
-            for k in np.argsort(order)
-        ]
-        for fold in found
-    ]
 
 
 def _grid(values: Any, name: str) -> list[Any]:

@@ -13,7 +13,8 @@ from sklearn.datasets import make_blobs
 
 import svm_cvx as svm
 from svm_cvx import estimators
-from svm_cvx.estimators import SVC, SVR, OneClassSVM
+from svm_cvx.estimators import SVC, SVR, OneClassSVM, base
+from svm_cvx.estimators.per_pair import solve_pairs
 
 X, THREE = make_blobs(36, 2, centers=3, cluster_std=2, random_state=0)
 X = X / 2
@@ -170,3 +171,19 @@ def test_a_model_that_is_absent_says_what_to_add(tmp_path):
 def test_a_function_that_changes_the_data_is_refused(function, cause):
     with pytest.raises(svm.InputError, match=cause):
         SVC(formulation=function).fit(X, THREE)
+
+
+def test_a_rule_that_cannot_leave_a_worker_is_fitted_here(monkeypatch):
+    def in_workers(*arguments):
+        fits = solve_pairs(*arguments[:-1], 1)
+        return fits if arguments[-1] == 1 else pickle.loads(pickle.dumps(fits))
+
+    monkeypatch.setattr(base, "solve_pairs", in_workers)
+    assert all(SVC(formulation=squares, n_jobs=2).fit(X, THREE).certificates_)
+
+
+def test_the_pairs_of_a_precomputed_formulation_are_written_by_their_rows_in_x(tmp_path):
+    model = SVC(kernel="precomputed", formulation=svm.kernel_dual).fit(GAUSSIAN(X), THREE)
+    svm.write_libsvm_model(model, tmp_path / "model")
+    found = svm.read_libsvm_model(tmp_path / "model").decision_function(GAUSSIAN(NEW, X))
+    assert found == pytest.approx(model.decision_function(GAUSSIAN(NEW, X)))

@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from svm_cvx.checks.libsvm import SVM_TYPES
-from svm_cvx.core.arrays import Array, Matrix, dense
+from svm_cvx.core.arrays import Array, Indices, Matrix, dense
 from svm_cvx.core.errors import InputError
 from svm_cvx.core.kernels import Kernel, Precomputed
 from svm_cvx.core.kernels.names import kernel_by_name
@@ -28,6 +28,7 @@ from svm_cvx.core.solution.predictors import (
 )
 from svm_cvx.core.solution.solution import Solution, predictor_of, training_of
 from svm_cvx.core.tables import listing
+from svm_cvx.estimators.base import rows_of_pairs
 from svm_cvx.estimators.model_files.libsvm_format import PROBABILITY_KEYWORDS, LibsvmModel
 from svm_cvx.estimators.model_files.reader import kernel_estimator
 
@@ -36,7 +37,7 @@ _TYPE_OF_TASK = {"classification": "c_svc", "regression": "epsilon_svr", "one-cl
 # Two ways to compute w or f agree if they differ by at most this, relative to their terms.
 _ROUNDING = 1e-9
 
-_PROBES = 20  # how many support vectors an exported model is tried on
+_PROBES = 20  # on about this many support vectors, we confirm scikit-learn's private γ
 
 _UNKNOWN_GAMMA = (
     "This version of scikit-learn does not show the γ that gamma='scale' stood for. Fit it with "
@@ -64,7 +65,7 @@ def model_of_estimator(estimator: Any, target: str, *, by_weights: bool = False)
     is_ours = hasattr(estimator, "solutions_")
     is_linear = is_ours and hasattr(estimator, "coef_")
     if (is_ours and is_variant) or (is_linear and (by_weights or _has_own_w(estimator))):
-        model = model_of_solutions(list(estimator.solutions_), target)
+        model = model_of_solutions(list(estimator.solutions_), target, rows_of_pairs(estimator))
         return model._replace(svm_type=svm_type, probability=probability)
 
     labels = np.arange(len(estimator.classes_)) if svm_type.endswith("svc") else None
@@ -89,11 +90,14 @@ def probability_lines(estimator: Any) -> dict[str, Array]:
     return {name: np.asarray(values) for name, values in found.items() if len(values)}
 
 
-def model_of_solutions(solutions: list[Solution], target: str) -> LibsvmModel:
+def model_of_solutions(
+    solutions: list[Solution], target: str, rows: list[Indices] | None = None
+) -> LibsvmModel:
     """Return the model with one solution for each pair of classes, or with just one.
 
     Each pair gets support vectors of its own. A vector with a positive coefficient is listed under
-    the pair's second class, and any other under its first.
+    the pair's second class, and any other under its first. `rows` gives each solution's rows
+    among all the training rows, by which the vectors of a precomputed kernel are numbered.
     """
     expansions = [expansion_of(solution, target) for solution in solutions]
     if len({repr(solution.kernel) for solution in solutions}) > 1:
@@ -103,6 +107,8 @@ def model_of_solutions(solutions: list[Solution], target: str) -> LibsvmModel:
             f"{target} cannot hold one function for each class, only one for each pair."
         )
     svm_type, kernel = _TYPE_OF_TASK[training_of(solutions[0]).task], solutions[0].kernel
+    if isinstance(kernel, Precomputed) and rows is not None:
+        expansions = [(own[j], coef) for own, (j, coef) in zip(rows, expansions, strict=True)]
     b = np.array([solution.b for solution in solutions])
     if svm_type != "c_svc":
         vectors, coef = expansions[0]
