@@ -114,7 +114,7 @@ def model_of_solutions(
         vectors, coef = expansions[0]
         counts = np.array([len(coef)])
         return LibsvmModel(svm_type, kernel, None, counts, vectors, coef[None], -b, {})
-    k = len(np.unique([solution.classes for solution in solutions]))  # type: ignore[arg-type]
+    k = len(np.unique([solution.classes for solution in solutions]))
     owners, tables = [], []
     for (i, j), (_, coef) in zip(combinations(range(k), 2), expansions, strict=True):
         owners.append(np.where(coef > 0, j, i))
@@ -129,7 +129,8 @@ def model_of_solutions(
 
 def expansion_of(solution: Solution, target: str) -> tuple[Matrix, Array]:
     """Return vectors and coefficients for which f = Σcoef·K(x, vector) + b, or refuse."""
-    vectors, coef = None, np.empty(0)
+    vectors: Matrix | None = None
+    coef: Array = np.empty(0)
     match predictor := predictor_of(solution):
         case Absent(reason):
             raise InputError(f"{target} needs a decision function. This has none, as {reason}.")
