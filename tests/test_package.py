@@ -2,11 +2,15 @@
 
 import ast
 import dataclasses
+import graphlib
+import importlib
 import inspect
 import pickle
 import re
 import subprocess
 import sys
+from collections import Counter
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +18,7 @@ import pytest
 from problems import LINE, assert_close
 
 import svm_cvx as svm
+from svm_cvx.core import migration
 
 PACKAGE = Path(svm.__file__).parent
 LAYERS = [
@@ -49,6 +54,72 @@ def test_imports_point_down():
     assert not [(part, used) for part, used in ours if DEPTH[used] < DEPTH[part]]
     assert ("symbolic", "qp") not in ours
     assert not [name for part, name in imports() if part == "formulations" and ".engine" in name]
+
+
+def modules():
+    """Return the source of each module, by its dotted name."""
+    paths = {
+        path.relative_to(PACKAGE.parent).with_suffix(""): path for path in PACKAGE.rglob("*.py")
+    }
+    return {
+        ".".join(name.parts).removesuffix(".__init__"): path.read_text("utf-8")
+        for name, path in paths.items()
+    }
+
+
+def circle_in(sources):
+    """Return some modules that import each other, also lazily or only for their types."""
+    graph = {name: set() for name in sources}
+    for name, source in sources.items():
+        for node in ast.walk(ast.parse(source)):
+            if isinstance(node, ast.Import):
+                graph[name] |= {alias.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                assert not node.level, f"{name} has a relative import"
+                inner = (f"{node.module}.{alias.name}" for alias in node.names)
+                graph[name] |= {used if used in sources else node.module for used in inner}
+    try:
+        graphlib.TopologicalSorter(graph).prepare()
+    except graphlib.CycleError as error:
+        return error.args[1]
+    return []
+
+
+def test_no_files_import_each_other():
+    sources = modules()
+    assert not circle_in(sources)
+    sources["svm_cvx.core.errors"] += "\ndef late():\n    import svm_cvx.core.data.training as t"
+    assert "svm_cvx.core.errors" in circle_in(sources)
+
+
+def test_symbolic_knows_no_training_set():
+    used = [name for part, name in imports() if part == "symbolic" and ".core.data." in name]
+    assert used
+    assert all(name.startswith("svm_cvx.core.data.function.") for name in used)
+    assert "training" not in [
+        node.module.split(".")[-1]
+        for node in ast.walk(ast.parse(modules()["svm_cvx.core.data.function"]))
+        if isinstance(node, ast.ImportFrom)
+    ]
+
+
+def test_no_two_classes_share_a_name():
+    trees = map(ast.parse, modules().values())
+    names = Counter(
+        n.name.lstrip("_") for t in trees for n in t.body if isinstance(n, ast.ClassDef)
+    )
+    assert not [name for name, count in names.items() if count > 1]
+
+
+def test_the_version_is_the_installed_one():
+    assert svm.__version__ == version("svm-cvx")
+
+
+def test_every_old_module_path_leads_somewhere():
+    for old, new in migration.MOVED_MODULES.items():
+        module = importlib.import_module(f"svm_cvx.{new}")
+        name = next(name for name in vars(module) if name[0].isalpha())
+        assert getattr(importlib.import_module(f"svm_cvx.{old}"), name) is vars(module)[name]
 
 
 def test_no_module_reads_a_private_name_of_another():
