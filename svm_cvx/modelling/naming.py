@@ -73,7 +73,7 @@ class Namespace:
             (k for k, v in lists if len(v) == len(wanted) and set(map(id, v)) == wanted), ""
         )
 
-    def tells_apart(self, parts: Sequence[Any]) -> bool:
+    def names_each(self, parts: Sequence[Any]) -> bool:
         """Return whether each of a few like parts has a name, or a named array, of its own."""
         if len(parts) > MOST_TYPED:
             return False

@@ -223,7 +223,7 @@ def _constraints(families: Mapping[str, Family]) -> dict[str, Any]:
 
 
 def _sums(notation: Notation, namespace: Namespace) -> Sums:
-    return Sums(cache(partial(_matrices, notation, namespace)), namespace.tells_apart)
+    return Sums(cache(partial(_matrices, notation, namespace)), namespace.names_each)
 
 
 def _matrices(notation: Notation, namespace: Namespace) -> list[Any]:

@@ -16,7 +16,7 @@ from svm_cvx.symbolic.loops.layout import is_transposed, reshaped, transposed, u
 from svm_cvx.symbolic.loops.patterns import is_numbers
 
 # The atoms that reduce a vector to a number, and take an axis.
-_REDUCTIONS = Sum, cp.max, cp.min, cp.norm1, cp.norm_inf, cp.log_sum_exp, Pnorm, cp.quad_over_lin
+REDUCTIONS = Sum, cp.max, cp.min, cp.norm1, cp.norm_inf, cp.log_sum_exp, Pnorm, cp.quad_over_lin
 
 # A linear atom or a quadratic form becomes a dense matrix, if its argument has at most this size.
 _MAX_SIZE = 500
@@ -28,7 +28,7 @@ class NotStackableError(Exception):
 
 def by_rows(atom: Any, rows: Any) -> Any:
     """Return `atom` of each of `rows`, which stands for its first argument, flattened."""
-    if isinstance(atom, _REDUCTIONS) and atom.size == 1:
+    if isinstance(atom, REDUCTIONS) and atom.size == 1:
         return _reduced(atom, rows)
     argument, *others = atom.args
     if argument.size > _MAX_SIZE or any(e.variables() or e.parameters() for e in others):

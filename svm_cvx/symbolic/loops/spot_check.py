@@ -7,10 +7,13 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
+from cvxpy.atoms.affine.affine_atom import AffAtom
+from cvxpy.atoms.quad_form import QuadForm
 
 from svm_cvx.core.arrays import Array, Indices, dense
 from svm_cvx.core.data.function import Scores
 from svm_cvx.symbolic.loops.layout import acts_on_entries
+from svm_cvx.symbolic.loops.rowwise import REDUCTIONS
 
 # Vectorising changes only the order of additions. This allows for that, relative to the largest
 # entry. A false alarm costs only time, since the loop is then kept as it was written.
@@ -67,12 +70,13 @@ class _RandomPoint:
 
 def _applied(atom: Any, args: list[Any]) -> Any:
     """Evaluate an atom. Outside its domain its arguments stand in, as NaN would hide any error."""
-    if atom.is_atom_affine():
+    if isinstance(atom, AffAtom):
         return atom.numeric(args)
     args = [dense(arg) for arg in args]
-    try:
-        value = atom.numeric(args)
-    except ValueError:  # as for the eigenvalues of a matrix that is not symmetric
-        value = np.full(atom.shape, np.nan)
-    stand_in = sum(args) if acts_on_entries(atom) else sum(arg.sum() for arg in args)
+    if acts_on_entries(atom):
+        value, stand_in = atom.numeric(args), sum(args)
+    elif isinstance(atom, (*REDUCTIONS, QuadForm)):
+        value, stand_in = atom.numeric(args), 0.0
+    else:  # we rewrite only its arguments, and it may not take random ones, as log_det does not
+        return np.full(atom.shape, sum(np.arange(1, arg.size + 1) @ arg.ravel() for arg in args))
     return np.where(np.isfinite(value), value, stand_in)

@@ -170,9 +170,8 @@ class Stacker:
         q = lefts[0].size if isinstance(first, Sum) else lefts[0].shape[-1]
         m, p, r = self.m, lefts[0].size // q, rights[0].size // q
         if right.shared:
-            whole = reshaped(left.expr, (m * p, q)) @ reshaped(
-                right.expr, (q, r) if r > 1 else (q,)
-            )
+            shape = (q, r) if r > 1 else (q,)
+            whole = reshaped(left.expr, (m * p, q)) @ reshaped(right.expr, shape)
         elif left.shared and r == 1 and p == 1:
             whole = reshaped(right.expr, (m, q)) @ reshaped(left.expr, (q,))
         elif left.shared and r == 1:
@@ -197,10 +196,8 @@ class Stacker:
             return cp.multiply(left, right)
         points, members = (left, rights) if is_numbers(left) else (right, lefts)
         if is_numbers(points) and (found := _columns_of_one_matrix(members)):
-            (W, k), X = (
-                found,
-                points.value.tocsr() if sparse.issparse(points.value) else points.value,
-            )
+            W, k = found
+            X = points.value.tocsr() if sparse.issparse(points.value) else points.value
             first, i = distinct_rows(X)
             scores = cp.Constant(X[first]) @ W
             self._note(np.c_[i * W.shape[1] + k], scores.shape)
