@@ -17,6 +17,7 @@ from svm_cvx.core.errors import InputError, TooLargeError
 from svm_cvx.symbolic.expressions.linear_maps import Gather, MatMul, Scale
 from svm_cvx.symbolic.expressions.notation import own_name
 from svm_cvx.symbolic.expressions.terms import Atom, Expr
+from svm_cvx.symbolic.loops.patterns import arguments
 from svm_cvx.symbolic.problem import ConvexProblem
 
 # The deepest nesting of atoms. CVXPY and we both recurse through an expression, with several calls
@@ -37,7 +38,7 @@ def require_shallow(parts: Iterable[Any], what: str) -> None:
     """Require a nesting of at most `MAX_DEPTH`. This goes by layers, and so does not recurse."""
     layer = [e for p in parts for e in ([p] if isinstance(p, cp.Expression) else p.args)]
     for _ in range(MAX_DEPTH + 1):
-        layer = list({id(arg): arg for node in layer for arg in node.args}.values())
+        layer = list({id(arg): arg for node in layer for arg in arguments(node)}.values())
     if layer:
         raise TooLargeError(
             f"{what} has expressions nested more than {MAX_DEPTH} deep. Where a loop feeds each "
@@ -125,7 +126,7 @@ def _repeats_the_scores(e: Expr) -> bool:
 
 def _nodes(part: Any) -> Iterator[Any]:
     yield part
-    for arg in part.args:
+    for arg in arguments(part):
         yield from _nodes(arg)
 
 

@@ -17,6 +17,11 @@ SHORTEST_LOOP = 3
 _PICKS = ("index", "special_index", "reshape", "transpose", "Promote", "broadcast_to")
 
 
+def arguments(e: Any) -> Any:
+    """Return an atom's arguments. The problem inside a `partial_optimize` is left closed."""
+    return [] if e.args and isinstance(e.args[0], cp.Problem) else e.args
+
+
 def is_pick(e: Any) -> bool:
     """Return whether `e` indexes, reshapes, transposes or broadcasts its argument."""
     return type(e).__name__ in _PICKS
@@ -67,7 +72,7 @@ class Patterns:
             key = Scores, e.function, e.shape
         elif is_numbers(e):
             key = cp.Constant, e.shape
-        elif not e.args:
+        elif not arguments(e):
             key = self._leaf_key(e)
         elif isinstance(e, AddExpression):
             # CVXPY drops a term that is 0, so x + c[i] must have the pattern of x alone.

@@ -13,6 +13,7 @@ from cvxpy.atoms.quad_form import QuadForm
 from svm_cvx.core.arrays import Array, Indices, dense
 from svm_cvx.core.data.function import Scores
 from svm_cvx.symbolic.loops.layout import acts_on_entries
+from svm_cvx.symbolic.loops.patterns import arguments
 from svm_cvx.symbolic.loops.rowwise import REDUCTIONS
 
 # Vectorising changes only the order of additions. This allows for that, relative to the largest
@@ -53,7 +54,7 @@ class _RandomPoint:
             return e.value
         if isinstance(e, Scores):  # a linear function of the rows tells them apart, as f would
             return e.rows @ self._drawn(e.function, (e.rows.shape[1], *e.shape[1:]))
-        if not e.args:
+        if not arguments(e):
             return self._drawn(e, e.shape)
         if id(e) not in self._values:
             self._values[id(e)] = _applied(e, [self.value(arg) for arg in e.args]), e

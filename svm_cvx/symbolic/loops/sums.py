@@ -15,7 +15,7 @@ from cvxpy.atoms.affine.vstack import Vstack
 
 from svm_cvx.symbolic.loops.layout import is_transposed, on_grid, reshaped, transposed, unpromoted
 from svm_cvx.symbolic.loops.order import Matrices, in_order
-from svm_cvx.symbolic.loops.patterns import SHORTEST_LOOP, Patterns, is_numbers, is_pick
+from svm_cvx.symbolic.loops.patterns import SHORTEST_LOOP, Patterns, arguments, is_numbers, is_pick
 from svm_cvx.symbolic.loops.rowwise import NotStackableError
 from svm_cvx.symbolic.loops.stacking import Stacker
 
@@ -32,7 +32,7 @@ class Sums:
 
     def vectorised(self, e: Any) -> Any:
         """Return `e` with its loops vectorised. If it has none, that is `e` itself."""
-        if not e.args:
+        if not arguments(e):
             return e
         if id(e) not in self._done:
             self._done[id(e)] = self._rewritten(e), e

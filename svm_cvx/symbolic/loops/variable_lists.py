@@ -16,7 +16,11 @@ from svm_cvx.symbolic.loops.patterns import SHORTEST_LOOP, Patterns
 # The index at the end of a name that a loop made: "xi3", "xi_3", "xi[3]", "x_1_2" or "x(1, 2)".
 _INDEX = re.compile(r"[\d\s_,()\[\]]*$")
 
+# The only attributes that the members of a list may have.
 _SIGNS = "nonneg", "nonpos"
+
+# These atoms hold variables elsewhere than in their arguments.
+_CLOSED_ATOMS = "PartialProblem", "perspective"
 
 
 class VariableList(cp.Variable):  # type: ignore[misc]
@@ -66,7 +70,9 @@ def variable_lists(
     """
     variables = {x.id: x for part in parts for x in part.variables()}
     kinds = {key: kind for key, x in variables.items() if (kind := _kind(x))}
-    if len(kinds) - len(set(kinds.values())) < SHORTEST_LOOP - 1:
+    if len(kinds) - len(set(kinds.values())) < SHORTEST_LOOP - 1 or not all(
+        map(_can_be_copied, parts)
+    ):
         return []
     patterns = Patterns(lambda leaf: kinds.get(getattr(leaf, "id", 0), id(leaf)))
     sets: dict[int, set[int]] = {}  # the set that each variable is in, by its id
@@ -89,6 +95,11 @@ def _loops(parts: Sequence[Any], patterns: Patterns) -> Iterator[list[Any]]:
             yield [parts[k] for k in group]
         for k in group:
             yield from _loops(parts[k].args, patterns)
+
+
+def _can_be_copied(e: Any) -> bool:
+    """Return whether every variable of `e` is reached by its arguments, and so can be replaced."""
+    return type(e).__name__ not in _CLOSED_ATOMS and all(map(_can_be_copied, e.args))
 
 
 def _kind(x: Any) -> tuple[Any, ...] | None:

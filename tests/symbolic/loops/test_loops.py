@@ -3,6 +3,7 @@
 import cvxpy as cp
 import numpy as np
 import pytest
+from cvxpy.transforms.partial_optimize import partial_optimize
 from loop_spellings import KINDS, check_answer, check_printing, random_loop
 from problems import assert_close
 
@@ -119,6 +120,14 @@ def test_a_loop_over_time():
     assert_close(
         solution.multipliers["constraint 2"], [c.dual_value for c in constraints[1::2]], 1e-4
     )
+
+
+def test_a_looped_sum_beside_atoms_that_take_no_random_argument():
+    x, z, S = cp.Variable(3), cp.Variable(3), cp.Variable((2, 2), PSD=True)
+    inner = partial_optimize(cp.Problem(cp.Minimize(cp.norm1(z)), [z >= x]), opt_vars=[z])
+    loop = sum(cp.square(x[i] - i) for i in range(3))
+    problem = cp.Problem(cp.Minimize(loop + inner + cp.trace(S) - cp.log_det(S)))
+    assert svm.from_cvxpy(problem).solve().objective == pytest.approx(0.75 + 1.75 + 2)
 
 
 def test_a_dict_of_single_constraints_keeps_its_keys():
