@@ -36,7 +36,7 @@ class Exercise(SolvedProblem, Reported):
         """Grade any of w, b and α, with a hint for each that is wrong.
 
         A number may be a fraction, such as `2/3` or `"2/3"`, or have three decimals. The result is
-        true if all that was submitted is right. No hint names a point or a number of the answer.
+        true if all that was submitted is right. Hints give away no part of the answer.
 
         Examples
         --------

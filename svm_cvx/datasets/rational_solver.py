@@ -18,7 +18,7 @@ Vector = tuple[Fraction, ...]
 
 
 class ExactOptimum(NamedTuple):
-    """An optimum. α need not be the only one."""
+    """An optimum. w is unique, every b in `b_interval` is optimal, and α may be one of many."""
 
     objective: Fraction
     w: Vector

@@ -35,7 +35,7 @@ class Level(NamedTuple):
     free: int  # support vectors on their margins: the size of the system to solve
     bounded: int  # points with slack, if C is finite
     denominators: range  # allowed for the common denominator of α and b, if the kernel is linear
-    with_kernel: range  # the same for any other kernel
+    with_kernel: range  # the allowed common denominators for any other kernel
 
 
 LEVELS = {
@@ -54,12 +54,12 @@ _ATTEMPTS = 300
 # The answer's common denominator is never larger, so three decimals distinguish any two answers.
 _LARGEST_DENOMINATOR = 200
 
-# The largest numerator or denominator of a kernel value. The grid of points shrinks to meet the
-# first, and the smallest grid, of 3 × 3 points, need meet only the second.
+# Limits on the numerator and denominator of each kernel value. Points come from the 7 × 7 grid, or
+# else the 5 × 5, if it meets _SMALL_ENTRY. The last resort, 3 × 3, need meet only _LARGEST_ENTRY.
 _SMALL_ENTRY = 100
 _LARGEST_ENTRY = 1000
 
-# Floats only screen the draws. Numbers this near are taken as equal, and fractions then decide.
+# Absolute tolerance for screening draws in floating point. Those that pass are solved in fractions.
 _EQUAL = 1e-7
 
 
@@ -99,10 +99,11 @@ def draw_at_level(
     """Draw the support vectors first, and then add points that lie beyond their margins."""
     grid, exact = _grid(kernel)
     K, linear = exact.astype(np.float64), isinstance(kernel, Linear)
-    # No more points than this are affinely independent in feature space.
+    # The free points must be affinely independent in feature space, which allows at most
+    # 1 + the rank of the Gram matrix of the differences φ(xᵢ) − φ(x₀).
     n_free = min(level.free, 1 + int(np.linalg.matrix_rank(K - K[0] - K[:, :1] + K[0, 0])))
     n_support = n_free + (0 if math.isinf(C) else level.bounded)
-    # Under a Gaussian or Laplacian kernel, hardly any point of so small a grid clears its margin.
+    # Under a Gaussian or Laplacian kernel, hardly any point of so small a grid has y·f(x) > 1.
     n_points = n_support if is_universal(kernel) else level.points
     denominators = level.denominators if linear else level.with_kernel
     # A fractional C puts its own denominator into the answer, which does not make it harder.
@@ -134,7 +135,7 @@ def draw_at_level(
 
 
 def _optimal_draws(K: Array, cells: Indices, y: Indices, n_free: int, C: float) -> Indices:
-    """Return the draws that are optimal with their first points free and the others bounded.
+    """Return the draws that are optimal with 0 < α < C at the first `n_free` points, else α = C.
 
     Each row of `cells` and `y` is one draw: places in the grid, and their labels. This is
     `solve_free` in floats, for all the draws at once.
@@ -163,7 +164,7 @@ def _optimal_draws(K: Array, cells: Indices, y: Indices, n_free: int, C: float) 
 def _add_inactive_points(
     rng: np.random.Generator, cells: list[int], y: list[int], f: Array, n_points: int
 ) -> tuple[list[int], list[int]] | None:
-    """Add points beyond their margins, to the smaller class where there is room."""
+    """Add grid points with y·f(x) > 1, to the smaller class if possible. None if too few exist."""
     while len(cells) < n_points:
         smaller = -1 if sum(y) > 0 else 1
         room = {s: np.setdiff1d(np.flatnonzero(s * f > 1 + _EQUAL), cells) for s in (-1, 1)}

@@ -37,9 +37,8 @@ def overlapping(n: int = 60, *, seed: int = 0) -> tuple[Array, Indices]:
     """
     rng, y = _generator_and_labels(n, seed)
     X = rng.normal(size=(n, 2)) + np.outer(1.2 * y, _DIRECTION)
-    if (
-        n >= 4
-    ):  # move a point of −1 into the convex hull of +1, as the mean of two or three of those
+    if n >= 4:
+        # Make the convex hulls meet: move a point of class −1 to the mean of two or three of +1.
         X[0] = (X[1] + X[3]) / 2 if n < 6 else X[1:6:2].mean(axis=0)
     return X, y
 

@@ -14,7 +14,7 @@ from svm_cvx.datasets.solved_problem import SolvedProblem
 
 
 def worked_answer(task: SolvedProblem) -> Typeset:
-    """Guess the roles, solve the equations that follow, and prove the guess right."""
+    """Guess the active set, solve the KKT equations for it, and verify the guess."""
     K, y, alpha = np.array(exact_gram(task.kernel, task.X)), task.y, task.alpha
     coef = np.array(alpha) * y
     margins = (K @ coef + task.b) * y

@@ -19,7 +19,7 @@ BLUE, ORANGE, GREEN, PURPLE = "#0072B2", "#D55E00", "#009E73", "#CC79A7"
 INK, GREY = "#1A1A1A", "#777777"
 CLASS_STYLE = {-1: (ORANGE, "s"), 1: (BLUE, "o")}  # colour and marker
 
-# Two features are drawn to one scale, unless one's range is more than this many times the other's.
+# The aspect ratio is equal, unless one feature's range is more than this many times the other's.
 _MAX_RANGE_RATIO = 8
 
 
@@ -85,7 +85,7 @@ def class_labels(classes: Any) -> list[str]:
 
 
 def class_names(classes: Any) -> dict[int, str]:
-    """Return the legend text of −1 and +1. Without "class", Matplotlib would hide a label "_x"."""
+    """Return "class <label>" for −1 and +1. Matplotlib hides legend text that starts with _."""
     labels = map(literal, class_labels(classes))
     return {sign: f"class {label}" for sign, label in zip((-1, 1), labels, strict=True)}
 
@@ -112,7 +112,7 @@ def limits(values: Array, pad: float = 0.12) -> tuple[float, float]:
 
 
 def show_plane(ax: Axes, X: Array, columns: Sequence[Any] | None = None) -> None:
-    """Set the view around `X`, to one scale if possible, so that right angles look right."""
+    """Set the view around `X`, with an equal aspect ratio if possible, to preserve angles."""
     ends = np.array([limits(column) for column in X.T])
     spans, spread = np.ptp(ends, axis=1), np.ptp(X, axis=0)
     if spread.max() <= _MAX_RANGE_RATIO * spread.min() or spread.min() == 0:

@@ -111,7 +111,7 @@ def tube(
         outside = np.abs(model.y - edge) > ROUNDING * np.ptp(model.y)
         keys += [band, *draw_slack(ax, at[outside], np.column_stack([x, edge])[outside])]
         title += f", ε = {epsilon:g}"
-    if model.only_support:  # whose targets are not stored, so they are marked along the x axis
+    if model.only_support:  # the support vectors' y is not stored, so mark them on the x axis
         (ticks,) = ax.plot(x, np.full(len(x), 0.02), "|", transform=ax.get_xaxis_transform())
         ticks.set(color=BLUE, label="x of a support vector")
         keys.append(ticks)
@@ -224,7 +224,7 @@ def _graph(ax: Axes, model: DrawnModel, x: Array) -> tuple[Array, Array, Artist]
 
 
 def _positions(model: DrawnModel, X: Array) -> Array:
-    """Return where the points are drawn. With one feature the height is y, or 0 for one class."""
+    """Return where to draw the points. With one feature the height is y (one-class SVM: 0)."""
     return X if X.shape[1] == 2 else np.column_stack([X, model.y * (model.task != "one-class")])
 
 

@@ -49,7 +49,7 @@ def drawn_model(fitted: Any, X: ArrayLike = None, y: ArrayLike = None) -> DrawnM
         points = _untransformed(steps, model.X) if steps else model.X
     else:
         points = _validated(X, width, names)
-        if points.shape[1] <= 2:  # with more features the figure refuses, and need not wait
+        if points.shape[1] <= 2:  # more features cannot be drawn, so skip the work
             model = _at(model, _transformed(steps, points), y)
     width = width or (model.n_features if points is None else points.shape[1])
     model = replace(model, X=points, n_features=width, columns=names or column_names(X))
@@ -88,7 +88,7 @@ def unwrapped(fitted: Any) -> tuple[list[Any], Any]:
             "This figure takes a Solution or a fitted SVM, which may end a pipeline or a search. "
             f"It was given a {name}."
         )
-    if not (hasattr(fitted, "intercept_") or _solutions(fitted)):  # a variant may have no b
+    if not (hasattr(fitted, "intercept_") or _solutions(fitted)):  # a user's SVM may have no b
         raise InputError(f"This {name} is not fitted. Call its fit() first.")
     return steps, fitted
 
@@ -212,7 +212,7 @@ def _at(model: DrawnModel, X: Matrix, labels: ArrayLike) -> DrawnModel:
         return replace(model, X=X)
     if model.X is None or not model.support.size or model.X.shape[1] != X.shape[1]:
         return plain
-    # Find each support vector among the points. Equal ones need a point each.
+    # Match each support vector to a row of X. Duplicate support vectors need different rows.
     vectors, alpha = dense(model.X[model.support]), np.zeros(len(y))
     tolerance = _tolerance(dense(X))
     nearby = KDTree(dense(X) / tolerance).query_ball_point(vectors / tolerance, 1, p=np.inf)
@@ -266,8 +266,8 @@ def _untransformed(steps: list[Any], Z: Matrix | None) -> Array | None:
 
     with suppress(AttributeError, ValueError):  # a step has no inverse_transform, or refuses
         if Z is not None and (X := inverse(dense(Z))).shape == Z.shape:
-            # A step that loses information, such as binning, returns other points than it got. That
-            # shows at points between the recovered ones.
+            # A lossy step, such as binning, has no true inverse, though the recovered points (the
+            # bins' centres) survive a round trip. So try the round trip on points between them too.
             between = 0.7 * X + 0.3 * X.mean(axis=0)
             if _close(_transformed(steps, X), Z) and _close(
                 inverse(_transformed(steps, between)), between

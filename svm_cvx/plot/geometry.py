@@ -29,7 +29,7 @@ def hulls(X: ArrayLike, y: ArrayLike, *, nu: float | None = None, ax: Axes | Non
         Points with two features, and any two labels.
     nu
         If given, draw the reduced hulls of ν-SVC, in which no point weighs more than 2/(νn).
-        Its boundary is normal to the segment between them, but need not bisect it.
+        The boundary is normal to the segment between their nearest points, but need not bisect it.
     ax
         Where to draw. By default, a new figure.
 
@@ -83,8 +83,8 @@ def hulls(X: ArrayLike, y: ArrayLike, *, nu: float | None = None, ax: Axes | Non
 def corners(points: Array, cap: float) -> Array:
     """Return the corners of {Σλᵢxᵢ : Σλᵢ = 1, 0 ≤ λᵢ ≤ cap}, in order.
 
-    The hull's furthest point in a direction gives the weight `cap` to the furthest xᵢ in turn,
-    until the weights sum to 1. As in Quickhull, each edge is split at the furthest point beyond it,
+    To maximise dᵀx over this set, sort the xᵢ by decreasing dᵀxᵢ and give each λᵢ = `cap`, until
+    the weights sum to 1. As in Quickhull, each edge is split at the furthest point beyond it,
     until there is none. That also copes with a hull that is a segment or a single point.
     """
     centre, size = points.mean(axis=0), np.ptp(points, axis=0)

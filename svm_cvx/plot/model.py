@@ -16,7 +16,7 @@ from svm_cvx.core.data.training import Task
 from svm_cvx.core.kernels import Precomputed
 from svm_cvx.core.solution.solution import Solution, roles_of, training_of
 
-# Free support vectors lie on one margin if their values of y·f(x) agree to this, relatively.
+# Relative tolerance for comparing y·f(x) at the free support vectors, with each other and with 1.
 _ON_MARGIN = 1e-3
 
 
@@ -34,13 +34,13 @@ class DrawnModel:
     y: Array  # ±1, class numbers from 0, or regression targets
     alpha: Array
     upper: Array  # the bound on each α
-    roles: NDArray[np.str_]  # as in `Solution.points`
+    roles: NDArray[np.str_]  # "inactive" (α = 0), "free", "bounded" or "ignored" (weight 0)
 
     stored_f: Array | None = None  # `decision` at the points, if that need not be computed
     w: Array | None = None  # only if f(x) = wᵀx + b in these coordinates
     margin: float = math.nan
     epsilon: float = math.nan
-    has_margins: bool = True  # False for a `predict` that is not the score in the loss
+    has_margins: bool = True  # False if f, from a user's `predict`, is not the f in the loss
     precomputed: bool = False
     only_support: bool = False  # whether the points are only the support vectors
     by_vote: bool = False  # whether `decision` is just 1 for the predicted class, and else 0
@@ -93,7 +93,7 @@ class DrawnModel:
 
     @property
     def has_outputs(self) -> bool:
-        """Whether f has several columns that each predict on their own, unlike those of classes."""
+        """Whether the model is multi-output: f has several columns, but not one for each class."""
         return self.task != "multiclass" and self.f.ndim > 1
 
     @property
@@ -107,7 +107,7 @@ class DrawnModel:
 
     @property
     def signs(self) -> Array:
-        """The class ±1 of each point. Without two classes, every point is drawn as +1 is."""
+        """The class ±1 of each point. It is +1 throughout, except in binary classification."""
         return self.y if self.task == "classification" else np.ones(len(self.y))
 
     @property
@@ -119,7 +119,7 @@ class DrawnModel:
 
 
 def _other_margin(solution: Solution) -> bool:
-    """Whether a user's `predict` has its margins elsewhere than at ±1, as a multiple of f does."""
+    """Whether the free support vectors share a y·f(x) other than 1, as if `predict` gave 2f."""
     training = training_of(solution)
     if training.task != "classification" or not math.isnan(solution.margin):
         return False

@@ -25,8 +25,8 @@ from svm_cvx.plot.model import DrawnModel
 
 _MAX_BARS = 40
 
-# A weight below this share of the largest counts as zero. A variant's zeros are not refined, and so
-# carry the solver's noise.
+# A weight below this share of the largest counts as zero. The solution of a user's own
+# formulation is not refined, so its zeros carry the solver's noise.
 _ZERO_WEIGHT = 1e-8
 
 
@@ -35,9 +35,9 @@ def staircase(solution: Any, *, ax: Axes | None = None) -> Axes:
 
     α is at its bound inside the margin, 0 beyond it, and in between only on it. If the points'
     bounds differ, α is drawn as a share of its bound. Regression has two steps, the one-class
-    SVM has its step at f = 0, and the squared hinge has a ramp. A variant gets no guide line,
-    since its conditions are its own. Nor does an estimator without `solutions_`, of which only the
-    support vectors are drawn.
+    SVM has its step at f = 0, and the squared hinge has a ramp. The staircase itself is not drawn
+    for a user's own formulation, whose KKT conditions differ, nor for an estimator without
+    `solutions_`, of which only the support vectors are drawn.
 
     Examples
     --------
@@ -98,7 +98,7 @@ def _guide(
         return None
     if "slack stationarity" in solution.certificate.residuals:  # the squared hinge: α = 2Cξ
         slopes = solution.alpha[solution.support] / np.maximum(1 - x[solution.support], 1e-300)
-        if not len(slopes) or np.ptp(slopes) > 1e-3 * slopes.min():  # weights give many ramps
+        if not len(slopes) or np.ptp(slopes) > 1e-3 * slopes.min():  # unequal Cᵢ, so no one slope
             return None
         return np.array([(left, slopes[0] * (1 - left)), (1, 0), (right, 0)])
     hard = math.isinf(top)
@@ -166,7 +166,7 @@ def intercept(solution: Any, *, ax: Axes | None = None) -> Axes:
 def weights(solution: Any, *, ax: Axes | None = None) -> Axes:
     """Draw w for the linear kernel, one bar per feature. Of more than 40, the largest are drawn.
 
-    For a pipeline, they are the features that its SVM gets.
+    For a pipeline, the features are those after its transformers.
 
     Examples
     --------

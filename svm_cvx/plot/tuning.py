@@ -29,7 +29,7 @@ _WIDTHS = {"bounded": 1.0, "free": 0.3}  # the relative thickness of each role's
 def breakpoints(
     path: ExactPath, C: float | None = None, *, ax: Sequence[Axes] | None = None
 ) -> tuple[Axes, ...]:
-    """Draw each point's role along C, beside the boundary at one breakpoint.
+    """Draw each point's role (α = 0, free or α = C) along C, and the boundary at one breakpoint.
 
     Parameters
     ----------
@@ -150,7 +150,7 @@ def search(fitted: Any, *, ax: Axes | None = None) -> Axes:
         ax.plot(Cs[best[0]], fitted.best_score_, **star)
         ax.set_ylabel(name)
     else:
-        # The colours go to the better half of the grid, where the choice is made.
+        # Start the colour scale at the median score, so that the best scores can be told apart.
         low = np.nanmedian(scores) if np.nanmedian(scores) < fitted.best_score_ else None
         image = ax.imshow(scores.T, origin="lower", aspect="auto", vmin=low)
         ax.figure.colorbar(image, ax=ax, label=f"mean {name}", extend="min" if low else "neither")

@@ -30,11 +30,11 @@ from svm_cvx.modelling import Formulation
 
 Formula = Callable[[Array, Array, dict[str, Array]], ArrayLike]
 
-# The solver's own accuracy. Two optimal values may differ by this much however small they are.
+# Absolute tolerance, the solver's own accuracy: optimal values this close always agree.
 _ATOL = 1e-8
 
-# A constraint binds if dropping it moves the optimum by this relative amount, which is far more
-# than two optima may differ and still agree.
+# Here a constraint "binds" if dropping it changes the optimal value by more than this, relatively.
+# Being active is not enough. It is far above the tolerance within which primal and dual agree.
 _BINDING_RTOL = 100 * DEFAULT_RTOL
 
 
@@ -56,11 +56,11 @@ class DualCheck(Reported):
     counterexample
         For "disagrees", a small `(X, y)` that shows it. Otherwise None.
     never_bound
-        The inequality constraints that changed no optimum.
+        The inequality constraints that no trial tested: dropping one never changed the optimum.
     keywords
         The values that both functions were given for the counterexample, if not their defaults.
     unsolved
-        How many trials gave no verdict, because the solver failed or a function refused them.
+        How many trials gave no verdict, because the solver failed, or `primal` or `dual` raised.
     """
 
     verdict: Literal["agrees", "disagrees", "inconclusive"]
@@ -148,7 +148,7 @@ def check_dual(
             outcomes["refused"], refusal = outcomes["refused"] + 1, error
             continue
         if claim.discrepancy(sample, sides):
-            return _disagreement(*_shrunk(claim, sample))
+            return _disagreement(*_simplified(claim, sample))
         values = np.array([side.value for side in sides])
         if not np.isfinite(values).all():
             outcomes["failed" if np.isnan(values).any() else "infinite"] += 1
@@ -194,7 +194,7 @@ def _disagreement(claim: _Claim, sample: Sample) -> DualCheck:
     if claim.keywords:
         reason += f" Both had {', '.join(f'{k}={v:g}' for k, v in claim.keywords.items())}."
     duals: tuple[tuple[str, str], ...] = ()
-    with suppress(InputError):  # an atom has no rule, or a bare problem's y is not two labels
+    with suppress(InputError):  # an atom cannot be dualised, or y is not two labels
         primal, dual = (
             side.original
             if isinstance(side.original, Formulation)
@@ -257,11 +257,13 @@ def _differ(first: float, second: float, rtol: float) -> bool:
     if math.isnan(first) or math.isnan(second):
         return False
     if math.isinf(first + second) and min(abs(first), abs(second)) > 1 / _ATOL:
-        return False  # ∞ agrees with a huge 2/δ², if the solver cannot tell the hulls' δ from 0
+        # The hard margin's optimal value is 2/δ², with δ the distance between the convex hulls. If
+        # the solver cannot tell δ from 0, one side may report ∞ and the other a huge number.
+        return False
     return not math.isclose(first, second, rel_tol=rtol, abs_tol=_ATOL * rtol / DEFAULT_RTOL)
 
 
-def _shrunk(claim: _Claim, sample: Sample) -> tuple[_Claim, Sample]:
+def _simplified(claim: _Claim, sample: Sample) -> tuple[_Claim, Sample]:
     """Simplify a counterexample: drop keywords, points and decimals, while it still disagrees."""
 
     def still_wrong(claim: _Claim, smaller: Sample) -> bool:

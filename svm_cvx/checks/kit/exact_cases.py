@@ -47,13 +47,13 @@ class Case:
     name, why
         What it is called, and the fault that it exposes.
     X, y, C, kernel, sample_weight
-        The problem. `options` holds C, kernel, sample_weight and `parameters` as keywords, less C
-        if there is a ν.
+        The problem. `options` holds C, kernel, sample_weight and `parameters` as keywords. For a
+        ν-SVM it leaves out C.
     kind, parameters
         Which SVM it is, as `cases` names them, and its "nu" or "epsilon".
     expect
-        What is unique in the answer, by `Solution` attribute. For a problem with no answer it
-        holds only "error", the kind of fault.
+        The expected values, keyed by `Solution` attribute, of those parts of the optimum that are
+        unique. For a problem with no answer it holds only "error", the kind of fault.
     error
         The class of error that this package raises for it, or None.
     """

@@ -49,7 +49,7 @@ def _classifier(
     w = np.append(_eighths(rng, -1, 1, d - 1) * (np.arange(d - 1) < 8), 1)
     b = 0.0 if kind == "no-intercept" else 0.75
     y, n_inactive = np.resize([1.0, -1.0], n), n - _BOUNDED - n_free
-    # Neighbours have opposite labels and equal multipliers, so that Σαᵢyᵢ = 0.
+    # Rows 2k and 2k + 1 have opposite labels and equal multipliers, so that Σαᵢyᵢ = 0.
     free = _eighths(rng, 0.125, 0.875, n_free // 2).repeat(2)
     alpha = np.concatenate([np.ones(_BOUNDED), free, np.zeros(n_inactive)])
     margins = (
@@ -58,9 +58,9 @@ def _classifier(
         _eighths(rng, 1.125, 4, n_inactive),
     )
     X = _eighths(rng, -2, 2, (n, d))
-    # The last weight is 1, so the last feature can give each point its chosen margin.
+    # The last weight is 1, so shifting the last feature sets each yᵢf(xᵢ) to its chosen value.
     X[:, -1] += y * np.concatenate(margins) - (X @ w + b)
-    # Move the bounded points so that Σαᵢyᵢxᵢ = w. That lowers their margins, so they stay bounded.
+    # Move the bounded points so that Σαᵢyᵢxᵢ = w. That lowers their yᵢf(xᵢ), so α = C still holds.
     X[:_BOUNDED] += np.outer(y[:_BOUNDED], w - (alpha * y) @ X) / _BOUNDED
     expect = {"objective": alpha.sum() - w @ w / 2, "w": w.tolist(), "b": b - shift * w.sum()}
     parameters = {}

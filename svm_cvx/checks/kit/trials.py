@@ -60,13 +60,13 @@ def optimum(statement: Statement) -> float:
 
 
 def shared_keywords(primal: Builder, dual: Builder) -> dict[str, float]:
-    """Return the numeric keywords that both take with one default. `partial` holds one fixed."""
+    """Return the numeric keywords with the same default in both, except those set by `partial`."""
     first, second = _numeric_defaults(primal), _numeric_defaults(dual)
     return {name: value for name, value in first.items() if second.get(name) == value}
 
 
 def varied(defaults: dict[str, float], rng: np.random.Generator) -> dict[str, float]:
-    """Draw a value near each default. One in (0, 1) stays there, and an integer stays one."""
+    """Draw a value near each default. One in (0, 1) stays in it, and integers stay integers."""
     values = {}
     for name, default in defaults.items():
         factor = _MAX_FACTOR ** rng.uniform(-1, 1)
@@ -122,7 +122,7 @@ def _statement(original: Any) -> Statement:
 
 
 def _values(statement: Statement) -> dict[str, Array]:
-    """Return what a formula for w may read. Multipliers also go by their textbook letters."""
+    """Return variables and multipliers by name. That of "margin" is also "alpha", and so on."""
     constraints = statement.constraints
     found = {k: c.dual_value for k, c in constraints.items() if len(c.dual_variables) == 1}
     usual = {"margin": "alpha", "margin_star": "alpha_star", "balance": "b"}

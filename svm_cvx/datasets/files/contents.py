@@ -39,7 +39,7 @@ class Options:
 
 @dataclass(frozen=True)
 class Contents:
-    """What a file holds, where each row stands in it, and what the reader decided on the way."""
+    """A file's X and y, each row's line number, and notes on what was inferred or left out."""
 
     X: Matrix
     y: NDArray[Any]
@@ -64,7 +64,7 @@ def read_file(
 
     Return X and y. For a table, X is a DataFrame indexed by line number, and otherwise a CSR array.
     Each keyword is an option of `svm-cvx check`, as docs/command-line.md describes it: the `label`
-    column, the feature `columns`, the `classes` to keep, and what an ambiguous file leaves open.
+    column, the feature `columns`, the `classes` to keep, and how to parse the file.
     An `InputError` names the line, the column and a remedy, which it spells as that option.
 
     Examples

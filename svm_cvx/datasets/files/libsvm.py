@@ -56,7 +56,7 @@ def parse_rows(lines: list[str]) -> tuple[Matrix, Array]:
 
 
 def _is_precomputed_kernel(X: Matrix) -> bool:
-    """Whether feature 0 gives each row's own column, as in LIBSVM's precomputed kernels."""
+    """Whether feature 0 is each row's serial number, as in LIBSVM's precomputed kernels."""
     serials, (n, width) = dense(X[:, [0]]).ravel(), X.shape
     if n < 3 or len(set(serials)) < n or not np.isin(serials, np.arange(1, width)).all():
         return False

@@ -28,7 +28,8 @@ _SURELY_COUNTING = 10
 # The word "id" in a heading, as in "User ID", "customer_id" and "PassengerId".
 _ID_WORD = re.compile(r"(?i:(?<![a-z])id(?![a-z]))|[a-z]I[dD]\b")
 
-# So is a column of at least this many whole numbers that all differ. Measurements would repeat.
+# A column of at least this many whole numbers, all different, is suspected to be an index.
+# Measurements would repeat.
 _SURELY_DISTINCT = 30
 
 

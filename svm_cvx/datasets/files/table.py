@@ -19,14 +19,14 @@ from svm_cvx.datasets.files.cells import Cells, is_missing, is_number, quoted, t
 # The layout is inferred from this many rows at the top.
 _SAMPLE = 100
 
-# If each label below the first row occurs this often, and the first row's own never does, then that
-# row may be a header.
+# The first row may be a header if its last cell is a word that never recurs in the last column,
+# while every other value in that column occurs at least this many times.
 _COMMON = 5
 
 # How a comment starts. A line that has as many cells as the table is a header or a row instead.
 _COMMENT = ("#", "%")
 
-# Except for Octave's "# rows: 40", which is a comment even if the table has three columns.
+# A line such as Octave's "# rows: 40" is always a comment, even in a table of three columns.
 _SETTING = re.compile(r"# [a-z ]+: ")
 
 
@@ -160,7 +160,7 @@ def _layout(lines: list[str]) -> tuple[str, int]:
 
 
 def _width(sample: list[Record]) -> int:
-    """Return the usual number of cells, less those that trailing separators leave."""
+    """Return the commonest number of cells in a row, not counting empty columns at the end."""
     width = Counter(len(record.cells) for record in reversed(sample)).most_common(1)[0][0]
     while width > 1 and not any("".join(r.cells[width - 1 : width]).strip() for r in sample):
         width -= 1
@@ -185,7 +185,7 @@ def _table_start(
 
     first = next((k for k, record in enumerate(sample) if is_data(record)), len(sample) - 1)
     # Above the first row of data there may be titles, a header, and a line of units or of column
-    # groups. A title fills few cells. Of the others, the header has the most distinct names.
+    # groups. Skip titles, which fill few cells. The header is the one with most distinct names.
     full = [
         k
         for k, record in enumerate(sample[:first])

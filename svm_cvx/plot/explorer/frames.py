@@ -29,8 +29,8 @@ _CONTOURS = -1, 0, 1  # the values of f that get a curve
 class Frame:
     """The points, their SVM if they have one, and the text and the shapes that show it.
 
-    `drawing` is what `_drawing` returns. With no SVM it has "instead", lines of text for the empty
-    panel of α, and perhaps "star", a place that both classes share.
+    `drawing` is what `_drawing` returns. With no SVM its keys are "instead", the text to show in
+    place of the plot of α, and perhaps "star", a point in both classes' convex hulls.
     """
 
     X: Array
@@ -83,7 +83,7 @@ def frame_of(view: View, points: list[list[float]], C: float, kernel: Kernel) ->
 def _failure(
     error: SVMError, view: View, X: Array, signs: Array, C: float, kernel: Kernel
 ) -> tuple[str, str, dict[str, Any]]:
-    """Return a title, advice and a drawing. The advice names controls, unlike the error's own."""
+    """Return a title, advice and a drawing. The advice refers to the explorer's controls."""
     has_sigma = not isinstance(kernel, Linear | Polynomial)
     shared = set(map(tuple, X[signs > 0])) & set(map(tuple, X[signs < 0]))
     unbounded: dict[str, Any] = {"instead": ["No hard margin:", "the dual is unbounded"]}

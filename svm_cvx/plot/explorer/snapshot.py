@@ -22,7 +22,7 @@ _HIDE_THE_MISSING_WIDGET = (
 
 
 def snapshot(view: View, frame: Frame) -> dict[str, str]:
-    """Return the frame as a Jupyter output, in each of the forms that a reader may prefer."""
+    """Return the frame as a Jupyter output, in three MIME types: HTML, PNG and plain text."""
     figure = Figure(figsize=(9.6, 4.8), dpi=80, layout="compressed")
     if frame.solution is None:
         plane = figure.subplots()

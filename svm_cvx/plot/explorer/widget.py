@@ -123,8 +123,8 @@ class Explorer:
     def _ipython_display_(self) -> None:
         """Show the widget, and a still picture that the widget hides while it lives.
 
-        They are two outputs because a front end shows one form of each, and picks the widget even
-        when its kernel is gone.
+        They are two outputs because a front end shows only one MIME type of an output, and picks
+        the widget even when the Jupyter kernel is gone.
         """
         display({**self._box._repr_mimebundle_(), "text/plain": "SVM explorer"}, raw=True)
         display(snapshot(self._view, self._frame), raw=True)
