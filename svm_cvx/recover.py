@@ -30,7 +30,7 @@ def alpha_from_margin(multiplier: ArrayLike, y: ArrayLike, slope: ArrayLike | No
     """Return α from the primal, given the `dual_value` of its margin constraint.
 
     For yᵢf(xᵢ) ≥ 1 − ξᵢ, α is that multiplier. CVXPY's multiplier belongs to the constraint as it
-    was written, so it changes if the constraint is scaled, or if an equality is turned round.
+    was written, so it changes if the constraint is scaled, or if an equality's sides are swapped.
     With the constraint as g ≤ 0 or g = 0, pass `slope` = ∂gᵢ/∂f(xᵢ), which is −yᵢ by default.
 
     >>> alpha_from_margin([0.25, 0.25], [-1, 1], slope=[2, -2])  # 2yᵢf(xᵢ) ≥ 2
@@ -66,7 +66,8 @@ def b_from_balance(multiplier: float, y: ArrayLike, slope: ArrayLike | None = No
 
     For `y @ alpha == 0`, b is that multiplier. For any other way to write it, pass `slope`, the
     coefficient of each αᵢ in the left side minus the right. The dual's Lagrangian holds
-    b·Σαᵢyᵢ, so b is the multiplier times the part of `slope` that follows y.
+    b·Σαᵢyᵢ, so if `slope` is c·y, b is c times the multiplier. In general c is the mean of
+    slopeᵢ·yᵢ within each class, averaged over the classes.
 
     >>> b_from_balance(-0.75, [-1, 1], slope=[2, -2])  # 2α₀ == 2α₁
     1.5

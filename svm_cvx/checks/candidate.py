@@ -34,7 +34,7 @@ def certify(
         one that α implies is checked. Without `b`, the best intercept is used. Without `alpha`,
         one is searched for to give the lower bound, and is checked like any other.
     rtol
-        The most that the gap and each residual may be.
+        The tolerance on the relative duality gap and on each KKT residual.
 
     Examples
     --------

@@ -21,7 +21,7 @@ from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 
-# The least work, in nanoseconds, that repays starting a thread, and waking one that exists.
+# Use threads only for at least this much work, in nanoseconds. Less is needed if the pool exists.
 _WORTH_STARTING = 2e6
 _WORTH_WAKING = 4e5
 
@@ -70,7 +70,8 @@ class _BlasLimit:
     def _set_counts(self, counts: list[int]) -> None:
         if max(self.counts, default=1) > 1:
             # Once a thread sets a count, threadpoolctl bars other threads from doing so, until a
-            # `with` block ends. Another thread may have to restore it, hence this empty limit.
+            # `with` block ends. Another thread may have to restore the count, so set it inside a
+            # `with` block that itself limits nothing.
             with _blas().select(user_api=[]).limit(limits=None):
                 for library, count in zip(_blas().lib_controllers, counts, strict=True):
                     library.set_num_threads(count)

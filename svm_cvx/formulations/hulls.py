@@ -46,6 +46,8 @@ def state(data: TrainingSet) -> Statement:
 
     def hyperplane() -> dict[str, Array]:
         """Return the SVM's α, β and b, from λ and the multipliers of the two sums."""
+        # With v = Σλᵢyᵢφ(xᵢ), w = factor·v. Stationarity in λ gives vᵀφ(x) = −up/2 at the support
+        # vectors of class +1, and down/2 at those of −1. b puts f = 0 midway between the two.
         factor = 2 / float(distance2.value)
         up, down = constraints["positive_hull"].dual_value, constraints["negative_hull"].dual_value
         alpha = factor * weight.value

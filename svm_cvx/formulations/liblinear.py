@@ -23,7 +23,7 @@ def liblinear_primal(
     l1: bool = False,
     epsilon: float = 0.0,
 ) -> Formulation:
-    """State the problem for the task of `data`. Without `scaling` it has no intercept."""
+    """State LIBLINEAR's primal for `data.task`. With `scaling=None` it has no intercept."""
     f = data.function(intercept=scaling is not None)
     scores, bias_weight = f(data.X), f.b / (scaling or 1)
     if l1:
@@ -32,7 +32,7 @@ def liblinear_primal(
         penalty = (f.squared_norm + (cp.sum_squares(bias_weight) if scaling else 0)) / 2
 
     loss: Any
-    if data.task == "multiclass":  # Crammer and Singer's
+    if data.task == "multiclass":  # Crammer and Singer's multiclass hinge loss
         own = 1.0 * (data.y[:, None] == np.arange(scores.shape[1]))
         loss = cp.max(scores + 1 - own, axis=1) - scores[np.arange(data.n_rows), data.y]
     elif data.task == "regression":

@@ -1,4 +1,4 @@
-"""ν-SVC, in which ν bounds the share of margin errors and of support vectors."""
+"""ν-SVC, in which ν bounds the fraction of margin errors above, and of support vectors below."""
 
 from __future__ import annotations
 

@@ -12,5 +12,5 @@ def squared_norm(data: TrainingSet, coef: cp.Expression) -> cp.Expression:
     """Return ‖Σ coefᵢφ(xᵢ)‖² = coefᵀ K coef."""
     if isinstance(data.kernel, Linear):
         return cp.sum_squares(data.X.T @ coef)  # no n × n matrix
-    # CVXPY's test of definiteness refuses most valid Gram matrices. `data.gram` has passed ours.
+    # Skip CVXPY's PSD test, which refuses most valid Gram matrices. `data.gram` does its own.
     return cp.quad_form(coef, data.gram, assume_PSD=True)

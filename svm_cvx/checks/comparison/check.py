@@ -53,7 +53,7 @@ class CrossCheck(Reported):
     solutions: dict[str, Solution]
     differences: dict[str, Difference]
     failures: dict[str, str]
-    _raw: dict[str, float] | None = None  # the distances before refinement
+    _raw: dict[str, float] | None = None  # the distances between the solver's unrefined answers
 
     @property
     def ok(self) -> bool:
@@ -143,9 +143,10 @@ def compare(
 ) -> CrossCheck:
     """Solve the given formulations, each on its own, and compare the optima.
 
-    Optimal values must agree to `rtol`. Decision values and b must agree to √rtol, because the
-    objective is flat about its optimum. A difference passes if both values are shown optimal.
-    A dual that is written as a minimum has the negative of its primal's value, which agrees
+    Optimal values must agree to `rtol`. Decision values and b must agree to √rtol, because an
+    error of ε in a quadratic objective allows one of √ε in its variables. A larger difference
+    passes if the optimum is not unique and both answers are shown to be optimal. A dual that is
+    written as a minimisation has the negative of its primal's value. That counts as agreement
     too if the two give the same model.
 
     Examples

@@ -32,7 +32,7 @@ RELATIVE_TO = {
 
 
 class Difference(NamedTuple):
-    """How far apart the two furthest answers are in one quantity, relatively, and why."""
+    """The relative difference in one quantity for the worst pair of answers, and the verdict."""
 
     distance: float
     ok: bool
@@ -40,7 +40,7 @@ class Difference(NamedTuple):
 
 
 def differences(first: Answer, second: Answer, rtol: float, solver: str) -> dict[str, Difference]:
-    """Compare two refined answers. A difference passes only if both values are shown optimal."""
+    """Compare two refined answers. Where they differ, both must be shown to be optimal."""
     s, t = first.solution, second.solution
     gap = _distance(s.objective, t.objective)
     if gap > rtol and not (s.certificate.ok and t.certificate.ok):
@@ -74,6 +74,8 @@ def differences(first: Answer, second: Answer, rtol: float, solver: str) -> dict
         if same_shape and offset > near:
             found["decision values"] = Difference(shape, True, "agree, given the same b")
         if s.w is not None and t.w is not None and s.w.shape == t.w.shape:
+            # Two w that give the same f, up to b, may differ if that costs a negligible part of
+            # the objective, or if both are certified.
             unseen = float(((s.w - t.w) ** 2).sum()) <= rtol * abs(s.objective)
             idle = same_shape and (unseen or (is_proved(first, "w") and is_proved(second, "w")))
             why = "differs where no decision value depends on it" if same_shape else not_unique
@@ -92,7 +94,7 @@ def differences(first: Answer, second: Answer, rtol: float, solver: str) -> dict
 
 
 def raw_distances(first: Answer, second: Answer) -> dict[str, float]:
-    """Return the same distances between the answers as the solver and recovery gave them."""
+    """Return the distances that `differences` measures, for the answers before refinement."""
     s, t = first.solution.raw, second.solution.raw
     if s is None or t is None:
         return {}

@@ -31,7 +31,7 @@ def allows_shift(solution: Solution, shift: Any, tolerance: float) -> bool:
 
 
 def both_optimal(first: Answer, second: Answer, rtol: float, solver: str) -> bool:
-    """Return whether one formulation is shown to have both decision functions as optima."""
+    """Return whether both decision functions are shown to be optimal for the same problem."""
     if (
         first.solution.certificate.ok
         and second.solution.certificate.ok
@@ -42,7 +42,7 @@ def both_optimal(first: Answer, second: Answer, rtol: float, solver: str) -> boo
 
 
 def _same_model(first: Answer, second: Answer) -> bool:
-    """Whether both certificates speak of one and the same problem."""
+    """Whether both are the same built-in SVM, with the same data, kernel and parameters."""
     one, other = route_of(first.formulation), route_of(second.formulation)
     if not (isinstance(one, BuiltinRoute) and isinstance(other, BuiltinRoute)):
         return False
@@ -59,9 +59,10 @@ def _same_model(first: Answer, second: Answer) -> bool:
 
 
 def _admits(own: Answer, other: Answer, rtol: float, solver: str) -> bool:
-    """Solve one formulation again with the other's b and w held fixed, as far as it has them.
+    """Return whether `other`'s decision function is optimal for `own`'s formulation too.
 
-    The optimum must stay where it was, and the result must be the other's decision function.
+    Solve that again with its variables b and w, where it has them, fixed at `other`'s values. The
+    optimal value must not change, and the result must be `other`'s decision function.
     """
     formulation, theirs = own.formulation, other.solution
     try:

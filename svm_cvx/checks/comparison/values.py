@@ -22,12 +22,12 @@ class Answer(NamedTuple):
 
 
 class Distances(NamedTuple):
-    """f − g is split into a constant `shift` and a rest, which differences in b and in w cause."""
+    """f − g, split into its mean (a difference in b) and the remainder (a difference in w)."""
 
-    shape: float  # the rest's range, over `size`
-    offset: float  # the shift, over `size`
-    shift: Any
-    size: float
+    shape: float  # (max − min of the remainder) / size
+    offset: float  # |shift| / size
+    shift: Any  # the mean of f − g
+    size: float  # the scale of f: see `f_distances`
 
 
 def decision_values(first: Answer, second: Answer) -> tuple[Array, Array] | None:
@@ -51,7 +51,11 @@ def raw_decision_values(first: Answer, second: Answer) -> tuple[Array, Array] | 
 
 
 def f_distances(solution: Solution, f: Array, g: Array) -> Distances:
-    """Measure f − g against the margin or a regression's targets, or f's range if larger."""
+    """Measure f − g relative to the largest of f's range, g's range and a scale for the task.
+
+    That scale is 1 (the functional margin) for classification, the range of y for regression, and
+    |b| for a one-class SVM.
+    """
     training = training_of(solution)
     units = {"regression": np.ptp(training.y), "one-class": np.abs(solution.b).max()}
     size = max(float(units.get(training.task, 1.0)), float(np.ptp(f)), float(np.ptp(g)))
@@ -68,7 +72,11 @@ def _on_shared_rows(s: Solution, t: Solution, f: Array, g: Array) -> tuple[Array
 
 
 def _alike(f: Array, g: Array) -> tuple[Array, Array]:
-    """With many classes only the differences between columns matter, and for two that is f."""
+    """Make f and g comparable where they have a column for each class.
+
+    Only differences between columns matter, so subtract each row's mean. To compare two columns
+    with a binary SVM's f, take the second minus the first.
+    """
     if f.shape != g.shape:
         f, g = (h[:, -1] - h[:, 0] if h.ndim > 1 else h for h in (f, g))
     f, g = (h - h.mean(axis=1, keepdims=True) if h.ndim > 1 else h for h in (f, g))

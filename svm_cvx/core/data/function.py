@@ -1,8 +1,9 @@
 """The unknown function f(x) = wᵀφ(x) + b, written once for every kernel.
 
-With the linear kernel, w is an ordinary variable. With any other it has no finite length, so
-wᵀφ(x) and w are placeholders. A `Formulation` replaces them by an expansion w = Σβⱼφ(xⱼ) when its
-problem is first needed. Only then are all the points known at which the statement uses f.
+With the linear kernel, w is an ordinary variable. With any other, φ(x) is never formed, so
+wᵀφ(x) and w are placeholder variables. A `Formulation` substitutes w = Σβⱼφ(xⱼ) (the representer
+theorem) when its problem is first needed. The sum runs over every point at which the objective or
+a constraint evaluates f, and those are not all known until then.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""The training set: validated once, at the door."""
+"""The training set, validated once when it is made."""
 
 from __future__ import annotations
 
@@ -31,8 +31,8 @@ if TYPE_CHECKING:
 
 Task = Literal["classification", "regression", "one-class", "multiclass"]
 
-# CVXPY copies the arrays in a statement, but a copy keeps its dtype. This one lets us tell data.C
-# from another array with the same numbers.
+# float64 with a tag, to tell data.C from an equal array inside a CVXPY expression. CVXPY copies
+# arrays, so identity cannot tell them apart, but a copy keeps its dtype.
 _MARKED_AS_C = np.dtype(np.float64, metadata={"name": "C"})
 
 
@@ -278,7 +278,7 @@ def f_columns(data: TrainingSet) -> tuple[int, ...]:
 
 
 def point_set(data: TrainingSet) -> PointSet:
-    """Return the rows with their kernel, which hold the Gram matrix."""
+    """Return the `PointSet` of the rows and the kernel, which caches the Gram matrix."""
     return data._point_set
 
 
@@ -298,7 +298,7 @@ def feature_names(data: TrainingSet) -> tuple[Any, ...] | None:
 
 
 def is_centrable(data: TrainingSet) -> bool:
-    """Return whether the origin is immaterial. Only a one-class SVM is measured from it."""
+    """Return whether the problem is invariant to translating φ(x). A one-class SVM is not."""
     return data.task != "one-class"
 
 
@@ -343,7 +343,7 @@ def _as_C(C: Any, weights: Array) -> float:
 
 
 def allowance(data: TrainingSet) -> tuple[str, ...]:
-    """Return a note, if the Gram matrix has been formed and had to be mended."""
+    """Return a note if the Gram matrix has been formed, and δI was added to make it PSD."""
     return tuple(data._point_set.notes)
 
 

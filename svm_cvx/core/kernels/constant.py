@@ -13,10 +13,10 @@ from svm_cvx.core.kernels.base import Block, Kernel
 
 @dataclass(frozen=True)
 class Constant(Kernel):
-    """K(x, z) = 1. The decision function is then a constant too, as a grid's edge may ask for.
+    """K(x, z) = 1. The decision function is then constant too. A grid search may try this.
 
-    It stands for any constant kernel: each SVM fixes the sum of its coefficients, so the intercept
-    takes up the difference.
+    It stands for any constant kernel K = c: each dual fixes the sum of the coefficients, so c only
+    adds a constant to f, which b absorbs.
     """
 
     _psd = True

@@ -1,4 +1,4 @@
-"""Distances and inner products between points, accurate even far from the origin; equal points."""
+"""Distances and inner products, accurate even far from the origin, and finding duplicate rows."""
 
 from __future__ import annotations
 
@@ -25,8 +25,8 @@ from svm_cvx.core.arrays import (
 )
 
 # A point is "far" if γ‖x − centre‖² exceeds this. For two far points, ‖x‖² − 2xᵀz + ‖z‖² cancels,
-# and the Gaussian kernel would be off by more than this many machine epsilons. So we subtract the
-# points instead.
+# and the Gaussian kernel would be off by more than this many machine epsilons. So we compute
+# x − z directly instead.
 FAR = 16.0
 
 # A safe bound on the rounding error of that expansion, relative to γ‖x − centre‖².
@@ -39,7 +39,7 @@ _HASHED_AT_ONCE = 2**15
 _HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio: Fibonacci hashing
 
 # A matrix product is faster with a sparse left factor, if its share of non-zeros is below the first
-# of these. The right factor must be emptier still, since sparse times sparse is slow.
+# of these. The right factor must be sparser still, since sparse times sparse is slow.
 _SPARSE_LEFT = 0.2
 _SPARSE_RIGHT = 0.02
 
@@ -100,7 +100,7 @@ def by_differences(X: Matrix, Z: Matrix, distances: Callable[[Array, Array], Arr
 
 
 def inner_products(Z: Matrix) -> Callable[[Matrix], Array]:
-    """Return X ↦ XZᵀ. A product of two sparse factors is slow unless they are nearly empty."""
+    """Return X ↦ XZᵀ. Z is made dense unless very sparse, as sparse times sparse is slow."""
     right = Z.T
     if sparse.issparse(Z) and Z.nnz >= _SPARSE_RIGHT * math.prod(Z.shape):
         right = right.toarray(order="C")
@@ -160,7 +160,7 @@ class GaussianExponents:
         self.gamma, self.centre, self.Z = gamma, centre_of(Z), Z
         self.centred = subtract(Z, self.centre)
         self.norms = gamma * squared_norms(self.centred)
-        self.used: Indices | slice = slice(None)  # the features on which some z is off the centre
+        self.used: Indices | slice = slice(None)  # the non-zero columns of Z − centre
         if sparse.issparse(Z):
             self.used = np.unique(self.centred.indices)
         elif not (varies := self.centred.any(axis=0)).all():

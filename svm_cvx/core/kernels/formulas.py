@@ -28,8 +28,8 @@ from svm_cvx.core.kernels.distances import (
     inner_products,
 )
 
-# If γ times the distance of every point from the centre is below this, every kernel value is near
-# 1, and only K − 1 distinguishes the points. We compute that with expm1, to keep its digits.
+# If γ‖x − centre‖² (for the Laplacian, γ‖x − centre‖₁) is below this for every point, every kernel
+# value is near 1, and only K − 1 distinguishes the points. expm1 computes that to full precision.
 _NEARLY_CONSTANT = 0.05
 
 # Up to this degree, repeated multiplication is as accurate as pow, and many times faster.
@@ -127,7 +127,7 @@ def monomials(kernel: Polynomial, X: Array) -> Array:
 
 @dataclass(frozen=True, init=False)
 class Gaussian(Kernel):
-    """K(x, z) = exp(−‖x − z‖²/(2·sigma²)) = exp(−gamma·‖x − z‖²). Name one of the two.
+    """K(x, z) = exp(−‖x − z‖²/(2·sigma²)) = exp(−gamma·‖x − z‖²). Pass sigma or gamma.
 
     >>> Gaussian(sigma=0.5)
     Gaussian(gamma=2.0)

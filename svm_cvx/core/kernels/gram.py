@@ -39,7 +39,7 @@ class PointSet:
 
         An SVM's dual needs that only where Σαᵢyᵢ = 0. A kernel that passes only there, such as
         −‖x − z‖, comes back centred, which changes neither the optimum nor α. One that fails only
-        because it was rounded, to float32 or in a file, comes back with a jitter on its diagonal.
+        because it was rounded, to float32 or in a file, comes back as K + δI, with δ = −λmin(K).
         """
         require_gram_fits(self.X.shape[0], "Use svm_cvx.fit, if the plain soft margin will do.")
         if not (is_psd(self.kernel) or isinstance(self.kernel, Precomputed)):

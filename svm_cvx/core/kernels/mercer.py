@@ -105,7 +105,10 @@ def eigenvalue_rounding(K: Array) -> float:
 
 
 def stored_rounding(K: Array) -> tuple[float, str]:
-    """Return the error of an entry and its cause, such as "float32". If none, (0, "")."""
+    """Detect whether K was rounded to float32 or to a fixed number of decimals.
+
+    Return a bound on each entry's error and its cause, such as "float32". Otherwise (0, "").
+    """
     size = max(K.max(), -K.min())
     for decimals in range(_MOST_DECIMALS + 1):
         if all(np.array_equal(part.round(decimals), part) for part in (K[0], K)):
@@ -133,6 +136,6 @@ def negative_direction(K: Array, rounding: float) -> Array | None:
 
 
 def double_centred(K: Array) -> Array:
-    """Return the Gram matrix of φ(xᵢ) − mean φ. It has K's value of βᵀKβ wherever Σβᵢ = 0."""
+    """Return the Gram matrix of φ(xᵢ) − mean φ. βᵀKβ is unchanged whenever Σβᵢ = 0."""
     means = K.mean(axis=0)
     return np.asarray(K - np.add.outer(means, means) + means.mean())

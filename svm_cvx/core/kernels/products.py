@@ -28,8 +28,8 @@ _NANOSECONDS_PER_ENTRY = 4
 # From this many points on, it is faster to compute only one triangle of the symmetric K(X, X).
 _MIN_POINTS_FOR_TRIANGLE = 1500
 
-# Each band then needs n numbers of its own, so that threads never write to the same place. To bound
-# the memory, only this many bands are in progress at one time.
+# In `_mirrored_product`, each band writes its mirror image's terms to a buffer of n numbers, so
+# that threads never write to the same place. To bound the memory, only this many bands run at once.
 _BANDS_AT_ONCE = 32
 
 

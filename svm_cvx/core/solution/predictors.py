@@ -1,4 +1,4 @@
-"""Decision functions, kept in centred coordinates so that a large offset costs no digits."""
+"""Decision functions, in centred coordinates so that data far from the origin lose no digits."""
 
 from __future__ import annotations
 
@@ -117,7 +117,7 @@ class UserRule:
 
 @dataclass(frozen=True)
 class Absent:
-    """For a formulation whose model was neither declared nor proved."""
+    """Raises when called: the formulation has no `predict=`, and its f could not be inferred."""
 
     reason: str = "it does not say what its decision function is"
 

@@ -19,8 +19,8 @@ from svm_cvx.core.tables import Report, Reported, listing
 if TYPE_CHECKING:
     import pandas as pd
 
-# A one-class SVM's free support vectors lie on its boundary. An f this small beside b is 0, so
-# that rounding does not make outliers of some of them.
+# A one-class SVM's free support vectors lie on its boundary. If |f| is at most this times |b|,
+# f is set to 0, so that rounding does not make outliers of some of them.
 _ON_BOUNDARY = 1e-12
 
 
@@ -50,7 +50,7 @@ class Training(Frozen):
     columns: tuple[Any, ...] | None
     epsilon: float = 0.0
     standard: bool = True  # whether it is one of our own models, whose KKT conditions are known
-    unchecked: frozenset[str] = frozenset()  # the fields that no condition covers
+    unchecked: frozenset[str] = frozenset()  # the quantities that the certificate does not check
     is_expansion: bool = True  # whether f(x) = Σ dual_coefᵢ·K(xᵢ, x) + b
     f_in_loss: bool = True  # whether f is the score in the loss, which a `predict` need not be
     vectors: Any = None  # the support vectors, if the predictor has only a polynomial's weights
@@ -58,7 +58,7 @@ class Training(Frozen):
 
 @dataclass(frozen=True, eq=False)
 class Raw(Frozen):
-    """What the solver and recovery gave, in the caller's units, before any refinement.
+    """The solver's answer in the scale of the caller's data, before any refinement.
 
     Attributes
     ----------
@@ -90,7 +90,7 @@ class Solution(Frozen, Reported):
     b, b_interval
         The intercept, and (lowest, highest) of all that are optimal. `b` is the middle one.
     alpha, slack
-        α and ξ ≥ 0, one entry per input row. α ≥ 0, unless a variant lets it be negative.
+        α and ξ ≥ 0, one entry per input row. Only a user's own formulation may give α < 0.
     dual_coef
         α with its sign, so that f(x) = Σ dual_coefᵢ·K(xᵢ, x) + b for the standard models.
     margin
@@ -272,7 +272,7 @@ def b_text(solution: Solution) -> str:
 
 
 def class_margins(y: Array, f: Array) -> Array:
-    """Return by how much each row's own class leads the best of the others."""
+    """Return the multiclass margin: f of each row's own class minus the largest other f."""
     own = y[:, None] == np.arange(f.shape[1])
     return np.asarray(f[own] - np.where(own, -np.inf, f).max(axis=1))
 
