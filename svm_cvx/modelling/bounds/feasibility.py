@@ -10,11 +10,11 @@ from __future__ import annotations
 from functools import cached_property
 
 import numpy as np
-from scipy import linalg, sparse
-from scipy.sparse.linalg import lsmr
+from scipy import sparse
 
-from svm_cvx.core.arrays import Array, Mask, Matrix, dense
+from svm_cvx.core.arrays import Array, Mask, Matrix
 from svm_cvx.core.certificate import ratio
+from svm_cvx.modelling.bounds.least_norm import shortest
 from svm_cvx.modelling.bounds.violations import TO_ROUNDING, Violation, padded, violation
 from svm_cvx.symbolic.expressions.cones import DOMAIN, domain_of
 from svm_cvx.symbolic.expressions.description import Constraint, Description
@@ -27,8 +27,12 @@ _CANCELLED = 1e-6
 
 _MOST_STEPS = 30
 
-# A step is found by dense least squares up to this many entries, and by LSMR beyond.
-_MOST_DENSE_ENTRIES = 4 * 10**6
+# Newton's method gives up after this many steps that neither halve the error nor change which
+# constraints and bounds bind. The linearised constraints then contradict each other.
+_MOST_IDLE_STEPS = 3
+
+# It goes on while the error is below this, since there each step is a new draw of the rounding.
+_NEARLY = 8 * TO_ROUNDING
 
 
 class FeasibleSet:
@@ -97,6 +101,7 @@ class FeasibleSet:
 
         # The working set: every equality, and each entry of an inequality that has been broken.
         working = {c: np.array(c.relation == "==") for c in self.every}
+        least, binding, idle = np.inf, 0, 0
         for _ in range(_MOST_STEPS):
             point = self._split(x)
             found = self.violations(point)
@@ -108,6 +113,11 @@ class FeasibleSet:
             if not (used := [c for c in self.every if working[c].any()]):
                 break
             amounts = np.concatenate([found[c].amount[working[c]] for c in used])
+            error, count = np.abs(amounts).max(), len(amounts) + int(held.sum())
+            idle = 0 if error < least / 2 or count != binding else idle + 1
+            if idle >= _MOST_IDLE_STEPS and worst(found) > _NEARLY:
+                break
+            least, binding = error, count
             J = sparse.vstack([self._jacobian(c, point) for c in used], format="csr")
             J = J[np.concatenate([working[c] for c in used])]
             step = shortest(J @ sparse.diags_array(scale * ~held), -amounts) * scale * ~held
@@ -164,21 +174,3 @@ class FeasibleSet:
 def worst(violations: dict[Constraint, Violation]) -> float:
     """Return the largest relative violation."""
     return max((found.worst for found in violations.values()), default=0.0)
-
-
-def shortest(J: Matrix, target: Array) -> Array:
-    """Return the least-norm solution of J·step = target, in the least-squares sense."""
-    norms = np.sqrt(J.power(2).sum(axis=1))
-    if not np.isfinite(norms).all():
-        return np.zeros(J.shape[1])
-    weights = np.divide(1, norms, out=np.zeros(len(norms)), where=norms > 0)
-    J, target = sparse.csc_array(sparse.diags_array(weights) @ J), weights * target
-    used, step = np.flatnonzero(np.diff(J.indptr)), np.zeros(J.shape[1])
-    if not used.size or not target.any():
-        return step
-    if J.shape[0] * len(used) <= _MOST_DENSE_ENTRIES:
-        step[used] = linalg.lstsq(dense(J[:, used]), target, cond=1e-12, lapack_driver="gelsy")[0]
-    else:
-        size = np.abs(target).max()
-        step[used] = lsmr(J[:, used], target / size, atol=1e-8, btol=1e-8, maxiter=500)[0] * size
-    return step

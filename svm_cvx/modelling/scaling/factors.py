@@ -16,6 +16,11 @@ from svm_cvx.modelling.scaling.matrix_form import MatrixAnswer, MatrixForm, Scal
 # The objective is scaled to about this, where a solver's absolute and relative errors meet.
 _OBJECTIVE = 10.0
 
+# With more columns than this, the objective grows in proportion, or each cost would be tiny. And a
+# variable with more entries than this surely meets some constant that is near 0 by chance, so its
+# first scales follow the median, not each entry's own constraints.
+_MANY = 1000
+
 # An answer says little about a size far below the solver's accuracy, so a scale moves at most this.
 _MOST_CHANGE = 1e10
 
@@ -34,6 +39,8 @@ def first_scaling(form: MatrixForm) -> Scaling:
     results = np.zeros(len(scales), bool)
     for atom in form.atoms:
         results[form.columns[atom]] = True
+    large = [place for place in form.columns.values() if place.stop - place.start > _MANY]
+    column_sizes = _column_max(constraints)
     for _ in range(_MOST_PASSES):
         if not (missing := (scales == 0) & ~results).any():
             break
@@ -43,6 +50,10 @@ def first_scaling(form: MatrixForm) -> Scaling:
             first = next(place for place in form.columns.values() if missing[place].any())
             scales[first] = np.where(missing[first], 1.0, scales[first])
         else:
+            for place in large:
+                if (own := (reach[place] > 0) & missing[place]).any():
+                    largest = column_sizes[place][own]
+                    reach[place][own] = np.median(reach[place][own] * largest) / largest
             scales[missing] = reach[missing]
         chosen = scales > 0
         form.tie_atoms(scales)
@@ -74,7 +85,7 @@ def better_scaling(form: MatrixForm, last: Scaling, found: MatrixAnswer) -> Scal
     A, values = abs(form.matrix), np.abs(found.columns)
     terms = form.matrix[[0]].multiply(found.columns[None]).tocsr()[:, :-1]
     objective = max(abs(terms.sum()), abs(terms).max(), last.rows[0] / _MOST_CHANGE)
-    by_cost = objective / _OBJECTIVE * _inverse(A.T @ np.abs(found.rows))
+    by_cost = objective / _scaled_objective(form) * _inverse(A.T @ np.abs(found.rows))
     shares = sparse.coo_array(A[1:])
     shares.data = (A[1:] @ values)[shares.row] / shares.data
     by_rows = _column_max(shares)
@@ -91,12 +102,16 @@ def better_scaling(form: MatrixForm, last: Scaling, found: MatrixAnswer) -> Scal
     return _with_rows(form, scales, objective)
 
 
+def _scaled_objective(form: MatrixForm) -> float:
+    return _OBJECTIVE * max(1.0, float(form.matrix.shape[1]) / _MANY)
+
+
 def _with_rows(form: MatrixForm, columns: Array, objective: float) -> Scaling:
     """Size each row by its largest term. Powers of 2 make the scaling exact."""
     columns = _power_of_two(columns)
     form.tie_atoms(columns)
     rows = _row_sizes(abs(form.matrix), columns)
-    rows[0] = objective / _OBJECTIVE
+    rows[0] = objective / _scaled_objective(form)
     return Scaling(columns, _power_of_two(rows))
 
 

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from svm_cvx.core.arrays import EPS, Array, Indices, Mask, dense
 from svm_cvx.core.kernels.mercer import MAX_GRAM_ROWS
-from svm_cvx.modelling.bounds.feasibility import shortest
+from svm_cvx.modelling.bounds.least_norm import shortest
 from svm_cvx.modelling.translation.box_qp import BoxQP
 from svm_cvx.modelling.translation.vectors import Vectors
 from svm_cvx.qp.engine.linear.hessian import solve_definite

@@ -147,11 +147,17 @@ class Evaluator:
 
     def mapped(self, step: Map, flat: Array) -> Array:
         """Apply one linear map."""
+        if isinstance(step, Gather):
+            return flat[step.index.ravel()]
+        if isinstance(step, Scatter) and not step.shape:
+            return flat.sum(keepdims=True)
         factor = self._matrix(step)
         return _product(factor, flat) if np.ndim(factor) else np.asarray(factor * flat)
 
     def mapped_size(self, step: Map, size: Array, flat: Array) -> Array:
         """Return the size of the terms in `mapped(step, flat)`, given the `size` of those in it."""
+        if isinstance(step, Gather | Scatter):
+            return self.mapped(step, size)
         factor = abs(self._matrix(step))
         return np.asarray(factor @ size if np.ndim(factor) else factor * size)
 

@@ -62,6 +62,10 @@ def _value(atom: Atom, args: list[Array]) -> Any:
             return np.sqrt((x * x).sum(axis=atom.axis))
         case "rel_entr":
             return special.rel_entr(*args)
+        case "exp":
+            return np.exp(x)
+        case "logistic":
+            return np.logaddexp(0, x)
         case "log":
             return np.log(np.maximum(x, 0))
         case "even_power":
@@ -107,6 +111,14 @@ def _partial_derivatives(atom: Atom, args: list[Array], result: Array) -> list[A
             return [2 * x / args[1], -result / args[1]]
         case "rel_entr":
             return [np.log(x / args[1]) + 1, -x / args[1]]
+        case "exp":
+            return [result]
+        case "logistic":
+            return [special.expit(x)]
+        case "log":
+            return [1 / x]
+        case "log_sum_exp":
+            return [special.softmax(x, axis=atom.axis)]
         case "power" | "even_power":
             return [float(atom.parameters[0]) * result / x, np.zeros(x.shape)]
         case "power_mean":
