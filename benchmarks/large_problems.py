@@ -20,7 +20,7 @@ import svm_cvx as svm
 
 
 def banded(rng, rows, columns):
-    """Return a matrix with five entries in each row, near the diagonal, so its factors are sparse."""
+    """Return a matrix with five entries a row, near the diagonal, so its factors are sparse."""
     i = np.repeat(np.arange(rows), 5)
     j = (i * columns // rows + rng.integers(20, size=len(i))) % columns
     return sparse.csr_array((rng.normal(size=len(i)), (i, j)), shape=(rows, columns))

@@ -1,4 +1,4 @@
-"""Random convex statements, composed from every atom that has a rule."""
+"""Random convex statements, composed from the atoms, with variables that equalities define."""
 
 import cvxpy as cp
 import numpy as np
@@ -38,11 +38,24 @@ REDUCTIONS = [
     lambda e: cp.sum(cp.max(cp.vstack([e, 2 * e[::-1]]), axis=0)),
     lambda e: cp.sum(cp.norm(cp.vstack([e, e / 2]), 2, axis=1)),
 ]
+# These need cones beyond the second-order one in the dual, or are rewritten by CVXPY.
+CONIC = [
+    cp.log_sum_exp,
+    lambda e: cp.pnorm(e, 3),
+    lambda e: cp.sum(cp.power(e, 1.5)),
+    lambda e: cp.sum(cp.power(e, 4)) / 10,
+    lambda e: cp.sum(cp.inv_pos(50 - e)),
+    lambda e: -cp.sum(cp.sqrt(50 - e)),
+    lambda e: -cp.sum(cp.log(50 - e)),
+    lambda e: -cp.geo_mean(50 - e),
+    lambda e: cp.dotsort(e, np.array([1, 0.5])),
+]
 
 
 def random_statement(seed):
     """Return a bounded, strictly feasible formulation."""
-    rng = np.random.default_rng(seed)
+    rng, extra = np.random.default_rng(seed), np.random.default_rng([seed, 1])
+    defined = {}  # variables, with the expressions that they must equal
 
     def pick(options):
         return options[rng.integers(len(options))]
@@ -69,14 +82,24 @@ def random_statement(seed):
         )()
         return e + rng.normal(size=e.shape) / 2
 
+    def named(e):
+        """Now and then, return a new variable that an equality ties to e."""
+        if extra.random() > 0.3:
+            return e
+        z, factor = cp.Variable(e.shape, name=f"r{len(defined)}"), extra.choice([1, -1, 2.5])
+        defined[z] = factor * e
+        return z / factor
+
     def convex():
         if rng.random() < 0.15:
-            e = affine()
+            e = named(affine())
             root = rng.normal(size=(e.size, 2))  # so P is singular
             return cp.quad_form(e, root @ root.T, assume_PSD=True)
-        e = pick(ELEMENTWISE)(affine())
+        loss, e = pick(ELEMENTWISE), affine()
+        e = cp.maximum(named(e), named(-0.3 * e)) if extra.random() < 0.15 else loss(named(e))
         e = cp.pos(e) if not e.is_nonneg() else e
-        return pick(REDUCTIONS)(pick(RISING)(e) if rng.random() < 0.3 else e)
+        reduce, e = pick(REDUCTIONS), pick(RISING)(e) if rng.random() < 0.3 else e
+        return CONIC[extra.integers(len(CONIC))](e) if seed % 4 == 3 else reduce(e)
 
     penalty = f.squared_norm + cp.sum_squares(v - 1) + cp.sum_squares(M + 1) + cp.square(f.b)
     objective = penalty / 2 + convex() + scale * convex()
@@ -84,8 +107,11 @@ def random_statement(seed):
     weights = f.w if kernel == svm.Linear() else f.beta
     for variable in v, M, weights, *f.b.variables():  # 0 is to meet every constraint with room
         variable.value = np.zeros(variable.shape)
+    for z, e in defined.items():
+        z.value = e.value
     constraints = {name: g <= g.value + 0.1 for name, g in constraints.items()}
+    constraints |= {f"{z.name()} defined": z == e for z, e in defined.items()}
     if rng.random() < 0.3:
         constraints["tied"] = pick([lambda: cp.sum(M) == v[0], lambda: 2 * M[0] == M[1]])()
     sense = pick([cp.Minimize(objective), cp.Maximize(-objective)])
-    return svm.Formulation(data, sense, constraints)
+    return svm.Formulation(data, sense, constraints, predict=f)

@@ -15,6 +15,8 @@ from svm_cvx.core.certificate import Condition, ratio
 from svm_cvx.modelling.bounds.dual_check import in_lagrangian
 from svm_cvx.qp.spaces import ROUNDING
 from svm_cvx.symbolic.duality import Derivation
+from svm_cvx.symbolic.duality.rules import RULES
+from svm_cvx.symbolic.expressions.cones import domain_of
 from svm_cvx.symbolic.expressions.description import Assignment
 from svm_cvx.symbolic.expressions.evaluator import Evaluator, Values
 from svm_cvx.symbolic.expressions.terms import Atom, Expr
@@ -33,19 +35,23 @@ def read_faithfully(problem: ConvexProblem, evaluator: Evaluator, answer: Assign
     ]
     for c in description.effective_constraints:
         if c.cone_args and c.original is not None:
-            theirs = (partial(getattr, arg, "value") for arg in c.original.args)
-            comparisons += zip(theirs, c.cone_args, strict=True)
+            args = enumerate(c.cone_args)
+            comparisons += [(partial(problem.written_value, c, j), arg) for j, arg in args]
         elif c.original is not None:  # CVXPY keeps NonNeg(e) as e, where we keep −e ≤ 0
             sign = -1 if isinstance(c.original, cp.NonNeg) else 1
             comparisons.append((partial(problem.written_value, c), c.expr * sign))
     errors, padded = [0.0], padded_values(x)
     with problem.loaded(answer), warnings.catch_warnings(action="ignore"):
         for in_cvxpy, ours in comparisons:
-            if not all(term.leaf.has_value for term in ours.walk() if isinstance(term.leaf, Atom)):
+            atoms = [term.leaf for term in ours.walk() if isinstance(term.leaf, Atom)]
+            if not all(atom.has_value for atom in atoms):
                 continue
-            value = dense(in_cvxpy())
-            difference = np.abs(value - evaluator.value(ours, x))
-            if error := np.nan_to_num(np.where(np.isfinite(value), difference, 0)).max(initial=0):
+            theirs = np.array(dense(in_cvxpy()), float)
+            # CVXPY has ∞ in x ≤ ∞. Its own rounding can also take it just outside a domain.
+            has_domain = any(atom.name not in RULES or domain_of(atom, "") for atom in atoms)
+            skipped = np.isinf(theirs) | (np.isnan(theirs) & has_domain)
+            difference = np.where(skipped, 0, np.abs(theirs - evaluator.value(ours, x)))
+            if error := np.nan_to_num(difference, nan=np.inf).max(initial=0):
                 size = evaluator.size(ours, padded, nested=True).max()
                 errors.append(float(ratio(error, size)) - ROUNDING)
     return Condition("statement", "CVXPY evaluates it as we do", max(errors))

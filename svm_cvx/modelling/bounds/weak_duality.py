@@ -160,7 +160,10 @@ class PrimalDual:
     def as_written(self, answer: Assignment) -> Assignment:
         """Leave out the variables and constraints that a rewriting in cones has added."""
         written = self.evaluator.description
-        kept = {block: m for block, m in answer.multipliers.items() if block in written.blocks}
+        kept = {
+            block: answer.multipliers[block] if block in answer.multipliers else np.zeros(e.shape)
+            for block, e in written.blocks.items()
+        }
         return Assignment({x: answer.values[x] for x in written.variables}, kept)
 
     def _scale_of_zero(self, lower: float, upper: float, x: Values) -> float:
