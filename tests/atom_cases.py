@@ -196,7 +196,7 @@ def atoms():
             ((2, 3, 2), 1, False),
             ((2, 3, 2), (0, 2), True),
         ]:
-            if name != "norm2" or not isinstance(axis, tuple):  # which CVXPY lacks
+            if not (name.startswith("norm") and isinstance(axis, tuple)):  # which CVXPY lacks
 
                 def along(x, atom=atom, axis=axis, keepdims=keepdims):
                     return atom(x, axis=axis, keepdims=keepdims)

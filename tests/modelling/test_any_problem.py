@@ -89,7 +89,7 @@ ZERO = {
     "least squares": (cp.sum_squares(A @ x - A @ b[:3]),),
     "large data": (cp.norm(1e6 * A @ x - 1e6 * A @ b[:3]),),
     "1-norm": (cp.norm1(A @ x - A @ b[:3]),),
-    "feasibility": (0, A @ x <= b),
+    "feasibility": (0, A @ x <= A @ b[:3] + 0.1),
     "semidefinite feasibility": (0, S >> A.T @ A, cp.trace(S) <= 100),
     "the origin": (cp.sum_squares(x) + cp.norm(x), A @ x <= 1),
     "terms that cancel": (cp.sum_squares(x) - 2 * b[:3] @ x + b[:3] @ b[:3],),

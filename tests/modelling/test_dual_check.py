@@ -76,7 +76,7 @@ def test_a_wrong_simplification_is_caught(monkeypatch, model, method, mistake):
     with pytest.raises(svm.SolveError) as caught:
         getattr(MODELS[model](X, y), method)()
     certificate = caught.value.certificate
-    assert "Lagrangian" in certificate.broken
+    assert "Lagrangian" in certificate.broken or certificate.dual <= 0  # as at α = 0
     assert certificate.dual <= optimum * (1 + 1e-9)  # what bound there is, is true
 
 

@@ -19,13 +19,19 @@ from svm_cvx.modelling.bounds.violations import TO_ROUNDING, Violation, padded, 
 from svm_cvx.symbolic.expressions.cones import DOMAIN, domain_of
 from svm_cvx.symbolic.expressions.description import Constraint, Description
 from svm_cvx.symbolic.expressions.evaluator import Evaluator, Values, assembled
-from svm_cvx.symbolic.expressions.terms import Expr, Variable
+from svm_cvx.symbolic.expressions.terms import Atom, Expr, Variable
 
 # A step that leaves less than this share of an entry was meant to make it 0, and so was one that
 # leaves less than the square of this share of the step's own largest entry.
 _CANCELLED = 1e-6
 
 _MOST_STEPS = 30
+
+_NORMS = ("norm2", "pnorm", "norm_nuc", "sigma_max")
+_PIECEWISE_LINEAR = ("maximum", "max", "abs", "norm1", "norm_inf", "sum_largest")
+
+# A curved constraint holds strictly if it has this share of its terms' size to spare.
+_STRICTLY = 1e-6
 
 # Newton's method gives up after this many steps that neither halve the error nor change which
 # constraints and bounds bind. The linearised constraints then contradict each other.
@@ -53,6 +59,12 @@ class FeasibleSet:
             if atom.name.endswith("_over") or atom.name == "rel_entr":
                 e, d = atom.args  # e²/d and e·log(e/d) are finite at d = 0 only for e = 0
                 self._divisors[Constraint(name, e, "==", Expr(e.shape))] = d
+        for c in self.constraints:  # ‖e‖ ≤ 0 has no slope to follow, but e = 0 has
+            norm = c.left.bare
+            if isinstance(norm, Atom) and norm.name in _NORMS and c.relation == "<=":
+                if (e := norm.args[0]).is_affine and not e.space:
+                    bound = c.right.through(norm.spread)
+                    self._divisors[Constraint(f"{c.name}, at 0", e, "==", Expr(e.shape))] = bound
         self.every = [*self.constraints, *self.domains, *self._divisors]
         self._constant_jacobians: dict[Constraint, Matrix] = {}
 
@@ -85,6 +97,26 @@ class FeasibleSet:
         """Return whether the point is feasible to rounding, and its objective finite."""
         is_finite = np.isfinite(self.evaluator.value(self.description.objective, values))
         return bool(is_finite) and worst(self.violations(values)) <= TO_ROUNDING
+
+    @cached_property
+    def curved(self) -> list[Constraint]:
+        """The constraints that are not piecewise linear."""
+        return [
+            c
+            for c in (*self.constraints, *self.domains)
+            if any(
+                isinstance(t.leaf, Atom) and t.leaf.name not in _PIECEWISE_LINEAR
+                for t in c.expr.walk()
+            )
+        ]
+
+    def strictly_contains(self, values: Values) -> bool:
+        """Return whether the point meets Slater's condition, under which no duality gap exists."""
+        value, size = self.evaluator.value, self.evaluator.size
+        return self.contains(values) and all(
+            (value(c.expr, values) < -_STRICTLY * size(c.expr, values, nested=True)).all()
+            for c in self.curved
+        )
 
     def feasible(self, values: Values, scales: Values, near: float) -> dict[Variable, Array]:
         """Return a point near `values` that meets the constraints, if one is found.

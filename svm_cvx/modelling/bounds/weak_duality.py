@@ -32,7 +32,7 @@ _STRETCH = 1 + 2e-9
 
 # A point that Newton's steps cannot bring into a cone is moved towards an interior point, by the
 # first of these shares of the way that is enough. The objective loses in proportion.
-_INWARD = (1e-12, 1e-11, 1e-10, 1e-9, 1e-8, 1e-7, 1e-6)
+_INWARD = (1e-12, 1e-10, 1e-9, 1e-8, 1e-7)
 
 # Bounds that enclose 0 certify an optimum of 0 if they are within this share of the scale.
 ZERO = 1e-10
@@ -226,7 +226,7 @@ def _inside(
         return found
     if (inner := interior(side)) is not None:
         for share in _INWARD:
-            mixed = {x: v + share * (inner.get(x, v) - v) for x, v in start.items()}
+            mixed = {x: v + share * (inner[x] - v) for x, v in start.items()}
             if side.contains(point := side.feasible(mixed, scales, 0.0)):
                 return point
     return tried[-1]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
@@ -11,7 +11,9 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from svm_cvx.core.certificate import Certificate, conditions_of
+from svm_cvx.core.arrays import Array
+from svm_cvx.core.certificate import Certificate, Condition, conditions_of
+from svm_cvx.core.errors import SolveError
 from svm_cvx.modelling.bounds.feasibility import FeasibleSet
 from svm_cvx.modelling.bounds.self_checks import is_in_lagrangian, leads_back, read_faithfully
 from svm_cvx.modelling.bounds.weak_duality import ZERO, Bounded, PrimalDual
@@ -23,6 +25,7 @@ from svm_cvx.modelling.scaling.matrix_form import MatrixAnswer, MatrixForm
 from svm_cvx.modelling.solvers import NEVER_INFEASIBLE, REMEDIES, TIGHTER, has_answer, run
 from svm_cvx.symbolic.expressions.description import Assignment, Constraint, Description
 from svm_cvx.symbolic.expressions.evaluator import Evaluator, Values
+from svm_cvx.symbolic.expressions.terms import Expr
 from svm_cvx.symbolic.problem import ConvexProblem
 
 # Clarabel's settings, one for each attempt. An exponential cone often cannot reach TIGHTER, and
@@ -40,6 +43,16 @@ _SETTINGS = [TIGHTER | _STALLING, *(s | NEVER_INFEASIBLE | _STALLING for s in _R
 
 # A certified answer with a wider gap than this is solved once more, since its w may be rough.
 _FINE = 1e-9
+
+# Where strong duality fails, the iterates run off to infinity, and there a cone that they miss is
+# met to rounding. So a point this many times larger than the problem's constants suggest is
+# certified only if the problem or its dual is strictly feasible.
+_RUNAWAY = 1e5
+
+_GAP_NOTE = (
+    "The solver's points grow without limit, and neither the problem nor its dual has a point "
+    "strictly inside its cones. There may be a duality gap."
+)
 
 
 class DerivedMethod:
@@ -64,10 +77,10 @@ class DerivedMethod:
         self.evaluator = Evaluator(problem.description)
         self.pair = PrimalDual(problem.derivation(), self.evaluator, cache(lambda: zero() / ZERO))
         self.form = MatrixForm(self.pair.own.description, self.evaluator, n_intercepts)
-        self.scaling = first_scaling(self.form)
+        self.scaling = self._first_scaling = first_scaling(self.form)
         self.found: MatrixAnswer | None = None
         self._interiors: dict[FeasibleSet, Values | None] = {}
-        self._is_feasible = False  # whether some attempt has shown that
+        self._is_feasible = self._is_bounded = self._has_run_away = False  # in any attempt
 
     def scaled(self, attempts: list[Attempt]) -> Iterator[ScaledProblem]:
         diagnose = partial(explain, self.name, self.problem, status_of=self._status)
@@ -84,6 +97,11 @@ class DerivedMethod:
                     self.scaling = better_scaling(self.form, self.scaling, self.found)
         if not (self._is_feasible and has_answer(attempts[0].status)):
             diagnose(attempts[0].status, final=True)
+        if self._has_run_away and not self._is_bounded and not any(a.answer for a in attempts):
+            raise SolveError(
+                f"{self.name}: it seems to be unbounded, or to have no point at which its optimum "
+                "is attained. The solver's points grow without limit, and the dual gives no bound."
+            )
 
     def certified(self, answer: Assignment, status: str) -> Attempt:
         problem, evaluator, own = self.problem, self.evaluator, self.pair.own.description
@@ -92,7 +110,16 @@ class DerivedMethod:
         scales = self.form.sizes(self.scaling, answer)
         result = self.pair.refined(answer, scales, self.rtol, self._interior)
         certificate = checked(problem, evaluator, result, result.answer)
-        self._is_feasible |= math.isfinite(certificate.primal if own.sign > 0 else certificate.dual)
+        own_bound, dual_bound = (certificate.primal, certificate.dual)[:: own.sign]
+        self._is_feasible |= math.isfinite(own_bound)
+        self._is_bounded |= math.isfinite(dual_bound)
+        usual = self.form.sizes(self._first_scaling, answer)
+        runs_away = _exceeds(answer.values, usual.values)
+        self._has_run_away |= runs_away
+        is_suspect = runs_away or _exceeds(answer.multipliers, usual.multipliers)
+        if certificate.ok and is_suspect and not self._meets_slater():
+            failed = Condition("strong duality", "one of the two is strictly feasible", math.inf)
+            certificate = Certificate(math.inf, -math.inf, self.rtol, (failed,), (_GAP_NOTE,))
         bounds = self.pair.upper_bounds(result.answer)
         optimum = Optimum(result.answer, result.value, certificate, evaluator, bounds, raw)
         solution = self.to_solution(optimum)
@@ -107,8 +134,21 @@ class DerivedMethod:
     def _interior(self, side: FeasibleSet) -> Values | None:
         """With no objective, an interior-point method ends well inside the feasible set."""
         if side not in self._interiors:
-            self._interiors[side] = self._any_point(side.constraints + side.domains, cp.CLARABEL)[1]
+            found = self._any_point(side.constraints + side.domains, cp.CLARABEL)[1]
+            if found is not None:  # a variable that is in no constraint may have any value
+                zeros = {x: np.zeros(self.evaluator.length(Expr.of(x))) for x in side.variables}
+                found = {x: found.get(x, zero).reshape(x.shape) for x, zero in zeros.items()}
+                sizes = {x: np.full(v.shape, np.abs(v).max() or 1.0) for x, v in found.items()}
+                found = side.feasible(found, sizes, 0.0)
+            self._interiors[side] = found if found is not None and side.contains(found) else None
         return self._interiors[side]
+
+    def _meets_slater(self) -> bool:
+        sides = self.pair.own, self.pair.dual
+        if not all(side.curved for side in sides):
+            return True
+        points = ((side, self._interior(side)) for side in sides)
+        return any(point is not None and side.strictly_contains(point) for side, point in points)
 
     def _status(self, names: list[str]) -> str:
         """Return the solver's status for some of the constraints alone."""
@@ -121,6 +161,13 @@ class DerivedMethod:
         problem, read = form.problem(first_scaling(form))
         status = run(problem, solver, {})
         return status, form.answer(read()).values if has_answer(status) else None
+
+
+def _exceeds(found: Mapping[Any, Array], usual: Mapping[Any, Array]) -> bool:
+    return any(
+        np.abs(value).max(initial=0) > _RUNAWAY * usual[key].max(initial=0)
+        for key, value in found.items()
+    )
 
 
 def checked(

@@ -68,6 +68,8 @@ class Derivation:
         """Return the dual's variables, given the multipliers that a solver found for the primal."""
         return {
             m.variable: np.asarray(sum(share * multipliers[block] for block, share in m.sources))
+            if m.sources[0][0] in multipliers
+            else np.zeros(m.variable.shape)  # of a constraint that does not apply at present
             for m in self._kept()
         }
 

@@ -41,7 +41,7 @@ class Lagrangian(DualVariables):
         self.steps: list[Step] = []
         self._collected: dict[Variable | None, list[Expr]] = defaultdict(list)
 
-        constraints = description.effective_constraints
+        constraints = description.with_multipliers
         for constraint in constraints:  # first, so that α is the dual's first variable
             if not constraint.semidefinite:
                 self._add_multiplier(constraint, names[constraint.name])

@@ -28,7 +28,7 @@ from svm_cvx.symbolic.expressions.linear_maps import (
     spreading,
 )
 from svm_cvx.symbolic.expressions.nonlinear_atoms import as_in_cvxpy
-from svm_cvx.symbolic.expressions.terms import Expr
+from svm_cvx.symbolic.expressions.terms import Atom, Expr
 
 # Atoms that only pick entries, and atoms that also place them among zeros or other arguments.
 # CVXPY exports few of their classes, so they go by name. Any other affine atom becomes a matrix.
@@ -97,7 +97,12 @@ def through(e: Expr, steps: list[Map]) -> Expr:
 
 
 def _times(left: Expr, right: Expr) -> Expr:
-    return right * left if left.is_constant else left * right
+    factor, e = (left, right) if left.is_constant else (right, left)
+    inside = (term.leaf for term in e.walk() if isinstance(term.leaf, Atom))
+    if not factor.terms and any(not a.has_value or a.name == "huberperspective" for a in inside):
+        # CVXPY does not list the domain of these, so they cannot be dropped in favour of that.
+        factor = Expr.constant(Datum((), np.zeros(()))).broadcast(e.shape)
+    return e * factor
 
 
 def _matrix_product(product: Any, read: Callable[[Any], Expr], constants: Constants) -> Expr:
@@ -111,7 +116,7 @@ def _matrix_product(product: Any, read: Callable[[Any], Expr], constants: Consta
     if constant.ndim == 1:
         column = read(constant).reshape((constant.size, *[1] * (operand.ndim - 1)))
         summed = spreading(e.shape, 0, e.shape[1:]).adjoint()
-        return (e * column.broadcast(e.shape)).through(summed)
+        return _times(column.broadcast(e.shape), e).through(summed)
     e = through(e, constants.product(constant.T if flipped else constant, e.shape[1:]))
     return e.transposed() if flipped else e
 

@@ -98,10 +98,11 @@ class Description:
     @property
     def effective_constraints(self) -> list[Constraint]:
         """The constraints that can bind, at the parameters' present values."""
-        return [c for c in self._with_multipliers if c.mask is None or c.applies]
+        return [c for c in self.with_multipliers if c.mask is None or c.applies]
 
     @cached_property
-    def _with_multipliers(self) -> list[Constraint]:
+    def with_multipliers(self) -> list[Constraint]:
+        """The constraints that can bind, at some values of the parameters."""
         comparisons = (c for c in self.constraints if isinstance(c, Constraint))
         return [c for c in comparisons if c.name not in self.trivial_constraints]
 
@@ -144,7 +145,7 @@ class Description:
     @cached_property
     def blocks(self) -> dict[Block, Expr]:
         """Every expression that has a multiplier: the constraints, then the atoms' arguments."""
-        own: dict[Block, Expr] = {c.name: c.expr for c in self._with_multipliers}
+        own: dict[Block, Expr] = {c.name: c.expr for c in self.with_multipliers}
         return own | {(atom.key, j): arg for atom in self.atoms for j, arg in enumerate(atom.args)}
 
     def span(self, space: FeatureSpace) -> list[Points]:
