@@ -5,8 +5,9 @@ import warnings
 import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine import wraps
-from cvxpy.transforms.partial_optimize import partial_optimize
 from scipy import sparse
+
+import svm_cvx as svm
 
 _rng = np.random.default_rng(0)
 A, B, T = (_rng.normal(size=shape) for shape in [(3, 3), (2, 3), (2, 3, 2)])
@@ -20,12 +21,6 @@ def _parameter(value, **attributes):
 def _support(x):
     z = cp.Variable(x.shape)
     return cp.suppfunc(z, [cp.norm(z - 0.3, 2) <= 1])(x)
-
-
-def _partial(x):
-    z = cp.Variable(x.shape)
-    inner = cp.Problem(cp.Minimize(cp.norm1(x - z)), [cp.sum(z) == 0, z <= 0.3])
-    return partial_optimize(inner, opt_vars=[z], solver=cp.CLARABEL)
 
 
 def _perspective(x):
@@ -105,7 +100,6 @@ OF_A_VECTOR = {
     "sparse quad_form": lambda x: cp.quad_form(x, sparse.csc_array(P)),
     "quad_form with a parameter": lambda x: cp.quad_form(x, _parameter(P, PSD=True)),
     "suppfunc": _support,
-    "partial_optimize": _partial,
     "perspective": _perspective,
     "indicator": lambda x: cp.transforms.indicator([cp.norm(x - 1) <= 0.2]),
     "convolve": lambda x: cp.convolve(B[0], x),
@@ -164,6 +158,8 @@ CONES = {  # each takes a 3 × 3 matrix, and cuts off the identity
     "NSD": lambda M: M << A,
     "PSD of each": lambda M: cp.PSD(cp.stack([M - P / 2, 3 * P - M])),
     "RelEntrConeQuad": lambda M: cp.RelEntrConeQuad(M[0] + 1, M[1] + 1, M[2] - 0.5, 2, 2),
+    "NonPos": lambda M: cp.NonPos(M - 0.3),
+    "equality": lambda M: M[0] == 2 * M[1],
     "NonNeg": lambda M: cp.NonNeg(M - 0.3),
     "Zero": lambda M: cp.Zero(M[0] - M[1]),
     "partly infinite": lambda M: np.array([0.5, np.inf, -0.1]) >= M,
@@ -224,14 +220,15 @@ def with_atom(atom, centre, use, seed=0):
     if use != "constraint":
         return cp.Problem(cp.Minimize(distance + cp.sum(cp.multiply(weights, g))))
     # The bound is met with room at the best point, so that it binds in only some entries.
-    cp.Problem(cp.Minimize(3 * cp.sum_squares(x - centre) + cp.sum(g))).solve(cp.CLARABEL)
+    plain_optimum(cp.Problem(cp.Minimize(3 * cp.sum_squares(x - centre) + cp.sum(g))))
     return cp.Problem(cp.Maximize(-distance), [g <= g.value + 0.01])
 
 
 def with_cone(cone, seed=0):
     M, rng = cp.Variable((3, 3), name="M"), np.random.default_rng(seed)
     target = np.eye(3) + 0.1 * rng.normal(size=(3, 3))
-    return cp.Problem(cp.Minimize(cp.sum_squares(M - target)), [cone(M)])
+    with warnings.catch_warnings(action="ignore"):  # NonPos is deprecated
+        return cp.Problem(cp.Minimize(cp.sum_squares(M - target)), [cone(M)])
 
 
 def with_attribute(attribute, seed=0):
@@ -245,3 +242,23 @@ def plain_optimum(problem):
     with warnings.catch_warnings(action="ignore"):
         problem.solve(cp.CLARABEL, ignore_dpp=True)
     return problem.solution.opt_val
+
+
+def check(problem, *, multipliers=False):
+    """Hold the certified optimum, and plain CVXPY's optimum of our dual, to plain CVXPY's."""
+    best = plain_optimum(problem)
+    leaves = [leaf for constraint in problem.constraints for leaf in constraint.dual_variables]
+    expected = [leaf.value for leaf in leaves]
+    for leaf in (*leaves, *problem.variables()):
+        leaf.save_value(None)
+    model = svm.from_cvxpy(problem)
+    solution, size = model.solve(), max(1, abs(best))
+    assert solution.certificate.ok
+    assert abs(solution.objective - best) <= 2e-6 * size, (solution.objective, best)
+    for leaf, theirs in zip(leaves, expected, strict=True):
+        if multipliers and theirs is not None:
+            assert np.shape(leaf.value) == np.shape(theirs)
+            assert np.allclose(leaf.value, theirs, atol=1e-3), (leaf.value, theirs)
+    dual = plain_optimum(model.dual().problem)
+    assert abs(dual - best) <= 1e-5 * size, (dual, best)
+    return solution

@@ -221,7 +221,7 @@ class ConvexProblem:
             if len(constraint.dual_variables) == 1 and constraint.dual_value is not None
         }
         for c in self.description.effective_constraints:
-            if c.name in multipliers:  # CVXPY gives a scalar quadratic constraint's the shape (1,)
+            if c.name in multipliers and not c.semidefinite:  # CVXPY may give a scalar as (1,)
                 multipliers[c.name] = multipliers[c.name].reshape(c.expr.shape)
         return Assignment(values, dict(multipliers))  # type: ignore[arg-type]
 

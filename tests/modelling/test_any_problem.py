@@ -134,7 +134,7 @@ def test_an_infeasible_problem(name):
 def test_a_conflict_among_many_constraints_is_narrowed_down():
     constraints = {f"loose {k}": cp.norm(x[: 1 + k % 3]) <= 100 + k for k in range(30)}
     constraints |= {"low": x[0] <= 0, "idle": x[2] <= 7, "high": x[0] + cp.sqrt(x[1]) >= 50}
-    with pytest.raises(svm.SolveError, match="infeasible: ('[^']*' and ){1,2}'high' cannot hold"):
+    with pytest.raises(svm.SolveError, match=r"infeasible: ('[^']*' and ){1,2}'high' cannot hold"):
         svm.Formulation(None, cp.Minimize(cp.sum(x)), constraints).solve()
 
 

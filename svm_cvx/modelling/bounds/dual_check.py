@@ -14,10 +14,10 @@ import numpy as np
 
 from svm_cvx.core.arrays import Array
 from svm_cvx.core.certificate import ratio
-from svm_cvx.modelling.bounds.violations import TO_ROUNDING, padded, violation
+from svm_cvx.modelling.bounds.violations import padded, violation
 from svm_cvx.symbolic.duality import Derivation
 from svm_cvx.symbolic.expressions.description import Block, Constraint
-from svm_cvx.symbolic.expressions.evaluator import Evaluator, Values
+from svm_cvx.symbolic.expressions.evaluator import TO_ROUNDING, Evaluator, Values
 from svm_cvx.symbolic.expressions.linear_maps import MatMul
 from svm_cvx.symbolic.expressions.terms import Expr
 
@@ -55,9 +55,14 @@ def in_lagrangian(derivation: Derivation, evaluator: Evaluator, u: Values) -> Du
             for form in _equivalent_forms(constraint, evaluator)
         )
 
+    if not np.isfinite(constant := evaluator.value(lagrangian.constant, values)):
+        # A formula that should give 0, on the edge of an atom's domain, may miss it by rounding.
+        noise = {x: TO_ROUNDING * np.abs(size) for x, size in sized_at().items()}
+        values = {x: np.where(np.abs(v) <= noise[x], 0, v) for x, v in values.items()}
+        constant = evaluator.value(lagrangian.constant, values)
     slopes = (Constraint("", s, "==", Expr(s.shape)) for s in lagrangian.slopes.values() if s.terms)
     error = max(map(error_of, [*lagrangian.conditions, *slopes]), default=0.0)
-    value = lagrangian.description.sign * float(evaluator.value(lagrangian.constant, values))
+    value = lagrangian.description.sign * float(constant)
     printed = float(evaluator.value(derivation.dual.objective, u))
     mismatch = 0.0
     if value != printed:

@@ -15,10 +15,11 @@ from scipy import sparse
 from svm_cvx.core.arrays import Array, Mask, Matrix
 from svm_cvx.core.certificate import ratio
 from svm_cvx.modelling.bounds.least_norm import shortest
-from svm_cvx.modelling.bounds.violations import TO_ROUNDING, Violation, padded, violation
+from svm_cvx.modelling.bounds.violations import Violation, padded, violation
 from svm_cvx.symbolic.expressions.cones import DOMAIN, domain_of
 from svm_cvx.symbolic.expressions.description import Constraint, Description
-from svm_cvx.symbolic.expressions.evaluator import Evaluator, Values, assembled
+from svm_cvx.symbolic.expressions.evaluator import TO_ROUNDING, Evaluator, Values, assembled
+from svm_cvx.symbolic.expressions.numerics import symmetric_part
 from svm_cvx.symbolic.expressions.terms import Atom, Expr, Variable
 
 # A step that leaves less than this share of an entry was meant to make it 0, and so was one that
@@ -26,6 +27,10 @@ from svm_cvx.symbolic.expressions.terms import Atom, Expr, Variable
 _CANCELLED = 1e-6
 
 _MOST_STEPS = 30
+
+# In E ⪰ 0, an eigenvalue binds if it is below this many times the size of the lowest. If the
+# equations for those would have more entries than this, one equation stands for them all.
+_SMALL_EIGENVALUE, _MOST_EIGENVECTOR_ENTRIES = 100, 10**6
 
 _NORMS = ("norm2", "pnorm", "norm_nuc", "sigma_max")
 _PIECEWISE_LINEAR = ("maximum", "max", "abs", "norm1", "norm_inf", "sum_largest")
@@ -61,12 +66,13 @@ class FeasibleSet:
                 self._divisors[Constraint(name, e, "==", Expr(e.shape))] = d
         for c in self.constraints:  # ‖e‖ ≤ 0 has no slope to follow, but e = 0 has
             norm = c.left.bare
-            if isinstance(norm, Atom) and norm.name in _NORMS and c.relation == "<=":
-                if (e := norm.args[0]).is_affine and not e.space:
-                    bound = c.right.through(norm.spread)
-                    self._divisors[Constraint(f"{c.name}, at 0", e, "==", Expr(e.shape))] = bound
+            if not (isinstance(norm, Atom) and norm.name in _NORMS and c.relation == "<="):
+                continue
+            if (e := norm.args[0]).is_affine and not e.space:
+                is_zero = Constraint(f"{c.name}, at 0", e, "==", Expr(e.shape))
+                self._divisors[is_zero] = c.right.through(norm.spread)
         self.every = [*self.constraints, *self.domains, *self._divisors]
-        self._constant_jacobians: dict[Constraint, Matrix] = {}
+        self._constant_jacobians: dict[Expr, Matrix] = {}
 
     @cached_property
     def bounds(self) -> tuple[Array, Array]:
@@ -118,11 +124,13 @@ class FeasibleSet:
             for c in self.curved
         )
 
-    def feasible(self, values: Values, scales: Values, near: float) -> dict[Variable, Array]:
+    def feasible(
+        self, values: Values, scales: Values, near: float, zero_below: float = 0.0
+    ) -> dict[Variable, Array]:
         """Return a point near `values` that meets the constraints, if one is found.
 
         Distances are measured with each entry divided by its scale. A variable within `near` of
-        a bound is put on it, and kept there.
+        a bound is put on it, and kept there. So is one within `zero_below` of 0.
         """
         x, scale, (low, high) = self._joined(values), self._joined(scales), self.bounds
         x = np.clip(x, low, high)
@@ -130,6 +138,8 @@ class FeasibleSet:
         x = np.where(x - low < reach, low, np.where(high - x < reach, high, x))
         held = (x == low) | (x == high) if near else low == high
         x[(np.abs(x) < near**2 * scale) & (low < 0) & (high > 0)] = 0
+        is_zero = (np.abs(x) < zero_below * scale) & (low <= 0) & (high >= 0)
+        x[is_zero], held = 0, held | is_zero
 
         # The working set: every equality, and each entry of an inequality that has been broken.
         working = {c: np.array(c.relation == "==") for c in self.every}
@@ -144,14 +154,14 @@ class FeasibleSet:
                 working[c] = (working[c] | (own.relative > TO_ROUNDING / 2)) & usable
             if not (used := [c for c in self.every if working[c].any()]):
                 break
-            amounts = np.concatenate([found[c].amount[working[c]] for c in used])
+            parts = [self._linearised(c, point, found[c].amount, working[c]) for c in used]
+            amounts = np.concatenate([own for _, own in parts])
             error, count = np.abs(amounts).max(), len(amounts) + int(held.sum())
             idle = 0 if error < least / 2 or count != binding else idle + 1
             if idle >= _MOST_IDLE_STEPS and worst(found) > _NEARLY:
                 break
             least, binding = error, count
-            J = sparse.vstack([self._jacobian(c, point) for c in used], format="csr")
-            J = J[np.concatenate([working[c] for c in used])]
+            J = sparse.vstack([own for own, _ in parts], format="csr")
             step = shortest(J @ sparse.diags_array(scale * ~held), -amounts) * scale * ~held
             if not step.any():
                 break
@@ -174,7 +184,7 @@ class FeasibleSet:
         if len(leaves) != 1 or not constraint.expr.is_affine or leaves.pop().space:  # type: ignore[union-attr]
             return
         constant = self.evaluator.value(constraint.expr, zero).ravel()
-        J = self._new_jacobian(constraint, zero)
+        J = self._new_jacobian(constraint.expr, zero)
         single = np.flatnonzero(np.diff(J.indptr) == 1)
         column, slope = J.indices[J.indptr[single]], J.data[J.indptr[single]]
         bound = -constant[single] / slope + 0.0
@@ -183,16 +193,31 @@ class FeasibleSet:
         np.minimum.at(high, column[above], bound[above])
         np.maximum.at(low, column[below], bound[below])
 
-    def _jacobian(self, constraint: Constraint, point: Values) -> Matrix:
-        if not constraint.expr.is_affine:
-            return self._new_jacobian(constraint, point)
-        if constraint not in self._constant_jacobians:
-            self._constant_jacobians[constraint] = self._new_jacobian(constraint, point)
-        return self._constant_jacobians[constraint]
+    def _linearised(
+        self, constraint: Constraint, point: Values, amounts: Array, entries: Mask
+    ) -> tuple[Matrix, Array]:
+        """Return J and g, for the equations g + J·step = 0 of some entries of a constraint."""
+        if (matrix := constraint.semidefinite) is not None and len(matrix.shape) == 2:
+            # For the eigenvectors V of the small eigenvalues, VᵀEV must lose its negative part.
+            eigenvalues, V = np.linalg.eigh(symmetric_part(self.evaluator.value(matrix, point)))
+            small = eigenvalues <= _SMALL_EIGENVALUE * abs(eigenvalues[0])
+            i, j = np.triu_indices(int(small.sum()))
+            if len(i) * V.size <= _MOST_EIGENVECTOR_ENTRIES:
+                pairs = symmetric_part(np.einsum("ak,bk->kab", V[:, i], V[:, j]))
+                J = sparse.csr_array(pairs.reshape(len(i), -1)) @ self._jacobian(matrix, point)
+                return J, np.minimum(eigenvalues[i], 0) * (i == j)
+        return self._jacobian(constraint.expr, point)[entries], amounts[entries]
 
-    def _new_jacobian(self, constraint: Constraint, point: Values) -> Matrix:
-        parts = self.evaluator.jacobian(constraint.expr, point)
-        shape = self.evaluator.length(constraint.expr), int(self.ends[-1])
+    def _jacobian(self, expr: Expr, point: Values) -> Matrix:
+        if not expr.is_affine:
+            return self._new_jacobian(expr, point)
+        if expr not in self._constant_jacobians:
+            self._constant_jacobians[expr] = self._new_jacobian(expr, point)
+        return self._constant_jacobians[expr]
+
+    def _new_jacobian(self, expr: Expr, point: Values) -> Matrix:
+        parts = self.evaluator.jacobian(expr, point)
+        shape = self.evaluator.length(expr), int(self.ends[-1])
         return assembled([(0, self.starts[x], part) for x, part in parts.items()], shape)
 
     def _joined(self, values: Values) -> Array:

@@ -6,17 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svm_cvx.core.arrays import EPS, Array
+from svm_cvx.core.arrays import Array
 from svm_cvx.core.certificate import ratio
 from svm_cvx.symbolic.expressions.description import Constraint
 from svm_cvx.symbolic.expressions.evaluator import Evaluator, Values
 from svm_cvx.symbolic.expressions.numerics import symmetric_part
 
-# A constraint holds to rounding if it is off by at most this share of the size of its terms.
-TO_ROUNDING = 8 * EPS
-
-# For that size, an entry counts as at least this share of its variable's largest. Otherwise
-# u ≤ λ with λ = 0 would have to hold exactly.
+# For the size of a constraint's terms, an entry counts as at least this share of its variable's
+# largest. Otherwise u ≤ λ with λ = 0 would have to hold exactly.
 _LEAST_ENTRY = 1e-8
 
 

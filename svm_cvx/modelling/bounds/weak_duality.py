@@ -15,11 +15,10 @@ from svm_cvx.core.certificate import Certificate, Condition, by_row, ratio
 from svm_cvx.modelling.bounds.dual_check import AFTER_SUBSTITUTION, in_lagrangian
 from svm_cvx.modelling.bounds.feasibility import FeasibleSet, worst
 from svm_cvx.modelling.bounds.self_checks import padded_values
-from svm_cvx.modelling.bounds.violations import TO_ROUNDING
 from svm_cvx.qp.spaces import ROUNDING
 from svm_cvx.symbolic.duality import Derivation
 from svm_cvx.symbolic.expressions.description import Assignment, Block
-from svm_cvx.symbolic.expressions.evaluator import Evaluator, Values
+from svm_cvx.symbolic.expressions.evaluator import TO_ROUNDING, Evaluator, Values
 from svm_cvx.symbolic.expressions.terms import Expr
 
 # As the solver saw it, a variable this near a bound is tried on it. An interior-point method
@@ -33,6 +32,10 @@ _STRETCH = 1 + 2e-9
 # A point that Newton's steps cannot bring into a cone is moved towards an interior point, by the
 # first of these shares of the way that is enough. The objective loses in proportion.
 _INWARD = (1e-12, 1e-10, 1e-9, 1e-8, 1e-7)
+
+# Where there is no interior point, every feasible point lies on a face of a cone, which a solver
+# approaches only to the square root of its tolerance. Then entries below these are tried at 0.
+_ON_A_FACE = (1e-7, 1e-5, 1e-3)
 
 # Bounds that enclose 0 certify an optimum of 0 if they are within this share of the scale.
 ZERO = 1e-10
@@ -228,6 +231,10 @@ def _inside(
         for share in _INWARD:
             mixed = {x: v + share * (inner[x] - v) for x, v in start.items()}
             if side.contains(point := side.feasible(mixed, scales, 0.0)):
+                return point
+    elif side.curved:
+        for zero_below in _ON_A_FACE:
+            if side.contains(point := side.feasible(start, scales, 0.0, zero_below)):
                 return point
     return tried[-1]
 

@@ -136,7 +136,6 @@ def _logistic(step: Step) -> None:
 def _exp(step: Step) -> None:
     """u − u·log(u/λ), with u ≥ 0."""
     u = step.variable(0, nonnegative=True)
-    step.require_zero_with_weight(u)
     step.add(u - atoms.rel_entr(u, step.weight))
 
 

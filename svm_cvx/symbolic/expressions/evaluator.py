@@ -33,6 +33,9 @@ from svm_cvx.symbolic.expressions.terms import Atom, Expr, Leaf, Term, Variable
 
 Values = Mapping[Variable, Array]
 
+# A sum is 0 to rounding if it is at most this share of the size of its terms.
+TO_ROUNDING = 8 * EPS
+
 # The relative step by which `size` finds how strongly an atom passes on its arguments' rounding.
 _NUDGE = 1e-8
 
@@ -182,9 +185,8 @@ class Evaluator:
             return datum.source
         for parameter in datum.source.parameters():
             if parameter.value is None:
-                raise InputError(
-                    f"{parameter.name()} is a cp.Parameter without a value. Set its .value first."
-                )
+                name = datum.name if datum.source is parameter and datum.name else parameter.name()
+                raise InputError(f"{name} is a cp.Parameter without a value. Set its .value first.")
         return datum.source.value
 
     def atom(self, atom: Atom, args: list[Any]) -> Any:
@@ -241,9 +243,15 @@ class Evaluator:
         return np.where(np.isfinite(change), change, 0) / _NUDGE  # 0 outside the domain
 
     def _leaf(self, leaf: Leaf, values: Values) -> Array:
-        if isinstance(leaf, Atom):
-            return self.atom_value(leaf, [self.value(arg, values) for arg in leaf.args])
-        return np.ones(1) if leaf is None else np.asarray(values[leaf])
+        if not isinstance(leaf, Atom):
+            return np.ones(1) if leaf is None else np.asarray(values[leaf])
+        args = [self.value(arg, values) for arg in leaf.args]
+        if not (outside := np.isinf(result := self.atom_value(leaf, args))).any():
+            return result
+        # On the edge of the domain, as in u·log(u/0), an argument may miss 0 by rounding alone.
+        noise = (TO_ROUNDING * self.size(arg, values) for arg in leaf.args)
+        args = [np.where(np.abs(a) <= own, 0, a) for a, own in zip(args, noise, strict=True)]
+        return np.where(outside, self.atom_value(leaf, args), result)
 
     def _apply_to_size(self, term: Term, size: Array, flat: Array) -> Array:
         steps = list(reversed(term.maps))
