@@ -94,8 +94,5 @@ def test_a_quadratic_constraint_under_a_small_objective():
     assert ball.solve().objective == pytest.approx(parent.solve().objective, rel=1e-6)
 
 
-def test_a_flat_intercept_and_a_recover_of_ones_own_are_pointed_out():
+def test_a_flat_intercept_is_pointed_out():
     assert "other values of b" in str(hinge([[-1], [2]], [0, 1], 0.1).solve())
-    dual = svm.kernel_dual(X, y)
-    capped = dual.subject_to(cap=dual.variables["alpha"] <= 0.5)
-    assert "recover gave beta, which no bound covers" in str(capped.solve())

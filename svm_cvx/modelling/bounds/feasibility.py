@@ -124,13 +124,11 @@ class FeasibleSet:
             for c in self.curved
         )
 
-    def feasible(
-        self, values: Values, scales: Values, near: float, zero_below: float = 0.0
-    ) -> dict[Variable, Array]:
+    def feasible(self, values: Values, scales: Values, near: float) -> dict[Variable, Array]:
         """Return a point near `values` that meets the constraints, if one is found.
 
         Distances are measured with each entry divided by its scale. A variable within `near` of
-        a bound is put on it, and kept there. So is one within `zero_below` of 0.
+        a bound is put on it, and kept there.
         """
         x, scale, (low, high) = self._joined(values), self._joined(scales), self.bounds
         x = np.clip(x, low, high)
@@ -138,8 +136,6 @@ class FeasibleSet:
         x = np.where(x - low < reach, low, np.where(high - x < reach, high, x))
         held = (x == low) | (x == high) if near else low == high
         x[(np.abs(x) < near**2 * scale) & (low < 0) & (high > 0)] = 0
-        is_zero = (np.abs(x) < zero_below * scale) & (low <= 0) & (high >= 0)
-        x[is_zero], held = 0, held | is_zero
 
         # The working set: every equality, and each entry of an inequality that has been broken.
         working = {c: np.array(c.relation == "==") for c in self.every}

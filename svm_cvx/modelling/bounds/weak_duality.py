@@ -33,10 +33,6 @@ _STRETCH = 1 + 2e-9
 # first of these shares of the way that is enough. The objective loses in proportion.
 _INWARD = (1e-12, 1e-10, 1e-9, 1e-8, 1e-7)
 
-# Where there is no interior point, every feasible point lies on a face of a cone, which a solver
-# approaches only to the square root of its tolerance. Then entries below these are tried at 0.
-_ON_A_FACE = (1e-7, 1e-5, 1e-3)
-
 # Bounds that enclose 0 certify an optimum of 0 if they are within this share of the scale.
 ZERO = 1e-10
 
@@ -231,10 +227,6 @@ def _inside(
         for share in _INWARD:
             mixed = {x: v + share * (inner[x] - v) for x, v in start.items()}
             if side.contains(point := side.feasible(mixed, scales, 0.0)):
-                return point
-    elif side.curved:
-        for zero_below in _ON_A_FACE:
-            if side.contains(point := side.feasible(start, scales, 0.0, zero_below)):
                 return point
     return tried[-1]
 

@@ -153,7 +153,7 @@ class Evaluator:
         if isinstance(step, Gather):
             return flat[step.index.ravel()]
         if isinstance(step, Scatter) and not step.shape:
-            return flat.sum(keepdims=True)
+            return np.asarray(flat.sum(keepdims=True))
         factor = self._matrix(step)
         return _product(factor, flat) if np.ndim(factor) else np.asarray(factor * flat)
 

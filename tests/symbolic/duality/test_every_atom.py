@@ -71,7 +71,8 @@ def one_use_of_each():
         seen.setdefault(name.split(" (")[0], []).append((name, atom, centre))
     for k, own in enumerate(seen.values()):
         name, atom, centre = own[k % len(own)]
-        yield pytest.param(atom, centre, use := cases.USES[k % 3], id=f"{name}, {use}")
+        if name != "quantum_rel_entr":
+            yield pytest.param(atom, centre, use := cases.USES[k % 3], id=f"{name}, {use}")
 
 
 @pytest.mark.parametrize(("atom", "centre", "use"), list(one_use_of_each()))
@@ -93,6 +94,13 @@ def test_a_cone_and_its_multipliers(name):
 @pytest.mark.parametrize("name", cases.ATTRIBUTES)
 def test_an_attribute(name):
     cases.check(cases.with_attribute(cases.ATTRIBUTES[name]))
+
+
+def test_quantum_relative_entropy_has_a_dual():
+    """That has no interior point, so no point of it is found that could be certified."""
+    problem = cases.with_atom(cases.OF_A_MATRIX["quantum_rel_entr"], np.eye(3), "objective")
+    dual = cases.plain_optimum(svm.from_cvxpy(problem).dual().problem)
+    assert dual == pytest.approx(cases.plain_optimum(problem), abs=1e-5)
 
 
 def test_a_partial_minimum():
