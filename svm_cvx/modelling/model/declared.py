@@ -22,7 +22,7 @@ from svm_cvx.modelling.model.entries import NoModel, primal_entries, zeros
 from svm_cvx.modelling.model.functions import FittedFunction, linear_function
 from svm_cvx.modelling.model.loss import Loss
 from svm_cvx.modelling.model.matching import N_PROBES, Matcher
-from svm_cvx.modelling.model.roles import random_values
+from svm_cvx.modelling.model.probes import random_values
 from svm_cvx.symbolic.expressions.description import Assignment
 from svm_cvx.symbolic.expressions.evaluator import Evaluator
 from svm_cvx.symbolic.problem import ConvexProblem

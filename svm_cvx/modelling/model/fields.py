@@ -18,7 +18,7 @@ from svm_cvx.core.data.training import (
     per_input_row,
     with_numeric_C,
 )
-from svm_cvx.core.kernels import Linear, Precomputed
+from svm_cvx.core.kernels import Kernel, Linear, Precomputed
 from svm_cvx.core.kernels.mercer import MAX_GRAM_ROWS
 from svm_cvx.core.solution.predictors import Absent
 from svm_cvx.core.solution.solution import Raw, Solution, Training, training_of
@@ -39,7 +39,7 @@ _NO_OBJECTIVE = 1e-16
 
 
 def solution_of(reader: ModelReader, optimum: Optimum) -> Solution:
-    """Return the solution, whose certificate now covers the model too."""
+    """Return the solution, with a certificate that covers its model too."""
     spec, data, certificate = reader.spec, reader.data, optimum.certificate
     try:
         reading = reader.read(optimum.answer)
@@ -53,18 +53,15 @@ def solution_of(reader: ModelReader, optimum: Optimum) -> Solution:
 
     fields = _fields(reader, reading, optimum)
     solution = assemble(spec.given, data, fields, certificate, standard=False)
-    function, is_expansion = reading.function, _is_expansion(data, reading)
     training = replace(
         training_of(solution),
         unchecked=reading.unchecked,
-        is_expansion=is_expansion,
+        is_expansion=_is_expansion(data, reading),
         f_in_loss=_is_in_the_loss(reading, fields.f),
     )
     solution = replace(
         solution,
-        kernel=(function.span.kernel if function.span else Linear())
-        if function and not isinstance(data.kernel, Precomputed)
-        else data.kernel,
+        kernel=_kernel(data, reading),
         raw=optimum.raw and _raw(reader, optimum.raw),
         _predictor=reading.predictor,
         _training=training,
@@ -82,12 +79,7 @@ def _fields(reader: ModelReader, reading: Reading, optimum: Optimum) -> Fields:
     f, w, b = _decision(data, reading)
     coef = _or_nan(data, reading.dual_coef)
     epsilon = _tube(data, reading, f) if spec.epsilon is None else spec.epsilon
-    slack = reading.slack
-    if slack is None:  # then it is the least that f needs, if f is what the loss holds
-        in_loss = reading.model.function.f if reading.model else f
-        slack = slack_of(data.task, data.y, in_loss, epsilon)
-        if data.task == "regression" and reading.roles is None:  # whose ε is not known
-            slack = np.full(data.n_rows, np.nan)
+    slack = _slack(data, reading, f, epsilon)
     return Fields(
         objective=spec.reported(optimum.value),
         w=w,
@@ -101,6 +93,22 @@ def _fields(reader: ModelReader, reading: Reading, optimum: Optimum) -> Fields:
         predictor=reading.predictor if np.isfinite(f).all() else Absent(),
         epsilon=epsilon,
     )
+
+
+def _slack(data: TrainingSet, reading: Reading, f: Array, epsilon: float) -> Array:
+    """Return the statement's own slack, or else the least that the scores in its loss need."""
+    if reading.slack is not None:
+        return reading.slack
+    if reading.roles is None and (reading.rule or data.task == "regression"):
+        return np.full(data.n_rows, np.nan)  # neither the margin nor the tube is known
+    return slack_of(data.task, data.y, reading.model.function.f if reading.model else f, epsilon)
+
+
+def _kernel(data: TrainingSet, reading: Reading) -> Kernel:
+    """Return the kernel of the model, which need not be that of the training set."""
+    if reading.function is None or isinstance(data.kernel, Precomputed):
+        return data.kernel
+    return reading.function.span.kernel if reading.function.span else Linear()
 
 
 def _decision(data: TrainingSet, reading: Reading) -> tuple[Array, Array | None, Any]:
@@ -151,12 +159,8 @@ def _notes(reading: Reading, fields: Fields, training: Training) -> Iterator[str
         yield f"Taken from recover, or by name, and covered by no condition: {names}."
     alpha = np.abs(fields.dual_coef)
     is_boxed = alpha.ndim == 1 and np.isfinite(fields.upper).all()
-    if (
-        function
-        and np.any(fields.b)
-        and is_boxed
-        and np.all((alpha == 0) | (alpha >= fields.upper))
-    ):
+    none_free = is_boxed and np.all((alpha == 0) | (alpha >= fields.upper))
+    if function and np.any(fields.b) and none_free:
         yield "No support vector is free, so other values of b may be optimal too."
 
 

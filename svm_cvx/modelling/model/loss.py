@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -68,6 +69,12 @@ class Loss:
     def is_inequality(self) -> Mask:
         """Which entries of the loss are held down, but not up."""
         return self.entries.among(self.entries.inequalities)[self.used]
+
+    @cached_property
+    def keys(self) -> set[Any]:
+        """The keys of the blocks that the loss has entries in."""
+        counts = np.bincount(self.entries.block_of[self.used], minlength=len(self.entries.blocks))
+        return {key for key, count in zip(self.entries.blocks, counts, strict=True) if count}
 
     @cached_property
     def shifts(self) -> Array:

@@ -17,7 +17,8 @@ from svm_cvx.core.data.training import f_columns
 from svm_cvx.modelling.model.entries import Entries, zeros
 from svm_cvx.modelling.model.functions import FittedFunction, function_of
 from svm_cvx.modelling.model.loss import Loss, ratio_of
-from svm_cvx.modelling.model.roles import Roles, few_random_values, random_values
+from svm_cvx.modelling.model.probes import few_random_values, random_values
+from svm_cvx.modelling.model.roles import Roles
 from svm_cvx.modelling.model.scores import ScoreTerm
 from svm_cvx.modelling.model.targets import has_a_scale, to_decision_function
 from svm_cvx.symbolic.expressions.description import Assignment
@@ -238,8 +239,8 @@ class ScoreProof:
         entries, evaluator = self.entries, self.entries.evaluator
         assert entries.multiplier_variables is not None
         point = zeros(evaluator)
-        rng, in_loss = np.random.default_rng(0), np.unique(entries.block_of[self.loss.used])
-        for x in (list(entries.blocks)[k] for k in in_loss):
+        rng = np.random.default_rng(0)
+        for x in (x for x in entries.blocks if x in self.loss.keys):
             point[x] = few_random_values(point[x].size, rng).reshape(x.shape)
         values = {}
         for term in (evaluator.description.objective * evaluator.description.sign).terms:

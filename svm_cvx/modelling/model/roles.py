@@ -1,27 +1,20 @@
 """Say what each variable in a loss is, other than the weights.
 
 Beside the scores, the loss may hold an intercept, which is added to every score; a margin such as ρ
-or ε, which moves the two sides apart; and slack. Anything else is part of what predicts, so
-wᵀφ(x) + b is not the model.
+or ε, which moves the two sides apart; and slack.
 """
 
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from svm_cvx.core.arrays import Array, Mask
-from svm_cvx.modelling.model.entries import OBJECTIVE, Entries, NoModel, needs_a_kernel
-from svm_cvx.modelling.model.loss import SAME, Loss, extremes, is_constant, ratio_of
+from svm_cvx.modelling.model.loss import Loss, extremes, is_constant, ratio_of
 from svm_cvx.symbolic.expressions.evaluator import Values
-from svm_cvx.symbolic.expressions.linear_maps import Gather
-from svm_cvx.symbolic.expressions.terms import Term, Variable
-
-# A probe in feature space has this many non-zero coefficients, each of which costs a kernel row.
-_PROBE_POINTS = 8
+from svm_cvx.symbolic.expressions.terms import Variable
 
 
 class Roles:
@@ -89,46 +82,14 @@ class Roles:
         both = self.slack(values)
         return None if both is None else np.minimum(*both)
 
-    def require_nothing_else(self) -> None:
-        """Raise unless every variable beside the scores is an intercept, a margin or slack."""
-        entries, counts = self.entries, np.diff(self.coefficients.indptr)
-        suspects = (counts > 0) & ~self.is_slack & ~self.intercepts.any(axis=0)
-        for j in np.flatnonzero(suspects).tolist():
-            suspects[j] = not (
-                j in self._by_class or self._is_margin(j) or self._is_shared_slack(j)
-            )
-        # A variable may also reach the loss through a point's slack.
-        beyond = (abs(self.loss.others) @ self.is_slack > 0) & (
-            np.diff(self.loss.slopes.indptr) == 0
-        )
-        beyond &= ~entries.among([OBJECTIVE]) & ((self.loss.others != 0) @ (1 * self.is_slack) == 1)
-        further = sparse.csc_array(self.loss.others[np.flatnonzero(beyond)])
-        low, high = extremes(further, further.data)
-        suspects |= (high - low > SAME * np.abs(high)) & ~self.is_slack
-
-        probe = random_values(entries)
-        probed = self.loss.others @ (probe * suspects)
-        keys = list(entries.blocks)
-        blocks = {keys[k] for k in np.flatnonzero(np.bincount(entries.block_of[self.loss.used]))}
-
-        def is_another_kernel(term: Term) -> bool:
-            return needs_a_kernel(term) and not self.loss.is_score(term)
-
-        leaves = {t.leaf for key, t in entries.terms() if key in blocks and is_another_kernel(t)}
-        if leaves:
-            probed += entries.value(
-                entries.split(probe), lambda term: term.leaf in leaves and is_another_kernel(term)
-            )
-        leaves |= {leaf for leaf, place in entries.columns.items() if suspects[place].any()}
-        # A weight on a feature that equals y has the numbers of a shared slack, but not its form.
-        steps = (
-            s for key, t in entries.terms() if key in blocks and t.leaf in leaves for s in t.maps
-        )
-        may_be_y = is_constant(probed[self.loss.used]) and not all(
-            isinstance(s, Gather) for s in steps
-        )
-        if probed[beyond].any() or may_be_y or not self._is_slack_function(probed):
-            raise NoModel(f"{self._named(leaves)} enters the loss as wᵀφ(x) + b does")
+    @cached_property
+    def unexplained(self) -> Mask:
+        """Which columns are in the loss, and are neither an intercept, nor a margin, nor slack."""
+        found = np.diff(self.coefficients.indptr) > 0
+        found &= ~self.is_slack & ~self.intercepts.any(axis=0)
+        for j in np.flatnonzero(found).tolist():
+            found[j] = not (j in self._by_class or self._is_margin(j) or self._is_shared_slack(j))
+        return np.asarray(found)
 
     @cached_property
     def _is_variable(self) -> Mask:
@@ -198,48 +159,3 @@ class Roles:
         ):
             return False
         return bool(is_constant(own) and own[0] < 0 < self._cost(j) and self.intercepts.any())
-
-    def _is_slack_function(self, probed: Array) -> bool:
-        """Whether what is left acts as slack, as the correcting function of SVM+ does.
-
-        Slack enters every entry with one sign, whichever way f does, and the same values stand
-        in a constraint or a penalty of their own.
-        """
-        own, elsewhere = probed[self.loss.used], np.delete(probed, self.loss.used)
-        if not own.any():
-            return True
-        if self.loss.slope is None:
-            return _all_among(own, elsewhere)
-        own, slope = (own / np.abs(self.loss.slope))[own != 0], self.loss.slope[own != 0]
-        if slope.min() < 0 < slope.max():
-            return _all_among(own, elsewhere) or _all_among(-own, elsewhere)
-        bounded = np.delete(self.entries.among(self.entries.inequalities), self.loss.used)
-        return bool(self.loss.is_inequality.all()) and _all_among(own, elsewhere[bounded])
-
-    def _named(self, leaves: set[Any]) -> str:
-        names = sorted(repr(leaf.name) for leaf in leaves if isinstance(leaf, Variable))
-        if self.entries.is_dual:
-            return "a constraint's multiplier, or a second term with data,"
-        return f"the variable {names[0]}" if names else "a non-linear term"
-
-
-def random_values(entries: Entries, seed: int = 0) -> Array:
-    """Return a random value for each column. A vector in feature space gets few coefficients."""
-    rng, parts = np.random.default_rng(seed), [np.zeros(0)]
-    for leaf, place in entries.columns.items():
-        size, in_space = place.stop - place.start, isinstance(leaf, Variable) and leaf.space
-        parts.append(few_random_values(size, rng) if in_space else rng.normal(size=size))
-    return np.concatenate(parts)
-
-
-def few_random_values(size: int, rng: np.random.Generator) -> Array:
-    """Return random coefficients, most of them 0."""
-    values = rng.normal(size=size)
-    values[rng.permutation(size)[_PROBE_POINTS:]] = 0
-    return values
-
-
-def _all_among(values: Array, others: Array) -> bool:
-    others = np.sort(np.append(others, np.inf))
-    tolerance = SAME * np.abs(values).max()
-    return bool((others[np.searchsorted(others, values - tolerance)] <= values + tolerance).all())

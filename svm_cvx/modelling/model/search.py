@@ -12,6 +12,7 @@ from svm_cvx.core.data import TrainingSet
 from svm_cvx.core.kernels import Linear
 from svm_cvx.modelling.model.entries import Entries, NoModel, dual_entries, primal_entries
 from svm_cvx.modelling.model.loss import Loss, is_constant, ratio_of
+from svm_cvx.modelling.model.other_terms import require_nothing_else
 from svm_cvx.modelling.model.proved import ScoreProof
 from svm_cvx.modelling.model.roles import Roles
 from svm_cvx.modelling.model.scores import ScoreTerm, by_coefficients, by_matrix
@@ -91,7 +92,7 @@ def _proof_from(
     if not first.terms and not _is_more_than_chance(loss, first):
         raise NoModel(_NO_LOSS)
     roles = Roles(loss)
-    roles.require_nothing_else()
+    require_nothing_else(roles)
     # A primal's gradient may hold K too, but with neither a target nor a balance.
     if entries.is_dual and not (entries.constants[loss.used].any() or roles.has_intercept):
         raise NoModel(_NO_LOSS)
