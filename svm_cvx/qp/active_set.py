@@ -102,7 +102,7 @@ def snapped(program: Program, point: Point) -> Array:
 
 
 def on_bounds(alpha: Array, upper: Array, excess: Array) -> Array:
-    """Put an α on a bound if its distance from it is smaller than its point's from the margin.
+    """Put an α on a bound if it is nearer to that bound than its point is to the margin.
 
     `excess` is the margin minus its target. Complementary slackness makes one of the two distances
     zero at the optimum, so comparing them needs no threshold.
@@ -124,7 +124,7 @@ def _anchors(program: Program, alpha: Array, free: Mask) -> Indices:
 
 
 def _step(program: Program, moving: Indices, change: Array, anchors: Indices, lack: Array) -> Array:
-    """Turn a change in β into a step in α. The anchors cancel its sum, and add `lack` besides."""
+    """Turn a change in β into a step in α. The anchors move so each group's Σβ gains `lack`."""
     signed = np.zeros(len(program.sign))
     signed[moving] = change
     signed[anchors] = lack - np.bincount(program.group[moving], change, len(anchors))

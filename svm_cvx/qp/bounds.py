@@ -49,7 +49,7 @@ class Evaluation(NamedTuple):
 
 
 class Margins(NamedTuple):
-    """The margins of stretch·(w, b), and what their slack costs."""
+    """The margins of (w, b) multiplied by `stretch`. `cost` is their loss, ΣCᵢξᵢ."""
 
     stretch: float
     excess: Array
@@ -101,7 +101,7 @@ def excess_of(program: Program, point: Point, values: FunctionValues) -> tuple[A
 def repairs(
     program: Program, alpha: Array, excess: Array, noise: Array, rtol: float
 ) -> list[Margins]:
-    """Return the margins of (w, b), and of (w, b) scaled up until the nearly met ones hold.
+    """Return the margins of (w, b), and of (w, b) scaled up until each nearly met margin holds.
 
     A hard margin needs that scaling to be feasible at all. Under a huge C, it keeps a solver's
     small errors from being charged as slack.

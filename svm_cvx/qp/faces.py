@@ -64,7 +64,7 @@ class FeatureFace:
         return fixed, coef - signed[self.basis]
 
     def express(self, z: Array) -> Array:
-        """Write Σ zⱼDⱼ over the rest in terms of the basis."""
+        """Return the coefficients on `basis` of Σ zⱼDⱼ, where j runs over `rest`."""
         return np.asarray(linalg.solve_triangular(self.R, self.Q.T @ (z @ self.D_rest)))
 
     def _fixed_part(self, signed: Array) -> tuple[Array, Array]:

@@ -107,7 +107,7 @@ class Program:
         """Return, for each group, the interval of intercepts that minimise the primal for this w.
 
         The primal is piecewise linear in an intercept, with a kink where each row reaches its
-        margin, so its bottom is a weighted quantile of those kinks.
+        margin, so its minimiser is a weighted quantile of those kinks.
         """
         ranges = []
         for j, total in zip(self.members, self.total, strict=True):

@@ -30,7 +30,7 @@ _LONE_SAMPLE = 600
 
 
 def contradiction(program: Program) -> Array | None:
-    """Return such an α from two equal rows whose constraints conflict, or None.
+    """Return a Farkas certificate α from two equal rows whose constraints conflict, or None.
 
     Under a universal kernel, such as the Gaussian, no other α cancels exactly.
     """
@@ -51,7 +51,7 @@ def contradiction(program: Program) -> Array | None:
 
 
 def overlap(program: Program, expired: Callable[[], bool], *, sample_only: bool) -> Array | None:
-    """Return such an α, or None if the search finds none before it is `expired` or too large."""
+    """Return a Farkas certificate α, or None if none is found within the time and size limits."""
     m, space, possible = len(program.sign), program.space, _possible_support(program)
     if not possible.size:
         return None
@@ -85,7 +85,7 @@ def overlap(program: Program, expired: Callable[[], bool], *, sample_only: bool)
 
 
 def _possible_support(program: Program) -> Indices:
-    """Return the variables whose α may be above 0 in such a proof.
+    """Return the variables whose α may be above 0 in a Farkas certificate.
 
     A row is ruled out if it has a feature that no other row can cancel: one that only it has, or
     that only its class has with that sign. Removing those rows rules out more, and on text few

@@ -87,8 +87,7 @@ class LinearSpace:
             # Centring would copy X, and with a centre this near 0 it saves no digits.
             self.centre[:] = 0
         self.X: Matrix = subtract(X, self.centre)
-        # Computing a monomial rounds it too, by this multiple of ROUNDING times its size before
-        # centring.
+        # A monomial has a rounding error of its own: _inexact·ROUNDING·|its uncentred value|.
         self._inexact = self.polynomial.degree / 2 if self.polynomial else 0.0
         self.n = data.n_rows
         self.rows: Indices = np.arange(self.n)
@@ -149,8 +148,8 @@ class LinearSpace:
 class KernelSpace:
     """Implicit features, with the methods of `LinearSpace`.
 
-    `X` holds each distinct row once, so the multipliers of a contradictory pair cancel before
-    they meet the kernel. `kernel` is the centred form of the caller's.
+    `X` holds each distinct row once. So if one point has both labels, its two αᵢyᵢ cancel before
+    they are multiplied by kernel values. `kernel` is the centred form of the caller's.
     """
 
     def __init__(self, data: TrainingSet) -> None:

@@ -1,4 +1,4 @@
-"""Solve an SVM by its structure, without CVXPY. Its answers are certified like any other.
+"""The *engine*: our own solvers for the SVM, without CVXPY. Its answers are certified too.
 
 `standard_form` defines the problem, and `driver` runs a method on it: `kernel` for kernels, and
 `linear` for explicit features. Numba is loaded only when a fit needs it, which a dense linear one

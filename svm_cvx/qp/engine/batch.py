@@ -31,7 +31,7 @@ _MAX_LAPLACIAN_FEATURES = 1000
 # A problem is given up after about this many nanoseconds: Ctrl-C cannot stop compiled code.
 PATIENCE = 3e8
 
-_PIECE = 2e7  # about the nanoseconds of work that a thread takes at a time
+_PIECE = 2e7  # the work is handed to threads in pieces of about this many nanoseconds
 _COST_PER_VARIABLE = 1000.0  # a guess at the nanoseconds of solving, per variable
 
 
@@ -67,7 +67,7 @@ class BatchSolver:
         """Update `beta` and `scores`. Return each problem's number of stages, or −1 if given up.
 
         `rows` and `scores` list each problem's points in turn. `stopping_rules` has the fields of a
-        `StoppingRule` in a row for each problem.
+        `StoppingRule` in a row for each problem. `small_problems` defines that and a stage.
         """
         copies, n = len(beta) // len(rows), len(stopping_rules)
         starts, steps = batch.starts // copies, np.empty(n, np.intp)

@@ -26,7 +26,7 @@ from svm_cvx.core.solution.solution import predictor_of
 from svm_cvx.qp.models.base import Model
 
 MAX_TESTED_ROWS = math.isqrt(MAX_ENTRIES)
-_SAMPLE = 2000  # about how many rows are tested when there are more than that
+_SAMPLE = 2000  # about how many rows are tested when there are more than MAX_TESTED_ROWS
 _BLOCK = 1000  # rows of the Gram matrix computed at a time
 
 
@@ -78,7 +78,7 @@ def as_stationary(solution: Solution, kernel: Kernel) -> Solution:
 
 
 def _test(model: Model, rows: Indices) -> None:
-    """Factorise the Gram matrix of some rows of the space, in place."""
+    """Raise `NotPSDError` if a Cholesky factorisation shows K on these rows to be indefinite."""
     n = len(rows)
     K = np.empty((n, n))
     for first in range(0, n, _BLOCK):
@@ -95,8 +95,8 @@ def _test(model: Model, rows: Indices) -> None:
     L, failed_at = lapack.dpotrf(K.T, lower=True, clean=False, overwrite_a=True)
     if not failed_at or not rounding:
         return
-    # The leading k × k block is positive definite and the next is not, which gives a z with zᵀKz <
-    # 0.
+    # The leading k × k block is positive definite and the next is not, which gives a z with
+    # zᵀKz < 0.
     k, z = failed_at - 1, np.zeros(n)
     z[:k], z[k] = -linalg.cho_solve((L[:k, :k], True), L[:k, k]), 1
     z -= z.mean() if is_centrable(model.data) else 0

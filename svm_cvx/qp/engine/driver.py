@@ -92,7 +92,11 @@ def linear_method(X: Matrix) -> EngineMethod:
 def attempts(
     method: EngineMethod, model: Model, tol: float, watch: Watch, start: Point | None
 ) -> Iterator[Point]:
-    """Yield the method's candidates. Refine the first if it is small, and the last if all fail."""
+    """Yield the method's candidates, for as long as the caller asks for another.
+
+    On a small problem the first is refined by the active-set method. If the caller rejects them
+    all, the last is refined, time and size permitting.
+    """
     program, small = model.program, model.data.n_rows <= SMALL
     if small and isinstance(program.space, KernelSpace):
         program.space.hold_gram()  # refinement reads it many times

@@ -36,7 +36,7 @@ def fit(
     time_limit: float | None = None,
     progress: bool | None = None,
 ) -> Solution:
-    """Solve the problem of `kernel_dual` by its structure, and certify the answer.
+    """Solve the problem of `kernel_dual` with a dedicated SVM solver, and certify the answer.
 
     Parameters
     ----------

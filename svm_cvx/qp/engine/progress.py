@@ -55,7 +55,7 @@ class Watch:
         return time.monotonic() - self._began >= self.limit or self.steps > self.max_steps
 
     def proceed(self, gap: Callable[[], float]) -> bool:
-        """Return whether there is time left. `gap` is called only to be shown."""
+        """Count a step, and return False once `expired`. `gap` is called only to draw the bar."""
         self.steps += 1
         if (elapsed := time.monotonic() - self._began) >= self._next_refresh:
             self._next_refresh = elapsed + _REFRESH_SECONDS

@@ -51,7 +51,7 @@ class Box(NamedTuple):
     def gap_estimate(
         self, beta: Array, reduced_gradient: Array, ridge: Array | None = None
     ) -> float:
-        """Estimate the duality gap: each reduced gradient, times how far its β could follow it."""
+        """Estimate the duality gap as Σ|reduced gradient|·(how far β can move that way)."""
         room = np.where(reduced_gradient > 0, self.high - beta, beta - self.low)
         if ridge is not None:  # curvature may stop β before its bound does
             room = np.fmin(room, np.abs(reduced_gradient) / ridge)

@@ -85,7 +85,7 @@ class Model:
     def scaled_arguments(
         self, data: TrainingSet, f_scale: float
     ) -> tuple[TrainingSet, dict[str, float]]:
-        """Return the formulation's arguments for the rescaled `data`, with f over `f_scale`."""
+        """Return the formulation's arguments for the rescaled `data`, where f becomes f/f_scale."""
         return data, self.parameters
 
     def alpha_from(self, dual_coef: Array) -> Array:
@@ -139,7 +139,7 @@ class Model:
         return 0.0
 
     def excess_at(self, y: Array, f: Array, point: Point) -> list[Array]:
-        """Return how far the decision values `f` exceed each of a row's margins."""
+        """Return margin minus target at the decision values `f`, as one array for each suffix."""
         return [y * f - 1]
 
     def refine(self, point: Point) -> Point:

@@ -10,7 +10,7 @@ from svm_cvx.qp.program import Point
 
 
 class Hulls(Model):
-    """With δ the distance between the hulls, α = 2λ/δ² and Σα = 4/δ²."""
+    """With λ the nearest points' convex weights and δ their distance, α = 2λ/δ² and Σα = 4/δ²."""
 
     def named(self, point: Point, shift: float) -> tuple[dict[str, Array], dict[str, Array]]:
         variables, multipliers = super().named(point, shift)

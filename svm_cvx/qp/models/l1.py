@@ -29,7 +29,7 @@ class L1(Model):
         program, space, rows = self.program, self.space, self.labels
         alpha = program.feasible(point.alpha)
         v = space.expand(program.coef(alpha))
-        # α / shrink is dual feasible, and α / safe is so even if v was rounded against us.
+        # α / shrink is dual feasible, and α / safe is so even allowing for the rounding in v.
         shrink = max(1.0, float(np.abs(v).max()))
         safe = max(1.0, float((np.abs(v) + ROUNDING * space.term_sizes(alpha)).max()))
         values, norm = space.evaluate(point.w), float(np.abs(point.w).sum())

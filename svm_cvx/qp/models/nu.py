@@ -1,4 +1,4 @@
-"""The two models in which ν fixes Σα, and the margin's target ρ is a variable."""
+"""The two models in which ν fixes Σα, and the margin's target ρ is a variable: ν-SVC, one-class."""
 
 from __future__ import annotations
 

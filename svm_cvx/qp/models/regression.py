@@ -21,7 +21,7 @@ _ROUNDED_TOTAL = 1e-12
 
 
 class Regression(Model):
-    """α belongs to f(x) ≥ y − ε − ξ, and α* to f(x) ≤ y + ε + ξ*."""
+    """α is the multiplier of f(x) ≥ y − ε − ξ, and α* that of f(x) ≤ y + ε + ξ*."""
 
     task = "regression"
     suffixes = ("", "_star")

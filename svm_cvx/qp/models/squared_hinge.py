@@ -78,7 +78,10 @@ class SquaredHinge(Model):
         return bounds.excess_of(self.program, point, self.space.evaluate(point.w))[0]
 
     def _ridge(self, active: Indices) -> Point:
-        """Return the optimum if exactly the `active` rows have slack, by the smaller system."""
+        """Return the optimum, assuming that exactly the `active` rows have slack.
+
+        Solve for (w, b) if that is fewer unknowns than one α for each active row, else for (α, b).
+        """
         space, y, weight = self.space, self.data.y[active], 2 * C_per_row(self.data)[active]
         rows, alpha = space.rows[active], np.zeros(self.data.n_rows)
         d = space.X.shape[1]

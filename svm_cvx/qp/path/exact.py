@@ -41,8 +41,9 @@ class ExactPath(Reported):
     Attributes
     ----------
     breakpoints
-        The values of C, rising, at which some point changes its role. Between two of them, and
-        before the first and after the last, α and w are linear in C.
+        The values of C, rising, at which some point changes its role: inactive (α = 0), free, or
+        bounded (α at its upper bound). Between two of them, and before the first and after the
+        last, α and w are linear in C.
     limit
         The C up to which float64 can follow the path. It is `math.inf` if the path is whole.
     """
@@ -136,9 +137,10 @@ def exact_path(
 
 
 def _pieces(data: TrainingSet) -> tuple[list[Piece], Array, Indices]:
-    """Return the pieces from C = 0 on, and each row's share of its variable and index of it.
+    """Return the pieces from C = 0 on, and the arrays `share` and `sets`.
 
-    Equal points of one class are merged into one variable, which they share by their weights.
+    Equal points of one class are merged into one variable. Row i has the fraction share[i] of
+    variable sets[i], in proportion to its weight.
     """
     model = Model(data)
     space, y, weights = model.space, model.data.y, model.data.weights

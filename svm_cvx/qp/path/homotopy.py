@@ -10,8 +10,8 @@ Four rules from the simplex method carry this through the cases that break it:
   point that depends on it exactly keeps its distance from the margin, and never needs to enter.
 - A point that depends on it only to rounding, such as a near copy of a basic point, can reach its
   margin. It then enters by a pivot: β moves at fixed C and w until some variable reaches a bound.
-- The basis is never empty. With no free support vector, one that is on a bound holds b at an end of
-  its range.
+- The basis is never empty. With no free support vector, b is taken at an end of its optimal
+  interval. That puts one point on its margin, and its variable, though on a bound, is basic.
 - Of events that tie, the one with the lowest index goes first, in a step of length 0.
 """
 
@@ -33,7 +33,7 @@ _NOISE = 32 * EPS  # an upper estimate of a sum's rounding error, relative to it
 # Values of C this near, relatively, are one breakpoint.
 TIE = 1e-9
 
-# The path is lost once rounding moves a margin, or an α relative to its bound, by this much.
+# Stop following the path once rounding moves a margin, or an α relative to its bound, by this much.
 _LOST = 1e-6
 _MOST_NOISE = _LOST * _NOISE / EPS  # the same limit, for an error that is estimated with _NOISE
 
@@ -69,7 +69,7 @@ class PathFollower:
             if (line := self._line(state, system, beta, C)) is None:
                 return
             beta, constant, slope = line
-            # The reduced gradients are at_0 + C·rate, and the KKT conditions' room is linear too.
+            # The reduced gradients are at_0 + C·rate, so `_room` is linear in C too.
             at_0 = _reduced(state, self.y - self.K @ constant)
             rate = _reduced(state, -self.K @ slope)
             grows = _room(state, slope, rate, self.low, self.high)
@@ -231,7 +231,7 @@ class _System:
         return found[:-1], self.size * found[-1]
 
     def express(self, j: int) -> tuple[Array, bool]:
-        """Return the affine combination of the basis nearest to point j, and whether it is j."""
+        """Return the basis's affine combination nearest to φ(xⱼ), and whether it equals φ(xⱼ)."""
         z, shift = self.solve(self.K[self.basis, j], np.ones(()))
         distance2 = self.K[j, j] - z @ self.K[self.basis, j] - shift
         return z, bool(distance2 <= _NOISE * self.size * (1 + z @ z))

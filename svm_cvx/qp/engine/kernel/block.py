@@ -61,7 +61,7 @@ def solve_block(
 
 
 def _newton_step(K: Array, gradient: Array, beta: Array, box: Box, n_groups: int) -> bool:
-    """Update `beta` and `gradient`. Return whether the step ended early, at too many bounds.
+    """Update `beta` and `gradient`. Return whether the step was cut short by `most_bounds`.
 
     That happens on a matrix of low rank, where SMO leaves far more variables free than the optimum
     has.

@@ -19,8 +19,8 @@ _GATHER = 3.0  # to pick scattered entries out of one
 _WRITE = 12.0  # to write one to fresh memory
 
 # A row is cached once the time spent recomputing it reaches the cost of writing it. As in the
-# ski-rental problem, that is at most twice the cost of the best choice in hindsight. A row that is
-# not expected to be needed again must cost this many times more.
+# ski-rental problem, that is at most twice the cost of the best choice in hindsight. For a row that
+# is not expected to be needed again, that threshold is multiplied by this factor.
 _UNLIKELY = 2.0
 
 # The size of one thread's piece of work, when copying rows and when adding them up.

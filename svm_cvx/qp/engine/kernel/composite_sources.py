@@ -1,4 +1,4 @@
-"""Sources of inner products for a variant's vectors, which need not be single points φ(x).
+"""Sources of inner products for a user's own formulation, whose vⱼ need not be single points φ(x).
 
 Each has the interface of `sources.Source`.
 """

@@ -57,7 +57,7 @@ class Decomposition:
         goal = program.max_violation(scores) * min(1.0, 1e5 * tol)
         if plain and not watch.expired:
             watch.steps += initial_smo(self.cache, box, n_groups, beta, scores, goal / 2)
-        # Shifting by β/2 gives each quadratic term its ½ in the objective.
+        # With H the extra terms, the dual objective is βᵀ(linear − Hβ/2 − scores/2), hence β/2.
         linear = extra.shifted(box.linear, beta / 2)
         totals = SharedTotals(watch, dual=float(beta @ (linear - scores[row] / 2)))
         problem = Subproblem(self.cache, row, box, extra, n_groups, beta, scores, totals)

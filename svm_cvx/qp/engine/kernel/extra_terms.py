@@ -35,7 +35,7 @@ class ExtraTerms(NamedTuple):
         return ExtraTerms(None if self.ridge is None else self.ridge[j], self.factors[j])
 
     def shifted(self, linear: Array, beta: Array) -> Array:
-        """Return linear − (diag(ridge) + FFᵀ)β, which is the gradient but for the scores."""
+        """Return linear − (diag(ridge) + FFᵀ)β, which minus the scores is the gradient."""
         if self.ridge is not None:
             linear = linear - self.ridge * beta
         return linear - self.factors @ (beta @ self.factors) if self.factors.size else linear

@@ -186,7 +186,8 @@ def aligned_zeros(n: int) -> Array:
 def mend_far(data: Packed, i: int, columns: Indices, exponents: Array) -> None:
     """Recompute from differences the exponents of a row that is far from the centre.
 
-    The expanded form is off by about EPS·γ‖x‖² there, which matters only where K is not tiny.
+    For such a row, 2γxᵀz − γ‖x‖² − γ‖z‖² has a rounding error of about EPS·γ‖x‖², and −γ‖x − z‖²
+    does not. That matters only for the entries of K that are not tiny.
     """
     matters = -math.log2(data.norms[i] / FAR) - 64 * EPS * data.norms[i]
     for c in range(len(columns)):

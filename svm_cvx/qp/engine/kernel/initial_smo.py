@@ -28,7 +28,7 @@ _MAX_ENTRIES = 2**18
 # and the decomposition is cheaper.
 _HAND_OVER = 0.05
 
-# From then on, SMO gets this many steps divided by n, in case it is about to finish.
+# From then on, SMO takes at most _EXTRA_WORK / n more steps, in case it is about to finish.
 _EXTRA_WORK = 5e5
 
 _OVERSHOOT = 1.2  # over-relaxation, as in `block`
@@ -37,7 +37,7 @@ _OVERSHOOT = 1.2  # over-relaxation, as in `block`
 def initial_smo(
     cache: RowCache, box: Box, n_groups: int, beta: Array, scores: Array, goal: float
 ) -> bool:
-    """Improve `beta` and `scores` in place, and return True, if the problem is of that kind."""
+    """Improve `beta` and `scores` in place, and return True, if it is a small Gaussian problem."""
     n, source = len(cache.rows), cache.source
     if not (isinstance(source, CompiledSource) and len(beta) == n == len(cache.store)):
         return False

@@ -1,4 +1,4 @@
-"""A vector of `LANES` floats that compiled code keeps in registers.
+"""A SIMD vector of `LANES` floats that compiled code keeps in registers.
 
 The compiler vectorises a loop over an array, but writes the array back after every pass. A sum of
 many short vectors is twice as fast when it stays in registers, which takes an explicit type.

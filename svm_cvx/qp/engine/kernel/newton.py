@@ -1,4 +1,4 @@
-"""Newton's method on the free variables, which ends in one step what SMO only approaches.
+"""Newton's method on the free variables: one step reaches the optimum that SMO only converges to.
 
 With K = LLᵀ, the step is L⁻ᵀPL⁻¹·gradient, where P projects out the normal of each group's
 equality. When a variable meets its bound we stop there, project out that bound's normal too, and go
@@ -18,9 +18,9 @@ from svm_cvx.qp.engine.standard_form import Box
 # This times n times the largest entry is added to the diagonal, so that a singular K factorises.
 _RIDGE = 8 * EPS
 
-# Each bound that a step meets costs two triangular solves. A step ends after _MIN_BOUNDS +
-# _BOUNDS_PER_VARIABLE·n of them, which cost about as much as a few factorisations. It is then
-# cheaper to factorise the variables that are still free.
+# Each bound that a step meets costs two triangular solves. A step ends after meeting
+# _MIN_BOUNDS + _BOUNDS_PER_VARIABLE·n bounds, which cost about as much as a few factorisations. It
+# is then cheaper to factorise the variables that are still free.
 _MIN_BOUNDS = 50
 _BOUNDS_PER_VARIABLE = 0.1
 
@@ -57,7 +57,7 @@ def newton(K: Array, gradient: Array, beta: Array, box: Box, n_groups: int) -> A
 def small_newton(
     K: Array, size: float, gradient: Array, beta: Array, low: Array, high: Array, normals: Array
 ) -> None:
-    """Do the same from compiled code, for one group and the lower triangle of a valid K."""
+    """`newton` for compiled code, with one group. It reads only the lower triangle of a PSD K."""
     n, first = len(beta), gradient[0]
     for i in range(n):
         gradient[i] -= first  # with Σβ fixed this changes no step, and it saves digits
@@ -82,7 +82,7 @@ def _follow(
     n_groups: int,
     normals: Array,
 ) -> None:
-    """Move `beta` along that piecewise linear path. `normals` is room for an orthonormal basis."""
+    """Move `beta` along the path in the module docstring. `normals` is workspace."""
     n = len(beta)
     member, step = np.zeros(n, np.intp), np.zeros(n)  # the group, or −1 once at a bound
     for k in range(n):

@@ -9,8 +9,8 @@ from svm_cvx.core.arrays import Array, Indices
 from svm_cvx.qp.engine.kernel.compilation import compiled, inner
 from svm_cvx.qp.engine.standard_form import Box
 
-# An ordinary set holds one in this many variables, within the two limits. Its Gram matrix then
-# costs little beside the update of all the scores, and stays in the processor's cache.
+# An ordinary working set has n / _ONE_IN variables, clipped to [_MIN_SIZE, _MAX_SIZE]. Its Gram
+# matrix then costs little beside the update of all the scores, and stays in the processor's cache.
 _ONE_IN = 8
 _MIN_SIZE = 128
 _MAX_SIZE = 1024
@@ -23,7 +23,7 @@ _MANY_MOVED = 0.7  # and halves if more than this fraction did,
 _FEW_VIOLATORS = 0.85  # or if less than this fraction were violators at all.
 _MAX_STRIDE = 32
 
-# A set that holds all the free variables adds this fraction of their number in violators.
+# A working set with all m free variables also takes the _OTHERS·m worst violators at a bound.
 _OTHERS = 0.25
 
 

@@ -80,7 +80,7 @@ def solve_each(
 ) -> None:
     """Solve problem p on points[starts[p]:starts[p + 1]], from the β and `scores` given.
 
-    `steps` gets the number of stages, or −1 for a problem that was given up. `store` has room
+    `steps[p]` gets the number of stages, or −1 if problem p was given up. `store` has room
     for a problem's kernel rows, or is empty if the points are those of the Gram matrix X, in order.
     """
     copies, whole = len(variables.beta) // len(points), len(store) == 0

@@ -121,7 +121,7 @@ def select_second(state: SmoState, g: int, i: int, K_i: Array, goal: float) -> t
 
 @inner
 def move(state: SmoState, g: int, i: int, j: int, K_i: Array, K_j: Array, overshoot: float) -> None:
-    """Raise `i` and lower `j` by `overshoot` times the optimal step. Any factor below 2 gains."""
+    """Raise `i` and lower `j` by `overshoot` times the optimal step. Factors below 2 ascend."""
     gradient, beta, low, high, rise, fall, diagonal, tau = state
     room_i, room_j = high[i] - beta[i], beta[j] - low[j]
     curvature = max(diagonal[i] + diagonal[j] - 2 * K_i[j], tau)

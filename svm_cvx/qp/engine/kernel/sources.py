@@ -54,7 +54,7 @@ class Source(Protocol):
 
 
 class CompiledSource:
-    """Rows from a compiled `loop`, which takes the arguments of `gaussian_rows` after `data`."""
+    """Rows from a compiled `loop`, called like `gaussian_rows` with `*data` in front."""
 
     def __init__(self, loop: Callable[..., None], data: tuple[Any, ...], width: float) -> None:
         self.loop, self.data, self.cost = loop, data, 1.5 + 0.1 * width

@@ -1,10 +1,12 @@
 """The method for explicit features: an augmented Lagrangian, with Newton steps.
 
-Each *stage* minimises the primal with the corner of each hinge rounded (see `smoothed_primal`). The
-β at that minimum is the next proximal centre, and σ then grows, which sharpens the corners. The
-fixed point is the exact optimum, with every β that is not free exactly on its bound. Late stages
-work only on the rows near a corner, and then check the others. A Newton step costs two passes over
-the rows, and the number of steps hardly grows with them.
+It is the proximal point method on the dual. Each *stage* subtracts ‖β − centre‖²/(2σ) from the
+dual, which in the primal rounds the corner of each hinge, as in the Huber loss. It minimises that
+primal (see `smoothed_primal`). The β at the minimum is the next centre, and the penalty parameter σ
+then grows, which sharpens the corners. The fixed point is the exact optimum, with every β that is
+not free exactly on its bound. Late stages work only on the rows near a corner, and then check the
+others. A Newton step costs two passes over the rows, and the number of steps hardly grows with
+them.
 """
 
 from __future__ import annotations

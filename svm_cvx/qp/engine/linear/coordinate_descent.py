@@ -1,9 +1,10 @@
 """The method for wide, sparse rows such as text: dual coordinate descent, as in LIBLINEAR.
 
 Such rows are nearly orthogonal, so each β can be optimised on its own, at the cost of its row. Each
-equality eᵀβ = total is enforced by the method of multipliers: a pass subtracts the penalty ½ρ(eᵀβ −
-total)², and then adds ρ(eᵀβ − total) to the multiplier. A variant's constraints couple the rows, so
-late passes get momentum. If even that is slow, `AugmentedLagrangian` takes over.
+equality eᵀβ = total is enforced by the method of multipliers: a pass subtracts the penalty
+½ρ(eᵀβ − total)², and then adds ρ(eᵀβ − total) to the multiplier. The constraints of a user's own
+formulation couple the rows, so late passes get momentum. If even that is slow,
+`AugmentedLagrangian` takes over.
 """
 
 from __future__ import annotations

@@ -115,8 +115,9 @@ class Hessian:
 def _by_rows(A: Matrix, E: Array, sigma: float, D_b: Array, rhs: Array) -> Array:
     """Solve in the space of the rows. Here A is the features alone, and E the equalities' part.
 
-    With rhs = (r, r_b) and v = σ(A·dw + E·db): dw = r − Aᵀv, (AAᵀ + I/σ)v = Ar + E·db, and Eᵀv =
-    r_b.
+    With rhs = (r, r_b), the solution (dw, db), and v = σ(A·dw + E·db):
+
+        dw = r − Aᵀv,   (AAᵀ + I/σ)v = Ar + E·db,   Eᵀv + D_b·db = r_b
     """
     r, r_b = np.split(rhs, [A.shape[1]])
     solved = solve_definite(dense(A @ A.T), np.full(len(E), 1 / sigma), np.column_stack([A @ r, E]))

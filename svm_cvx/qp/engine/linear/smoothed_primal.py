@@ -39,7 +39,7 @@ class State(NamedTuple):
 
 
 class Smoothed:
-    """That primal over some of a program's variables, whose indices are `names`.
+    """The smoothed primal over some of a program's variables, whose indices are `names`.
 
     `total` is the objective's linear term in x.
     """
@@ -134,7 +134,8 @@ class Smoothed:
             z = self.damped(centre + sigma * gradient, sigma)
             beta = self.clip(z)
             change = beta - centre
-            # With less curvature than that, `_flat` cut short an intercept's step.
+            # A true Newton step has curvature = −slope. Much less means that the stand-in
+            # curvature of `_flat` shortened an intercept's step, so the step was not exact.
             exact = not j.size and curvature >= -slope / 2
             if exact or (length > 0.5 and -slope * sigma <= _INEXACT**2 * (change @ change)):
                 return State(x, gradient, beta), steps
