@@ -26,7 +26,8 @@ _SAME_ALPHA = 1e-12
 # A candidate without α is paired with ours, solved to a gap this many times smaller than `rtol`.
 _TIGHTER = 1000
 
-# The certificate adds a note if the gap bounds ‖w − w*‖ by no less than this fraction of ‖w‖.
+# The gap gives ‖w − w*‖ ≤ √(2·(primal − dual)). The certificate adds a note if that bound is more
+# than this fraction of ‖w‖.
 _LOOSE_W = 1e-2
 
 # A sign error is suggested if correcting it makes the worst residual this many times smaller.
@@ -34,7 +35,7 @@ _MUCH_BETTER = 30
 
 
 def certify_builtin(model: Model, candidate: Candidate, rtol: float) -> Certificate:
-    """Return the certificate of an answer. With ν, it may be at any positive scale."""
+    """Return an answer's certificate. For ν-SVC, any positive multiple of (w, b, α) will do."""
     w, b, coef = candidate
     if coef is None:
         coef, best_w = _dual_partner(model, min(rtol, 1.0))
@@ -52,7 +53,7 @@ def certify_builtin(model: Model, candidate: Candidate, rtol: float) -> Certific
 
 
 def _dual_partner(model: Model, rtol: float) -> tuple[Array, Array | None]:
-    """Return a good signed α, and its w. Any feasible α gives a true bound."""
+    """Return our own solver's signed α and w. Any feasible α gives a valid lower bound."""
     try:
         ours = solve(model, tol=rtol / _TIGHTER)
     except SolveError as error:
@@ -143,7 +144,7 @@ def _rounding_matters(model: Model, alpha: Array, rtol: float) -> bool:
 def _convention_errors(
     model: Model, coef: Array, w: Array | None, b: float | None, certificate: Certificate
 ) -> list[str]:
-    """Recognise the usual differences of convention."""
+    """Return a note for each likely sign error: yᵢαᵢ passed as α, or w or b negated."""
     notes, y = [], model.given.y
     is_signed = (coef * y).min() < 0 < (coef * y).max() and (coef.min() >= 0 or coef.max() <= 0)
     if is_signed and model.task == "classification":

@@ -145,7 +145,7 @@ class BuiltinMethod:
         return ScaledProblem(for_solver, for_clarabel, read)
 
     def _refined(self, point: Point) -> _Refined:
-        """Refine `point`, and keep the result unless the point was better as it came."""
+        """Refine `point`. If the result is not certified, return the better of it and `point`."""
         model, rtol = self.model, self.rtol
         exact = model.refine(point)
         answers = [_Refined(exact, model.solution(exact, rtol, dual_side=self.dual_side))]
@@ -169,7 +169,7 @@ class NamedAnswer(NamedTuple):
 
     @classmethod
     def of(cls, model: Model, data: TrainingSet, point: Point) -> NamedAnswer:
-        """Name the answer `point` for a problem on `data`."""
+        """Return `point` as the named variables and multipliers of a problem on `data`."""
         beta = model.per_input_row(model.program.sign * point.alpha)[input_rows(data)]
         # If the problem uses a centred Gram matrix, its b differs by this shift. Only a Gram matrix
         # small enough to be tested whole is ever centred.

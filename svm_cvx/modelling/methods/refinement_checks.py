@@ -4,8 +4,8 @@ Each check returns a `Condition`, whose residual is comparable with a relative e
 objective. A distance between two answers is therefore squared: the objective is flat at its
 optimum.
 
-A solver finds accurately only what the objective is sensitive to. With a tiny C that excludes α,
-and with a huge C it excludes w. So a recovered value passes if it is near the optimum, or if it
+A solver finds accurately only what the objective is sensitive to, so α may be inaccurate with a
+tiny C, and w with a huge C. A recovered value therefore passes if it is near the optimum, or if it
 leaves no duality gap.
 """
 
@@ -119,7 +119,7 @@ def in_original_scale(
 
 
 def _alpha_error(model: Model, raw: Point, exact: Point, spread: float, tolerance: float) -> float:
-    """Return how far the recovered α is from being optimal. It need not be the refined one."""
+    """Return how far the recovered α is from any optimal α, since that may not be unique."""
     program, space, total = model.program, model.space, float(exact.alpha.sum())
     if not total:
         return 0.0

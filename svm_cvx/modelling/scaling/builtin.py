@@ -57,7 +57,7 @@ class Rescaler:
         self.spread = math.sqrt(max(mean_square, 0)) or 1.0
 
     def first_scaling(self) -> DataScaling:
-        """Divide by the data's spread, or by more if that is needed to bring a tiny C up to 1."""
+        """Divide the features by their spread, or by more if that leaves the scaled C below 1."""
         return DataScaling(max(self.spread, self._length_for(C_per_row(self.model.data).max())))
 
     def other_scalings(self, hint: Solution, point: Point) -> list[DataScaling]:
@@ -115,6 +115,6 @@ class Rescaler:
         return Point(alpha * alpha_scale, w, intercepts), value * f_scale * alpha_scale
 
     def _length_for(self, alpha: float) -> float:
-        """Return the length that makes `alpha` 1, or 0 if none does."""
+        """Return the divisor of the features that scales `alpha` to 1, or 0 if α does not scale."""
         power = self.model.alpha_power
         return float((self.model.scales(1.0)[1] / alpha) ** (1 / power)) if power else 0.0

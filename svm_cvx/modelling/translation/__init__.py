@@ -1,6 +1,6 @@
-"""A variant's `fit()`: find the engine's standard form in its dual, solve that, and certify.
+"""`fit()` for a user's own formulation: put its dual in standard form, solve that, and certify.
 
-`fitter` runs these steps:
+The standard form is that of `qp.engine`, our dedicated SVM solver. `fitter` runs these steps:
 
     quadratic_program → box_qp (with cells) → engine_input → the engine → repair → weak duality
 

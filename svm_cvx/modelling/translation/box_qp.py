@@ -7,7 +7,8 @@ A constraint on one variable becomes a bound. So do the constraints on a pair of
 `cells` can change to a box. Any other constraint is *shared*: it becomes a row of E, with a slack
 variable if it is an inequality.
 
-The primal point that goes with z is x = (w, intercepts), where the intercepts are E's multipliers.
+This program is treated as the dual. The primal point that goes with z is x = (w, intercepts), where
+w = Σzⱼvⱼ at the optimum, and the intercepts are the multipliers of Ez = 0.
 """
 
 from __future__ import annotations
@@ -67,10 +68,10 @@ class BoxQP:
         self.normals = self.vectors.extended(self.E.T)
 
     def unbounded_directions(self) -> tuple[Mask, Mask]:
-        """Return which variables have no ridge and no upper bound, and which no ridge and no lower.
+        """Of the variables with no ridge, mark those unbounded above, and those unbounded below.
 
-        Each is the multiplier of a hard constraint in the primal: its reduced gradient must not
-        point in the unbounded direction.
+        Each is the multiplier of a hard constraint in the primal: its reduced gradient must be ≤ 0
+        if it is unbounded above, and ≥ 0 if it is unbounded below.
         """
         flat = self.ridge == 0
         return flat & (self.high == np.inf), flat & (self.low == -np.inf)
@@ -103,7 +104,7 @@ class BoxQP:
         return z
 
     def answer(self, z: Array, x: Array) -> Assignment:
-        """Return the description's variables at z, with the multipliers that x implies."""
+        """Undo the change of variables: return u by variable, and the multipliers that x gives."""
         quadratic = self.quadratic
         w, intercepts = np.split(x, [len(x) - len(self.E)])
         slope = (

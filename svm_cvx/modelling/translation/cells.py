@@ -25,7 +25,10 @@ _MOST_SIDES = 6  # the most constraints on one cell, redundant ones included
 
 
 class Cells(NamedTuple):
-    """One entry for each cell. Its variables are corner + rays·z, with z ≥ 0 and cap·z ≤ room."""
+    """One entry for each cell. Its variables are corner + rays·z, with z ≥ 0 and cap·z ≤ room.
+
+    A cell's *sides* are its constraints, the edges of its feasible set.
+    """
 
     variables: Indices
     corner: Array
@@ -33,7 +36,7 @@ class Cells(NamedTuple):
     cap: Array  # (0, 0) where there is none
     room: Array
     cancel: Array  # the direction in z that leaves w as it is, or (0, 0)
-    sides: Indices  # the constraints that are z₁ ≥ 0, z₂ ≥ 0 and the cap
+    sides: Indices  # the rows of Gu ≤ h that become z₁ ≥ 0, z₂ ≥ 0 and the cap
 
     @property
     def high(self) -> Array:
@@ -51,7 +54,10 @@ class Cells(NamedTuple):
 
 
 def find_cells(quadratic: QuadraticProgram, G: Matrix, h: Array, local: Mask) -> tuple[Cells, Mask]:
-    """Return the cells among the `local` rows of Gu ≤ h, and which rows they account for."""
+    """Return the cells in Gu ≤ h, and which rows they account for.
+
+    Only the `local` rows are searched: those on one variable, and the inequalities on two.
+    """
     variables, cell_of = _pairs(G, local)
     rows = np.flatnonzero(local)
     rows = rows[cell_of[G.indices[G.indptr[rows]]] >= 0]
@@ -92,7 +98,10 @@ def find_cells(quadratic: QuadraticProgram, G: Matrix, h: Array, local: Mask) ->
 
 
 def _pairs(G: Matrix, local: Mask) -> tuple[Indices, Indices]:
-    """Return the pairs of variables that are coupled only to each other, and each one's pair."""
+    """Return the pairs of variables that are coupled only to each other, and `cell_of`.
+
+    `cell_of` gives each variable's pair, or −1 if it is in none.
+    """
     starts = G.indptr[:-1][local & (np.diff(G.indptr) == 2)]
     first, second = G.indices[starts], G.indices[starts + 1]
     partner, cell_of = np.full(G.shape[1], -1), np.full(G.shape[1], -1)

@@ -14,7 +14,8 @@ from svm_cvx.qp.engine.linear.stacked_matrix import Stacked
 from svm_cvx.qp.engine.progress import Watch
 from svm_cvx.qp.engine.standard_form import Box, Iterate, StandardForm
 
-# An equality is a group if its coefficients, after scaling, agree to this relative tolerance.
+# An equality can be a group, Σβⱼ = total, if its non-zero coefficients agree after scaling to this
+# relative tolerance. Any other is a side constraint (see `standard_form`).
 _EQUAL = 1e-12
 
 # In an equality, the coefficient of a vector that combines many points may be a sum that should
@@ -29,7 +30,10 @@ _SAMPLE = 200  # about how many points are used to estimate a typical ‖φ(x)�
 
 
 class EngineInput:
-    """The engine's variables are β = scale·z, for those of z that are `kept`."""
+    """The engine's variables are β = scale·z[kept].
+
+    `kept` leaves out the entries fixed at 0, and the constant 1 unless it has a vector.
+    """
 
     def __init__(self, box_qp: BoxQP) -> None:
         self.box_qp = box_qp

@@ -37,16 +37,16 @@ _COMPARED = 20
 # a squared loss, the error in the answer is about the square root of the gap.
 _SMALLEST_GAP = 1e-18
 
-# A function that is 0 at the optimum, as SVM+'s slack is on separable data, meets g ≥ 0 only if it
-# is exactly 0. So an infeasible answer is tried again, with every entry below this fraction of the
-# largest set to 0.
+# If a function g is 0 at the optimum, as SVM+'s slack is on separable data, any error in it can
+# violate g ≥ 0. So an infeasible answer is tried again, with every entry below this fraction of the
+# largest set to exactly 0.
 _ZERO_TOL = 1e-9
 
 
 class Fitter:
-    """Raises `NoEngineFormError` unless the derived dual, or the problem itself, has the form.
+    """Raises `NoEngineFormError` unless the problem or its derived dual reduces to a `BoxQP`.
 
-    `as_written` says which of the two the engine solves.
+    `as_written` is True if the engine solves the problem itself, and False if it solves the dual.
     """
 
     def __init__(self, name: str, problem: ConvexProblem, to_solution: ToSolution) -> None:
@@ -57,7 +57,8 @@ class Fitter:
         if found := obstacles(own):
             raise NoEngineFormError(name, f"no dual can be derived with {' or '.join(found)}")
         self.evaluator, self.derivation = Tiled(own), problem.derivation(absorb=False)
-        # Both sides are tried. The guess sets only their order, and whose refusal is reported.
+        # Try both the problem and its dual. This guess only picks which comes first. If both fail,
+        # the error gives the reason for the first.
         looks_like_a_dual = own.sign < 0 or any(x.name == "alpha" for x in own.variables)
         reasons = []
         for self.as_written in (True, False) if looks_like_a_dual else (False, True):

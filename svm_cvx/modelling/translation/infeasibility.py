@@ -91,7 +91,7 @@ def _conflicting(normals: Vectors, h: Array, watch: Watch) -> Indices | None:
 
 
 def _least_distance(normals: Vectors, h: Array) -> tuple[Array, Array | None]:
-    """Return d, and a short x that meets the constraints, or None if d shows that there is none."""
+    """Return d, and an x of small norm that meets the constraints. x is None if they conflict."""
     explicit = sparse.csc_array(normals.explicit())
     used = np.flatnonzero(np.diff(explicit.indptr))
     column_scales = np.maximum.reduceat(np.abs(explicit.data), explicit.indptr[used])

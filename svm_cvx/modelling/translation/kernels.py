@@ -19,7 +19,7 @@ _MOST_IN_BORDER = 64
 
 
 def with_kernels(vectors: Vectors, program: StandardForm) -> tuple[Decomposition, StandardForm]:
-    """Return the method, and the program with every variable in a group and indexed for it."""
+    """Return the method, and the program with all variables grouped and `rows` set to match."""
     source, rows, n_vectors = _source(vectors, with_zero=bool(_ungrouped(program).any()))
     program, features = program._replace(rows=rows), dense(vectors.explicit())
     if _ungrouped(program).any():
@@ -51,7 +51,10 @@ def _all_grouped(program: StandardForm, zero: int) -> StandardForm:
 
 
 def _source(vectors: Vectors, *, with_zero: bool) -> tuple[Source, Indices, int]:
-    """Return the source, each variable's vector in it, and their number. A zero vector is last."""
+    """Return the source, the index in it of each variable's vector, and its number of vectors.
+
+    If `with_zero`, or if some variable has no part in a kernel, the last vector is 0.
+    """
     parts = vectors.in_kernels
     counts = np.max([part.counts for part in parts], axis=0)
     sources, of_points = zip(*(_distinct(vectors, part) for part in parts), strict=True)
@@ -84,7 +87,7 @@ def _source(vectors: Vectors, *, with_zero: bool) -> tuple[Source, Indices, int]
 
 
 def _distinct(vectors: Vectors, part: Part) -> tuple[Source, Matrix]:
-    """Return the source of a part's distinct points, and the matrix that picks each point's."""
+    """Return the source of a part's distinct points, and P: Pᵢₖ = 1 if point i is its k-th."""
     space, n = vectors.evaluator.kernel_space(part.basis), part.weights.shape[1]
     if space is None:
         return Held(vectors.evaluator.gram(part.basis)), sparse.eye_array(n, format="csr")

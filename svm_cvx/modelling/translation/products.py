@@ -1,4 +1,7 @@
-"""Evaluate a description on large data: with no Gram matrix, no copy of X, and no product twice."""
+"""Evaluate a problem's expressions on large data, without a Gram matrix or a copy of X.
+
+Matrix-vector products are cached, so that they need not be computed twice.
+"""
 
 from __future__ import annotations
 
@@ -28,8 +31,8 @@ from svm_cvx.symbolic.expressions.terms import Term
 # Two coefficients that agree to this, relatively, are one number that was rounded in two ways.
 _SAME = 4 * EPS
 
-# A cached product is not reused if its multiple would be this many times larger than the vector
-# sought, since the remainder would have to cancel it, at a loss of digits.
+# Kβ is computed as t·Kv + K(β − t·v), for a v whose Kv is cached, only if ‖t·v‖₁ is at most this
+# many times ‖β‖₁. Otherwise the two terms would cancel, at a loss of digits.
 _MOST_CANCELLING = 4.0
 
 _ROWS_AT_ONCE = 4096  # of |X|, so that it is never a whole copy of X
@@ -63,26 +66,26 @@ class Tiled(Evaluator):
         return matrix
 
     def kernel_space(self, space: FeatureSpace) -> KernelSpace | None:
-        """Return the distinct points of the span, or None if its Gram matrix is held."""
+        """Return the distinct points that span `space`, or None if its Gram matrix is stored."""
         if not space.point_set or not is_psd(space.point_set.kernel):
             return None
         if space not in self._spaces:
             span = space.point_set.stacked([p.rows for p in self.description.span(space)[1:]])
-            # Centring the kernel is valid only if Σβ = 0, which a variant need not have.
+            # Centring the kernel is valid only if Σβ = 0, which a user's problem may lack.
             self._spaces[space] = KernelSpace(
                 unlabelled_set(span.X, 1.0, None, span.kernel, copy=False)
             )
         return self._spaces[space]
 
     def block(self, space: FeatureSpace, j: Indices) -> Array:
-        """Return the Gram matrix of some points of the span."""
+        """Return the Gram matrix of some of the points that span `space`."""
         points = self.kernel_space(space)
         if points is None:
             return self.gram(space)[np.ix_(j, j)]
         return points.block(points.rows[j], points.rows[j])
 
     def times_gram(self, space: FeatureSpace, beta: Array) -> Array:
-        """Return Kβ. Where β is mostly a multiple of an earlier vector, reuse that product."""
+        """Return Kβ. If β = t·v on many entries, for an earlier v, reuse the cached Kv."""
         if (points := self.kernel_space(space)) is None:
             return super().times_gram(space, beta)
         cached = self._cache.setdefault(space, [])

@@ -1,4 +1,4 @@
-"""Read a description as a quadratic program over one flat vector u:
+"""Read a problem's `Description` as a quadratic program over one flat vector u:
 
     maximise    linearᵀu − ½Σ ridgeⱼuⱼ² − ½‖Σuⱼvⱼ‖²
     subject to  (Au)ᵢ ≤ 0, or = 0 where `is_equality`
@@ -27,7 +27,7 @@ _NOT_A_NORM = "uses a kernel or a matrix in more than a plain squared norm such 
 
 
 class OutsideFormError(Exception):
-    """A problem is no such program. `reason` completes a sentence whose subject is `part`."""
+    """A problem does not fit the form. `reason` completes a sentence whose subject is `part`."""
 
     def __init__(self, reason: str, part: Constraint | Atom | Variable | None = None) -> None:
         super().__init__(reason)
@@ -48,7 +48,7 @@ class _Square(NamedTuple):
 
 
 def require_quadratic(description: Description) -> None:
-    """Raise unless the constraints are linear and the objective has only squares besides."""
+    """Raise unless the constraints are linear, and the objective is linear terms and squares."""
     for constraint in description.effective_constraints:
         if not constraint.expr.is_affine:
             raise OutsideFormError("is not linear", constraint)
@@ -108,8 +108,9 @@ class QuadraticProgram:
     def answer(self, u: Array, w: Array, at_ridge: Array, per_row: Array) -> Assignment:
         """Return the values u, with the multipliers of the constraints and of the squares.
 
-        `per_row` has one multiplier for each row of A. That of a square is its gradient, taken at
-        `w` for the norm, and at the values `at_ridge` for the ridge.
+        `per_row` has one multiplier for each row of A. The multiplier of a square is its gradient
+        in its argument. That is taken at `w` if the square is part of ‖Σuⱼvⱼ‖², and at
+        u = `at_ridge` if it is part of the ridge.
         """
         values = {
             x: u[start : start + self.evaluator.length(Expr.of(x))].reshape(x.shape)

@@ -39,7 +39,10 @@ def conic_part(own: Description) -> str | None:
 
 
 def refusal_reason(error: OutsideFormError, own: Description, derivation: Derivation | None) -> str:
-    """Word an `error` about the caller's problem `own`, or with a `derivation`, about its dual."""
+    """Return the message for `error`, in terms of the caller's problem `own`.
+
+    Pass the `derivation` if the error was found in the dual, and None if it was found in `own`.
+    """
     part = error.part
     if derivation is not None:
         if step := next(filter(_is_curved, derivation.lagrangian.steps), None):

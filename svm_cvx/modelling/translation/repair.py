@@ -1,4 +1,4 @@
-"""Make the engine's answer feasible to rounding, on both sides. Only then does it give bounds."""
+"""Make the engine's answer primal and dual feasible, to rounding, so that weak duality applies."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from svm_cvx.qp.engine.linear.hessian import solve_definite
 # farthest from their bounds.
 _MOST_MOVED = 256
 
-_MOST_ROUNDS = 6  # of projecting and clipping, on either side
+_MOST_ROUNDS = 6  # of projecting and clipping, for the primal and for the dual
 
 
 def dual_feasible(box_qp: BoxQP, z: Array) -> Array:
@@ -73,7 +73,11 @@ def primal_feasible(box_qp: BoxQP, z: Array, x: Array, zero_tol: float) -> Array
 
 
 def _without_negligible(normals: Vectors, x: Array, zero_tol: float) -> tuple[Vectors, Indices]:
-    """Return the normals without any kernel's function that is negligible, and where x is so."""
+    """Return the normals, and the indices of the negligible entries of x.
+
+    A function in a kernel's space is measured by its largest value on the points. A part of the
+    normals is set to 0 if x is negligible at all its coordinates.
+    """
     if not zero_tol:
         return normals, np.zeros(0, dtype=np.intp)
     sizes = np.abs(x)

@@ -17,7 +17,8 @@ from svm_cvx.core.arrays import Array, Indices, Matrix, dense
 from svm_cvx.modelling.translation.products import Tiled, careful_product
 from svm_cvx.symbolic.expressions.linear_maps import FeatureSpace
 
-# A vector of more points than this is *wide*: its kernel products are computed once, and kept.
+# A vector that combines more points than this is *wide*: its kernel products are computed once, and
+# kept.
 WIDE = 32
 
 # Explicit vectors are held in a dense array if at least this share of its entries is not 0.
