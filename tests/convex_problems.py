@@ -50,7 +50,7 @@ def box_and_maximum(x, tau):
 
 @problem
 def quadratic_program(x, tau):
-    return cp.Minimize(cp.quad_form(x, P) / 2 + c @ x), [A @ x <= b, F @ x == g]
+    return cp.Minimize(cp.quad_form(x, P) / 2 + c @ x), [A @ x <= abs(b), F @ x == g / 9]
 
 
 @problem
@@ -86,6 +86,25 @@ def group_lasso(x, tau):
 
 
 @problem
+def equal_groups(_, tau):
+    x, wide = cp.Variable(12, name="x"), np.hstack([A, A**2, A[:, :2] ** 3])
+    groups = sum(cp.norm(x[k : k + 2]) for k in range(0, 12, 2))
+    return cp.Minimize(cp.sum_squares(wide @ x - b) / 2 + tau * groups)
+
+
+@problem
+def control(_, tau):
+    x, u = cp.Variable((3, 6), name="x"), cp.Variable((2, 5), name="u")
+    steps = [x[:, t + 1] == cost @ x[:, t] / 9 + M[:3, :2] @ u[:, t] for t in range(5)]
+    limits = [cp.norm_inf(u[:, t]) <= 1 for t in range(5)]
+    return cp.Minimize(cp.sum_squares(x[:, 1:]) + cp.sum_squares(u)), [
+        x[:, 0] == 1,
+        *steps,
+        *limits,
+    ]
+
+
+@problem
 def worst_losses(x, tau):
     losses = cp.pos(1 - cp.multiply(labels, A @ x))
     return cp.Minimize(cp.sum_squares(x) / 2 + cp.sum_largest(losses, 3))
@@ -114,7 +133,7 @@ def logistic_regression(x, tau):
 
 @problem
 def maximum_entropy(x, tau):
-    return cp.Maximize(cp.sum(cp.entr(x))), [F @ x <= g, cp.sum(x) == 1]
+    return cp.Maximize(cp.sum(cp.entr(x))), [F @ x <= F.mean(axis=1) - 0.1, cp.sum(x) == 1]
 
 
 @problem

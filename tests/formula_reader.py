@@ -380,6 +380,8 @@ def _members(tokens, env):
         return int(key)
     if tokens[0] == "y":  # classes count from 0 in y, and from 1 on the page
         return int(env["y"][env[tokens[2]] - 1, 0])
+    if tokens[:2] == ["G", "_"] and tokens[2].isalpha():  # one of a list of groups
+        return env["G"][_members(tokens[2:], env) - 1]
     if key not in env:
         raise UnboundError(key)
     return env[key]

@@ -15,7 +15,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 import cvxpy as cp
 import numpy as np
@@ -107,6 +107,8 @@ class Simplifier:
                 match terms_in(slope, m.variable).terms:
                     case [Term(_, (Scatter() as scatter,), _) as term]:
                         groups[term] = scatter
+                    case [Term(_, (Gather() as order,), _) as term] if order.rearranges:
+                        groups[term] = Scatter(cast("Gather", order.adjoint()))
         if not groups:
             return self._keep(x, slope)
         entries = np.concatenate([scatter.gather.index.ravel() for scatter in groups.values()])
@@ -120,7 +122,7 @@ class Simplifier:
             formula = self.formulas[x].through(others.adjoint())
         for (coef, _, u), scatter in groups.items():
             assert isinstance(u, Variable)
-            formula += self.slope_of_dual(u).through(scatter) / coef
+            formula += self.slope_of_dual(u).through(scatter.gather.adjoint()) / coef
             self.substitute(u, value := rest.through(scatter.gather) / -coef)
             self.reductions.append(Reduction("group", Expr.of(u), value))
         self.formulas[x] = formula

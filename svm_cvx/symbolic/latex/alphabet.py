@@ -27,13 +27,10 @@ class Alphabet:
         self.definitions = {}
 
     def variable(self, x: Variable | str, index: Iterable[str | None] = ()) -> str:
-        """Return a variable, or an entry of it. A matrix that we would call u is U."""
+        """Return a variable, or an entry of it."""
         if isinstance(x, str):
             return symbol(self._given(x, x), index)
-        is_matrix = sum(length != 1 for length in x.shape) > 1
-        is_spare = re.fullmatch(r"[uvst](_\d+)?", x.name)
-        name = x.name.upper() if is_matrix and is_spare else x.name
-        return symbol(self._given(x.name, name), index)
+        return symbol(self._given(x.name, capital_for_matrix(x.name, x.shape)), index)
 
     def new_variable(self, thing: Hashable, choices: Sequence[str]) -> str:
         """Return the name of a variable that only the display has."""
@@ -69,3 +66,9 @@ class Alphabet:
     def _define(self, line: str) -> None:
         if line:
             self.definitions[line] = None
+
+
+def capital_for_matrix(name: str, shape: tuple[int, ...]) -> str:
+    """A multiplier that we would call u or λ is U or Λ if it is a matrix."""
+    is_matrix = sum(length != 1 for length in shape) > 1
+    return name.capitalize() if is_matrix and re.fullmatch(r"([uv]|lambda)(_\d+)?", name) else name

@@ -26,7 +26,7 @@ from svm_cvx.symbolic.latex.matrix_notation import (
     whole_index,
 )
 from svm_cvx.symbolic.latex.monomials import Factor, Rank, Sum
-from svm_cvx.symbolic.latex.selections import coordinates
+from svm_cvx.symbolic.latex.selections import Part, coordinates
 from svm_cvx.symbolic.latex.symbols import number, subscripted, text
 
 _NORMS = {"norm1": "_1", "norm2": "", "norm_inf": r"_\infty"}
@@ -111,9 +111,9 @@ class Writer(IndexWriter):
             case "power" | "even_power":
                 is_even = atom.name == "even_power" and atom.parameters[0] % 2
                 base = m.single(Rank.BRACKET, m.bars(first)) if is_even else first
-                return self._power(base, atom.parameters[0])
+                return self.power(base, atom.parameters[0])
             case "power_mean":
-                powers = (self._power(*pair) for pair in zip(args, atom.parameters, strict=True))
+                powers = (self.power(*pair) for pair in zip(args, atom.parameters, strict=True))
                 return m.single(Rank.BRACKET, " ".join(map(m.source, powers)))
             case "abs":
                 written = m.bars(first)
@@ -129,9 +129,10 @@ class Writer(IndexWriter):
         """Write name(args). A short parameter stands below the name, and others after the args."""
         if atom.name == "norm_nuc" and len(args) == 1:
             return m.source(_norm(args[0], "_*"))
-        name = (
-            _OPERATORS.get(atom.name) or rf"\mathop{{{text(atom.name.replace('_', ' '))}}}\nolimits"
-        )
+        if atom.name == "sigma_max" and all(term.coef < 0 for arg in args for term in arg):
+            args = [m.scaled(arg, -1) for arg in args]
+        words = text(atom.name.replace("_", " "))
+        name = _OPERATORS.get(atom.name) or rf"\mathop{{{words}}}\nolimits"
         given = [self.parameter(value) for value in atom.parameters]
         given += [text(f"axis {atom.axis}")] * (atom.axis is not None)
         inside = ", ".join(map(m.source, args))
@@ -153,7 +154,8 @@ class Writer(IndexWriter):
             return m.bracket(", ".join(map(self.parameter, value)))
         return text(str(value))
 
-    def _power(self, base: Sum, exponent: Any) -> Sum:
+    def power(self, base: Sum, exponent: Any) -> Sum:
+        """Raise a sum to a power."""
         if isinstance(exponent, np.ndarray):
             return m.single(
                 Rank.BRACKET, f"{m.tight(base)}^{{{self.glossary.exponents(exponent)}}}"
@@ -169,6 +171,9 @@ class Writer(IndexWriter):
         if len(sizes := {abs(term.coef) for term in e.terms}) == 1 and (size := sizes.pop()) != 1:
             unit = Expr(e.shape, tuple(t._replace(coef=t.coef / size) for t in e.terms))
             return m.scaled(self._squared_norm(unit, used), size**2)
+        match self.parts(e):
+            case [Part(coef, Gather(rearranges=True), inner)]:  # the order of entries is no matter
+                return m.scaled(self._squared_norm(inner, used), coef**2)
         sets = self.expansions(e)
         is_kernel = bool(sets) and isinstance(sets[0][0], Points)
         if not is_kernel and (self.prefers_matrices or len(sets) != 1):
@@ -196,7 +201,12 @@ class Writer(IndexWriter):
 
     def _sum_of_squares(self, e: Expr, used: Letters) -> Sum:
         """Write ‖e‖², or Σₖ‖eₖ‖² over the classes, or else Σeᵢ²."""
-        indices = [whole_index(e.shape)] * self.prefers_matrices
+        is_weights = (
+            e.bare is not None
+            and len(long_axes(e.shape)) == 1
+            and max(e.shape) in self.glossary.widths
+        )
+        indices = [whole_index(e.shape)] * (self.prefers_matrices or is_weights)
         indices += [self.letters(e, used, {0: None})] if e.per_feature and e.shape[0] != 1 else []
         for index in filter(lambda index: None in index, indices):
             with suppress(NeedsIndex):
@@ -236,8 +246,8 @@ class Writer(IndexWriter):
             case "norm2":
                 return root(m.summed(squared(terms), *ranges))
             case "pnorm":
-                powers = m.summed(self._power(size, atom.parameters[0]), *ranges)
-                return self._power(powers, 1 / atom.parameters[0])
+                powers = m.summed(self.power(size, atom.parameters[0]), *ranges)
+                return self.power(powers, 1 / atom.parameters[0])
             case _:
                 inside = m.source(size)
         return m.single(Rank.VECTOR, subscripted(r"\max", ranges) + " " + inside, loose=True)

@@ -11,6 +11,7 @@ from svm_cvx.symbolic.expressions import atoms
 from svm_cvx.symbolic.expressions.description import Cone, Constraint
 from svm_cvx.symbolic.expressions.linear_maps import Gather, Scale
 from svm_cvx.symbolic.expressions.terms import Atom, Expr
+from svm_cvx.symbolic.latex.layout import UNBREAKABLE, width
 from svm_cvx.symbolic.latex.matrix_notation import long_axes
 from svm_cvx.symbolic.latex.selections import is_uniform
 from svm_cvx.symbolic.latex.symbols import letter, merged_text, sentence, symbol, text
@@ -85,7 +86,7 @@ def _words(c: Constraint | Cone) -> str:
     if c.original is not None and not is_ours(c.name):
         return text(c.name)
     if found := re.fullmatch(r"(stationary_|.* of )(.+)", c.name):
-        about = symbol(found[2]) if letter(found[2].partition("_")[0]) else text(found[2])
+        about = symbol(found[2]) if width(symbol(found[2])) < UNBREAKABLE / 3 else text(found[2])
         return sentence(found[1].replace("stationary_", "stationarity in") + " $", about)
     name = re.sub(r"(?<=[a-z])_\d+$", "", c.name) if not c.name.startswith("at_") else c.name
     owner, _, kind = name.rpartition("_")

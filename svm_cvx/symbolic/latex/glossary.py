@@ -13,7 +13,7 @@ from svm_cvx.core.arrays import Array, Indices
 from svm_cvx.core.kernels import Linear
 from svm_cvx.core.kernels.gram import PointSet
 from svm_cvx.symbolic.duality.names import multiplier_names, spelled_out
-from svm_cvx.symbolic.expressions.description import Description
+from svm_cvx.symbolic.expressions.description import Cone, Description
 from svm_cvx.symbolic.expressions.linear_maps import (
     Datum,
     FeatureSpace,
@@ -21,11 +21,10 @@ from svm_cvx.symbolic.expressions.linear_maps import (
     MatMul,
     Points,
     Scale,
-    Shape,
 )
 from svm_cvx.symbolic.expressions.reader import Reader
 from svm_cvx.symbolic.latex import monomials as m
-from svm_cvx.symbolic.latex.alphabet import Alphabet
+from svm_cvx.symbolic.latex.alphabet import Alphabet, capital_for_matrix
 from svm_cvx.symbolic.latex.monomials import Rank
 from svm_cvx.symbolic.latex.selections import Selection
 from svm_cvx.symbolic.latex.symbols import letter, number, sentence, subscripted, symbol, text
@@ -49,6 +48,8 @@ class Glossary(Alphabet):
     def __init__(self, reader: Reader, description: Description) -> None:
         super().__init__()
         self.notation, self.constants = reader.notation, reader.constants
+        is_multiclass = self.notation.y_holds == "classes"
+        self.classes = np.asarray(self.notation.y, np.intp) if is_multiclass else None
         self.other_sets: list[PointSet] = []
         self.subsets: set[str] = set()
         self.scalar_C = Datum((), name="C") if _is_uniform(self.notation.C) else None
@@ -63,19 +64,22 @@ class Glossary(Alphabet):
             for step in term.maps
             if term.leaf and isinstance(step, Scale)
         }
-        given: list[tuple[Hashable, str, Shape]] = [
-            (x.name, x.name, x.shape) for x in description.variables
-        ]
-        given += [(d, d.name, d.shape) for d in data if isinstance(d, Datum) and _is_named(d)]
-        stems = {spelled_out(name) for _, name, _ in given}
-        for key, name, shape in given:
+        given: list[tuple[Hashable, str]] = [(x.name, x.name) for x in description.variables]
+        given += [(d, d.name) for d in data if isinstance(d, Datum) and _is_named(d)]
+        stems = {spelled_out(name) for _, name in given}
+        for key, name in given:
             if numbered := re.fullmatch(r"([^\W\d_]+)_?([0-9]+)", name):
                 stem, place = numbered.groups()
-                is_clear = place == "0" or (not shape and spelled_out(stem) not in stems)
+                is_clear = place == "0" or spelled_out(stem) not in stems
                 name = stem + "_" * (not is_clear) + place if letter(stem) else name
             self._given(key, name)
-        for name in multiplier_names(description)[0].values():
-            self._given(name, name)
+        multipliers = multiplier_names(description)[0]
+        for c in description.constraints:
+            name, shape = (
+                multipliers[c.name],
+                () if isinstance(c, Cone) else (c.semidefinite or c.expr).shape,
+            )
+            self._given(name, capital_for_matrix(name, shape))
         if point_set := self.notation.point_set:
             self.letter(("features", self.constants.space(point_set).own_points), ["Phi"])
             self.taken |= {"X", "y", "C", "K", *map(symbol, self.notation.negated.values())}
@@ -158,6 +162,14 @@ class Glossary(Alphabet):
         self.subsets.add(name)
         return name
 
+    def groups(self, members: Indices, length: int) -> str:
+        """Return the name of a list of subsets of one size, which are the rows of `members`."""
+        name = self._chosen((members.shape, members.tobytes()), "G", joint="")
+        rows = list(members) if len(members) <= _MOST_INDICES else [*members[:2], None, members[-1]]
+        shown = (r"\dots" if row is None else self.subset(row, length) for row in rows)
+        self._define(sentence("the groups are $", f"{symbol(name)} = ({', '.join(shown)})"))
+        return name
+
     def membership(self, members: Indices, length: int, i: str) -> str:
         """Return the condition that i is one of `members`."""
         if label := self._class_of(np.sort(members), length):
@@ -231,7 +243,7 @@ class Glossary(Alphabet):
         """The rows of A are aᵢ, if that letter is free."""
         row = name[0].lower() + name[1:]
         is_free = ("row", matrix) in self.names or symbol(row) not in self.taken
-        if not (is_free and re.fullmatch(r"[A-HN-RXZ](_\d+)?", name)):
+        if not (is_free and re.fullmatch(r"[A-HN-RXZ](_?\d+|_[a-z]+)?", name)):
             return ""
         if isinstance(matrix, Datum) and matrix is not self.constants.X:
             written = m.source(m.transposed(m.single(Rank.VECTOR, symbol(row, "i"))))

@@ -165,6 +165,13 @@ class IndexWriter(SelectionWriter):
                 return self.entry(inner, self._gathered(step, index), used)
             case Scatter(gather) if self.has_names(gather):
                 return self.scattered(gather, inner, index, used)
+            case Gather() if (
+                len(long_axes(step.source)) == 1
+                and varying_axes(step) == {0, 1}
+                and len(index) == 2
+                and None in index
+            ):
+                return self.group(step, inner, index, used)
             case Stack(pieces, int(axis)) if index[axis] is None:
                 at = (
                     tuple(index[1 - axis] if i is None else i for i in whole_index(e.shape))
@@ -291,7 +298,10 @@ class IndexWriter(SelectionWriter):
         for c, letter in others:
             if (place := _coordinate(c, own)) is None:
                 raise NeedsIndex
-            terms = m.times(terms, Factor(Rank.BRACKET, f"[{place} = {letter}]"))
+            if not (place + str(letter)).isdecimal():
+                terms = m.times(terms, Factor(Rank.BRACKET, f"[{place} = {letter}]"))
+            elif place != letter:
+                return []
         return m.summed(terms, *(i for axis, i in enumerate(own) if i and axis not in given))
 
 

@@ -104,6 +104,8 @@ def _by_cases(board: Blackboard, step: Step) -> list[Line]:
     is_norm = name == "norm2" and atom.axis is None and not is_one_sided
     if name == "maximum":
         e = atom.args[0] - atom.args[1]
+    elif name in ("log", "power"):  # the multiplier is that of −e
+        e = atom.args[0]
     if e.space or not (atom.elementwise or is_norm or name == "norm1"):
         return []
 
@@ -168,8 +170,10 @@ def _by_cases(board: Blackboard, step: Step) -> list[Line]:
         case "logistic":
             below = r"1 + \exp" + m.bracket(m.source(m.scaled(argument, -1)))
             cases = [(m.fraction(times(1), below), "")]
-        case "log":  # the multiplier is that of −e
-            cases = [(m.fraction(times(-1), m.source(m.scaled(argument, -1))), "")]
+        case "log":
+            cases = [(m.fraction(times(-1), at), "")]
+        case "power" if (p := atom.parameters[0]) < 1:
+            cases = [(times(m.scaled(writer.power(argument, p - 1), -float(p))), "")]
         case "rel_entr" if atom.args[1].as_number == 1:
             cases = [(times([Monomial(), *logarithm(argument)]), "")]
         case _:

@@ -122,7 +122,7 @@ class MatrixWriter(ABC):
 
     def parts(self, expr: Expr) -> list[Part]:
         """Return the brackets of an expression."""
-        return parts(self.as_shown(expr))
+        return parts(self.as_shown(expr), self.glossary.classes)
 
     def as_shown(self, expr: Expr) -> Expr:
         """A C that all points share is a scalar, and the multiplier of ‖P^½x‖² is P^½u."""
@@ -154,7 +154,7 @@ class MatrixWriter(ABC):
 
     def has_names(self, gather: Gather) -> bool:
         """Whether each index of the source is a number, an index of the result, or a label yᵢ."""
-        y = self.glossary.notation.y if self.glossary.notation.y_holds == "classes" else None
+        y = self.glossary.classes
         return all(
             c.is_plain or not c.axes or (y is not None and np.array_equal(c.table, y))
             for c in coordinates(gather)
@@ -285,7 +285,11 @@ class MatrixWriter(ABC):
                 line = self.entry(inner, index, used)
                 if not links:
                     return m.as_scalar(line)
-                line = line if inner.bare else vector(m.bracket(m.source(line)))
+                line = (
+                    line
+                    if not any(term.sums for term in line)
+                    else vector(m.bracket(m.source(line)))
+                )
                 return m.transposed(line) if as_row else line
             if not links:
                 return m.as_scalar(self.total(inner, used))

@@ -8,9 +8,17 @@ from svm_cvx.symbolic.expressions.linear_maps import Datum, Gather, MatMul, Scat
 from svm_cvx.symbolic.expressions.terms import Expr
 from svm_cvx.symbolic.latex import monomials as m
 from svm_cvx.symbolic.latex.glossary import dotted
-from svm_cvx.symbolic.latex.matrix_notation import Letters, MatrixWriter, applied, long_axes, vector
+from svm_cvx.symbolic.latex.matrix_notation import (
+    Index,
+    Letters,
+    MatrixWriter,
+    applied,
+    long_axes,
+    vector,
+)
 from svm_cvx.symbolic.latex.monomials import Sum
 from svm_cvx.symbolic.latex.selections import Part, Selection, Stack
+from svm_cvx.symbolic.latex.symbols import symbol
 
 
 class SelectionWriter(MatrixWriter):
@@ -34,6 +42,13 @@ class SelectionWriter(MatrixWriter):
         name = vector(self.glossary.rearrangement(other))
         name = name if other is part.step else m.transposed(name)
         return vector(m.source(name) + m.bracket(m.source(self.listed(part.inner, used))))
+
+    def group(self, gather: Gather, inner: Expr, index: Index, used: Letters) -> Sum:
+        """Return a row, or a column, of a matrix that holds groups of a vector's entries."""
+        members = gather.index if index[0] else gather.index.T
+        name = self.glossary.groups(members, max(gather.source))
+        operand = m.tight(self.listed(inner, used), "_^")
+        return vector(f"{operand}_{{{symbol(name, index)}}}")
 
     def _reshaped(self, gather: Gather, inner: Expr, used: Letters) -> Sum:
         """Return vec(M), which lists M column by column, or its inverse mat(v), if it is one."""
@@ -62,7 +77,9 @@ class SelectionWriter(MatrixWriter):
             return m.matmul(written, name) if on_right else m.matmul(name, written)
         subset = self.glossary.subset(step.picks[0][1], step.length)
         match self.parts(inner):
-            case [Part(coef, MatMul(Datum() as X, False, ()), w)] if 1 not in X.shape:
+            case [Part(coef, MatMul(Datum() as X, False, _), w)] if (
+                1 not in X.shape and not is_matrix
+            ):
                 rows = m.tight(vector(self.glossary.constant(X)), "_^") + f"_{{{subset}}}"
                 return m.matmul(vector(rows), m.scaled(self.listed(w, used), coef))
         index: list[str | None] = [None] * is_matrix

@@ -47,10 +47,14 @@ class Part(NamedTuple):
     leaf: Leaf | Datum = None
 
 
-def parts(expr: Expr) -> list[Part]:
-    """Put terms with the same outermost map in one bracket: y ⊙ Xw + y ⊙ b is y ⊙ (Xw + b)."""
+def parts(expr: Expr, classes: Indices | None) -> list[Part]:
+    """Put terms with the same outermost map in one bracket: y ⊙ Xw + y ⊙ b is y ⊙ (Xw + b).
+
+    A map that indexes by the points' `classes` is left as it is, to be written with yᵢ.
+    """
     groups: dict[object, list[Term]] = {}
-    for k, term in enumerate(map(_one_axis_at_a_time, map(_without_repeats, expr.terms))):
+    for k, given in enumerate(expr.terms):
+        term = _one_axis_at_a_time(_without_repeats(given), classes)
         groups.setdefault(_bracket_of(term) or k, []).append(term)
     result = []
     for group in groups.values():
@@ -64,7 +68,7 @@ def parts(expr: Expr) -> list[Part]:
         shape = expr.shape if isinstance(maps[0], Scale) else maps[0].adjoint().shape
         terms = tuple(Term(term.coef / coef, term.maps[1:], term.leaf) for term in group)
         result.append(Part(coef, maps[0], Expr(shape, terms)))
-    return _with_selections(_with_stack(result, expr))
+    return _with_selections(_with_stack(result, expr), classes)
 
 
 def coordinates(gather: Gather) -> list[Coordinate]:
@@ -131,11 +135,11 @@ def _without_repeats(term: Term) -> Term:
     return term
 
 
-def _one_axis_at_a_time(term: Term) -> Term:
+def _one_axis_at_a_time(term: Term, classes: Indices | None) -> Term:
     """Split an outermost map that selects along an axis into that selection and the rest."""
     outer = term.maps[0] if term.maps else None
     gather = outer.gather if isinstance(outer, Scatter) else outer
-    if not isinstance(gather, Gather) or (axis := _selected_axis(gather)) is None:
+    if not isinstance(gather, Gather) or (axis := _selected_axis(gather, classes)) is None:
         return term
     c = coordinates(gather)[axis]
     take = Gather(np.take(positions(gather.source), c.table, axis), gather.source)
@@ -148,14 +152,17 @@ def _one_axis_at_a_time(term: Term) -> Term:
     return term._replace(maps=(*maps, *term.maps[1:]))
 
 
-def _selected_axis(gather: Gather) -> int | None:
+def _selected_axis(gather: Gather, classes: Indices | None) -> int | None:
     """Return an axis of the source that one axis of the result selects from, with no other."""
     found = coordinates(gather) if len(gather.source) <= 2 else []
     used = [axis for c in found for axis in c.axes]
     selected = (
         k
         for k, c in enumerate(found)
-        if len(c.axes) == 1 and not c.is_plain and used.count(c.axes[0]) == 1
+        if len(c.axes) == 1
+        and not c.is_plain
+        and used.count(c.axes[0]) == 1
+        and (classes is None or not np.array_equal(c.table, classes))
     )
     return next(selected, None)
 
@@ -189,13 +196,13 @@ def _with_stack(found: list[Part], expr: Expr) -> list[Part]:
     return [*others[: min(order)], Part(sign, stack, expr), *others[min(order) :]]
 
 
-def _with_selections(found: list[Part]) -> list[Part]:
+def _with_selections(found: list[Part], classes: Indices | None) -> list[Part]:
     """Name the selections, and join those of one operand: z[1:] − z[:-1] is Dz."""
     groups: dict[object, list[Part]] = {}
     for k, part in enumerate(found):
         step, key = part.step, object()
         gather = step.gather if isinstance(step, Scatter) else step
-        axis = _selected_axis(gather) if isinstance(gather, Gather) else None
+        axis = _selected_axis(gather, classes) if isinstance(gather, Gather) else None
         if isinstance(gather, Gather) and axis is not None and _is_take(gather, axis):
             picks = ((1.0, coordinates(gather)[axis].table),)
             selection = Selection(picks, gather.source[axis], axis, step is not gather)

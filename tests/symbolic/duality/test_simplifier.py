@@ -121,6 +121,11 @@ SHORTER = {  # the objective, the constraints, and how many entries the dual's v
     "worst loss": (fit + 4 * cp.max(cp.pos(b - A @ x)), [], 7),
     "worst slacks": (fit + 2 * cp.sum_largest(s, 6), [A @ x >= b - s, s >= 0], 7),
     "groups": (cp.sum_squares(A @ x - b) + cp.norm(x[[0, 3]]) + 2 * cp.norm(x[1:3]), [], 7),
+    "equal groups": (
+        cp.sum_squares(A @ x - b) + cp.sum(cp.norm(x.reshape((2, 2), "F"), axis=0)),
+        [],
+        7,
+    ),
     "a free entry": (cp.sum_squares(x[1:]) + cp.sum(cp.pos(b - A @ x)), [], 7),
     "groups that overlap": (cp.sum_squares(A @ x - b) + cp.norm(x[:3]) + cp.norm(x[2:]), [], 12),
     "worst of two kinds": (fit + cp.sum_largest(cp.maximum(b - A @ x, 0.3), 3), [], 14),

@@ -25,15 +25,24 @@ from svm_cvx.symbolic.latex import glossary, layout, lecture
 from svm_cvx.symbolic.latex.symbols import symbol
 
 N_DRAWS = int(os.environ.get("SVM_CVX_DRAWS", "6"))  # set it higher for a long sweep
-X, y = blobs(n=18, d=4)
 y = np.resize([1, -1], 18)
+X = np.random.default_rng(0).normal(size=(18, 4)) + y[:, None] * [1, 0.8, 0, -0.5]
 SQUARE = svm.Polynomial(degree=2, gamma=1, coef0=0)  # whose φ we can write out
+SOLVED = 1e-3  # how nearly a condition holds at a solver's answer, to which a smooth x is flat
+TIGHT = {"tol_gap_abs": 1e-10, "tol_gap_rel": 1e-10}
 WEIGHTS = np.linspace(1, 2, 18)
 
 
 def with_square_kernel(seed):
     with mock.patch.object(svm, "Gaussian", return_value=SQUARE):
         return random_statement(seed)
+
+
+def softmax():
+    data = svm.training_set(X, np.arange(18) % 3, task="multiclass")
+    f = data.function()
+    loss = cp.log_sum_exp(f(X), axis=1) - f(X)[np.arange(18), data.y]
+    return svm.Formulation(data, cp.Minimize(f.squared_norm / 2 + cp.sum(loss)))
 
 
 CASES = {name: make for name, make in PROBLEMS.items() if name != "geometric_mean"}
@@ -43,6 +52,7 @@ for name in "hinge", "fair", "universum", "ranking", "svm_plus", "crammer_singer
     CASES[f"{name} kernel"] = lambda n=name: ANY_KERNEL[n](X, targets(n, X, y), 2, SQUARE)
 for name in "svr_primal", "squared_hinge_primal", "l1_primal", "representer_primal", "kernel_dual":
     CASES[name] = lambda n=name: getattr(svm.formulations, n)(X, y, sample_weight=WEIGHTS)
+CASES["softmax"] = softmax
 CASES["hull_dual"] = lambda: svm.formulations.hull_dual(*blobs(n=16, apart=6))
 for seed in range(N_DRAWS):
     CASES[f"random {seed}"] = lambda seed=seed: with_square_kernel(seed)
@@ -142,7 +152,7 @@ def meanings(board, description, values, source):
         env[key(name)] = np.array(eval(f"[{listed}]"))
     for name, label in re.findall(r"\b([IJ][_{}\d]*) = \\{i : y_i = (-?1)", source):
         env[key(name)] = np.flatnonzero(env["y"] == int(label)) + 1
-    for name, listed in re.findall(r"\b(G[_{}\d]*) = \\{(.*?)\\}", source):
+    for name, listed in re.findall(r"\b(G[_{}\d]*) = (?:\\{|\()(.*?)(?:\\}|\))", source):
         env[key(name)] = [subset(group) for group in listed.split(", ")]
     lengths = {
         symbol(name): thing[0] for thing, name in letters.names.items() if type(thing) is tuple
@@ -287,3 +297,65 @@ def test_the_lagrangian(name, form, boards):
     assert Parser(" ".join(sections(source)["L ="])).sum()(env).item() == pytest.approx(
         expected, rel=1e-6
     )
+
+
+def holds(formula, env):
+    """Return whether a KKT line holds. One by cases must hold in some case, at each index."""
+    cases = re.fullmatch(r"(.*) = \\begin{cases}(.*)\\end{cases}\s*", formula)
+    if not cases:
+        return max(gaps(formula, env)) < SOLVED
+
+    options = []
+    for case in cases[2].split(r"\\"):
+        value, condition = case.split(r"& \text{if }")
+        if ends := re.search(r"\[(.*), (.*)\]", value):
+            value = rf"{ends[1]} \le {cases[1]} \le {ends[2]}"
+        else:
+            value = (
+                value.split(r"\text{any with}")[1] if "any" in value else f"{cases[1]} = {value}"
+            )
+        condition = condition.replace("<", r"\le").replace(">", r"\ge")
+        options.append([value] + [condition] * (r"\ne" not in condition))
+    u = Parser(cases[1]).sum()
+
+    def in_some_case(env):
+        u(env)  # this raises until each of its indices has a value
+        return any(all(max(gaps(f, env)) < SOLVED for f in option) for option in options)
+
+    return all(over_indices(in_some_case, env))
+
+
+KINKED = """lasso huber_regression quadratic_program maximum_entropy portfolio logistic_regression
+transport powers fused signs huber pinball robust exponential squared_hinge nu_regression
+crammer_singer worst_three elastic_net""".split()  # noqa: SIM905
+
+
+@pytest.mark.parametrize("form", ["matrix", "sums"])
+@pytest.mark.parametrize("name", KINKED)
+def test_the_kkt_conditions_hold_at_the_optimum_and_not_beside_it(name, form, boards):
+    formulation = CASES[name]()
+    problem = route_of(formulation).problem
+    derivation, description = problem.derivation(), problem.description
+    for each in description, derivation.dual:
+        objective, constraints = state(each)
+        cp.Problem(objective, list(constraints.values())).solve(cp.CLARABEL, **TIGHT)
+    dual = {u: u.cvxpy.value for u in derivation.dual.variables}
+    multipliers = derivation.all_multipliers(Evaluator(description), dual)
+    source = formulation.kkt(form=form)
+    lines = [
+        line for title, group in sections(source).items() if title != "where" for line in group
+    ]
+
+    def all_hold(stretch):
+        values = {x: x.cvxpy.value * stretch for x in description.variables} | multipliers
+        env = meanings(boards[-1], description, values, source)
+        formulas = []
+        for line in lines:
+            if short := re.search(r"\\text{with} \\ (.*?) = (.*)", line):  # write it out again
+                formulas[-1] = formulas[-1].replace(short[1], f"({short[2]})")
+            else:
+                formulas += line.split(r",\quad")
+        return all(holds(formula, env) for formula in formulas)
+
+    assert all_hold(1)
+    assert not all_hold(1.05)

@@ -30,6 +30,7 @@ TEXTBOOK = {
     "lasso": [r"& -b'u - \tfrac12 \lVert u \rVert^2 \\", r"& \lVert A'u \rVert_\infty \le \tau"],
     "fused": [r"& b'D'v - \tfrac12 \lVert D'v \rVert^2", "D z = z_{2{:}8} - z_{1{:}7}"],
     "group_lasso": [r"\max_{u}", r"& \lVert (A'u)_{g} \rVert \le \tau for each g \in G"],
+    "equal_groups": [r"\max_{u}", r"& \lVert (A'u)_{G_i} \rVert \le \tau", "G = (1{:}2, 3{:}4,"],
     "worst_losses": [r"\max_{u}", r"& 0 \le u \le 1", r"& 1'u \le 3"],
     "smallest_ball": [
         r"\max_{\lambda} & \sum_i \lambda_i \lVert a_i \rVert^2 - \lVert A'\lambda \rVert^2 \\",
@@ -49,11 +50,9 @@ def test_a_well_known_dual(name):
 def test_an_svm_is_in_sums_unless_matrices_are_asked_for():
     dual = VARIANTS["hinge"](X, y, kernel=svm.Gaussian(sigma=1)).dual()
     assert dual.latex() == dual.latex(form="sums")
-    assert_in_order(dual.latex(), [r"K(x_i, x_j)", r"& 0 \le \alpha_i \le C &"])
+    assert_in_order(dual.latex(), [r"K(x_i, x_j)", r"& 0 \le \alpha_i \le C ("])
     quadratic = r"& 1'\alpha - \tfrac12 (y \odot \alpha)' K (y \odot \alpha)"
-    assert_in_order(
-        dual.latex(form="matrix"), [quadratic, r"y'\alpha = 0", r"0 \le \alpha \le C &"]
-    )
+    assert_in_order(dual.latex(form="matrix"), [quadratic, r"y'\alpha = 0", r"0 \le \alpha \le C"])
 
 
 def test_with_data_the_dual_keeps_its_variables_and_says_so():
