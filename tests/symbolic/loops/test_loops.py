@@ -234,6 +234,15 @@ def test_a_planted_error_is_caught_twice(build, owner, name, plant, monkeypatch)
         svm.from_cvxpy(build()).solve()
 
 
+def test_a_planted_error_in_a_loop_of_cones_is_not_certified(monkeypatch):
+    monkeypatch.setattr(stacking.Stacker, "_leaves", reversed_rows(stacking.Stacker._leaves))
+    monkeypatch.setattr(SpotCheck, "agrees", lambda *_: True)
+    x, t = cp.Variable(D), cp.Variable(N)
+    problem = cp.Problem(cp.Minimize(cp.sum(t)), [cp.SOC(t[i], X[i] - x) for i in range(N)])
+    with pytest.raises(svm.SolveError):
+        svm.from_cvxpy(problem).solve()
+
+
 def test_the_spot_check_sees_inside_an_atom_that_it_cannot_evaluate():
     x, places = cp.Variable(3), np.c_[0:3]
     originals = [cp.log(x[i] - 9) for i in range(3)]
