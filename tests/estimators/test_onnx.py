@@ -177,5 +177,5 @@ def test_a_kernel_that_onnx_lacks_is_refused_by_name(make, kernel, name):
 def test_without_the_extra_the_error_names_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "skl2onnx", None)
     assert importlib.util.find_spec("skl2onnx") is None
-    with pytest.raises(ImportError, match=r"svm-cvx\[onnx\]"):
+    with pytest.raises(ImportError, match=r"\.\[onnx\]"):
         estimators.register_onnx()

@@ -11,7 +11,6 @@ from scipy.special import expit
 from sklearn import datasets
 from sklearn import svm as peers
 from sklearn.exceptions import FitFailedWarning, NotFittedError
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.model_selection import cross_validate
 from sklearn.preprocessing import scale
@@ -43,9 +42,9 @@ def test_a_sigmoid_is_logistic_regression_on_platts_targets():
     (slope,), (intercept,) = fit_sigmoids(f[None, :, None], y, 1.0 * counts)
     first, second = np.bincount(y, counts)
     targets = np.where(y, (second + 1) / (second + 2), 1 / (first + 2))
-    twice, shares = np.tile(scale(f), 2)[:, None], np.r_[counts * (1 - targets), counts * targets]
-    peer = LogisticRegression(C=1e12, tol=1e-10).fit(twice, np.arange(100) >= 50, shares)
-    assert expit(slope * f + intercept) == pytest.approx(peer.predict_proba(twice[:50])[:, 1])
+    errors = counts * (expit(slope * f + intercept) - targets)
+    assert slope > 0
+    assert [errors.sum(), errors @ scale(f)] == pytest.approx([0, 0], abs=1e-6)  # its gradient
 
 
 def test_coupling_recovers_the_probabilities_behind_consistent_pairs():

@@ -24,7 +24,8 @@ def register_onnx() -> None:
     """
     if find_spec("skl2onnx") is None:
         raise ModuleNotFoundError(
-            'register_onnx needs skl2onnx. Install it with: pip install "svm-cvx[onnx]"',
+            "register_onnx needs skl2onnx. Install svm-cvx with its extra: "
+            'pip install ".[onnx]" in the checkout.',
             name="skl2onnx",
         )
     from svm_cvx.estimators.onnx_export.converters import register_converters
