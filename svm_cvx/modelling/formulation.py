@@ -162,8 +162,12 @@ class Formulation:
             self._route.require_own_expansion()
         return self._route.certify(self.name, candidate, rtol)
 
-    def subject_to(self, **constraints: cp.Constraint | Sequence[cp.Constraint]) -> Formulation:
+    def subject_to(
+        self, **constraints: cp.Constraint | Sequence[cp.Constraint] | None
+    ) -> Formulation:
         """Return a variant with more constraints. This formulation stays as it is.
+
+        None drops the constraint of that name, after which another may take its place.
 
         Examples
         --------
@@ -171,6 +175,8 @@ class Formulation:
         >>> primal = svm.soft_margin_primal([[0, 1], [1, 0]], [0, 1], C=10)
         >>> primal.subject_to(sign=primal.variables["w"] >= 0).solve().w.round(6)
         array([2., 0.])
+        >>> list(svm.kernel_dual([[0], [1]], [0, 1]).subject_to(box=None).constraints)
+        ['balance', 'nonnegative']
         """
         return self._variant(constraints, {})
 
@@ -238,7 +244,11 @@ class Formulation:
         route = self._route
         if constraints or terms:
             route = variant_route(route.problem, route.spec, constraints, terms)
-        return Formulation(route.data, route, name=" + ".join([self.name, *constraints, *terms]))
+        changes = [
+            f"{'-' if part is None else '+'} {key}"
+            for key, part in {**constraints, **terms}.items()
+        ]
+        return Formulation(route.data, route, name=" ".join([self.name, *changes]))
 
 
 def builtin(

@@ -86,8 +86,20 @@ def variant_route(
     terms: Mapping[str, Any],
 ) -> GeneralRoute:
     """Read the arguments of `subject_to` and of `plus`."""
+    if dropped := [key for key, value in constraints.items() if value is None]:
+        if missing := [key for key in dropped if key not in parent.constraint_names]:
+            raise InputError(
+                f"There is no constraint named {missing[0]!r} to drop. The constraints are: "
+                f"{', '.join(parent.constraint_names) or 'none'}."
+            )
+        relaxed = parent.without(dropped)
+        rest = {key: value for key, value in constraints.items() if value is not None}
+        return variant_route(relaxed, spec and spec.for_variant(parent, relaxed), rest, terms)
     if taken := sorted(constraints.keys() & set(parent.constraint_names)):
-        raise InputError(f"A constraint named {taken[0]!r} exists already. Pick another name.")
+        raise InputError(
+            f"A constraint named {taken[0]!r} exists already. Pick another name or, to replace it, "
+            f"drop it first: .subject_to({taken[0]}=None).subject_to({taken[0]}=...)."
+        )
     sense = cp.Minimize if parent.description.sign > 0 else cp.Maximize
     for key, term in terms.items():
         if not (isinstance(term, cp.Expression) and term.is_scalar()):

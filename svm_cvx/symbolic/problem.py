@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -93,6 +93,18 @@ class ConvexProblem:
         description = extend(self.reader, self.description, constraints, terms, objective)
         variant = replace(self, description=description, written=written)
         return replace(variant, primal=None) if variant.adds_data_to(self) else variant
+
+    def without(self, names: Collection[str]) -> ConvexProblem:
+        """Return a variant that lacks some constraints. A derived dual is then nobody's dual."""
+        description = replace(
+            self.description,
+            constraints=tuple(c for c in self.description.constraints if c.name not in names),
+            trivial_constraints=self.description.trivial_constraints.difference(names),
+        )
+        families = {k: family for k, family in self.written.families.items() if k not in names}
+        return ConvexProblem(
+            self.reader, description, None, replace(self.written, families=families)
+        )
 
     def with_unused(self) -> ConvexProblem:
         """Note the variables that the caller wrote and the description lacks, as they cancel."""

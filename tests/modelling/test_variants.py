@@ -202,3 +202,22 @@ def test_a_term_with_data_changes_the_formula_for_w_in_a_dual(state, kernel):
     assert changed.decision_function(X) == pytest.approx(tripled.decision_function(X), abs=1e-4)
     ridge = dual.plus(ridge=-1e-9 * cp.sum_squares(alpha)).solve()
     assert ridge.decision_function(X) == pytest.approx(dual.solve().decision_function(X), abs=1e-2)
+
+
+@pytest.mark.parametrize("kernel", [svm.Linear(), svm.Gaussian(sigma=1)])
+@pytest.mark.parametrize("state", [svm.kernel_dual, derived_dual])
+def test_a_constraint_is_dropped_or_replaced(state, kernel):
+    dual = state(X, y, kernel=kernel)
+    wider = dual.subject_to(box=None).subject_to(box=dual.variables["alpha"] <= 3)
+    assert svm.compare(wider, svm.kernel_dual(X, y, C=3, kernel=kernel))
+    assert svm.compare(dual.subject_to(balance=None), VARIANTS["no_intercept"](X, y, kernel=kernel))
+    assert_close(wider.fit().decision_function(X), wider.solve().decision_function(X), 1e-5)
+    assert list(dual.constraints) == ["balance", "nonnegative", "box"]
+    with pytest.raises(svm.InputError, match=r"no constraint named 'bax'.* nonnegative, box"):
+        dual.subject_to(bax=None)
+
+
+def test_a_primal_needs_its_slack_constraint():
+    primal = svm.soft_margin_primal(X, y)
+    with pytest.raises(svm.SolveError, match="unbounded"):
+        primal.subject_to(slack=None).solve()

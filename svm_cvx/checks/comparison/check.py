@@ -80,7 +80,7 @@ class CrossCheck(Reported):
             for name, s in self.solutions.items()
         ]
         raw = {name: f"{distance:.1e}" for name, distance in (self._raw or {}).items()}
-        compared = [("quantity", "apart, raw", "refined", "relative to", "verdict")]
+        compared = [("quantity", "raw distance", "refined", "relative to", "verdict")]
         compared += [
             (name, raw.get(name, ""), f"{d.distance:.1e}", RELATIVE_TO[name], d.reason)
             for name, d in self.differences.items()

@@ -36,8 +36,8 @@ class ModelSpec(NamedTuple):
         if parent.primal and not variant.primal:  # nothing leads back to the primal's variables
             if self.predict:
                 raise InputError(
-                    "An addition with X or K changes what this dual's variables mean, so predict, "
-                    "which speaks of the primal's, no longer applies. Add to the primal instead."
+                    "This change gives the dual's variables another meaning, so predict, which "
+                    "speaks of the primal's, no longer applies. Change the primal instead."
                 )
             return self._replace(recover=None, rho=None)
         # In a dual, such an addition changes the formula for w, which `recover` may hold.
