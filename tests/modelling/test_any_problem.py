@@ -170,6 +170,12 @@ def test_nothing_is_certified_where_strong_duality_fails(name):
         solved(cp.Minimize(objective), *constraints)
 
 
+@pytest.mark.parametrize("size", [1e-7, 1e9])
+def test_logarithms_of_any_size(size):
+    solution = solved(cp.Maximize(cp.sum(cp.log(x))), cp.sum(x) <= 3 * size)
+    assert solution.values["x"] == pytest.approx([size] * 3, rel=1e-5, abs=0)
+
+
 def test_parts_that_are_empty_constant_or_unused():
     z, none = cp.Variable(2, bounds=[1, 2], name="z"), np.zeros(4, bool)
     objective = cp.sum_squares(x - 1) + 0 * cp.sum(z) + cp.sum(cp.power(x, 0))

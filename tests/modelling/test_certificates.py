@@ -40,8 +40,8 @@ def test_the_bounds_hold_at_any_point_and_need_feasibility(name):
 
 def test_extreme_problems_against_the_known_model():
     refused = 0
-    for seed in range(40):
-        Z, labels, C = extreme(seed, 30, 4)
+    for seed in [*range(36), 181, 273, 363, 438]:  # the last have optima near 1e-10
+        Z, labels, C = extreme(seed, 30, 4) if seed < 36 else extreme(seed, 40, 6)
         if math.isfinite(C):
             known = svm.soft_margin_primal(Z, labels, C=C).solve().certificate
             try:
@@ -50,6 +50,7 @@ def test_extreme_problems_against_the_known_model():
                 refused += 1
             else:
                 assert certificate, seed
+                assert not certificate.scale, seed
                 assert certificate.dual <= known.primal, seed
                 assert known.dual <= certificate.primal, seed
     assert refused <= 1

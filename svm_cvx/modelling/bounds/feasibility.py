@@ -7,6 +7,7 @@ shortest steps that solve their linearisations.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -18,7 +19,9 @@ from svm_cvx.modelling.bounds.least_norm import shortest
 from svm_cvx.modelling.bounds.violations import Violation, padded, violation
 from svm_cvx.symbolic.expressions.cones import DOMAIN, domain_of
 from svm_cvx.symbolic.expressions.description import Constraint, Description
-from svm_cvx.symbolic.expressions.evaluator import TO_ROUNDING, Evaluator, Values, assembled
+from svm_cvx.symbolic.expressions.evaluator import TO_ROUNDING, Evaluator, Values
+from svm_cvx.symbolic.expressions.linear_maps import Gather, positions
+from svm_cvx.symbolic.expressions.matrices import assembled
 from svm_cvx.symbolic.expressions.numerics import symmetric_part
 from svm_cvx.symbolic.expressions.terms import Atom, Expr, Variable
 
@@ -57,21 +60,14 @@ class FeasibleSet:
         self.starts = dict(zip(self.variables, self.ends.tolist(), strict=False))
         self.constraints = description.effective_constraints
         self.domains: list[Constraint] = []
-        self._divisors: dict[Constraint, Expr] = {}  # e = 0 applies only where this is 0
         for k, atom in enumerate(description.atoms, start=1):
-            name = f"{DOMAIN} of {atom.name}, atom {k}"
-            self.domains += domain_of(atom, name)
-            if atom.name.endswith("_over") or atom.name == "rel_entr":
-                e, d = atom.args  # e²/d and e·log(e/d) are finite at d = 0 only for e = 0
-                self._divisors[Constraint(name, e, "==", Expr(e.shape))] = d
-        for c in self.constraints:  # ‖e‖ ≤ 0 has no slope to follow, but e = 0 has
-            norm = c.left.bare
-            if not (isinstance(norm, Atom) and norm.name in _NORMS and c.relation == "<="):
-                continue
-            if (e := norm.args[0]).is_affine and not e.space:
-                is_zero = Constraint(f"{c.name}, at 0", e, "==", Expr(e.shape))
-                self._divisors[is_zero] = c.right.through(norm.spread)
-        self.every = [*self.constraints, *self.domains, *self._divisors]
+            self.domains += domain_of(atom, f"{DOMAIN} of {atom.name}, atom {k}")
+        # At the tip of a cone there is no slope to follow, but the equation e = 0 holds there.
+        self._tips = {
+            Constraint(f"{DOMAIN} at the tip of a cone, {k}", e, "==", Expr(e.shape)): height
+            for k, (e, height) in enumerate(_tips(description.atoms, self.constraints), start=1)
+        }
+        self.every = [*self.constraints, *self.domains, *self._tips]
         self._constant_jacobians: dict[Expr, Matrix] = {}
 
     @cached_property
@@ -169,9 +165,9 @@ class FeasibleSet:
 
     def _applies(self, constraint: Constraint, values: Values) -> Mask:
         length = self.evaluator.length(constraint.expr)
-        if constraint not in self._divisors:
+        if constraint not in self._tips:
             return np.ones(length, bool)
-        is_zero = self.evaluator.value(self._divisors[constraint], values).ravel() <= 0
+        is_zero = self.evaluator.value(self._tips[constraint], values).ravel() <= 0
         return np.broadcast_to(is_zero, length)
 
     def _note_bounds(self, constraint: Constraint, zero: Values, low: Array, high: Array) -> None:
@@ -222,6 +218,21 @@ class FeasibleSet:
     def _split(self, flat: Array) -> dict[Variable, Array]:
         parts = zip(self.variables, self.ends, self.ends[1:], strict=False)
         return {x: flat[start:end].reshape(x.shape) for x, start, end in parts}
+
+
+def _tips(atoms: list[Atom], constraints: list[Constraint]) -> Iterator[tuple[Expr, Expr]]:
+    """Yield pairs (e, d) for which e must be 0 wherever d is."""
+    for atom in atoms:
+        if atom.name.endswith("_over") or atom.name == "rel_entr":  # e²/d and e·log(e/d)
+            yield atom.args[0], atom.args[1]
+    for c in constraints:
+        if (E := c.semidefinite) is not None:  # a row of E ⪰ 0, and its diagonal entry
+            diagonal = positions(E.shape).diagonal(axis1=-2, axis2=-1)[..., None]
+            yield E + E.transposed(), E.through(Gather(np.broadcast_to(diagonal, E.shape), E.shape))
+        elif isinstance(g := c.left.bare, Atom) and g.name in _NORMS:  # ‖e‖ ≤ d
+            e = g.args[0]
+            if c.relation == "<=" and e.is_affine and not e.space:
+                yield e, c.right.through(g.spread)
 
 
 def worst(violations: dict[Constraint, Violation]) -> float:

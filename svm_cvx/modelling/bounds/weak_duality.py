@@ -14,7 +14,6 @@ from svm_cvx.core.arrays import Array
 from svm_cvx.core.certificate import Certificate, Condition, by_row, ratio
 from svm_cvx.modelling.bounds.dual_check import AFTER_SUBSTITUTION, in_lagrangian
 from svm_cvx.modelling.bounds.feasibility import FeasibleSet, worst
-from svm_cvx.modelling.bounds.self_checks import padded_values
 from svm_cvx.qp.spaces import ROUNDING
 from svm_cvx.symbolic.duality import Derivation
 from svm_cvx.symbolic.expressions.description import Assignment, Block
@@ -35,6 +34,9 @@ _INWARD = (1e-12, 1e-10, 1e-9, 1e-8, 1e-7)
 
 # Bounds that enclose 0 certify an optimum of 0 if they are within this share of the scale.
 ZERO = 1e-10
+
+# If the solver's two objectives agree to this, the optimum is not 0, however small they are.
+_AGREE = 0.1
 
 Interior = Callable[[FeasibleSet], Values | None]
 
@@ -99,7 +101,9 @@ class PrimalDual:
                 self.dual, [dual_point(_NEAR), dual_point(0.0)], dual_values, dual_scales, interior
             )
             results.append(self.certified(x, u, rtol))
-            if not any(r.certificate.dual > 0 or r.certificate.primal < 0 for r in results):
+            is_nonzero = any(r.certificate.dual > 0 or r.certificate.primal < 0 for r in results)
+            estimate = self.evaluator.value(self.dual.description.objective, dual_values)
+            if not (is_nonzero or math.isclose(estimate, results[-1].value, rel_tol=_AGREE)):
                 # An optimum of 0 often has the multipliers 0, which the solver blurs.
                 results.append(self.certified(x, {k: 0 * v for k, v in u.items()}, rtol))
         return min(results, key=lambda r: (not r.certificate.ok, abs(r.certificate.gap)))
@@ -173,8 +177,8 @@ class PrimalDual:
         """
         if not (lower <= 0 <= upper and 0 < upper - lower < math.inf):
             return 0.0
-        terms, at = self.own.description.objective.terms, padded_values(x)
-        sizes = [float(self.evaluator.magnitude(Expr((), (term,)), at)) for term in terms]
+        terms = self.own.description.objective.terms
+        sizes = [float(self.evaluator.magnitude(Expr((), (term,)), x)) for term in terms]
         smallest = min(filter(None, sizes), default=0.0)
         scale = smallest if upper - lower <= ZERO * smallest < math.inf else self.natural_size()
         return scale if upper - lower <= ZERO * scale else 0.0

@@ -58,7 +58,7 @@ _GAP_NOTE = (
 class DerivedMethod:
     """Solves the matrix form, scaled anew from each answer, until the derived dual certifies it.
 
-    A variable with at most `n_intercepts` entries may absorb an offset in the data. An optimal
+    A variable with at most `n_intercepts` entries may absorb a shift of the data. An optimal
     value below `zero()` may be 0.
     """
 

@@ -16,18 +16,20 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from svm_cvx.core.arrays import Array, Indices, Mask, Matrix, dense
+from svm_cvx.core.arrays import Array, Mask, Matrix, dense
+from svm_cvx.modelling.scaling.centring import centring
 from svm_cvx.modelling.scaling.coordinates import Coordinates
 from svm_cvx.symbolic.duality.rules import degrees_of
 from svm_cvx.symbolic.expressions.description import Assignment, Description
-from svm_cvx.symbolic.expressions.evaluator import Evaluator, assembled
+from svm_cvx.symbolic.expressions.evaluator import Evaluator
+from svm_cvx.symbolic.expressions.matrices import assembled
 from svm_cvx.symbolic.expressions.terms import Atom, Expr
 
 # A maximum needs no t. Its result is a variable that is at least each piece, as a slack is.
 _EPIGRAPHS = ("maximum", "max")
 
-# Centring on one intercept costs a pass over the matrix, so only this many are used.
-_MOST_INTERCEPTS = 64
+# A factor on the argument of these only shifts the result.
+_LOGARITHMS = ("log", "log_det")
 
 
 class Scaling(NamedTuple):
@@ -80,7 +82,7 @@ class MatrixForm:
         )
         row_factors = np.where(above, -1, 1) / scaling.rows  # so that every inequality is ≤ 0
         scaled = sparse.diags_array(row_factors) @ self.matrix @ sparse.diags_array(scaling.columns)
-        columns, on_atoms = self._in_cvxpy(scaled)
+        columns, on_atoms = self._in_cvxpy(scaled, scaling.columns)
         linear = [key for key in columns if isinstance(columns[key], cp.Variable)]
         curved = [key for key in columns if not isinstance(columns[key], cp.Variable)]
 
@@ -153,14 +155,17 @@ class MatrixForm:
         """Give each atom's t one scale, and its result the scale that the atom's degree implies."""
         for atom in self.atoms:
             places = [self.columns[atom.key, j] for j in range(len(atom.args))]
-            degrees = degrees_of(atom)
+            if atom.name == "log":  # each entry keeps its own scale
+                scales[self.columns[atom]] = 1
+                continue
+            degrees = (0,) if atom.name in _LOGARITHMS else degrees_of(atom)
             own = [scales[place].max() if degrees else 1.0 for place in places]
             for place, scale in zip(places, own, strict=True):
                 scales[place] = scale
             is_chosen = all(own)  # a scale of 0 is one that has not been chosen yet
             scales[self.columns[atom]] = is_chosen and math.prod(map(pow, own, degrees))
 
-    def _in_cvxpy(self, scaled: Matrix) -> tuple[dict[Any, Any], list[Any]]:
+    def _in_cvxpy(self, scaled: Matrix, scales: Array) -> tuple[dict[Any, Any], list[Any]]:
         """Return each group of columns as a CVXPY vector, and the constraints on the t alone."""
         atoms, constraints = set(self.atoms), []
         columns = {
@@ -175,6 +180,9 @@ class MatrixForm:
                 constraints += _semidefinite(atom, args[0])
                 continue
             columns[atom] = cp.vec(self.evaluator.atom(atom, args), order="C")
+            if atom.name in _LOGARITHMS:  # log(s·t) = log(t) + log(s), and det(s·T) = sⁿ·det(T)
+                shifts = np.log(scales[self.columns[atom.key, 0]])
+                columns[atom] += shifts if atom.elementwise else shifts[0] * args[0].shape[0]
             if not counts[self.columns[atom]].any():  # its weight is 0
                 constraints += columns[atom].domain
         return columns, constraints
@@ -213,9 +221,9 @@ class MatrixForm:
         return assembled(pieces, (max(r.stop for r in self.rows.values()), self.columns[None].stop))
 
     def _centred(self, matrix: Matrix, n_intercepts: int) -> tuple[Matrix, Matrix, Matrix]:
-        """Take offsets out of the data, by an exact change of variables and of equations.
+        """Centre the data, by an exact change of variables and of equations.
 
-        Xw + b = (X − c)w + (b + cᵀw), so an intercept's column can absorb an offset in the others.
+        Xw + b = (X − c)w + (b + cᵀw), so an intercept's column can absorb a shift c in the others.
         In a dual, Σαᵢyᵢxᵢ = Σαᵢyᵢ(xᵢ − c) + c·Σαᵢyᵢ, so the balance's row does the same. It must
         be an equality for that, which is why centring cannot hide one that was written wrongly.
         """
@@ -227,10 +235,10 @@ class MatrixForm:
             if c.relation == "==" and math.prod(c.expr.shape) <= n_intercepts
         ]
         linear = _mask(self.columns, [*variables, None])
-        columns = _centring(matrix, _mask(self.columns, few), linear, ~_mask(self.rows, [None]))
+        columns = centring(matrix, _mask(self.columns, few), linear, ~_mask(self.rows, [None]))
         matrix = matrix @ columns
         every_row, counted = np.ones(matrix.shape[0], bool), _mask(self.columns, variables)
-        rows = _centring(matrix.T, _mask(self.rows, equalities), every_row, counted)
+        rows = centring(matrix.T, _mask(self.rows, equalities), every_row, counted)
         return sparse.csr_array(rows.T @ matrix), columns, rows
 
 
@@ -240,38 +248,6 @@ def _semidefinite(atom: Atom, t: Any) -> list[Any]:
         return [cp.PSD(t)]
     i, j = np.triu_indices(t.shape[-1], 1)
     return [cp.PSD(t), t[..., i, j] == t[..., j, i]]
-
-
-def _centring(matrix: Matrix, pivots: Mask, movable: Mask, counted: Mask) -> Matrix:
-    """Return the T for which matrix @ T has a multiple of a pivot column taken from others.
-
-    The multiple is the median ratio over the `counted` rows, and is taken only where it leaves
-    less than half of the column.
-    """
-    matrix, size = sparse.csc_array(matrix), matrix.shape[1]
-    change = sparse.eye_array(size, format="csc")
-    counts = np.diff(matrix.indptr) * pivots
-    longest = np.sort(np.argsort(-counts, kind="stable")[:_MOST_INTERCEPTS])
-    for pivot in longest[counts[longest] >= 2]:
-        column = dense(matrix[:, [pivot]])[:, 0] * counted
-        sizes = np.abs(column[column != 0])
-        rows = np.flatnonzero((column != 0) & (np.abs(column) == _lower_median(sizes)))
-        if len(rows) < max(2, len(sizes) / 2):  # an intercept's entries are mostly ±1
-            continue
-        part = sparse.csc_array(matrix[rows])
-        full: Indices = np.flatnonzero((2 * np.diff(part.indptr) > len(rows)) & movable & ~pivots)
-        ratios = dense(part[:, full]) / column[rows, None]
-        offsets = _lower_median(ratios)
-        offsets *= 2 * np.abs(ratios - offsets).sum(axis=0) < np.abs(ratios).sum(axis=0)
-        taken = sparse.csc_array((offsets, (np.full(len(full), pivot), full)), shape=(size, size))
-        step = sparse.eye_array(size, format="csc") - taken
-        matrix, change = matrix @ step, change @ step
-    return change
-
-
-def _lower_median(values: Array) -> Any:
-    """Unlike a mean, it is one of the values, so subtracting it from its like is exact."""
-    return np.quantile(values, 0.5, axis=0, method="lower") if values.size else values.sum(axis=0)
 
 
 def _slices(lengths: dict[Any, int]) -> dict[Any, slice]:

@@ -29,6 +29,7 @@ from svm_cvx.symbolic.expressions.linear_maps import (
     Scale,
     Scatter,
 )
+from svm_cvx.symbolic.expressions.matrices import accurate_product, assembled, reciprocal
 from svm_cvx.symbolic.expressions.terms import Atom, Expr, Leaf, Term, Variable
 
 Values = Mapping[Variable, Array]
@@ -38,9 +39,6 @@ TO_ROUNDING = 8 * EPS
 
 # The relative step by which `size` finds how strongly an atom passes on its arguments' rounding.
 _NUDGE = 1e-8
-
-# A running sum of n terms is off by about √n roundings, so longer ones are added in pairs.
-_LONG_SUM = 256
 
 
 class Evaluator:
@@ -155,7 +153,7 @@ class Evaluator:
         if isinstance(step, Scatter) and not step.shape:
             return np.asarray(flat.sum(keepdims=True))
         factor = self._matrix(step)
-        return _product(factor, flat) if np.ndim(factor) else np.asarray(factor * flat)
+        return accurate_product(factor, flat) if np.ndim(factor) else np.asarray(factor * flat)
 
     def mapped_size(self, step: Map, size: Array, flat: Array) -> Array:
         """Return the size of the terms in `mapped(step, flat)`, given the `size` of those in it."""
@@ -293,31 +291,3 @@ class Evaluator:
         if space := atom.args[0].space:  # each formula is linear in its first argument
             args[0] = self.times_gram(space, args[0])
         return numerics.slopes(atom, args, self._leaf(atom, values))
-
-
-def reciprocal(value: Any) -> Array:
-    """Return 1/x, and 0 for 0: a rule that divides by 0 also holds the numerator at 0."""
-    array = dense(value).astype(float)
-    return np.asarray(np.divide(1, array, out=np.zeros_like(array), where=array != 0))
-
-
-def assembled(pieces: list[tuple[int, int, Matrix]], shape: tuple[int, int]) -> Matrix:
-    """Return the sum of some matrices, each placed with its corner at a given row and column."""
-    entries = [(row, column, sparse.coo_array(piece)) for row, column, piece in pieces]
-    none = np.zeros(0, np.int32)
-    rows = np.concatenate([none, *(piece.row + row for row, _, piece in entries)])
-    columns = np.concatenate([none, *(piece.col + column for _, column, piece in entries)])
-    data = np.concatenate([[], *(piece.data for *_, piece in entries)])
-    total = sparse.csr_array((data, (rows, columns)), shape=shape)
-    total.eliminate_zeros()
-    return total
-
-
-def _product(A: Matrix, x: Array) -> Array:
-    """Return Ax. `np.add.reduceat` adds in pairs, where SciPy keeps a running sum."""
-    is_csr = sparse.issparse(A) and A.format == "csr"
-    if not is_csr or A.nnz <= _LONG_SUM or (counts := np.diff(A.indptr)).max() <= _LONG_SUM:
-        return np.asarray(A @ x)
-    result, used = np.zeros(len(counts)), np.flatnonzero(counts)
-    result[used] = np.add.reduceat(A.data * x[A.indices], A.indptr[used])
-    return result

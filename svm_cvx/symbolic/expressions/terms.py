@@ -275,7 +275,7 @@ class Expr:
         return any(map(_per_feature, self.terms))
 
     def _scaled(self, factor: Expr, divide: bool) -> Expr:
-        """Take a product of constants apart into its factors, so that each keeps its name."""
+        """Split a product of constants into its factors, so that each keeps its name."""
         if not factor.terms:
             return Expr(self.shape)
         coef, steps, leaf = factor.terms[0]

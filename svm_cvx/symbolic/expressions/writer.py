@@ -13,7 +13,7 @@ from svm_cvx.core.arrays import dense
 from svm_cvx.core.data.function import has_placeholder
 from svm_cvx.symbolic.expressions.cones import DOMAIN, is_cone
 from svm_cvx.symbolic.expressions.description import Cone, Constraint, Description
-from svm_cvx.symbolic.expressions.evaluator import Evaluator, reciprocal
+from svm_cvx.symbolic.expressions.evaluator import Evaluator
 from svm_cvx.symbolic.expressions.linear_maps import (
     Datum,
     Gather,
@@ -23,12 +23,13 @@ from svm_cvx.symbolic.expressions.linear_maps import (
     Scatter,
     spreading,
 )
+from svm_cvx.symbolic.expressions.matrices import reciprocal
 from svm_cvx.symbolic.expressions.terms import Atom, Expr, Factored, Leaf, factored
 
 
 def to_cvxpy(description: Description) -> tuple[Any, dict[str, Any]]:
     """Return the objective and the constraints. The caller's own are kept wherever CVXPY can."""
-    writer = _Writer(description)
+    writer = _CvxpyWriter(description)
     objective = description.original
     if objective is None or has_placeholder(objective):
         sense = cp.Minimize if description.sign > 0 else cp.Maximize
@@ -47,7 +48,7 @@ def to_cvxpy(description: Description) -> tuple[Any, dict[str, Any]]:
 state = to_cvxpy
 
 
-class _Writer:
+class _CvxpyWriter:
     def __init__(self, description: Description) -> None:
         self.description, self.evaluator = description, Evaluator(description)
 
