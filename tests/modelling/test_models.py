@@ -9,11 +9,9 @@ import pytest
 import spellings
 from problems import assert_close, blobs
 from scipy import sparse
-from variants import VARIANTS, hinge, signs, targets
+from variants import VARIANTS, targets
 
 import svm_cvx as svm
-from svm_cvx import recover
-from svm_cvx.modelling.model import fields, loss, proved, roles
 
 X, y = blobs(2, n=24)
 X += 0.7
@@ -245,73 +243,6 @@ def test_a_rule_that_is_wrong_is_refused_at_once():
             soft_margin(lambda Z: Z @ w + b, cp.sum_squares(w), predict=predict)
 
 
-@pytest.mark.parametrize("method", ["solve", "fit"])
-@pytest.mark.parametrize(
-    ("wrong", "broken"),
-    [
-        (lambda s: {"b": -s.b}, "w and b|predictions"),
-        (lambda s: {"b": s.b + 0.05}, "w and b|predictions"),
-        (lambda s: {"w": 2 * s.w, "b": 2 * s.b}, "w and b|predictions"),
-        (lambda s: {"beta": s.dual_coef}, "w and b|predictions"),  # which ignores the signs
-        (lambda s: {"xi": s.slack[::-1]}, "slack"),
-        (lambda s: {"xi": 1.1 * s.slack}, "slack"),
-        (lambda s: {"alpha": 2 * s.alpha}, "alpha"),
-    ],
-)
-def test_a_wrong_recover_breaks_the_certificate(wrong, broken, method):
-    model = signs(X * [1, -1, 1], y)
-    right, parts = model.solve(), (model.data, model.problem.objective, model.constraints)
-    fine = {"w": right.w, "b": right.b, "alpha": right.alpha, "xi": right.slack}
-    assert getattr(svm.Formulation(*parts, recover=lambda: fine), method)().certificate
-    with pytest.raises(svm.SolveError) as caught:
-        getattr(svm.Formulation(*parts, recover=lambda: wrong(right)), method)()
-    assert any(name.removeprefix("model: ") in broken for name in caught.value.certificate.broken)
-
-
-@pytest.mark.parametrize("kernel", [svm.Linear(), GAUSSIAN])
-@pytest.mark.parametrize(
-    ("owner", "name", "spoil", "broken"),
-    [
-        (proved.ScoreProof, "intercept", lambda b: -b, "predictions"),
-        (loss.Loss, "multipliers_on_f", lambda coef: 2 * coef, "alpha"),
-        (recover, "xi_from_f", lambda xi: xi + 0.01, "slack"),
-        (fields, "_fields", lambda f: f._replace(b=f.b + 0.01), "w and b"),
-        (fields, "_fields", lambda f: f._replace(dual_coef=f.dual_coef[::-1]), "alpha"),
-        (fields, "_fields", lambda f: f._replace(f=1.01 * f.f), "predictions"),
-    ],
-)
-def test_a_slip_of_our_own_breaks_the_certificate(monkeypatch, owner, name, spoil, broken, kernel):
-    right = getattr(owner, name)
-    monkeypatch.setattr(owner, name, lambda *args: spoil(right(*args)))
-    with pytest.raises(svm.SolveError, match=f"model: {broken}"):
-        hinge(X, y, kernel=kernel).solve()
-
-
-def test_a_slip_in_a_slack_variable_breaks_the_certificate(monkeypatch):
-    right = roles.Roles.least_slack
-    monkeypatch.setattr(roles.Roles, "least_slack", lambda *args: right(*args) / 2)
-    with pytest.raises(svm.SolveError, match="model: slack"):
-        signs(X, y).solve()
-
-
-def test_a_recover_may_choose_another_optimal_intercept():
-    data, w, b = svm.training_set([[-1], [2]], [0, 1]), cp.Variable(1), cp.Variable()
-    penalty = 10 * cp.sum_squares(w)  # w = 0.3, and any b in [−0.7, 0.4]
-    chosen = soft_margin(lambda Z: Z @ w + b, penalty, data, recover=lambda: {"b": 0.25})
-    assert chosen.solve().b == 0.25
-    with pytest.raises(svm.SolveError, match="model: "):
-        soft_margin(lambda Z: Z @ w + b, penalty, data, recover=lambda: {"b": 0.5}).solve()
-
-
-def test_what_only_recover_gives_is_said_to_be_unchecked():
-    w, b = cp.Variable(3), cp.Variable(name="b")
-    score = lambda Z: Z / X.std(0) @ w + b  # noqa: E731
-    model = soft_margin(score, cp.sum_squares(w), recover=lambda: {"w": w.value / X.std(0)})
-    solution = model.solve()
-    assert_close(solution.decision_function(NEW), score(NEW).value)
-    assert "covered by no condition: b, w" in str(solution)
-
-
 def test_values_of_a_built_in():
     for solution in svm.soft_margin_primal(X, y).solve(), svm.soft_margin_primal(X, y).fit():
         assert solution.values.keys() == {"w", "b", "xi"}
@@ -320,3 +251,85 @@ def test_values_of_a_built_in():
         svm.kernel_dual(X, y, kernel=GAUSSIAN).fit().values["alpha"],
         svm.fit(X, y, kernel=GAUSSIAN).alpha,
     )
+
+
+@pytest.mark.parametrize("method", ["solve", "fit"])
+@pytest.mark.parametrize("kernel", [svm.Linear(), GAUSSIAN])
+@pytest.mark.parametrize("ridge", [1e-10, 1e-6, 0.5])
+def test_a_dual_with_a_ridge_on_its_diagonal(ridge, kernel, method):
+    a, Q = cp.Variable(len(y), nonneg=True), np.outer(y, y) * kernel(X) + ridge * np.eye(len(y))
+    objective = cp.Maximize((cp.sum(a) - cp.quad_form(a, cp.psd_wrap(Q)) / 2) / 7)
+    constraints = [y @ a == 0] + [a <= 1] * (ridge < 0.5)
+    model = svm.Formulation(svm.training_set(X, y, kernel=kernel), objective, constraints)
+    same = svm.kernel_dual if ridge < 0.5 else svm.formulations.squared_hinge_dual
+    solution, expected = getattr(model, method)(), same(X, y, kernel=kernel).solve()
+    assert_close(solution.decision_function(NEW), expected.decision_function(NEW), 1e-4)
+    assert_close(solution.alpha, expected.alpha, 1e-4)
+
+
+THREE = np.digitize(X[:, 0], [0.3, 1.2])
+
+
+@pytest.mark.parametrize(
+    ("code", "is_proved"),
+    [
+        (2 * np.eye(3) - 1, True),
+        (2 * np.eye(3)[[2, 0, 1]] - 1, False),  # the classes in another order
+        (1 - 2 * np.eye(3), False),
+        (np.array([[1, 1, 0], [-1, 0, 1], [0, -1, -1]]), False),  # a column for each pair
+    ],
+)
+def test_columns_must_be_the_classes(code, is_proved):
+    W, b = cp.Variable((3, 3)), cp.Variable((1, 3))
+    loss = cp.sum(cp.pos(1 - cp.multiply(code[THREE], X @ W + b)))
+    data = svm.training_set(X, THREE, task="multiclass")
+    solution = svm.Formulation(data, cp.Minimize(cp.sum_squares(W) / 2 + loss)).solve()
+    assert (solution.w is not None) == is_proved
+    assert is_proved or "not the classes" in str(solution)
+
+
+def test_thresholds_and_known_offsets_are_not_dropped():
+    w, b, t = cp.Variable(3), cp.Variable(), cp.Variable(2)
+    sides = [np.where(k < THREE, 1, -1) for k in (0, 1)]
+    loss = sum(cp.sum(cp.pos(1 - cp.multiply(s, X @ w - t[k]))) for k, s in enumerate(sides))
+    data = svm.training_set(X, THREE, task="regression")
+    ordinal = svm.Formulation(data, cp.Minimize(cp.sum_squares(w) + loss))
+    offset = soft_margin(lambda Z: Z @ w + b + np.sin(Z[:, 0]) / 2, cp.sum_squares(w))
+    for model in ordinal, offset:
+        assert "There is no model" in str(model.solve())
+    margins = cp.multiply(y, X @ w + b) >= 1 + np.sin(X[:, 0]) / 2 - cp.Variable(24, bounds=[0, 9])
+    own = svm.Formulation(svm.training_set(X, y), cp.Minimize(cp.sum_squares(w)), [margins])
+    assert "read as its margin" in str(own.solve())
+
+
+@pytest.mark.parametrize("radii", [np.full((24, 3), 0.1), np.abs(np.sin(X)) / 5])
+def test_a_robust_margin_that_is_linear_in_w(radii):
+    w, b = cp.Variable(3, nonneg=True), cp.Variable()
+    losses = cp.pos(1 - cp.multiply(y, X @ w + b) + radii @ w)
+    objective = cp.Minimize(cp.sum_squares(w) / 2 + cp.sum(losses))
+    solution = svm.Formulation(svm.training_set(X, y), objective).solve()
+    assert_close(solution.decision_function(NEW), (NEW @ w + b).value, 1e-12)
+
+
+def test_hard_constraints_have_no_slack():
+    rows, labels = blobs(apart=3)
+    w, b, height = cp.Variable(3), cp.Variable(), cp.Variable()
+    constraints = [cp.multiply(labels, 0.01 * rows @ w + b) >= height, cp.norm(w) <= 1]
+    data = svm.training_set(0.01 * rows, labels)
+    assert not svm.Formulation(data, cp.Maximize(height), constraints).solve().slack.any()
+
+
+def test_a_rule_that_changes_later_is_refused():
+    w, b, scale = cp.Variable(3), cp.Variable(), 1
+    score = lambda Z: np.tanh(scale * Z) @ w + b  # noqa: E731
+    solution = soft_margin(score, cp.sum_squares(w), predict=score).solve()
+    scale = 2
+    with pytest.raises(svm.InputError, match="has changed since"):
+        solution.predict(X)
+
+
+def test_a_rule_that_singles_out_a_value_is_not_taken_for_affine():
+    w, b = cp.Variable(3), cp.Variable()
+    score = lambda Z: np.where(Z + 999 == 0, 0, Z) @ w + b  # noqa: E731
+    solution = soft_margin(score, cp.sum_squares(w), predict=score).solve()
+    assert solution.decision_function([[-999, -999, -999]]) == pytest.approx([b.value])

@@ -37,6 +37,11 @@ _AFFINE, _N_TRIALS = 1e-9, 48
 
 _ENTRIES_AT_ONCE = 2**22
 
+# A rule keeps its values at about this many training rows, to notice if it changes later.
+_N_KEPT = 4
+
+_COMPARISONS = {np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal}
+
 # A rule is evaluated with its answer in the CVXPY variables, which all threads share.
 _LOCK = threading.RLock()
 
@@ -60,7 +65,19 @@ class DeclaredRule:
             if value is None:
                 raise InputError(f"predict uses the parameter {leaf.name()}, which has no value.")
 
+        self.sample = data.X[:: 1 + data.n_rows // _N_KEPT]
+        self.at_sample = self._value(self.sample)
+
     def __call__(self, Z: Matrix) -> Array:
+        if not np.allclose(self._value(self.sample), self.at_sample, 1e-9, 0, equal_nan=True):
+            raise InputError(
+                "predict no longer gives what it gave when this problem was solved. It must use a "
+                "Python variable that has changed since, such as that of a loop. Bind the value, "
+                "as in lambda Z, gamma=gamma: ..., and solve again."
+            )
+        return self._value(Z)
+
+    def _value(self, Z: Matrix) -> Array:
         with self.holding():
             return _per_row(self.expression(Z).value, Z.shape[0])
 
@@ -86,7 +103,13 @@ class DeclaredRule:
 
 def expression_of(predict: Any, X: Matrix) -> Any:
     """Return `predict` at the training rows, which must be a CVXPY expression."""
-    expression = predict(X)
+    try:
+        expression = predict(X)
+    except (IndexError, KeyError, AttributeError, TypeError) as error:
+        raise InputError(
+            f"predict failed on the training rows, which it gets as a {type(X).__name__} even if "
+            f"they came as a DataFrame: {error}"
+        ) from error
     if not isinstance(expression, cp.Expression):
         raise InputError(
             f"predict returned a {type(expression).__name__}; it must return a CVXPY expression "
@@ -155,7 +178,7 @@ def loss_of(
             np.nan_to_num((probed[1:] - probed[0]).T, posinf=0, neginf=0),
         )
     if scores.ndim == 2 and np.isfinite(scores).all():
-        slopes = Matcher(entries, data, scores, _AFFINE).without_intercept(probed)
+        slopes = Matcher(entries, data, scores, _AFFINE).slopes(probed, [])
         if slopes is not None:
             return Loss(
                 entries,
@@ -173,7 +196,7 @@ def predictor_for(rule: DeclaredRule, data: TrainingSet) -> tuple[Predictor, Fit
     try:
         with rule.holding(), np.errstate(all="ignore"), warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            found = _as_a_sum(rule, data)
+            found = None if _compares_its_rows(rule) else _as_a_sum(rule, data)
     except (ArithmeticError, ValueError, IndexError, SVMError):  # a rule may refuse odd rows
         found = None
     if found is None:
@@ -191,6 +214,31 @@ def predictor_for(rule: DeclaredRule, data: TrainingSet) -> tuple[Predictor, Fit
         predictor = function.predictor(data)[0]
         parts.append(predictor if features is None else OnOtherFeatures(predictor, *features))
     return (SumOfPredictors(tuple(parts)), None) if kernels else (parts[0], affine)
+
+
+def _compares_its_rows(rule: DeclaredRule) -> bool:
+    """Whether the rule treats some values apart, as np.where(Z == -999, 0, Z) does.
+
+    No probe would hit such a value, so we watch what NumPy is asked to do with the rows.
+    """
+    used: set[np.ufunc] = set()
+
+    class Watched(np.ndarray[Any, Any]):
+        def __array_ufunc__(
+            self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any
+        ) -> Any:
+            used.add(ufunc)
+            plain = (np.asarray(x) if isinstance(x, Watched) else x for x in inputs)
+            if "out" in options:
+                options["out"] = tuple(map(np.asarray, options["out"]))
+            result = getattr(ufunc, method)(*plain, **options)
+            return (
+                result.view(Watched) if isinstance(result, np.ndarray) and result.ndim else result
+            )
+
+    if not rule.is_sparse:
+        rule.predict(rule.sample.copy().view(Watched))
+    return bool(used & _COMPARISONS)
 
 
 def _as_a_sum(rule: DeclaredRule, data: TrainingSet) -> tuple[FittedFunction, list[Any]] | None:

@@ -24,6 +24,7 @@ from svm_cvx.core.solution.predictors import Absent
 from svm_cvx.core.solution.solution import Raw, Solution, Training, training_of
 from svm_cvx.modelling.model.conditions import model_conditions
 from svm_cvx.modelling.model.reader import ModelReader, NoMargin, Reading, is_same
+from svm_cvx.modelling.model.targets import has_own_margins
 from svm_cvx.modelling.model.tube import half_width
 from svm_cvx.modelling.optimum import Optimum, SolverOutput, with_variables
 from svm_cvx.qp.assembly import Fields, alpha_of, assemble, slack_of
@@ -69,6 +70,8 @@ def solution_of(reader: ModelReader, optimum: Optimum) -> Solution:
     conditions = (*conditions_of(certificate), *model_conditions(data, reading, solution))
     notes = (*solution.certificate.notes, *_notes(reading, fields, training))
     certificate = replace(certificate, _conditions=conditions, notes=notes)
+    if spec.recover and optimum.certificate.ok and not certificate.ok:
+        certificate = replace(certificate, notes=("What recover gave is not this optimum.", *notes))
     return with_variables(
         replace(solution, certificate=certificate), reader.problem, optimum.answer
     )
@@ -150,6 +153,8 @@ def _notes(reading: Reading, fields: Fields, training: Training) -> Iterator[str
         yield "w is not Σαᵢyᵢφ(xᵢ) here, so dual_coef and the support vectors do not give f alone."
     if reading.model and not training.f_in_loss:
         yield "predict does not give the scores in the loss, to which α and ξ belong."
+    if reading.proof and not reading.rule and has_own_margins(reading.proof.loss):
+        yield "The loss has a number for each point, which is read as its margin, not as part of f."
     missing = [name for name in ("dual_coef", "slack") if np.isnan(getattr(fields, name)).any()]
     if missing:
         names = " and ".join(missing).replace("dual_coef", "alpha, dual_coef")

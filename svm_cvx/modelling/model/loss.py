@@ -147,7 +147,9 @@ class Loss:
 
         side = 2 * block + (slope > 0)
         one_way = is_inequality & ~varies(block, np.sign(slope)) & (task == "classification")
-        return ~(varies(side, y) & (~varies(side, threshold) | one_way))
+        depends = ~(varies(side, y) & (~varies(side, threshold) | one_way))
+        # A vector of entries is in the loss or out of it as a whole.
+        return np.asarray(depends | np.isin(block, block[depends & (block < len(entries.sizes))]))
 
 
 def ratio_of(first: Matrix, second: Matrix, tolerance: float = SAME) -> float:

@@ -36,7 +36,14 @@ class Matcher:
         self.size = float(np.abs(scores).max()) or 1.0
         self.resolution = tolerance * self.size
 
-    def with_intercept(self, probed: Array, intercept: Array) -> Matrix | None:
+    def slopes(self, probed: Array, intercepts: list[Array]) -> Matrix | None:
+        """Return the S for which probed = S·scores, given the columns that may be an intercept."""
+        for intercept in intercepts:
+            if (slopes := self._with_intercept(probed, intercept)) is not None:
+                return slopes
+        return self._without_intercept(probed)
+
+    def _with_intercept(self, probed: Array, intercept: Array) -> Matrix | None:
         """Return the slopes S for which probed = S·scores, if S is a multiple of `intercept`."""
         used = np.flatnonzero(intercept)
         ratios = probed[used] / intercept[used, None]
@@ -48,7 +55,7 @@ class Matcher:
                 return max(matches, key=self._plausibility)
         return None
 
-    def without_intercept(self, probed: Array) -> Matrix | None:
+    def _without_intercept(self, probed: Array) -> Matrix | None:
         """Return the slopes S for which probed = S·scores.
 
         Their sizes may be 1, or one number in each block, or follow the entries' constants.

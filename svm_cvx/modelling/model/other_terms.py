@@ -63,7 +63,8 @@ def _is_slack_function(loss: Loss, added: Array) -> bool:
     Slack enters every entry with one sign, whichever way f does, and the same values stand in a
     constraint or a penalty of their own.
     """
-    own, elsewhere = added[loss.used], np.delete(added, loss.used)
+    without_f = np.diff(loss.slopes.indptr) == 0
+    own, elsewhere = added[loss.used], added[without_f]
     if not own.any():
         return True
     if loss.slope is None:
@@ -72,7 +73,7 @@ def _is_slack_function(loss: Loss, added: Array) -> bool:
     if slope.min() < 0 < slope.max():
         return _all_among(own, elsewhere) or _all_among(-own, elsewhere)
     # With f of one sign throughout, only a constraint g ≥ 0 tells slack from a part of f.
-    bounded = np.delete(loss.entries.among(loss.entries.inequalities), loss.used)
+    bounded = loss.entries.among(loss.entries.inequalities)[without_f]
     return bool(loss.is_inequality.all()) and _all_among(own, elsewhere[bounded])
 
 

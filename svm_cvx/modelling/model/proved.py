@@ -29,6 +29,9 @@ from svm_cvx.symbolic.expressions.terms import Atom, Expr, Term, Variable
 # A factor that is found with random probes is taken to be a whole one if it is this near.
 _NEARLY_ONE = 1e-6
 
+# Scores from a matrix that the user computed, and perhaps gave a little jitter, may be off by this.
+_OWN_MATRIX = 1e-6
+
 # An α is a solver's noise if it is below this share of the largest, and of ‖w‖² over f's size.
 _NO_ALPHA = 1e-9
 
@@ -64,6 +67,11 @@ class ScoreProof:
     @property
     def entries(self) -> Entries:
         return self.loss.entries
+
+    @property
+    def is_by_matrix(self) -> bool:
+        """Whether the statement has our own X or K, and not just the same numbers."""
+        return all(part.terms for part in self.parts)
 
     def model(self, answer: Assignment) -> ProvedModel:
         """Return the model at an answer."""
@@ -105,14 +113,22 @@ class ScoreProof:
     def score_error(self, answer: Assignment, model: ProvedModel, f: Array) -> float:
         """Return how far the decision values `f` are from reproducing the scores in the loss.
 
-        The loss is evaluated from the description itself, with all but the model's variables at 0.
+        The scores and the intercept are evaluated from the problem's own terms.
         """
         loss, entries, (values, _) = self.loss, self.entries, self.entries.at(answer)
         flat = entries.joined(values)
-        own = entries.split(flat * self._model_columns)
-        leaves = {x for x in own if self._model_columns[entries.columns[x]].any()}
-        in_loss = entries.value(own, lambda term: term.leaf in leaves)[loss.used]
-        in_loss += loss.shifts.sum(axis=1) * (self.roles.class_intercepts @ flat)
+        weights, leaves = (
+            entries.split(flat * self.weight_columns),
+            {t.leaf for t in self.weights.terms},
+        )
+        in_loss = entries.value(
+            weights, loss.is_score if self.is_by_matrix else lambda t: t.leaf in leaves
+        )
+        in_loss += loss.others @ (flat * self.roles.intercepts.any(axis=0))
+        in_loss -= sum(part.ridge @ flat for part in self.parts if part.ridge is not None)
+        in_loss = in_loss[loss.used] + loss.shifts.sum(axis=1) * (
+            self.roles.class_intercepts @ flat
+        )
         scores = np.ravel(f / model.scale + model.zero)
         slopes = loss.slopes[loss.used]
         steepness = abs(slopes).sum(axis=1)
@@ -120,7 +136,8 @@ class ScoreProof:
             model.scale
         )
         sizes = steepness * np.abs(scores).max() + np.abs(entries.constants[loss.used])
-        return float(ratio(np.maximum(errors, 0), sizes).max())
+        allowed = 0 if self.is_by_matrix else _OWN_MATRIX * sizes
+        return float(ratio(np.maximum(errors - allowed, 0), sizes).max())
 
     def variables_for(
         self, answer: Assignment, model: ProvedModel, weights: Array | None, b: Any
@@ -171,10 +188,6 @@ class ScoreProof:
             else:
                 mask[place] |= abs(self.entries.evaluator.coefficients(term)).sum(axis=0) > 0
         return mask
-
-    @cached_property
-    def _model_columns(self) -> Mask:
-        return np.asarray(self.weight_columns | self.roles.intercepts.any(axis=0))
 
     @cached_property
     def _has_unit_slopes(self) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -98,8 +99,7 @@ class ModelReader:
                 self.reason = str(reason)
                 continue
             # Coefficients that only looked like the data's may fail here, at the answer itself.
-            by_matrix = all(part.terms for part in proof.parts)
-            if by_matrix or proof.score_error(answer, model, model.function.f) <= _SAME_FUNCTION:
+            if proof.is_by_matrix or not proof.score_error(answer, model, model.function.f):
                 found.append((proof, model))
         if not found:
             return None
@@ -110,7 +110,7 @@ class ModelReader:
             return None
         rho *= abs(model.scale) if self.spec.rho else 1  # it is in the units of the scores
         model, function, coef, slack = overrides.applied(proof, model, answer, given)
-        if not proof.loss.has_every_point and not all(part.terms for part in proof.parts):
+        if not proof.loss.has_every_point and not proof.is_by_matrix:
             coef = None  # a point x = 0 is in the loss, but cannot be found there
         function, coef, slack = _divided(rho, function, coef, slack)
         predictor = function.predictor(self.data)[0]
@@ -123,8 +123,14 @@ class ModelReader:
         named = answer if self.spec.has_names else Assignment({})
         coef = named_dual_coef(self.data, values, named)
         slack = overrides.slack_in(self.data, given)
-        b = values.get("b", named.multipliers.get("balance"))
-        function = overrides.function_in(self.data, given, b)
+        function = overrides.function_in(self.data, given, values.get("b"))
+        constraints = self.evaluator.description.effective_constraints
+        shapes = [x.shape for x in answer.values] + [
+            c.expr.shape for c in constraints if c.relation == "=="
+        ]
+        scalars = [shape for shape in shapes if math.prod(shape) == 1]
+        if function and "b" not in values and scalars:  # one of which may stand for b
+            function, self.reason = None, "the statement proves no model, and recover gives no b"
         function, coef, slack = _divided(rho, function, coef, slack)
         predictor = function.predictor(self.data)[0] if function else Absent(self.reason)
         known = {"w": function, "b": function, "alpha": coef, "slack": slack}

@@ -61,12 +61,18 @@ class Roles:
         return found
 
     def slack(self, values: Values) -> tuple[Array, Array] | None:
-        """Return each point's slack variable and the least that would do, in the units of f."""
+        """Return each point's slack variable and the least that would do, in the units of f.
+
+        Hard constraints have none. A loss that is written inline gives None.
+        """
         if self.loss.point is None or self.loss.slope is None:
             return None
         relaxing = self.is_slack & (extremes(self.coefficients, self.coefficients.data)[1] < 0)
-        has_slack = self.loss.is_inequality & (self.coefficients @ relaxing < 0)
-        if not has_slack.any():
+        is_relaxed = self.coefficients @ relaxing < 0
+        constraints = [key for key in self.entries.blocks if isinstance(key, str)]
+        is_hard = self.entries.among(constraints)[self.loss.used].all() and not self.is_slack.any()
+        has_slack = self.loss.is_inequality & (is_relaxed | is_hard)
+        if not has_slack.any() or (is_hard and not self.loss.is_inequality.all()):
             return None
         own = -(self.coefficients @ (self.entries.joined(values) * relaxing))
         needed = self.entries.value(values)[self.loss.used] + own
@@ -131,22 +137,25 @@ class Roles:
     def _is_margin(self, j: int) -> bool:
         """Whether a column works against f in entries that rise with f and in those that fall.
 
-        A variable must do so by one amount, and have a linear cost or a constraint of its own.
-        Otherwise it might be the weight of a feature that tells the classes apart. An atom, such
-        as the rᵢ‖w‖ of a robust SVM, may do so by any amount.
+        A variable must have a linear cost or a constraint of its own, or else it might be the
+        weight of a feature that tells the classes apart. It must move every entry by one amount,
+        as ρ does. Only what makes every entry harder, as the rᵢ‖w‖ of a robust SVM, may vary.
         """
         place = slice(*self.coefficients.indptr[j : j + 2])
         own, at = self.coefficients.data[place], self.coefficients.indices[place]
-        if self._is_variable[j] and not (
-            self.entries.is_dual or self._cost(j) or self._is_bounded[j]
-        ):
+        is_held = not self._is_variable[j] or self._is_bounded[j]
+        if not (is_held or self.entries.is_dual or self._cost(j)):
             return False
-        if self.loss.slope is None:
+        slope = self.loss.slope
+        if slope is None:
             return is_constant(own) or not self._is_variable[j]
-        if not self._is_variable[j]:  # for which one entry, with its own atom, is enough
-            return bool(own.min() > 0 and self.loss.slope.min() < 0 < self.loss.slope.max())
-        slope = self.loss.slope[at]
-        return is_constant(own / np.abs(slope)) and bool(slope.min() < 0 < slope.max())
+        if is_held and own.min() > 0:  # an atom may have a column for each entry
+            slope = slope[at] if self._is_variable[j] else slope
+        elif is_constant(own / np.abs(slope[at])) and self._is_variable[j]:
+            slope = slope[at]
+        else:
+            return False
+        return bool(slope.min() < 0 < slope.max())
 
     def _is_shared_slack(self, j: int) -> bool:
         """Whether a column is slack that some points share: it relaxes them, and is paid for."""

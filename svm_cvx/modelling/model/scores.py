@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import cvxpy as cp
@@ -42,6 +43,9 @@ class ScoreTerm(NamedTuple):
     point_set: PointSet | None
     terms: tuple[Term, ...] = ()  # those that make it up, if it was found by the matrix X or K
     columns: Indices = np.zeros(0, np.intp)  # or else the columns that do
+    ridge: Matrix | None = (
+        None  # what a dual adds to the diagonal of K there, as a squared loss does
+    )
 
 
 def by_matrix(entries: Entries, data: TrainingSet) -> Iterator[list[ScoreTerm]]:
@@ -83,26 +87,28 @@ def by_coefficients(entries: Entries, data: TrainingSet) -> Iterator[list[ScoreT
     full_ends = {j for j in ends if is_full[j]}
     for points, signs in _bases(data):
         width = data.n_rows if points else data.n_features
-        probes, matcher, found = None, None, []
+        found = []
+        prepared = cache(partial(_probed, entries, data, points, signs))
         least = _least_nonzeros(data, points)
         for run in _runs(entries, width):
             if A.indptr[run[-1] + 1] - A.indptr[run[0]] < least:
                 continue
-            if matcher is None:
-                probes, matcher = _probed(entries, data, points, signs)
             if points and _is_diagonal(points.gram) and not _is_in_a_space(entries, run):
                 continue  # any vector has the coefficients of such a K
-            probed = A[:, run] @ probes
             nearby = sorted(full_ends | {run[0] - 1, run[-1] + 1})
-            intercepts = (dense(A[:, [j]])[:, 0] for j in nearby if is_full[j] and j not in run)
-            attempts = (matcher.with_intercept(probed, column) for column in intercepts)
-            slopes = next((slopes for slopes in attempts if slopes is not None), None)
-            slopes = matcher.without_intercept(probed) if slopes is None else slopes
+            intercepts = [dense(A[:, [j]])[:, 0] for j in nearby if is_full[j] and j not in run]
+            slopes = ridge = None
+            if points and entries.is_dual and _is_in_a_space(entries, run):
+                K = points.gram * (1 if signs is None else signs)
+                slopes, ridge = _with_a_ridge(entries, data, A, run, K, intercepts)
+            if slopes is None:
+                probes, matcher = prepared()
+                slopes = matcher.slopes(A[:, run] @ probes, intercepts)
             if slopes is not None:
                 weights = _picked(entries, run)
                 if signs is not None:
                     weights = weights * Expr.constant(Datum(signs.shape, signs))
-                found.append(_with_w(data, ScoreTerm(slopes, weights, points, columns=run)))
+                found.append(_with_w(data, ScoreTerm(slopes, weights, points, (), run, ridge)))
         yield found
 
 
@@ -165,6 +171,27 @@ def _least_nonzeros(data: TrainingSet, points: PointSet | None) -> int:
     return max(n * int(np.count_nonzero(K, axis=1).min()) // 2, 1)
 
 
+def _with_a_ridge(
+    entries: Entries, data: TrainingSet, A: Matrix, run: Indices, K: Array, intercepts: list[Array]
+) -> tuple[Matrix | None, Matrix | None]:
+    """Match a dual's matrix with K off the diagonal. Return the slopes, and the rest.
+
+    The dual of a squared loss has K + I/(2C), and many people add a little to be safe.
+    """
+    n, probes, own = data.n_rows, random_probes(K), sparse.coo_array(A[:, run])
+    if _is_diagonal(K) or (entries.sizes[entries.block_of[own.row]] != n).any():
+        return None, None
+    starts = (np.cumsum(entries.sizes) - entries.sizes)[entries.block_of[own.row]]
+    own.data = np.where(own.row - starts == own.col, 0, own.data)
+    matcher = Matcher(entries, data, K @ probes - K.diagonal()[:, None] * probes, _SAME_GRAM)
+    if (slopes := matcher.slopes(own @ probes, intercepts)) is None:
+        return None, None
+    rows = np.flatnonzero(np.diff(slopes.indptr))
+    columns = run[slopes.indices]
+    rest = dense(A[rows, columns]).ravel() - slopes.data * K.diagonal()[slopes.indices]
+    return slopes, sparse.csr_array((rest, (rows, columns)), A.shape)
+
+
 def _is_diagonal(K: Array) -> bool:
     return bool(np.abs(K).sum() - np.abs(K.diagonal()).sum() <= _SAME_GRAM * np.abs(K).sum())
 
@@ -220,7 +247,7 @@ def _for_each_class(entries: Entries, data: TrainingSet, A: Matrix) -> Iterator[
             continue
         table = np.arange(place.start, place.stop).reshape(leaf.shape)
         table = table if leaf.shape == (d, k) else table.T
-        parts = [matcher.without_intercept(A[:, run] @ probes) for run in table.T]
+        parts = [matcher.slopes(A[:, run] @ probes, []) for run in table.T]
         if all(part is not None for part in parts):
             slopes = sum(sparse.kron(part, np.eye(k)[[j]], "csr") for j, part in enumerate(parts))
             weights = _picked(entries, table.ravel()).reshape((d, k))

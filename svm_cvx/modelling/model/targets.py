@@ -9,7 +9,8 @@ from __future__ import annotations
 import numpy as np
 
 from svm_cvx.core.arrays import Array
-from svm_cvx.modelling.model.entries import NoModel
+from svm_cvx.core.solution.solution import class_margins
+from svm_cvx.modelling.model.entries import OBJECTIVE, NoModel
 from svm_cvx.modelling.model.loss import SAME, Loss, extremes_by, is_constant
 from svm_cvx.modelling.model.roles import Roles
 from svm_cvx.symbolic.expressions.linear_maps import Scale
@@ -27,10 +28,13 @@ def to_decision_function(
     otherwise it puts the margins at ±1.
     """
     loss, task = roles.loss, roles.loss.data.task
+    if task == "multiclass":
+        _require_a_column_for_each_class(loss)
+        return 1.0, 0.0
     if loss.threshold is None:
         return 1.0 if task == "regression" else _sign(loss, scores, dual_coef), 0.0
     if task == "regression":
-        return _regression(loss)
+        return _regression(loss, roles.has_intercept)
     sign, (y, middle) = _sign(loss, scores, dual_coef), _middle_thresholds(loss)
     if task == "one-class":
         if not is_constant(middle):
@@ -38,8 +42,11 @@ def to_decision_function(
         return sign, float(middle[0])
     if y.min() == y.max():
         raise NoModel("the loss holds the training rows of one class only")
-    if not (is_constant(middle[y > 0]) and is_constant(middle[y < 0])):
-        if (sign * y * middle).min() < 0:  # otherwise each point has a margin of its own
+    if has_own_margins(loss):
+        # Each point may have a margin of its own. But a number that y multiplies is added to f.
+        if (sign * y * middle).min() < 0 or any(
+            len(names) > 1 and "y" in names for names in _factors_of_constants(loss)
+        ):
             raise NoModel("the loss adds a different constant to each score")
         return sign, 0.0
     high, low = sign * middle[y > 0][0], sign * middle[y < 0][0]
@@ -47,7 +54,8 @@ def to_decision_function(
     if abs(centre) <= SAME * abs(margin):
         return sign / (1 if keep_scale or margin <= 0 else margin), 0.0
     is_usual = abs(margin - 1) <= SAME or abs(margin) <= SAME * abs(centre)
-    if high > 0 > low and (roles.has_intercept or not is_usual):  # uneven margins
+    straddles = high > 0 > low or (high >= 0 >= low and loss.is_inequality.all())
+    if straddles and (roles.has_intercept or not is_usual):  # uneven margins
         return sign, 0.0
     if not is_usual:
         raise NoModel("the loss holds the two classes against numbers that are not ±1")
@@ -57,6 +65,35 @@ def to_decision_function(
 def has_a_scale(loss: Loss) -> bool:
     """Return whether constants in the loss fix the scale of f, as the 1 of the hinge does."""
     return loss.threshold is not None and loss.data.task != "one-class" and any(loss.threshold)
+
+
+def has_own_margins(loss: Loss) -> bool:
+    """Return whether a classifier's points are held against different numbers within a class."""
+    if loss.threshold is None or loss.data.task != "classification":
+        return False
+    y, middle = _middle_thresholds(loss)
+    return not (is_constant(middle[y > 0]) and is_constant(middle[y < 0]))
+
+
+def _factors_of_constants(loss: Loss) -> list[list[str]]:
+    """Return the names of the arrays that are multiplied in each constant term of the loss."""
+    terms = (term for key, term in loss.entries.terms() if key in loss.keys and term.leaf is None)
+    arrays = ([s.datum for s in term.maps if isinstance(s, Scale) and s.at] for term in terms)
+    return [[datum.name for datum in own] for own in arrays if len(set(own)) == len(own)]
+
+
+def _require_a_column_for_each_class(loss: Loss) -> None:
+    """Require that the loss favours, at each point, the column with the number of its class.
+
+    An entry s·f + c with c > 0 asks for f to move against s. One with c = 0 breaks a tie.
+    """
+    entries, data = loss.entries, loss.data
+    one_sided = entries.among({*entries.inequalities, OBJECTIVE})
+    small = _FLAT * (np.abs(entries.constants).max() or 1)
+    favour = -((entries.constants + small * one_sided) @ loss.slopes).reshape(-1, loss.k)
+    counted = (data.weights > 0) & (np.ptp(favour, axis=1) > 0)
+    if not counted.any() or (class_margins(data.y, favour)[counted] <= 0).any():
+        raise NoModel("the columns of its scores are not the classes, in the order of data.classes")
 
 
 def _middle_thresholds(loss: Loss) -> tuple[Array, Array]:
@@ -70,10 +107,9 @@ def _middle_thresholds(loss: Loss) -> tuple[Array, Array]:
 
 
 def _sign(loss: Loss, scores: Array, dual_coef: Array | None) -> float:
-    """Return 1 if the loss asks for high scores in the class +1 or in a point's own, else −1."""
+    """Return 1 if the loss asks for high scores in the class +1, and otherwise −1."""
     data = loss.data
-    wanted = np.eye(loss.k)[data.y.astype(int)] if data.task == "multiclass" else data.y
-    vote = 0.0 if dual_coef is None else float(np.sum(wanted * dual_coef))  # this is Σα
+    vote = 0.0 if dual_coef is None else float(np.sum(data.y * dual_coef))  # this is Σα
     vote = vote if dual_coef is None or abs(vote) > _FLAT * np.abs(dual_coef).sum() else 0.0
     if loss.point is not None and loss.slope is not None and loss.threshold is not None:
         y = data.y[loss.point]
@@ -83,25 +119,26 @@ def _sign(loss: Loss, scores: Array, dual_coef: Array | None) -> float:
             return -1.0 if vote < 0 else 1.0
         if (y * loss.threshold).min() >= 0 or (y * loss.threshold).max() <= 0:
             vote = float(y @ loss.threshold) or vote
-    covariance = float(np.sum((wanted - wanted.mean(axis=0)) * scores))
+    covariance = float(np.sum((data.y - data.y.mean(axis=0)) * scores))
     noise = _FLAT * float(np.abs(scores).sum())
     if vote < 0 and covariance > noise:
         raise NoModel("the loss does not show which sign of the score means which label")
     return -1.0 if vote < 0 or (vote == 0 and covariance < -noise) else 1.0
 
 
-def _regression(loss: Loss) -> tuple[float, float]:
+def _regression(loss: Loss, has_intercept: bool) -> tuple[float, float]:
     assert loss.slope is not None
     assert loss.threshold is not None
     targets = loss.data.y[loss.point]
     # The targets are used as they are if f = y costs nothing. The tube may then have any shape.
     excess = np.sign(loss.slope) * (targets - loss.threshold)
     excess = np.where(loss.is_inequality, excess, np.abs(excess))
-    steps = (step for _, term in loss.entries.terms() for step in term.maps)
-    holds_y = any(isinstance(step, Scale) and step.datum.name == "y" for step in steps)
+    holds_y = any("y" in names for names in _factors_of_constants(loss))
     if holds_y and excess.max() <= SAME * np.abs(targets).max():
         return 1.0, 0.0
     y, middle = _middle_thresholds(loss)
+    if holds_y and has_intercept and is_constant(middle - y) and loss.is_inequality.any():
+        return 1.0, 0.0  # a bound on the targets, such as each function of a twin SVR is
     factors = [1.0, -1.0]
     if y.any() and is_constant(middle[y != 0] / y[y != 0]):
         factors.append(float(middle @ y / (y @ y)))
