@@ -332,4 +332,4 @@ def test_a_rule_that_singles_out_a_value_is_not_taken_for_affine():
     w, b = cp.Variable(3), cp.Variable()
     score = lambda Z: np.where(Z + 999 == 0, 0, Z) @ w + b  # noqa: E731
     solution = soft_margin(score, cp.sum_squares(w), predict=score).solve()
-    assert solution.decision_function([[-999, -999, -999]]) == pytest.approx([b.value])
+    assert solution.decision_function([[-999, -999, -999]]) == pytest.approx(float(b.value))
