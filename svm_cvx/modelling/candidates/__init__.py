@@ -1,1 +1,1 @@
-"""Judge anybody's answer: to a known model by its own bounds, and to any statement by its dual."""
+"""Certify anybody's answer: to a built-in model by its bounds, and to any other by its dual."""
