@@ -31,10 +31,12 @@ def main(seed="0", pattern=""):
         if not re.search(pattern, name):
             continue
         try:
-            cases.check(make(), multipliers=name in cases.CONES)
+            cases.check(problem := make(), multipliers=name in cases.CONES)
             outcome, detail = "agree", ""
         except AssertionError as error:
             outcome, detail = "differ", error
+            if problem.status != cases.cp.OPTIMAL:
+                outcome, detail = "plain CVXPY fails", problem.status
         except svm.SolveError as error:
             outcome, detail = "not certified", error
         except cases.cp.SolverError as error:

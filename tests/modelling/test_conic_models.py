@@ -107,6 +107,15 @@ def test_wasserstein_is_certified_also_where_w_is_zero(seed):
     assert 0 < wasserstein(*blobs(seed, n=30), radius, flip, kernel).objective <= 1 + 1e-9
 
 
+@pytest.mark.parametrize("kernel", [svm.Linear(), GAUSSIAN], ids=repr)
+def test_a_bound_on_the_norm_that_does_not_bind(kernel):
+    """Its multiplier is 0, so Σαᵢyᵢφ(xᵢ) must be 0 to rounding, and not to the root of that."""
+    data = svm.training_set(np.r_[X, X], np.r_[y, -y], kernel=kernel)
+    f = data.function()
+    loss = cp.sum(cp.pos(1 - cp.multiply(data.y, f(data.X))))
+    assert certified(data, loss, [f.norm <= 100]).objective == pytest.approx(48)
+
+
 def test_kernel_logistic_regression():
     data = svm.training_set(X, y, kernel=GAUSSIAN)
     f = data.function()

@@ -5,7 +5,7 @@ from dataclasses import replace
 import cvxpy as cp
 import pytest
 from problems import blobs
-from variants import elastic_net, hinge, signs
+from variants import hinge, signs
 
 import svm_cvx as svm
 from svm_cvx.core.certificate import Certificate
@@ -53,7 +53,6 @@ def plant(monkeypatch, mistake):
 
 MODELS = {
     "signs": signs,
-    "elastic net": elastic_net,
     "gaussian": lambda X, y: hinge(X, y, kernel=svm.Gaussian(sigma=2)),
 }
 

@@ -20,7 +20,7 @@ from svm_cvx.modelling.bounds.violations import Violation, padded, violation
 from svm_cvx.symbolic.expressions.cones import DOMAIN, domain_of
 from svm_cvx.symbolic.expressions.description import Constraint, Description
 from svm_cvx.symbolic.expressions.evaluator import TO_ROUNDING, Evaluator, Values
-from svm_cvx.symbolic.expressions.linear_maps import Gather, positions
+from svm_cvx.symbolic.expressions.linear_maps import Gather, MatMul, positions, spreading
 from svm_cvx.symbolic.expressions.matrices import assembled
 from svm_cvx.symbolic.expressions.numerics import symmetric_part
 from svm_cvx.symbolic.expressions.terms import Atom, Expr, Variable
@@ -231,8 +231,10 @@ def _tips(atoms: list[Atom], constraints: list[Constraint]) -> Iterator[tuple[Ex
             yield E + E.transposed(), E.through(Gather(np.broadcast_to(diagonal, E.shape), E.shape))
         elif isinstance(g := c.left.bare, Atom) and g.name in _NORMS:  # ‖e‖ ≤ d
             e = g.args[0]
-            if c.relation == "<=" and e.is_affine and not e.space:
-                yield e, c.right.through(g.spread)
+            if e.space:  # Σcⱼφ(xⱼ) = 0 makes Kc = 0
+                e = e.through(MatMul(e.space.own_points, False, e.shape[1:]))
+            if c.relation == "<=" and e.is_affine:
+                yield e, c.right.through(spreading(e.shape, g.axis, g.shape))
 
 
 def worst(violations: dict[Constraint, Violation]) -> float:

@@ -16,7 +16,7 @@ from svm_cvx.modelling.bounds.dual_check import in_lagrangian
 from svm_cvx.qp.spaces import ROUNDING
 from svm_cvx.symbolic.duality import Derivation
 from svm_cvx.symbolic.duality.rules import RULES
-from svm_cvx.symbolic.expressions.cones import domain_of
+from svm_cvx.symbolic.expressions.cones import DOMAIN, domain_of
 from svm_cvx.symbolic.expressions.description import Assignment
 from svm_cvx.symbolic.expressions.evaluator import Evaluator, Values
 from svm_cvx.symbolic.expressions.terms import Atom, Expr
@@ -40,6 +40,7 @@ def read_faithfully(problem: ConvexProblem, evaluator: Evaluator, answer: Assign
         elif c.original is not None:  # CVXPY keeps NonNeg(e) as e, where we keep −e ≤ 0
             sign = -1 if isinstance(c.original, cp.NonNeg) else 1
             comparisons.append((partial(problem.written_value, c), c.expr * sign))
+    has_zero_terms = any(c.name.startswith(DOMAIN) for c in description.constraints)
     errors, padded = [0.0], padded_values(x)
     with problem.loaded(answer), warnings.catch_warnings(action="ignore"):
         for in_cvxpy, ours in comparisons:
@@ -48,7 +49,9 @@ def read_faithfully(problem: ConvexProblem, evaluator: Evaluator, answer: Assign
                 continue
             theirs = np.array(dense(in_cvxpy()), float)
             # CVXPY has ∞ in x ≤ ∞. Its own rounding can also take it just outside a domain.
-            has_domain = any(atom.name not in RULES or domain_of(atom, "") for atom in atoms)
+            has_domain = has_zero_terms or any(
+                atom.name not in RULES or domain_of(atom, "") for atom in atoms
+            )
             skipped = np.isinf(theirs) | (np.isnan(theirs) & has_domain)
             difference = np.where(skipped, 0, np.abs(theirs - evaluator.value(ours, x)))
             if error := np.nan_to_num(difference, nan=np.inf).max(initial=0):

@@ -90,16 +90,10 @@ class PrimalDual:
             if result.certificate.ok and result.certificate.gap <= rtol / 100:
                 return result
         if not any(result.certificate.ok for result in results):
-            x = _inside(
-                self.own,
-                [point(_NEAR, 1.0), point(0.0, 1.0)],
-                answer.values,
-                scales.values,
-                interior,
-            )
-            u = _inside(
-                self.dual, [dual_point(_NEAR), dual_point(0.0)], dual_values, dual_scales, interior
-            )
+            own = [point(near, 1.0) for near in (_NEAR, 0.0)]
+            x = _inside(self.own, own, answer.values, scales.values, interior)
+            dual = [dual_point(near) for near in (_NEAR, 0.0)]
+            u = _inside(self.dual, dual, dual_values, dual_scales, interior)
             results.append(self.certified(x, u, rtol))
             is_nonzero = any(r.certificate.dual > 0 or r.certificate.primal < 0 for r in results)
             estimate = self.evaluator.value(self.dual.description.objective, dual_values)
@@ -123,10 +117,8 @@ class PrimalDual:
         """Evaluate both objectives. A point that is not feasible to rounding gives no bound."""
         evaluator, description = self.evaluator, self.own.description
         dual = in_lagrangian(self.derivation, evaluator, u)
-        multipliers, violations = (
-            dual.multipliers,
-            (self.own.violations(x), self.dual.violations(u)),
-        )
+        multipliers = dual.multipliers
+        violations = self.own.violations(x), self.dual.violations(u)
         own_error, dual_error = map(worst, violations)
         value = float(evaluator.value(description.objective, x))
 
@@ -206,15 +198,10 @@ class PrimalDual:
         return tuple(notes)
 
     def _weighted_size(self, block: Block, multiplier: Array, x: Values) -> float:
-        expr = self.own.description.blocks.get(block)
-        if (
-            expr is None
-            or (expr.shape != multiplier.shape and not expr.space)
-            or not multiplier.any()
-        ):
-            return (
-                0.0  # the argument of a rewritten atom, or a matrix's multiplier: counted elsewhere
-            )
+        """Return Σ|multiplier|·size. A tie, or the block of E itself, counts for those skipped."""
+        expr = self.own.description.blocks.get(block)  # None for a rewritten atom's argument
+        if expr is None or multiplier.ndim != len(expr.shape) or not multiplier.any():
+            return 0.0
         size = self.evaluator.size(expr, x)
         if expr.space:
             size = self.evaluator.size_times_gram(expr.space, size, self.evaluator.value(expr, x))

@@ -2,7 +2,7 @@
 
 | Method | For | Scaled by | Certified by |
 |---|---|---|---|
-| `builtin` | our own formulations | stating them again on centred data | the model's bounds |
+| `builtin` | our own formulations | writing them again on centred data | the model's bounds |
 | `derived` | any problem with a dual | a change of variables | the derived dual |
 | `uncertified` | one with no dual | a factor on the objective | nothing; it is checked |
 """

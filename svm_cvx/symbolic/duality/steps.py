@@ -176,8 +176,9 @@ class Step:
             mask = cp.CallbackParam(self._is_zero, self.weight.shape, nonneg=True)
             for part in parts:
                 left = part * Expr.constant(Datum(mask.shape, mask)).broadcast(part.shape)
-                condition = Constraint("zero", left, "==", Expr(part.shape))
-                self._require(replace(condition, where_zero=self.weight, mask=mask))
+                condition = Constraint("zero_weight", left, "==", Expr(part.shape))
+                condition = replace(condition, where_zero=self.weight, mask=mask)
+                self.conditions.append(self.lagrangian.require(condition))
 
     def bound_size(self, u: Expr, bound: Expr) -> None:
         """Require −bound ≤ u ≤ bound."""

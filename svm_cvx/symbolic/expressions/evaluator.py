@@ -218,7 +218,17 @@ class Evaluator:
             return float(atom.args[0].shape[0]) if atom.name == "log_det" else 1.0
         if atom.name in ("lambda_max", "psd"):
             return np.linalg.norm(self.size(atom.args[0], values), axis=(-2, -1))
-        if atom.name not in SQUARES and not (atom.name == "norm2" and atom.args[0].space):
+        if atom.name == "norm2" and (space := atom.args[0].space):
+            # β has the rounding of its own terms. Then βᵀKβ adds terms of both signs, and the
+            # square root divides their error by twice the norm.
+            beta, size = self.value(atom.args[0], values), self.size(atom.args[0], values)
+            of_terms, own = (
+                float((b * self.size_times_gram(space, b, beta)).sum())
+                for b in (size, np.abs(beta))
+            )
+            slope = max(2 * float(self._leaf(atom, values)), math.sqrt(EPS * own))
+            return math.sqrt(of_terms) + (own and own / slope)
+        if atom.name not in SQUARES:
             return 0.0
         e, *divisor = atom.args
         if e.space:  # βᵀKβ is a sum of terms of both signs
@@ -228,8 +238,6 @@ class Evaluator:
             squares = EPS * self.size(e, values) ** 2
         squares = squares if atom.elementwise else squares.sum()
         d = self.value(divisor[0], values) if divisor else np.ones(())
-        if atom.name == "norm2":  # the square root divides an error by twice the norm
-            d = np.maximum(2 * self._leaf(atom, values), np.sqrt(EPS * squares))
         return np.divide(squares, d, out=np.zeros(atom.shape), where=d > 0)
 
     def _passed_on(self, atom: Atom, values: Values) -> Array:

@@ -14,7 +14,7 @@ from cvxpy.atoms.pnorm import Pnorm
 from cvxpy.atoms.quad_form import QuadForm
 from scipy import linalg, sparse
 
-from svm_cvx.core.arrays import Array, dense
+from svm_cvx.core.arrays import Array, Matrix, dense
 from svm_cvx.core.data.function import Weights
 from svm_cvx.core.errors import InputError
 from svm_cvx.symbolic.expressions import atoms
@@ -93,6 +93,17 @@ def read_nonlinear(e: Any, read: Callable[[Any], Expr], constants: Constants) ->
     return as_in_cvxpy(e, args, name, parameters)
 
 
+def note_gram_matrices(parts: list[Any], constants: Constants) -> None:
+    """Learn the K of each βᵀKβ, so that Kβ is recognised even where it is written first."""
+    nodes = list(reversed(parts))
+    while nodes:
+        node = nodes.pop()
+        if isinstance(node, QuadForm) and node.variables() and not node.args[1].parameters():
+            constants.root(_definite_matrix(node))
+        if atom_name(node) not in OF_VARIABLES:
+            nodes += reversed(node.args)
+
+
 def atom_name(e: Any) -> str:
     """Return an atom's class name in lower case, less the endings that CVXPY's versions add."""
     name = type(e).__name__.removesuffix("Approx").removesuffix("Atom").lower()
@@ -165,11 +176,17 @@ def _quadratic_form(e: Any, x: Expr, constants: Constants) -> Expr:
         meaning = r"R^\top R \ \text{is the matrix of the quadratic form}"
         root = [MatMul(Datum(P.shape, R, "R", meaning))]
     else:
-        root = constants.root(sign * (P.value if sparse.issparse(P.value) else dense(P.value)))
+        root = constants.root(_definite_matrix(e))
     x = x.reshape((e.args[0].size,))
     for step in root:
         x = x.through(step)
     return _with_curvature(atoms.sum_squares(x), e.args[:1]).reshape(e.shape) * sign
+
+
+def _definite_matrix(form: Any) -> Matrix:
+    """Return the one of ±P that is positive semidefinite."""
+    P = form.args[1].value
+    return (1 if form.is_atom_convex() else -1) * (P if sparse.issparse(P) else dense(P))
 
 
 def _root(P: Any, sign: int) -> Array:

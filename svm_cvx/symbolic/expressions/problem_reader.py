@@ -16,6 +16,7 @@ from svm_cvx.core.errors import InputError
 from svm_cvx.symbolic.expressions import cones
 from svm_cvx.symbolic.expressions.description import Cone, Constraint, Description, Relation
 from svm_cvx.symbolic.expressions.linear_maps import Gather, MatMul, Scale, positions
+from svm_cvx.symbolic.expressions.nonlinear_atoms import note_gram_matrices
 from svm_cvx.symbolic.expressions.reader import Reader
 from svm_cvx.symbolic.expressions.terms import Expr, Variable
 
@@ -47,6 +48,7 @@ def extend(
     written = [*terms.values(), *constraints.values()]
     reader.name_functions(written)
     reader.zero_products.clear()
+    note_gram_matrices(written, reader.constants)
     parts = tuple((name, reader.read(term).reshape(())) for name, term in terms.items())
     added = [read_constraint(reader, name, constraint) for name, constraint in constraints.items()]
     added += _domains(reader, {c.name for c in (*parent.constraints, *added)})
@@ -171,7 +173,8 @@ def _semidefinite(constraint: Constraint | Cone) -> Expr | None:
 
 def _domains(reader: Reader, taken: set[str]) -> list[Constraint]:
     """Return the domains of the terms with weight 0. As in CVXPY, 0·log(x) still needs x ≥ 0."""
-    needed = [c for e in reader.zero_products for c in e.domain if c.variables() and c.is_dcp()]
+    listed = (c for e in reader.zero_products for c in e.domain if c.variables() and c.is_dcp())
+    needed = [c for c in listed if not (cones.kind_of(c) == "Inequality" and c.expr.is_nonpos())]
     # CVXPY lists the attributes of the variables too, which have their own constraints.
     own = [v.domain for e in reader.zero_products for v in e.variables()]
     repeated = {str(c) for domain in own for c in domain}
