@@ -220,6 +220,3 @@ def _inside(
             if side.contains(point := side.feasible(mixed, scales, 0.0)):
                 return point
     return tried[-1]
-
-
-Pair = PrimalDual

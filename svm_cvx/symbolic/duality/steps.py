@@ -35,10 +35,6 @@ class Multiplier:
         leaves = [term.leaf for term in self.weighs.terms if term.leaf]
         return leaves[0] if len(leaves) == 1 and isinstance(leaves[0], Variable) else None
 
-    @property
-    def unknown(self) -> Variable:
-        return self.variable
-
 
 class DualVariables:
     """The multipliers of a description, the conditions on them, and each block's weight in L."""
@@ -48,7 +44,7 @@ class DualVariables:
         self.multipliers: list[Multiplier] = []
         self.conditions: list[Constraint] = []
         self.weights: dict[Block, Expr] = {}
-        self.constraint_names = self.row_names = Names()
+        self.constraint_names = Names()
 
     def new_multiplier(
         self,
@@ -90,10 +86,6 @@ class Step:
     weighted: list[tuple[Block, Expr, Expr]] = field(default_factory=list)  # argument, weight
     conditions: list[Constraint] = field(default_factory=list)
     added: Expr = field(default_factory=lambda: Expr(()))
-
-    @property
-    def price(self) -> Expr:
-        return self.weight
 
     def variable(
         self,

@@ -55,10 +55,6 @@ class Constraint:
             return self.mask is None or bool(self.mask.value.any())
         return False
 
-    @property
-    def stated(self) -> Any:
-        return self.original
-
 
 class Cone(NamedTuple):
     """A constraint that is not read as a `Constraint`, such as CVXPY's `FiniteSet`."""
@@ -66,10 +62,6 @@ class Cone(NamedTuple):
     name: str
     args: tuple[Expr, ...]
     original: Any
-
-    @property
-    def stated(self) -> Any:
-        return self.original
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,10 +78,6 @@ class Description:
     obstacles: tuple[str, ...] = ()
     trivial_constraints: frozenset[str] = frozenset()  # such as α ≤ ∞: shown, and never binding
     unused: tuple[Variable, ...] = ()  # variables that the caller wrote only with the weight 0
-
-    @property
-    def stated(self) -> Any:
-        return self.original
 
     @cached_property
     def objective(self) -> Expr:

@@ -85,8 +85,6 @@ class Reader:
             self.variables[variable.id] = result
         return self.variables[variable.id]
 
-    unknown = variable
-
     def adopt(self, variables: list[Variable]) -> None:
         """Learn the variables of a derived dual, which a variant of it may use."""
         self.variables |= {x.cvxpy.id: x for x in variables if x.space is None}

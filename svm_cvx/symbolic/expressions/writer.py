@@ -11,6 +11,7 @@ from scipy import sparse
 
 from svm_cvx.core.arrays import dense
 from svm_cvx.core.data.function import has_placeholder
+from svm_cvx.symbolic.expressions.brackets import Factored, factored
 from svm_cvx.symbolic.expressions.cones import DOMAIN, is_cone
 from svm_cvx.symbolic.expressions.description import Cone, Constraint, Description
 from svm_cvx.symbolic.expressions.evaluator import Evaluator
@@ -24,7 +25,7 @@ from svm_cvx.symbolic.expressions.linear_maps import (
     spreading,
 )
 from svm_cvx.symbolic.expressions.matrices import reciprocal
-from svm_cvx.symbolic.expressions.terms import Atom, Expr, Factored, Leaf, factored
+from svm_cvx.symbolic.expressions.terms import Atom, Expr, Leaf
 
 
 def to_cvxpy(description: Description) -> tuple[Any, dict[str, Any]]:
@@ -43,9 +44,6 @@ def to_cvxpy(description: Description) -> tuple[Any, dict[str, Any]]:
         if isinstance(c, Cone) or not c.attribute or (is_rewritten and c.name.startswith(DOMAIN))
     )
     return objective, {c.name: writer.constraint(c) for c in written}
-
-
-state = to_cvxpy
 
 
 class _CvxpyWriter:

@@ -12,7 +12,7 @@ from svm_cvx.symbolic.expressions.description import Constraint, Description
 from svm_cvx.symbolic.expressions.evaluator import Evaluator
 from svm_cvx.symbolic.expressions.reader import Reader
 from svm_cvx.symbolic.expressions.terms import Expr, Variable
-from svm_cvx.symbolic.expressions.writer import state
+from svm_cvx.symbolic.expressions.writer import to_cvxpy
 
 rng = np.random.default_rng(0)
 DATA = svm.training_set(*blobs(n=5), C=2)
@@ -64,7 +64,7 @@ def test_values(expression):
     expr, description, values = read(expression)
     assert expr.shape == expression.shape
     assert_close(Evaluator(description).value(expr, values), expression.value, 1e-13)
-    assert_close(state(description)[1]["row"].expr.value, expression.value, 1e-13)
+    assert_close(to_cvxpy(description)[1]["row"].expr.value, expression.value, 1e-13)
 
 
 @pytest.mark.parametrize("expression", AFFINE)

@@ -20,7 +20,7 @@ from svm_cvx.symbolic import latex
 from svm_cvx.symbolic.duality.names import multiplier_names
 from svm_cvx.symbolic.expressions.evaluator import Evaluator
 from svm_cvx.symbolic.expressions.linear_maps import Datum, Gather, Points
-from svm_cvx.symbolic.expressions.writer import state
+from svm_cvx.symbolic.expressions.writer import to_cvxpy
 from svm_cvx.symbolic.latex import glossary, layout, lecture
 from svm_cvx.symbolic.latex.symbols import symbol
 
@@ -184,7 +184,7 @@ def gaps(formula, env):
 
 def at_a_random_point(description):
     """Put values into the variables at which the objective is finite, and return them."""
-    objective, rng = state(description)[0], np.random.default_rng(0)
+    objective, rng = to_cvxpy(description)[0], np.random.default_rng(0)
     for size in 0.5 ** np.arange(12):
         values = {}  # an inner atom's multiplier is made later, and may have to be the smaller
         for k, x in enumerate(sorted(description.variables, key=lambda x: x.cvxpy.id), start=1):
@@ -209,7 +209,7 @@ def worst(constraint):
 
 
 def assert_prints(description, source, board):
-    objective, constraints = state(description)
+    objective, constraints = to_cvxpy(description)
     env = meanings(board, description, at_a_random_point(description), source)
     shown = sections(source)
     lines = shown[r"\min" if description.sign > 0 else r"\max"]
@@ -337,7 +337,7 @@ def test_the_kkt_conditions_hold_at_the_optimum_and_not_beside_it(name, form, bo
     problem = route_of(formulation).problem
     derivation, description = problem.derivation(), problem.description
     for each in description, derivation.dual:
-        objective, constraints = state(each)
+        objective, constraints = to_cvxpy(each)
         cp.Problem(objective, list(constraints.values())).solve(cp.CLARABEL, **TIGHT)
     dual = {u: u.cvxpy.value for u in derivation.dual.variables}
     multipliers = derivation.all_multipliers(Evaluator(description), dual)
