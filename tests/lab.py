@@ -16,12 +16,12 @@ PATIENCE = 60  # seconds, for any one thing to happen
 
 
 @contextmanager
-def opened(folder, sources):
-    """Yield the page of a notebook with these code cells, once its kernel is ready."""
+def opened(folder, cells):
+    """Yield the page of a notebook, once its kernel is ready. A cell may be given as its code."""
     found = filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"]))
     if (chromium := next(found, None)) is None:
         raise FileNotFoundError("This needs chromium on PATH.")
-    cells = [nbformat.v4.new_code_cell(source.strip()) for source in sources]
+    cells = [nbformat.v4.new_code_cell(c.strip()) if isinstance(c, str) else c for c in cells]
     kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
     nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), folder / "try.ipynb")
     expect.set_options(timeout=PATIENCE * 1000)
@@ -40,6 +40,19 @@ def run_cell(page, index):
     page.keyboard.press("Control+Enter")
 
 
+def command(page, name):
+    """Choose this in JupyterLab's command palette."""
+    page.keyboard.press("Control+Shift+C")
+    page.locator(".lm-CommandPalette-input").fill(name)
+    page.locator(".lm-CommandPalette-itemLabel").get_by_text(name, exact=True).first.click()
+
+
+def save_and_reload(page):
+    page.keyboard.press("Control+s")
+    expect(page.locator(".lm-TabBar-tab.jp-mod-dirty")).to_have_count(0)
+    page.reload()
+
+
 @contextmanager
 def _served(folder):
     for name, values in {
@@ -53,15 +66,16 @@ def _served(folder):
     environment = os.environ | {
         "JUPYTER_TOKEN": token,
         "JUPYTER_CONFIG_DIR": str(folder / "config"),
+        "JUPYTER_DATA_DIR": str(folder / "data"),  # where the signatures of trusted notebooks go
         "JUPYTER_RUNTIME_DIR": str(folder / "runtime"),
         "JUPYTERLAB_SETTINGS_DIR": str(folder / "settings"),
         "JUPYTERLAB_WORKSPACES_DIR": str(folder / "workspaces"),
     }
     environment.pop("MPLBACKEND", None)  # the kernel then draws inline, as it does for a user
-    command = [sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root"]
-    command += ["--ip=127.0.0.1", "--port=0", "--LabApp.extension_manager=readonly"]
-    command += ["--log-level=ERROR"]
-    with subprocess.Popen(command, cwd=folder, env=environment) as server:
+    arguments = [sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root"]
+    arguments += ["--ip=127.0.0.1", "--port=0", "--LabApp.extension_manager=readonly"]
+    arguments += ["--log-level=ERROR"]
+    with subprocess.Popen(arguments, cwd=folder, env=environment) as server:
         try:
             deadline = time.monotonic() + PATIENCE
             # The server writes its port first, and then the page that would open a browser.

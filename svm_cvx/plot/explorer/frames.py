@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from contourpy import contour_generator
@@ -16,7 +16,6 @@ from svm_cvx.core.kernels import Kernel, Linear, Polynomial
 from svm_cvx.core.solution import Solution
 from svm_cvx.core.tables import Report
 from svm_cvx.formulations import kernel_dual
-from svm_cvx.plot.canvas import class_labels
 from svm_cvx.plot.explorer.view import View
 from svm_cvx.plot.model import DrawnModel
 from svm_cvx.plot.slack import ROUNDING, slack_ends
@@ -74,10 +73,11 @@ def frame_of(view: View, points: list[list[float]], C: float, kernel: Kernel) ->
         "margin": f"{solution.margin:.4g}",
         "support vectors": str(len(solution.support)),
     }
-    f = _values_in_view(view, solution)
+    model = DrawnModel.of(solution)
+    grid = _grid_in_view(view, model, X)
     tables = [[list(numbers), list(numbers.values())]]
-    report = Report(f"{count}: certified optimal.", tables, _notes_on_view(view, f, C))
-    return Frame(X, signs, report, solution, _drawing(view, solution, X, f, C))
+    report = Report(f"{count}: certified optimal.", tables, _notes_on_view(view, model, grid, C))
+    return Frame(X, signs, report, solution, _drawing(view, model, X, grid, C))
 
 
 def _failure(
@@ -109,38 +109,66 @@ def _failure(
     )
 
 
-def _values_in_view(view: View, solution: Solution) -> Array:
-    """Return f on a grid, with one row for each height. A linear f needs only the corners."""
-    across, up = _GRID if solution.w is None else (2, 2)
-    grid = np.stack(np.meshgrid(np.linspace(0, 1, across), np.linspace(0, 1, up)), axis=-1)
-    return solution.decision_function(view.from_unit(grid.reshape(-1, 2))).reshape(up, across)
+class _Grid(NamedTuple):
+    """Values of f, with one row for each height, in the coordinates of `View.to_unit`."""
+
+    across: Array
+    up: Array
+    f: Array
+
+
+def _grid_in_view(view: View, model: DrawnModel, X: Array) -> _Grid:
+    """Return f on a grid that is fine enough to draw each point on its own side of the boundary."""
+
+    def evaluated(across: Array, up: Array) -> _Grid:
+        nodes = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
+        return _Grid(across, up, model.decision(view.from_unit(nodes)).reshape(len(up), -1))
+
+    if model.w is not None:  # a linear f needs only the corners
+        return evaluated(np.array([0.0, 1.0]), np.array([0.0, 1.0]))
+    grid = evaluated(*(np.linspace(0, 1, size) for size in _GRID))
+    # With a small σ, a point's island may lie between four nodes. Add grid lines through the point.
+    unit, n_cells = view.to_unit(X), np.array(_GRID) - 1
+    column, row = np.clip((unit * n_cells).astype(int), 0, n_cells - 1).T
+    corners = np.array([grid.f[row + i, column + j] for i in (0, 1) for j in (0, 1)])
+    missed = (corners * np.sign(model.f) <= ROUNDING).all(axis=0) & (np.abs(model.f) > ROUNDING)
+    if not missed.any():
+        return grid
+    return evaluated(np.union1d(grid.across, unit[missed, 0]), np.union1d(grid.up, unit[missed, 1]))
 
 
 def _is_flat(f: Array) -> bool:
     return bool(np.ptp(f) <= ROUNDING * max(1, np.abs(f).max()))
 
 
-def _notes_on_view(view: View, f: Array, C: float) -> list[str]:
-    """Explain a picture that lacks its boundary or its margins."""
-    advice = "" if math.isinf(C) else " A larger C may bring it in."
+def _notes_on_view(view: View, model: DrawnModel, grid: _Grid, C: float) -> list[str]:
+    """Explain a picture that lacks its boundary or a margin.
+
+    f may peak at a point, between the nodes of the grid, so its values at the points count too.
+    """
+    f = np.append(grid.f, model.f)
     if _is_flat(f):
         constant = round(float(f.mean()), 4) + 0
         return [f"No boundary: w is 0 or nearly so, and f is {constant:g} wherever you look."]
     if not f.min() < 0 < f.max():
-        winner = class_labels(view.classes)[int(f.max() > 0)]
+        winner = view.short_labels[int(f.max() > 0)]
+        advice = "" if math.isinf(C) else " A larger C may bring it in."
         return [f"No boundary in view: all of it is predicted to be class {winner}.{advice}"]
-    if np.abs(f).max() < 1:
-        return ["Both margins are out of view, so every point lies between them."]
+    if np.abs(f).max() < 1 - ROUNDING:
+        return ["No margin is drawn: every point lies between the two, with α = C."]
+    signs_on_margin = set(model.y[model.roles == "free"])
+    if any((sign * grid.f).max() < 1 for sign in signs_on_margin):
+        return ["A margin is too small to draw. Each point with 0 < α < C lies on its margin."]
     return []
 
 
-def _drawing(view: View, solution: Solution, X: Array, f: Array, C: float) -> dict[str, Any]:
+def _drawing(view: View, model: DrawnModel, X: Array, grid: _Grid, C: float) -> dict[str, Any]:
     """Return the curves f = −1, 0, 1, the regions above them, and a mark for each point."""
+    f = grid.f
     if _is_flat(f):  # its contours would trace rounding noise
         f = np.full_like(f, round(float(f.mean()), 4))
-    contours = contour_generator(np.linspace(0, 1, f.shape[1]), np.linspace(0, 1, len(f)), f)
+    contours = contour_generator(grid.across, grid.up, f)
     curves: dict[int, Any] = {value: contours.lines(value) for value in _CONTOURS}
-    model = DrawnModel.of(solution)
     vertices = {value: view.from_unit(np.vstack(lines)) for value, lines in curves.items() if lines}
     ends = view.to_unit(slack_ends(model, X, None if _is_flat(f) else vertices))
     marks = zip(model.roles, model.alpha, model.y * model.f, ends, strict=True)

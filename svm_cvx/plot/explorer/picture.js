@@ -12,7 +12,6 @@ const UNDO_STEPS = 200;
 
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 const digits = (value) => String(Number(value.toPrecision(4))).replace("-", "−");
-const shorten = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
 const samePoint = (p, q) => q !== undefined && p.every((value, k) => value === q[k]);
 
 function fill(node, attributes, children) {
@@ -82,8 +81,8 @@ function legend(classes) {
   return html(
     "div",
     { class: "svm-legend" },
-    key(`class ${shorten(classes[0], 16)}`, marker(-1, "inactive", [9, 7], 5)),
-    key(`class ${shorten(classes[1], 16)}`, marker(1, "inactive", [9, 7], 5)),
+    key(`class ${classes[0]}`, marker(-1, "inactive", [9, 7], 5)),
+    key(`class ${classes[1]}`, marker(1, "inactive", [9, 7], 5)),
     key("0 < α < C", marker(1, "free svm-key", [9, 7], 5)),
     key("α = C", marker(1, "bounded svm-key", [9, 7], 5)),
     key("f = 0", line("svm-boundary")),
@@ -108,25 +107,25 @@ class Drawing {
     this.slack = svg("svg", { x, y, width, height, viewBox: `${x} ${y} ${width} ${height}` });
     this.points = svg("g", { class: "svm-points" });
     this.stairs = svg("g", { class: "svm-stairs" });
-    this.focus = svg("g", { class: "svm-focus" });
+    this.focus = svg("g", { class: "svm-focus svm-answer" });
     this.plane = svg("rect", { class: "svm-plane", x, y, width, height });
     this.picture = svg(
       "svg",
       { class: "svm-picture", viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img" },
       svg("g", { class: "svm-answer" }, this.field, this.slack, this.stairs),
-      axes(PLANE, "Primal: the boundary", shorten(across.name, 40), ticks(across), ticks(up)),
-      upright(shorten(up.name, 36), [14, y + height / 2]),
+      axes(PLANE, "Primal: the boundary", across.name, ticks(across), ticks(up)),
+      upright(up.name, [14, y + height / 2]),
       axes(STAIRS, "Dual: α", "y·f(x)", steps, heights),
       this.plane,
       this.points,
       this.focus,
     );
-    this.title = html("strong", { role: "status" });
+    this.title = html("strong", { class: "svm-claim", role: "status" });
     this.numbers = html("div", { class: "svm-numbers svm-answer" });
-    this.notes = html("div", { class: "svm-notes" });
+    this.notes = html("div", { class: "svm-notes svm-claim" });
     this.undo = html("button", { type: "button" }, "undo");
     this.clear = html("button", { type: "button" }, "clear");
-    const waiting = html("span", { class: "svm-waiting" }, "Waiting for Python…");
+    const waiting = html("strong", { class: "svm-waiting" }, "Out of date: waiting for Python…");
     this.root = html(
       "div",
       { class: "svm-explorer tex2jax_ignore mathjax_ignore" },
@@ -211,12 +210,18 @@ class Drawing {
     return points.map((point) => markAt.get(String(point)));
   }
 
-  showPoints(points, focused) {
-    const solved = this.frame.points, marks = this.marksOf(points);
-    const answered =
-      solved.length === points.length && points.every((point, i) => samePoint(point, solved[i]));
-    this.root.setAttribute("aria-busy", !answered);
+  /** Mark the frame as out of date unless it is for these points and these controls' values. */
+  showWhetherCurrent(points, valueOf) {
+    const { points: solved, controls } = this.frame;
+    const current =
+      solved.length === points.length &&
+      points.every((point, i) => samePoint(point, solved[i])) &&
+      Object.entries(controls).every(([name, value]) => valueOf(name) === value);
+    this.root.setAttribute("aria-busy", !current);
+  }
 
+  showPoints(points, focused) {
+    const marks = this.marksOf(points);
     const crowd = clamp(Math.sqrt(60 / points.length), 0.35, 1);
     const shapes = [], lines = [];
     points.forEach((point, i) => {
@@ -247,18 +252,25 @@ class Drawing {
   }
 }
 
-/** Makes the pointer and the buttons edit the points. `history` holds their earlier lists. */
-function render({ model, el }, history) {
+/**
+ * Makes the pointer and the buttons edit the points.
+ *
+ * An edit is [index, how many points to remove there, ...the points to put there], as for
+ * Array.splice. The model's history holds the edits that undo the user's.
+ */
+function render({ model, el }) {
   const setting = model.get("setting");
   const drawing = new Drawing(el, setting);
   const { picture } = drawing;
   const points = () => model.get("points");
+  const history = () => model.get("history");
   let focused = -1; // the index of the point that is under the pointer, or held by it
-  let drag = null; // while one is held: the pointer, and the list to remember if it moves
+  let drag = null; // while one is held: the pointer, and the edit that undoes its move
 
   function showPoints() {
     drawing.showPoints(points(), focused);
-    drawing.undo.disabled = !history.length;
+    drawing.showWhetherCurrent(points(), (name) => model.get(name));
+    drawing.undo.disabled = !history().length;
     drawing.clear.disabled = !points().length;
   }
 
@@ -267,8 +279,10 @@ function render({ model, el }, history) {
     showPoints();
   }
 
-  function change(next, remembered) {
-    if (remembered && history.push(remembered) > UNDO_STEPS) history.shift();
+  function change(edit, undoing) {
+    if (undoing) model.set("history", [...history(), undoing].slice(-UNDO_STEPS));
+    const next = [...points()];
+    next.splice(...edit);
     model.set("points", next);
     model.save_changes();
     showPoints();
@@ -296,11 +310,11 @@ function render({ model, el }, history) {
     const before = points(), tool = TOOLS[model.get("tool")], index = under(event);
     if (event.button === 2 || event.ctrlKey || !tool) {
       focused = -1;
-      if (index >= 0) change(before.filter((_, i) => i !== index), before);
+      if (index >= 0) change([index, 1], [index, 0, before[index]]);
       return;
     }
     if (index >= 0) {
-      drag = { id: event.pointerId, before };
+      drag = { id: event.pointerId, undoing: [index, 1, before[index]] };
       focusOn(index);
     } else if (event.target !== drawing.plane) {
       return;
@@ -308,9 +322,9 @@ function render({ model, el }, history) {
       drawing.notes.textContent = `${setting.most} points is the limit. Delete one.`;
       return;
     } else {
-      drag = { id: event.pointerId, before: null }; // adding and placing are one step to undo
+      drag = { id: event.pointerId, undoing: null }; // adding and placing are one step to undo
       focused = before.length;
-      change([...before, [...drawing.coordinates(event), tool]], before);
+      change([focused, 0, [...drawing.coordinates(event), tool]], [focused, 1]);
     }
     picture.setPointerCapture(event.pointerId); // so that a release anywhere ends the drag
   });
@@ -319,9 +333,8 @@ function render({ model, el }, history) {
     if (!event.buttons) drag = null;
     if (!drag) return focusOn(under(event));
     if (event.pointerId !== drag.id) return;
-    const place = drawing.coordinates(event);
-    change(points().map((point, i) => (i === focused ? [...place, point[2]] : point)), drag.before);
-    drag.before = null;
+    change([focused, 1, [...drawing.coordinates(event), points()[focused][2]]], drag.undoing);
+    drag.undoing = null;
   });
 
   picture.addEventListener("lostpointercapture", () => (drag = null));
@@ -330,21 +343,23 @@ function render({ model, el }, history) {
     event.preventDefault();
     event.stopPropagation();
   });
-  drawing.undo.addEventListener("click", () => history.length && change(history.pop()));
-  drawing.clear.addEventListener("click", () => change([], points()));
+  drawing.undo.addEventListener("click", () => {
+    const edit = history().at(-1);
+    model.set("history", history().slice(0, -1));
+    change(edit);
+  });
+  drawing.clear.addEventListener("click", () => change([0, points().length], [0, 0, ...points()]));
 
-  // Another view of the same explorer may move the points too.
-  const followOthers = () => drag || showPoints();
-  model.on("change:points", followOthers);
+  // The controls change the problem, and another view of the same explorer may edit the points.
+  const follow = () => drag || showPoints();
+  const followed = ["points", "history", ...Object.keys(model.get("frame").controls)];
+  for (const name of followed) model.on(`change:${name}`, follow);
   model.on("change:frame", showFrame);
   showFrame();
   return () => {
-    model.off("change:points", followOthers);
+    for (const name of followed) model.off(`change:${name}`, follow);
     model.off("change:frame", showFrame);
   };
 }
 
-export default () => {
-  const history = []; // one for each explorer, shared by its views
-  return { render: (context) => render(context, history) };
-};
+export default { render };

@@ -5,6 +5,7 @@ from __future__ import annotations
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,9 @@ from matplotlib.ticker import MaxNLocator
 
 from svm_cvx.core.arrays import Array
 from svm_cvx.plot import canvas
+
+# The most characters that fit a button or a legend's entry, and the length of an axis.
+_LABEL_LENGTH, _NAME_LENGTH = 16, 36
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,16 @@ class View:
         names = [str(name) for name in columns or ()] if named else ["x₁", "x₂"]
         return cls(np.array([ax.get_xlim(), ax.get_ylim()]), names, classes)
 
+    @property
+    def short_labels(self) -> list[str]:
+        """The two classes' labels as text that fits a button."""
+        return shortened(canvas.class_labels(self.classes), _LABEL_LENGTH)
+
+    @property
+    def short_names(self) -> list[str]:
+        """The two features' names as text that fits an axis."""
+        return shortened(self.names, _NAME_LENGTH)
+
     def labels(self, signs: Array) -> Any:
         """Return the caller's label for each ±1."""
         return self.classes[(signs > 0).astype(np.intp)]
@@ -50,9 +64,21 @@ class View:
         """Return the view as the browser reads it."""
         axes = [
             {"name": name, "ends": ends, "ticks": _ticks(*ends)}
-            for name, ends in zip(self.names, self.ends.tolist(), strict=True)
+            for name, ends in zip(self.short_names, self.ends.tolist(), strict=True)
         ]
-        return {"axes": axes, "classes": canvas.class_labels(self.classes), "key": self.key}
+        return {"axes": axes, "classes": self.short_labels, "key": self.key}
+
+
+def shortened(pair: list[str], most: int) -> list[str]:
+    """Cut two texts to `most` characters each, and keep the place where they first differ."""
+    texts = [" ".join(text.split()) for text in pair]  # as a browser shows white space
+    if texts[0] == texts[1] and pair[0] != pair[1]:
+        texts = [repr(text)[1:-1].replace(" ", "␣") for text in pair]
+    shared = len(list(takewhile(bool, map(str.__eq__, *texts))))  # how long they begin alike
+    if max(map(len, texts)) > most and shared >= most - 1:
+        context = most // 4  # characters kept of the beginning, and just before the difference
+        texts = [f"{text[:context]}…{text[shared - context :]}" for text in texts]
+    return [text if len(text) <= most else text[: most - 1] + "…" for text in texts]
 
 
 def _ticks(low: float, high: float) -> list[tuple[float, str]]:

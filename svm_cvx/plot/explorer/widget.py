@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import threading
 from pathlib import Path
 from typing import Any
@@ -17,10 +16,10 @@ from svm_cvx.core.arrays import Array, ArrayLike, dense
 from svm_cvx.core.data import training_set
 from svm_cvx.core.data.training import feature_names
 from svm_cvx.core.errors import InputError, TooLargeError
-from svm_cvx.core.kernels import Gaussian, Kernel, Laplacian, Linear, Polynomial
 from svm_cvx.core.solution import Solution
 from svm_cvx.datasets import overlapping
 from svm_cvx.plot import canvas
+from svm_cvx.plot.explorer.controls import Controls, problem_of
 from svm_cvx.plot.explorer.frames import Frame, frame_of
 from svm_cvx.plot.explorer.snapshot import snapshot
 from svm_cvx.plot.explorer.view import View
@@ -58,6 +57,8 @@ class Picture(anywidget.AnyWidget):  # type: ignore[misc]
     """What the browser draws. It edits `points`, and Python answers with a `frame`.
 
     While Python is busy, ipywidgets keeps only the latest `points`, so a drag queues no work.
+    The explorer adds a trait for each of `Controls.inputs`, which the browser keeps equal to its
+    control. So the browser can tell, without Python, that a frame is for other values.
     """
 
     _esm = Path(__file__).with_name("picture.js")
@@ -65,6 +66,8 @@ class Picture(anywidget.AnyWidget):  # type: ignore[misc]
 
     setting = traitlets.Dict().tag(sync=True)  # what never changes: axes, names and limits
     points = traitlets.List[list[float]]().tag(sync=True)  # [x₁, x₂, ±1] for each
+    # What undoes each edit, the latest last. Python only keeps it, for when the page is reloaded.
+    history = traitlets.List[Any]().tag(sync=True)
     tool = traitlets.Int().tag(sync=True)  # the index of the `click` control
     frame = traitlets.Dict().tag(sync=True)
 
@@ -84,7 +87,8 @@ class Explorer:
         rows = dense(data.X)
         self._view = View.around(rows, data.classes, feature_names(data))
         self._updating = threading.Lock()  # JupyterLab runs widgets and cells on separate threads
-        self.controls = _controls(float(np.sqrt(rows.var(axis=0).mean())) or 1.0, data.classes)
+        self._controls = Controls(self._view, float(np.sqrt(rows.var(axis=0).mean())) or 1.0)
+        self.controls = self._controls.by_name
         self._picture = Picture(
             setting={**self._view.setting(), "most": MAX_ROWS},
             points=np.column_stack([rows, data.y]).tolist(),
@@ -92,14 +96,14 @@ class Explorer:
         )
         ipywidgets.jsdlink((self.controls["click"], "index"), (self._picture, "tool"))
         self._picture.observe(self._update, "points")
+        for name, (control, attribute) in self._controls.inputs.items():
+            copy = traitlets.Any(getattr(control, attribute)).tag(sync=True)
+            self._picture.add_traits(**{name: copy})
+            ipywidgets.jsdlink((control, attribute), (self._picture, name))
         for name, control in self.controls.items():
             if name != "click":
                 control.observe(self._update, "value")
-        bars = [
-            ipywidgets.HBox([self.controls[name] for name in names]).add_class("svm-controls")
-            for names in (("kernel", "sigma", "degree"), ("C", "hard", "click"))
-        ]
-        self._box = ipywidgets.VBox([*bars, self._picture])
+        self._box = ipywidgets.VBox([*self._controls.bars, self._picture])
         self._update()
 
     @property
@@ -129,40 +133,9 @@ class Explorer:
         display({**self._box._repr_mimebundle_(), "text/plain": "SVM explorer"}, raw=True)
         display(snapshot(self._view, self._frame), raw=True)
 
-    def _kernel(self) -> Kernel:
-        sigma = self.controls["sigma"].value
-        return {
-            "linear": Linear(),
-            "polynomial": Polynomial(self.controls["degree"].value, coef0=1),
-            "Gaussian": Gaussian(sigma=sigma),
-            "Laplacian": Laplacian(1 / sigma),
-        }[self.controls["kernel"].value]
-
     def _update(self, change: object = None) -> None:
         with self._updating:
-            name, hard = self.controls["kernel"].value, self.controls["hard"].value
-            self.controls["C"].disabled = hard
-            self.controls["sigma"].disabled = name not in ("Gaussian", "Laplacian")
-            self.controls["degree"].disabled = name != "polynomial"
-            C = math.inf if hard else self.controls["C"].value
-            self._frame: Frame = frame_of(self._view, self._picture.points, C, self._kernel())
-            self._picture.frame = self._frame.as_json()
-
-
-def _controls(spread: float, classes: Any) -> dict[str, Any]:
-    """Make the controls. σ starts near the spread of the data, whatever its scale."""
-    middle = round(math.log10(spread), 1)
-    labels = canvas.class_labels(classes)
-    adding = [(f"add {label}", sign) for sign, label in zip((-1, 1), labels, strict=True)]
-    return {
-        "kernel": ipywidgets.Dropdown(
-            options=["linear", "polynomial", "Gaussian", "Laplacian"], description="kernel"
-        ),
-        "sigma": ipywidgets.FloatLogSlider(
-            10**middle, min=middle - 1.2, max=middle + 1, description="σ"
-        ),
-        "degree": ipywidgets.IntSlider(2, min=1, max=6, description="degree"),
-        "C": ipywidgets.FloatLogSlider(1, min=-3, max=3, description="C"),
-        "hard": ipywidgets.Checkbox(False, description="hard margin", indent=False),
-        "click": ipywidgets.ToggleButtons(options=[*adding, ("delete", 0)], value=1),
-    }
+            self._controls.disable_unused()
+            values = self._controls.values()
+            self._frame: Frame = frame_of(self._view, self._picture.points, *problem_of(values))
+            self._picture.frame = {**self._frame.as_json(), "controls": values}

@@ -1,12 +1,15 @@
 """The explorer without a browser: the tests edit the points as the picture would."""
 
 import base64
+import itertools
 
 import numpy as np
 import pytest
+from matplotlib.path import Path
 
 import svm_cvx as svm
 from svm_cvx.plot.explorer import widget as module
+from svm_cvx.plot.explorer.view import shortened
 from svm_cvx.widgets import explore
 
 X, y = [[0, 0], [0, 2], [3, 0], [3, 2]], ["no", "no", "yes", "yes"]
@@ -89,6 +92,53 @@ def test_the_controls_state_the_problem(explorer, name, kernel):
     assert explorer.solution.kernel == kernel
     assert explorer.solution.multipliers.keys() == expected.multipliers.keys()
     assert dict(numbers)["primal"] == dict(numbers)["dual"] == f"{expected.objective:.8g}"
+
+
+@pytest.mark.parametrize("kernel", ["Gaussian", "Laplacian"])
+@pytest.mark.parametrize("n_points", [12, 13])
+def test_the_notes_and_the_regions_agree_with_the_points(kernel, n_points):
+    explorer = explore(*svm.datasets.overlapping(n_points))
+    explorer.controls["kernel"].value = kernel
+    for sigma, C in itertools.product([1e-4, 0.01, 0.1, 1], [0.01, 0.9, 100]):
+        explorer.controls["sigma"].value, explorer.controls["C"].value = sigma, C
+        f, notes = explorer.solution.decision_function(explorer.X), said(explorer)
+        assert "between" not in notes or np.abs(f).max() < 1 - 1e-6
+        assert "No boundary" not in notes or len(set(f > 0)) == 1
+        assert "on its margin" not in notes or np.isclose(np.abs(f), 1).any()
+
+        unit, positive = explorer._view.to_unit(explorer.X), np.zeros(n_points, dtype=bool)
+        for ring in explorer._picture.frame["regions"][1].split("M")[1:]:
+            corners = np.array([corner.split(",") for corner in ring.split()], dtype=float)
+            positive ^= Path(corners).contains_points(unit)
+        clear = np.abs(f) > 0.1  # of the boundary, which is drawn to within a cell of the grid
+        assert (positive == (f > 0))[clear].all()
+
+
+@pytest.mark.parametrize("value", [3, 0.123456789, 1e-5, 25_000])
+def test_a_control_keeps_the_number_that_it_is_given(explorer, value):
+    for name, setting in {"kernel": "Gaussian", "C": value, "sigma": value}.items():
+        explorer.controls[name].value = setting
+    assert explorer.controls["C"].value == value
+    assert explorer.solution.kernel == svm.Gaussian(sigma=value)
+
+
+def test_a_slider_gives_round_numbers_and_stays_where_it_is_put(explorer):
+    slider, seen = explorer._controls.inputs["C_slider"][0], []
+    for step in range(1, 11):
+        slider.value = step
+        assert slider.value == step
+        seen.append(explorer.controls["C"].value)
+    assert seen == [1.3, 1.6, 2, 2.5, 3.2, 4, 5, 6.3, 7.9, 10]
+
+
+def test_shortened_labels_differ_wherever_the_labels_do():
+    endings = [("a", "b"), ("", "s"), ("", " "), (" x", "  x"), ("\t", " "), ("1" * 30, "1" * 31)]
+    for before, after, pair in itertools.product(range(40), (0, 1, 30), endings):
+        labels = ["x" * before + ending + "z" * after for ending in pair]
+        first, second = (" ".join(text.split()) for text in shortened(labels, 16))
+        assert first != second
+        assert max(len(first), len(second)) <= 16
+    assert shortened(["setosa", "versicolor"], 16) == ["setosa", "versicolor"]
 
 
 def test_it_shows_as_a_widget_and_as_a_still(explorer, monkeypatch):
