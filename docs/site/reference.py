@@ -52,12 +52,14 @@ def as_rst(paragraph: str, previous: str) -> str:
 
 
 def adapt_docstring(app, what, name, member, options, lines):
+    if what in ("property", "attribute") and lines:
+        lines[0] = f": {lines[0]}"  # Napoleon takes whatever precedes the first colon for a type
     paragraphs = "\n".join(lines).split("\n\n")
     lines[:] = "\n\n".join(map(as_rst, paragraphs, ["", *paragraphs])).split("\n")
 
 
 def without_private_signature(app, what, name, member, options, signature, returns):
-    """Show no arguments for a class that has private ones, such as `Solution`: users get it made."""
+    """Show no arguments for a class with private ones, such as `Solution`. Users never call it."""
     return ("", None) if what == "class" and re.search(r"[( ]_", signature or "") else None
 
 
