@@ -26,7 +26,7 @@ from svm_cvx.symbolic.latex.matrix_notation import (
     whole_index,
 )
 from svm_cvx.symbolic.latex.monomials import Factor, Rank, Sum
-from svm_cvx.symbolic.latex.selections import Part, coordinates
+from svm_cvx.symbolic.latex.selections import Summand, coordinates
 from svm_cvx.symbolic.latex.symbols import number, subscripted, text
 
 _NORMS = {"norm1": "_1", "norm2": "", "norm_inf": r"_\infty"}
@@ -42,7 +42,7 @@ _OPERATORS = {
 _LARGEST_DENOMINATOR = 12
 
 
-class Writer(IndexWriter):
+class FormulaWriter(IndexWriter):
     """Writes any expression."""
 
     def atom(self, atom: Atom, index: Index, used: Letters) -> Sum:
@@ -172,7 +172,9 @@ class Writer(IndexWriter):
             unit = Expr(e.shape, tuple(t._replace(coef=t.coef / size) for t in e.terms))
             return m.scaled(self._squared_norm(unit, used), size**2)
         match self.parts(e):
-            case [Part(coef, Gather(rearranges=True), inner)]:  # the order of entries is no matter
+            case [
+                Summand(coef, Gather(rearranges=True), inner)
+            ]:  # the order of entries is no matter
                 return m.scaled(self._squared_norm(inner, used), coef**2)
         sets = self.expansions(e)
         is_kernel = bool(sets) and isinstance(sets[0][0], Points)

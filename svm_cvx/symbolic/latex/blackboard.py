@@ -15,7 +15,7 @@ from svm_cvx.symbolic.expressions.problem_reader import kinds_of
 from svm_cvx.symbolic.expressions.reader import Reader
 from svm_cvx.symbolic.expressions.terms import Expr, Variable
 from svm_cvx.symbolic.latex import monomials as m
-from svm_cvx.symbolic.latex.atoms import Writer
+from svm_cvx.symbolic.latex.atoms import FormulaWriter
 from svm_cvx.symbolic.latex.constraints import Chain, chain, chains, label
 from svm_cvx.symbolic.latex.glossary import Glossary
 from svm_cvx.symbolic.latex.layout import UNBREAKABLE, WIDEST_TITLE, Line, aligned, width
@@ -37,10 +37,10 @@ class Blackboard:
         """`family` has the problem that the user wrote, and then any duals derived from it."""
         self.glossary = Glossary(reader, family[0])
         # Hand out the letters in one order, whichever display and form are asked for.
-        self.writer = Writer(self.glossary, prefers_matrices=True)
+        self.writer = FormulaWriter(self.glossary, prefers_matrices=True)
         for description in family:
             self.problem(description)
-        self.writer = Writer(self.glossary, prefers_matrices=matrices)
+        self.writer = FormulaWriter(self.glossary, prefers_matrices=matrices)
         self.glossary.begin()
 
     def problem(self, description: Description, note: str = "") -> Typeset:

@@ -36,9 +36,9 @@ from svm_cvx.symbolic.latex.monomials import Factor, Monomial, Rank, Sum
 from svm_cvx.symbolic.latex.selection_notation import SelectionWriter
 from svm_cvx.symbolic.latex.selections import (
     Coordinate,
-    Part,
     Selection,
-    Stack,
+    Stacking,
+    Summand,
     coordinates,
     is_diagonal,
     is_uniform,
@@ -125,7 +125,7 @@ class IndexWriter(SelectionWriter):
         index = self.letters(expr, used)
         return m.summed(self.entry(expr, index, used), *filter(None, index))
 
-    def _total_whole(self, part: Part, expr: Expr, used: Letters) -> Sum:
+    def _total_whole(self, part: Summand, expr: Expr, used: Letters) -> Sum:
         """Return cᵀx, tr(M), 𝟏ᵀx or 𝟏ᵀM𝟏."""
         _, step, rest, _ = part
         if isinstance(step, Scale) and step.at and not step.divide and not is_uniform(rest):
@@ -147,7 +147,7 @@ class IndexWriter(SelectionWriter):
             return "ijl"
         return "kl" if axis else "jl" if expr.per_feature else "lm"
 
-    def _part(self, part: Part, index: Index, used: Letters) -> Sum:
+    def _part(self, part: Summand, index: Index, used: Letters) -> Sum:
         _, step, inner, leaf = part
         match step:
             case None:
@@ -172,7 +172,7 @@ class IndexWriter(SelectionWriter):
                 and None in index
             ):
                 return self.group(step, inner, index, used)
-            case Stack(pieces, int(axis)) if index[axis] is None:
+            case Stacking(pieces, int(axis)) if index[axis] is None:
                 at = (
                     tuple(index[1 - axis] if i is None else i for i in whole_index(e.shape))
                     for e in pieces
@@ -205,7 +205,7 @@ class IndexWriter(SelectionWriter):
             return self.glossary.feature(matrix, i)
         return self.glossary.constant(matrix, (i, j))
 
-    def _row_of_product(self, part: Part, index: Index, used: Letters) -> Sum | None:
+    def _row_of_product(self, part: Summand, index: Index, used: Letters) -> Sum | None:
         """Return (Aᵀu)ⱼ or (Kβ)ᵢ. An entry of Ax is left to be written as aᵢᵀx."""
         assert isinstance(part.step, MatMul)
         is_gram = isinstance(part.step.matrix, Points) and self.expansions(part.inner)

@@ -13,9 +13,9 @@ from typing import NamedTuple
 from svm_cvx.core.tables import Typeset
 from svm_cvx.symbolic.latex.symbols import merged_text
 
-# Widths are in ems. A JupyterLab cell in a window of 1024 px holds 36, and a line of 6.5 inches
-# holds 40 at 12 pt. One is kept for the indent in a derivation, and one for errors of estimate.
-LINE = 32.0
+# Widths are in ems. In a window of 1024 px, a JupyterLab cell holds 32.7 (592 px, at 18.1 px to the
+# em), and a line of 6.5 inches holds 40 at 12 pt. One is kept for the indent in a derivation.
+LINE = 31.5
 
 # What cannot be broken, such as a fraction, is written in another way if it is wider than this.
 UNBREAKABLE = 18.0

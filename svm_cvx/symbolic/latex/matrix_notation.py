@@ -27,7 +27,7 @@ from svm_cvx.symbolic.latex import monomials as m
 from svm_cvx.symbolic.latex.glossary import Glossary
 from svm_cvx.symbolic.latex.monomials import Rank, Sum
 from svm_cvx.symbolic.latex.selections import (
-    Part,
+    Summand,
     coordinates,
     is_diagonal,
     is_regular,
@@ -71,7 +71,7 @@ class MatrixWriter(ABC):
         """Return the sum of all entries."""
 
     @abstractmethod
-    def selected(self, part: Part, used: Letters) -> Sum:
+    def selected(self, part: Summand, used: Letters) -> Sum:
         """Return a part that picks entries. This never needs an index."""
 
     def whole(self, expr: Expr, used: Letters, transpose: bool = False) -> Sum:
@@ -85,7 +85,7 @@ class MatrixWriter(ABC):
             return m.transposed(self.whole(expr, used))
         return [t for p in found for t in m.scaled(self.whole_part(p, used, transpose), p.coef)]
 
-    def whole_part(self, part: Part, used: Letters, transpose: bool = False) -> Sum:
+    def whole_part(self, part: Summand, used: Letters, transpose: bool = False) -> Sum:
         """Return a part without its coefficient."""
         _, step, inner, leaf = part
         match step:
@@ -120,7 +120,7 @@ class MatrixWriter(ABC):
             m.single(Rank.BRACKET, rf"\langle {m.source(a)}, {m.source(b)} \rangle"), c * d
         )
 
-    def parts(self, expr: Expr) -> list[Part]:
+    def parts(self, expr: Expr) -> list[Summand]:
         """Return the brackets of an expression."""
         return parts(self.as_shown(expr), self.glossary.classes)
 

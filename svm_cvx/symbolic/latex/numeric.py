@@ -22,6 +22,7 @@ from svm_cvx.symbolic.latex.layout import LINE, Line, aligned, width
 from svm_cvx.symbolic.latex.monomials import Monomial, Rank, Sum
 from svm_cvx.symbolic.latex.symbols import text
 
+# A longer vector, written out, no longer fits a blackboard.
 MOST_ENTRIES = 12
 
 
@@ -87,7 +88,7 @@ class _NumericWriter:
         if leaf.name.startswith("sum_squares"):
             total = self._squared_norm(leaf.args[0], args[0])
             return [m.over(total, args[1][0]) if args[1:] else total]
-        if leaf.axis is None and math.prod(leaf.shape) > 1:
+        if math.prod(leaf.shape) > 1 and (leaf.axis is None or leaf.shape == leaf.args[0].shape):
             whole = writer.operator(leaf, [entry for arg in args for entry in arg])
             return [
                 m.single(Rank.BRACKET, f"{whole}_{{{k + 1}}}") for k in positions(leaf.shape).flat
@@ -122,7 +123,7 @@ class _NumericWriter:
                 row[parts.index(term._replace(coef=1.0))] = term.coef
         G: Any = np.eye(len(entries))
         if expr.space:
-            G = np.kron(self.evaluator.gram(expr.space), np.eye(math.prod(expr.shape[1:])))
+            G = np.kron(dense(self.evaluator.gram(expr.space)), np.eye(math.prod(expr.shape[1:])))
         Q, sizes = A.T @ G @ A, np.abs(A).T @ np.abs(G) @ np.abs(A)
         terms: Sum = []
         for i, j in zip(*np.nonzero(np.triu(np.abs(Q) > 4 * EPS * sizes)), strict=True):

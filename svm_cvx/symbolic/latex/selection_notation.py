@@ -17,16 +17,16 @@ from svm_cvx.symbolic.latex.matrix_notation import (
     vector,
 )
 from svm_cvx.symbolic.latex.monomials import Sum
-from svm_cvx.symbolic.latex.selections import Part, Selection, Stack
+from svm_cvx.symbolic.latex.selections import Selection, Stacking, Summand
 from svm_cvx.symbolic.latex.symbols import symbol
 
 
 class SelectionWriter(MatrixWriter):
     """Writes the maps that pick entries."""
 
-    def selected(self, part: Part, used: Letters) -> Sum:
+    def selected(self, part: Summand, used: Letters) -> Sum:
         match part.step:
-            case Stack(pieces, axis):
+            case Stacking(pieces, axis):
                 listed = ", ".join(m.source(self.listed(piece, used)) for piece in pieces)
                 return vector(
                     m.bracket(listed) if axis is None else f"[{listed}]" + r"^\top" * (axis == 0)
@@ -77,7 +77,7 @@ class SelectionWriter(MatrixWriter):
             return m.matmul(written, name) if on_right else m.matmul(name, written)
         subset = self.glossary.subset(step.picks[0][1], step.length)
         match self.parts(inner):
-            case [Part(coef, MatMul(Datum() as X, False, _), w)] if (
+            case [Summand(coef, MatMul(Datum() as X, False, _), w)] if (
                 1 not in X.shape and not is_matrix
             ):
                 rows = m.tight(vector(self.glossary.constant(X)), "_^") + f"_{{{subset}}}"

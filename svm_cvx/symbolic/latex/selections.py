@@ -28,26 +28,26 @@ class Selection(NamedTuple):
     transposed: bool
 
 
-class Stack(NamedTuple):
+class Stacking(NamedTuple):
     """Vectors, end to end. With an `axis`, they are the rows (0) or columns (1) of a matrix."""
 
     pieces: tuple[Expr, ...]
     axis: int | None
 
 
-Step: TypeAlias = Map | Selection | Stack | None
+Operation: TypeAlias = Map | Selection | Stacking | None
 
 
-class Part(NamedTuple):
+class Summand(NamedTuple):
     """coef·step(inner), or coef·leaf where there is no step."""
 
     coef: float
-    step: Step
+    step: Operation
     inner: Expr
     leaf: Leaf | Datum = None
 
 
-def parts(expr: Expr, classes: Indices | None) -> list[Part]:
+def parts(expr: Expr, classes: Indices | None) -> list[Summand]:
     """Put terms with the same outermost map in one bracket: y ⊙ Xw + y ⊙ b is y ⊙ (Xw + b).
 
     A map that indexes by the points' `classes` is left as it is, to be written with yᵢ.
@@ -60,14 +60,14 @@ def parts(expr: Expr, classes: Indices | None) -> list[Part]:
     for group in groups.values():
         coef, maps, leaf = group[0]
         if not maps:
-            result.append(Part(coef, None, Expr(expr.shape), leaf))
+            result.append(Summand(coef, None, Expr(expr.shape), leaf))
             continue
         if any(abs(term.coef) != abs(coef) for term in group):
             coef = min((term.coef for term in group), key=abs) if _is_one_leaf(group) else 1.0
             coef = float(np.copysign(coef, group[0].coef))
         shape = expr.shape if isinstance(maps[0], Scale) else maps[0].adjoint().shape
         terms = tuple(Term(term.coef / coef, term.maps[1:], term.leaf) for term in group)
-        result.append(Part(coef, maps[0], Expr(shape, terms)))
+        result.append(Summand(coef, maps[0], Expr(shape, terms)))
     return _with_selections(_with_stack(result, expr), classes)
 
 
@@ -172,7 +172,7 @@ def _is_take(gather: Gather, axis: int) -> bool:
     return np.array_equal(gather.index, np.take(positions(gather.source), table, axis))
 
 
-def _with_stack(found: list[Part], expr: Expr) -> list[Part]:
+def _with_stack(found: list[Summand], expr: Expr) -> list[Summand]:
     """Join the parts that fill a vector from end to end, or a matrix line by line."""
     placed = {
         k: part.step.gather.index.ravel()
@@ -191,14 +191,14 @@ def _with_stack(found: list[Part], expr: Expr) -> list[Part]:
     if not fits:
         return found
     sign = float(np.sign(found[order[0]].coef))
-    stack = Stack(tuple(found[k].inner * (found[k].coef * sign) for k in order), axis)
+    stack = Stacking(tuple(found[k].inner * (found[k].coef * sign) for k in order), axis)
     others = [part for k, part in enumerate(found) if k not in placed]
-    return [*others[: min(order)], Part(sign, stack, expr), *others[min(order) :]]
+    return [*others[: min(order)], Summand(sign, stack, expr), *others[min(order) :]]
 
 
-def _with_selections(found: list[Part], classes: Indices | None) -> list[Part]:
+def _with_selections(found: list[Summand], classes: Indices | None) -> list[Summand]:
     """Name the selections, and join those of one operand: z[1:] − z[:-1] is Dz."""
-    groups: dict[object, list[Part]] = {}
+    groups: dict[object, list[Summand]] = {}
     for k, part in enumerate(found):
         step, key = part.step, object()
         gather = step.gather if isinstance(step, Scatter) else step
@@ -211,10 +211,10 @@ def _with_selections(found: list[Part], classes: Indices | None) -> list[Part]:
     return [group[0] if len(group) == 1 else _joined(group) for group in groups.values()]
 
 
-def _joined(group: list[Part]) -> Part:
+def _joined(group: list[Summand]) -> Summand:
     """The pick that starts latest comes first, with the factor 1, so that D is always the same."""
     steps = [(part.coef, part.step) for part in group if isinstance(part.step, Selection)]
     picks = sorted(((c, step.picks[0][1]) for c, step in steps), key=lambda p: p[1].tolist())[::-1]
     lead = picks[0][0]
     joined = steps[0][1]._replace(picks=tuple((coef / lead, table) for coef, table in picks))
-    return Part(lead, joined, group[0].inner)
+    return Summand(lead, joined, group[0].inner)

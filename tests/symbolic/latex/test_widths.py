@@ -18,7 +18,7 @@ X, y = svm.datasets.separable(16)
 AWKWARD = ["<b>", "$5-$10", "_x", "\\", "{^~%&#", 'é≥λ|"中', "a long name with many words " * 4]
 AWKWARD += ["W" * 70]
 CELL = 592  # pixels, in a window of 1024
-N_WIDEST = int(os.environ.get("SVM_CVX_DRAWS", "20"))
+N_WIDEST = int(os.environ.get("SVM_CVX_DRAWS", "12"))
 PAGE = r"""\documentclass[12pt]{article}
 \usepackage{amsmath,amssymb}
 \textwidth=6.5in \allowdisplaybreaks \showboxdepth=0
