@@ -118,7 +118,7 @@ def smallest_ball(x, tau):
 
 @problem
 def huber_regression(x, tau):
-    return cp.Minimize(cp.sum(cp.huber(A @ x - b, 1.5)))
+    return cp.Minimize(cp.sum(cp.huber(A @ x - b, 0.1)) + cp.sum_squares(x))
 
 
 @problem

@@ -66,7 +66,7 @@ def multiplier_names(description: Description) -> tuple[dict[str, str], Names]:
     """Name each constraint's multiplier. Also return the register of the names now in use."""
     data = (step for term in description.walk() for step in term.maps)
     constants = (getattr(getattr(step, "datum", None), "name", "") for step in data)
-    names = Names([*constants, *(unknown.name for unknown in description.variables)])
+    names = Names([*constants, *(x.name for x in description.variables)])
     printed = {spelled_out(name) for name in names.taken}
     is_svm = any(map(_is_margin, description.effective_constraints))
     is_lone = len(description.constraints) == 1

@@ -13,8 +13,10 @@ still to come too, and the formulas for the primal variables are read back in th
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import cache
 from typing import Literal, NamedTuple, cast
 
 import cvxpy as cp
@@ -36,7 +38,7 @@ from svm_cvx.symbolic.expressions.linear_maps import (
     Scatter,
     is_scalar_factor,
 )
-from svm_cvx.symbolic.expressions.terms import Expr, Term, Variable
+from svm_cvx.symbolic.expressions.terms import Expr, Leaf, Term, Variable
 
 
 class Stationarity(NamedTuple):
@@ -71,12 +73,17 @@ class Simplifier:
         self.symbols: dict[Block, Variable] = {}
         self.formulas: dict[Variable, Expr] = {}
         self.reductions: list[Reduction] = []
+        self._owned: dict[Variable | None, list[Multiplier]] = defaultdict(list)
+        for multiplier in lagrangian.multipliers:
+            self._owned[multiplier.owner].append(multiplier)
+        # Most of the dual is untouched by each step, and is searched for a variable only once.
+        self._leaves = cache(_leaves_of)
 
     def eliminate(self, x: Variable) -> Stationarity:
         """Use up the equation that L's slope in x is 0."""
         whole = self.slopes.pop(x)
         slope = _without_gram(whole)
-        own = [m for m in self.lagrangian.multipliers if m.owner is x and self._solvable(slope, m)]
+        own = [m for m in self._owned[x] if self._solvable(slope, m)]
         if not own:
             return Stationarity(slope, constraint=self._solve_in_parts(x, whole))
         removed = min(own, key=self._preference)
@@ -102,8 +109,8 @@ class Simplifier:
     def _solve_in_parts(self, x: Variable, slope: Expr) -> str:
         """Solve for the multipliers that each have their own entries, and keep the others."""
         groups: dict[Term, Scatter] = {}
-        for m in self.lagrangian.multipliers:
-            if m.owner is x and isinstance(m.origin, Step) and self.may_solve_in_parts(m.origin):
+        for m in self._owned[x]:
+            if isinstance(m.origin, Step) and self.may_solve_in_parts(m.origin):
                 match terms_in(slope, m.variable).terms:
                     case [Term(_, (Scatter() as scatter,), _) as term]:
                         groups[term] = scatter
@@ -155,14 +162,16 @@ class Simplifier:
         At the optimum that cancels what x, as the multiplier of its equation, puts on u. The
         multiplier of each equation that is still to come is its own primal variable.
         """
-        dual = Description(1, (("", -self.objective),), tuple(self.constraints))
+        objective = self.objective.only(lambda term: self._holds(term.leaf, u))
+        constraints = tuple(c for c in self.constraints if self._holds(c, u))
+        dual = Description(1, (("", -objective),), constraints)
         total = Expr(u.shape)
         for block, expr in [(None, dual.objective), *dual.blocks.items()]:
             for term in terms_in(expr, u).terms:
                 weight = Expr.number(1) if block is None else self.symbol(block, expr)
                 total += term.pull_back(weight)
         for x, slope in self.slopes.items():
-            for term in terms_in(slope, u).terms:
+            for term in terms_in(slope, u).terms if self._holds(slope, u) else ():
                 total -= term.pull_back(Expr.of(x))
         return total
 
@@ -178,15 +187,25 @@ class Simplifier:
         """Replace the multiplier u wherever it stands."""
 
         def changed(expr: Expr) -> Expr:
-            return expr.substitute(u, value) if expr.contains(u) else expr
+            return expr.substitute(u, value) if self._holds(expr, u) else expr
 
-        self.objective = changed(self.objective)
+        if self._in_objective(u):
+            terms = ((term, Expr((), (term,))) for term in self.objective.terms)
+            parts = (e.substitute(u, value) if self._holds(t.leaf, u) else e for t, e in terms)
+            self.objective = Expr.sum((), parts)
         self.weights = {block: changed(weight) for block, weight in self.weights.items()}
         self.slopes = {x: changed(slope) for x, slope in self.slopes.items()}
         self.removed = {v: changed(earlier) for v, earlier in self.removed.items()} | {u: value}
         self.constraints = [
-            replace(c, left=changed(c.left), right=changed(c.right)) for c in self.constraints
+            replace(c, left=changed(c.left), right=changed(c.right)) if self._holds(c, u) else c
+            for c in self.constraints
         ]
+
+    def _holds(self, part: Constraint | Expr | Leaf, u: Variable) -> bool:
+        return u in self._leaves(part)
+
+    def _in_objective(self, u: Variable) -> bool:
+        return any(self._holds(term.leaf, u) for term in self.objective.terms)
 
     def _solvable(self, slope: Expr, multiplier: Multiplier) -> bool:
         """Whether the equation holds the multiplier once, times nothing but non-zero constants."""
@@ -204,12 +223,12 @@ class Simplifier:
         origin = multiplier.origin
         if isinstance(origin, Step):
             return (0 if origin.is_square else 1), not origin.weight.is_constant
-        return (2 if origin.relation == "==" else 3), self.objective.contains(multiplier.variable)
+        return (2 if origin.relation == "==" else 3), self._in_objective(multiplier.variable)
 
     def _uses(self, u: Variable) -> Iterator[Expr]:
         """Yield each constraint and each equation still to come that holds u."""
         sides = (side for c in self.constraints for side in (c.left, c.right))
-        return (expr for expr in (*sides, *self.slopes.values()) if expr.contains(u))
+        return (expr for expr in (*sides, *self.slopes.values()) if self._holds(expr, u))
 
     def _can_absorb(self, square: Multiplier, sign: Multiplier, value: Expr) -> bool:
         """Whether u = rest ± μ, and the dual holds u only in its square, and μ only in μ ≥ 0."""
@@ -219,7 +238,7 @@ class Simplifier:
         if not (self.absorb and is_square and is_sign and plain_coef(value, mu)):
             return False
         u_is_free = not any(self._uses(u)) and not terms_in(self.objective, u).terms
-        return u_is_free and len(list(self._uses(mu))) == 1 and not self.objective.contains(mu)
+        return u_is_free and len(list(self._uses(mu))) == 1 and not self._in_objective(mu)
 
     def _absorb(self, mu: Variable, value: Expr) -> Expr:
         """Return the rest ± μ of least size over μ ≥ 0, which is max(rest, 0) or min(rest, 0)."""
@@ -230,7 +249,7 @@ class Simplifier:
             best = rest
         else:
             best = atoms.maximum(rest * sign, Expr(rest.shape)) * sign
-        self.constraints = [c for c in self.constraints if not c.expr.contains(mu)]
+        self.constraints = [c for c in self.constraints if not self._holds(c, mu)]
         self.substitute(mu, (best - rest) / coef)
         return best
 
@@ -291,6 +310,15 @@ def tidy(constraint: Constraint) -> Constraint:
     if is_equality:
         return replace(constraint, left=constant, right=-varying)
     return replace(constraint, left=-varying, relation=">=", right=constant)
+
+
+def _leaves_of(part: Constraint | Expr | Leaf) -> set[Leaf]:
+    if part is None or isinstance(part, Variable):
+        return {part}
+    exprs = (
+        (part.left, part.right) if isinstance(part, Constraint) else getattr(part, "args", [part])
+    )
+    return {term.leaf for expr in exprs for term in expr.walk()}
 
 
 def _without_gram(slope: Expr) -> Expr:

@@ -1,4 +1,4 @@
-"""LaTeX for a problem: its statement, its Lagrangian, its KKT conditions and its dual.
+"""LaTeX for a problem, its Lagrangian, its KKT conditions and its dual.
 
 From the bottom up: `symbols`, `layout` and `monomials` make strings. `glossary` chooses letters.
 `matrix_notation`, `selection_notation`, `index_notation` and `atoms` are the layers of one writer.

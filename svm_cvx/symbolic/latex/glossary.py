@@ -57,7 +57,9 @@ class Glossary(Alphabet):
         steps = [step for term in description.walk() for step in term.maps]
         matrices = [step.matrix for step in steps if isinstance(step, MatMul)]
         data = [*(step.datum for step in steps if isinstance(step, Scale)), *matrices]
-        self.widths = {matrix.shape[1] for matrix in matrices}
+        self.widths = {
+            each.shape[1] for each in data if len(each.shape) == 2
+        }  # numbers of features
         self.costs = {
             step.datum
             for term in description.objective.terms
