@@ -6,7 +6,7 @@ from 1, and runs for as long as the arrays that it stands under have entries.
 
 import re
 from functools import reduce
-from itertools import count
+from itertools import count, groupby
 
 import numpy as np
 from scipy import linalg
@@ -369,7 +369,7 @@ def _items(tokens):
     """Split a subscript into its indices: at commas, or else into single letters."""
     if all(re.fullmatch("[i-m]", token) for token in tokens):
         return [[token] for token in tokens]
-    return [item.split() for item in " ".join(tokens).split(",")]
+    return [list(item) for is_comma, item in groupby(tokens, ",".__eq__) if not is_comma]
 
 
 def _members(tokens, env):

@@ -169,7 +169,7 @@ class Glossary(Alphabet):
         name = self._chosen((members.shape, members.tobytes()), "G", joint="")
         rows = list(members) if len(members) <= _MOST_INDICES else [*members[:2], None, members[-1]]
         shown = (r"\dots" if row is None else self.subset(row, length) for row in rows)
-        self._define(sentence("the groups are $", f"{symbol(name)} = ({', '.join(shown)})"))
+        self._define(sentence("$ lists the groups", f"{symbol(name)} = ({', '.join(shown)})"))
         return name
 
     def membership(self, members: Indices, length: int, i: str) -> str:
