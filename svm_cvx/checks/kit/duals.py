@@ -4,18 +4,24 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from html import escape
 from typing import Literal, NamedTuple
 
 import cvxpy as cp
 import numpy as np
 
+from svm_cvx.checks.kit.evidence import Exhibit, gathered
+from svm_cvx.checks.kit.hints import hint_on_dual, hint_on_w
 from svm_cvx.checks.kit.trials import (
+    ATOL,
     Builder,
+    Sample,
     SolvedSide,
+    differ,
     optimum,
     random_problem,
     shared_keywords,
@@ -23,26 +29,18 @@ from svm_cvx.checks.kit.trials import (
 )
 from svm_cvx.core.arrays import Array, ArrayLike, as_number, as_vector
 from svm_cvx.core.certificate import DEFAULT_RTOL
-from svm_cvx.core.data import training_set
 from svm_cvx.core.errors import InputError, SVMError
 from svm_cvx.core.tables import Report, Reported, listing
-from svm_cvx.modelling import Formulation
 
 Formula = Callable[[Array, Array, dict[str, Array]], ArrayLike]
-
-# Absolute tolerance, the solver's own accuracy: optimal values this close always agree.
-_ATOL = 1e-8
+Draw = Callable[[], tuple[ArrayLike, ArrayLike]]
 
 # Here a constraint "binds" if dropping it changes the optimal value by more than this, relatively.
 # Being active is not enough. It is far above the tolerance within which primal and dual agree.
 _BINDING_RTOL = 100 * DEFAULT_RTOL
 
-
-class Sample(NamedTuple):
-    """The points and labels of one trial."""
-
-    X: Array
-    y: Array
+# A hint rests on at most this many more samples.
+_SAMPLES_FOR_HINT = 15
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -61,6 +59,8 @@ class DualCheck(Reported):
         The values that both functions were given for the counterexample, if not their defaults.
     unsolved
         How many trials gave no verdict, because the solver failed, or `primal` or `dual` raised.
+    hint
+        For "disagrees", the kind of mistake and the step to redo, without its result. Otherwise "".
     """
 
     verdict: Literal["agrees", "disagrees", "inconclusive"]
@@ -70,6 +70,7 @@ class DualCheck(Reported):
     keywords: dict[str, float] | None = None
     unsolved: int = 0
     _duals: tuple[tuple[str, str], ...] = ()  # titles and LaTeX
+    hint: str = ""
 
     def __bool__(self) -> bool:
         return self.verdict == "agrees"
@@ -84,7 +85,8 @@ class DualCheck(Reported):
                     *((listing(f"{v:g}" for v in x), str(y).removesuffix(".0")) for x, y in rows),
                 ]
             ]
-        return Report(f"check_dual: {self.verdict}. {self.reason}", tables)
+        notes = [f"Hint: {self.hint}"] if self.hint else []
+        return Report(f"check_dual: {self.verdict}. {self.reason}", tables, notes)
 
     def __repr__(self) -> str:
         return "\n\n".join(
@@ -105,6 +107,7 @@ def check_dual(
     seed: int = 0,
     generator: Callable[[np.random.Generator], tuple[ArrayLike, ArrayLike]] | None = None,
     w: Formula | None = None,
+    reveal: bool = True,
 ) -> DualCheck:
     """Test whether `dual` has the same optimal value as `primal`, on many seeded problems.
 
@@ -121,14 +124,17 @@ def check_dual(
     w
         A formula to check too: `w(X, y, values)`, where `values` holds the dual's variables and
         multipliers by name, must equal the primal's variable `w`.
+    reveal
+        Whether a disagreement shows the derived dual. If not, the result holds no trace of it.
 
     Examples
     --------
     >>> import svm_cvx as svm
     >>> check_dual(svm.soft_margin_primal, svm.kernel_dual, trials=10).verdict
     'agrees'
-    >>> check_dual(svm.soft_margin_primal, lambda X, y: svm.kernel_dual(X, y, C=2)).verdict
-    'disagrees'
+    >>> check = check_dual(svm.soft_margin_primal, lambda X, y: svm.kernel_dual(X, y, C=2))
+    >>> check.verdict, check.hint
+    ('disagrees', 'A bound is wrong, in the constraint that comes from minimising L over xi.')
     """
     as_number(trials, "trials", "a whole number from 1", lambda k: k >= 1 and k.is_integer())
     rng, keyword_rng = np.random.default_rng(seed), np.random.default_rng([seed, 1])
@@ -148,7 +154,10 @@ def check_dual(
             outcomes["refused"], refusal = outcomes["refused"] + 1, error
             continue
         if claim.discrepancy(sample, sides):
-            return _disagreement(*_simplified(claim, sample))
+            # Samples of one size, so that a mistake such as α ≤ C/n has the same size on all.
+            draw = partial(generator or partial(random_problem, n=len(sample.y)), rng)
+            hint = claim.hint(sample, sides, draw)
+            return _disagreement(*_simplified(claim, sample), hint, reveal)
         values = np.array([side.value for side in sides])
         if not np.isfinite(values).all():
             outcomes["failed" if np.isnan(values).any() else "infinite"] += 1
@@ -188,21 +197,18 @@ def _agreement(
     return DualCheck("agrees", reason, unsolved=unsolved)
 
 
-def _disagreement(claim: _Claim, sample: Sample) -> DualCheck:
+def _disagreement(claim: _Claim, sample: Sample, hint: str, reveal: bool) -> DualCheck:
     sides = claim.solve(sample)
     reason = str(claim.discrepancy(sample, sides))
     if claim.keywords:
         reason += f" Both had {', '.join(f'{k}={v:g}' for k, v in claim.keywords.items())}."
-    duals: tuple[tuple[str, str], ...] = ()
-    with suppress(InputError):  # an atom cannot be dualised, or y is not two labels
-        primal, dual = (
-            side.original
-            if isinstance(side.original, Formulation)
-            else Formulation(training_set(*sample), *side.statement[:2])
-            for side in sides
-        )
-        duals = ("Your dual", dual.latex()), ("Derived from your primal", primal.dual().latex())
-    return DualCheck("disagrees", reason, sample, keywords=claim.keywords or None, _duals=duals)
+    duals = []
+    with suppress(InputError):  # an atom cannot be dualised
+        duals.append(("Your dual", sides[1].formulation(sample).latex()))
+        if reveal:
+            duals.append(("Derived from your primal", sides[0].formulation(sample).dual().latex()))
+    keywords = claim.keywords or None
+    return DualCheck("disagrees", reason, sample, keywords=keywords, _duals=tuple(duals), hint=hint)
 
 
 def _binds(side: SolvedSide, name: str) -> bool:
@@ -212,7 +218,7 @@ def _binds(side: SolvedSide, name: str) -> bool:
         return True
     rest = {key: constraint for key, constraint in constraints.items() if key != name}
     plain = side.statement._replace(reported=float)
-    return _differ(optimum(plain), optimum(plain._replace(constraints=rest)), _BINDING_RTOL)
+    return differ(optimum(plain), optimum(plain._replace(constraints=rest)), _BINDING_RTOL)
 
 
 class _Claim(NamedTuple):
@@ -233,34 +239,49 @@ class _Claim(NamedTuple):
     def discrepancy(self, sample: Sample, sides: tuple[SolvedSide, SolvedSide]) -> str | None:
         """Say what is wrong on this sample, if anything is."""
         primal, dual = sides
-        if _differ(primal.value, dual.value, DEFAULT_RTOL):
+        if differ(primal.value, dual.value, DEFAULT_RTOL):
             hint = (
-                "" if _differ(primal.value, -dual.value, DEFAULT_RTOL) else " Is the dual negated?"
+                "" if differ(primal.value, -dual.value, DEFAULT_RTOL) else " Is the dual negated?"
             )
-            p, d = (side.value * (abs(side.value) > _ATOL) + 0.0 for side in sides)
+            p, d = (side.value * (abs(side.value) > ATOL) + 0.0 for side in sides)
             return f"The primal's optimum is {p:.8g} and the dual's {d:.8g}.{hint}"
         if self.w is None or not math.isfinite(primal.value + dual.value):
             return None
         if "w" not in primal.values:
             raise InputError("To check a formula for w, the primal needs a variable named 'w'.")
-        true = primal.values["w"]
-        claimed = self.w(*sample, dual.values)
-        claimed = as_vector(claimed, "The formula's w", true.size, "entry of the primal's w")
+        true, claimed = primal.values["w"], self._claimed_w(sample, primal, dual.values)
         # The objective is quadratic in w, so an error of ε in it allows one of √ε in w.
-        allowed = math.sqrt(DEFAULT_RTOL * max(float(true @ true), abs(primal.value), _ATOL))
+        allowed = math.sqrt(DEFAULT_RTOL * max(float(true @ true), abs(primal.value), ATOL))
         if np.abs(claimed - true).max() > allowed:
             return f"The primal's w is {true.round(6)}, but the formula gives {claimed.round(6)}."
         return None
 
+    def hint(self, sample: Sample, sides: tuple[SolvedSide, SolvedSide], draw: Draw) -> str:
+        """Name the mistake behind the discrepancy on this sample. `draw` gives more samples."""
+        primal, dual = sides
+        if differ(primal.value, dual.value, DEFAULT_RTOL):
+            return hint_on_dual(gathered(self._exhibits(sample, sides, draw)))
+        y = sample.signs
+        signed = {k: v * y if v.shape == y.shape else v for k, v in dual.values.items()}
+        formulas = (self._claimed_w(sample, primal, values) for values in (dual.values, signed))
+        return hint_on_w(primal.values["w"], *formulas)
 
-def _differ(first: float, second: float, rtol: float) -> bool:
-    if math.isnan(first) or math.isnan(second):
-        return False
-    if math.isinf(first + second) and min(abs(first), abs(second)) > 1 / _ATOL:
-        # The hard margin's optimal value is 2/δ², with δ the distance between the convex hulls. If
-        # the solver cannot tell δ from 0, one side may report ∞ and the other a huge number.
-        return False
-    return not math.isclose(first, second, rel_tol=rtol, abs_tol=_ATOL * rtol / DEFAULT_RTOL)
+    def _exhibits(
+        self, sample: Sample, sides: tuple[SolvedSide, SolvedSide], draw: Draw
+    ) -> Iterator[Exhibit]:
+        try:
+            yield Exhibit.of(sample, *sides)
+        except InputError:  # no dual can be derived
+            return
+        for _ in range(_SAMPLES_FOR_HINT):
+            sample = Sample(*map(np.asarray, draw()))
+            with suppress(SVMError, ValueError):  # as in `check_dual`
+                yield Exhibit.of(sample, *self.solve(sample))
+
+    def _claimed_w(self, sample: Sample, primal: SolvedSide, values: dict[str, Array]) -> Array:
+        assert self.w is not None
+        claimed, size = self.w(*sample, values), primal.values["w"].size
+        return as_vector(claimed, "The formula's w", size, "entry of the primal's w")
 
 
 def _simplified(claim: _Claim, sample: Sample) -> tuple[_Claim, Sample]:

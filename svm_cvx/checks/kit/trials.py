@@ -14,6 +14,8 @@ import cvxpy as cp
 import numpy as np
 
 from svm_cvx.core.arrays import Array
+from svm_cvx.core.certificate import DEFAULT_RTOL
+from svm_cvx.core.data import training_set
 from svm_cvx.core.errors import InputError, SVMError
 from svm_cvx.modelling import Formulation, Statement
 from svm_cvx.modelling.formulation import route_of
@@ -26,6 +28,22 @@ _MAX_FACTOR = 5.0
 
 # These keywords take any real number, even if their default is written as an int, as in C=1.
 _REAL = ("C", "epsilon", "gamma", "sigma")
+
+# Absolute tolerance, the solver's own accuracy: optimal values this close always agree.
+ATOL = 1e-8
+
+
+class Sample(NamedTuple):
+    """The points and labels of one trial."""
+
+    X: Array
+    y: Array
+
+    @property
+    def signs(self) -> Array:
+        """The labels as ±1, if there are two. Otherwise all are +1, which changes no formula."""
+        classes = np.unique(self.y)
+        return np.where((self.y == classes[0]) & (len(classes) == 2), -1.0, 1.0)
 
 
 class SolvedSide(NamedTuple):
@@ -45,6 +63,24 @@ class SolvedSide(NamedTuple):
             with suppress(SVMError):  # `solve` rescales the problem, and may find an optimum
                 value = original.solve().objective
         return cls(original, statement, value, _values(statement) if math.isfinite(value) else {})
+
+    def formulation(self, sample: Sample) -> Formulation:
+        """Return it as a `Formulation`. With two classes, X and y then print as their letters."""
+        if isinstance(self.original, Formulation):
+            return self.original
+        data = training_set(*sample) if len(np.unique(sample.y)) == 2 else None
+        return Formulation(data, self.original.objective, self.original.constraints)
+
+
+def differ(first: float, second: float, rtol: float) -> bool:
+    """Return whether two optimal values were both found, and are not the same."""
+    if math.isnan(first) or math.isnan(second):
+        return False
+    if math.isinf(first + second) and min(abs(first), abs(second)) > 1 / ATOL:
+        # The hard margin's optimal value is 2/δ², with δ the distance between the convex hulls. If
+        # the solver cannot tell δ from 0, one side may report ∞ and the other a huge number.
+        return False
+    return not math.isclose(first, second, rel_tol=rtol, abs_tol=ATOL * rtol / DEFAULT_RTOL)
 
 
 def optimum(statement: Statement) -> float:
@@ -79,9 +115,9 @@ def varied(defaults: dict[str, float], rng: np.random.Generator) -> dict[str, fl
     return values
 
 
-def random_problem(rng: np.random.Generator) -> tuple[Array, Array]:
-    """Return 6 to 24 labelled points, of varied balance, overlap, scale, sign and centre."""
-    n, d = int(rng.integers(6, 25)), int(rng.integers(2, 5))
+def random_problem(rng: np.random.Generator, n: int | None = None) -> tuple[Array, Array]:
+    """Return n, or 6 to 24, labelled points of varied balance, overlap, scale, sign and centre."""
+    n, d = n or int(rng.integers(6, 25)), int(rng.integers(2, 5))
     y = np.where(rng.random(n) < rng.uniform(0.2, 0.8), 1.0, -1.0)
     y[:4] = 1, -1, 1, -1
     separation = rng.normal(size=d) * rng.choice([0.3, 1, 3])
@@ -116,7 +152,10 @@ def _statement(original: Any) -> Statement:
             f"not {type(original).__name__}."
         )
     if not original.is_dcp():
-        raise InputError("A cp.Problem given to check_dual is not convex by CVXPY's rules (DCP).")
+        raise InputError(
+            "A cp.Problem given to check_dual is not convex by CVXPY's rules (DCP). The dual of a "
+            "minimum maximises a concave function, so check the sign of each square or norm."
+        )
     constraints = {f"constraint {k}": c for k, c in enumerate(original.constraints)}
     return Statement(original.objective, constraints)
 

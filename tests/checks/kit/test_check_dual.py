@@ -149,8 +149,8 @@ def test_C_is_varied_and_the_derived_dual_is_shown(box):
     assert f"C={check.keywords['C']:g}" in check.reason
     for shown in str(check), check._repr_html_():
         yours, derived = shown.split("Your dual")[1].split("Derived from your primal")
-        assert "C_i" in derived
-        assert "C_i" not in yours
+        assert r"\le C" in derived
+        assert r"\le C" not in yours
     assert check_dual(partial(svm.soft_margin_primal, C=1.0), boxed_dual(box), trials=10)
 
 
