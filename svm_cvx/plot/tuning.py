@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
+from matplotlib.patheffects import withStroke
+from scipy.spatial.distance import cdist
 from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 
@@ -22,6 +24,8 @@ from svm_cvx.plot.decision import boundary
 from svm_cvx.qp.path import ExactPath
 
 _MAX_LABELLED = 40  # with more rows than this, the axis names none of them
+_LINE_HEIGHT = 0.2  # inches for each row that the axis names
+_NUMBER_OFFSET = 0.05  # from a point to its number, as a share of the axes
 
 _WIDTHS = {"bounded": 1.0, "free": 0.3}  # the relative thickness of each role's bar
 
@@ -56,7 +60,9 @@ def breakpoints(
     C = float(Cs[np.abs(np.log(Cs / min(near, Cs[-1]))).argmin()])
     solution, changes = path.at(C), path.changes()
     X, y = training_of(solution).X, training_of(solution).y
-    axes = canvas.panels(ax, 1 + (X is not None), (5.8 if X is None else 11.0, 5.2))
+    is_labelled = len(y) <= _MAX_LABELLED
+    height = max(5.2, 1.8 + _LINE_HEIGHT * len(y) * is_labelled)
+    axes = canvas.panels(ax, 1 + (X is not None), (5.8 if X is None else 10.0, height))
     _draw_roles(axes[0], path, C, y, solution.classes)
     if X is None:
         return axes
@@ -66,15 +72,33 @@ def breakpoints(
     places = X if X.shape[1] == 2 else np.column_stack([X, training_of(solution).f])
     across, up = places[here.row].T
     axes[1].scatter(across, up, s=420, facecolors="none", edgecolors=PURPLE, lw=2.5)
+    ring = Line2D([], [], marker="o", ls="", ms=11, mfc="none", mec=PURPLE, mew=2)
+    ring.set_label("changes its role")
+    if legend := axes[1].get_legend():
+        canvas.legend(axes[1], [*filter(None, legend.legend_handles), ring], columns=2)
     lines = []
     for (before, after), same in here.groupby(["before", "after"]):
         rows = ", ".join(map(str, same.row[:4])) + ", …" * (len(same) > 4)
         subject = f"rows {rows} go" if len(same) > 1 else f"row {rows} goes"
         lines.append(f"{subject} from {before} to {after}")
-    for row in here.row[:8]:
-        axes[1].annotate(str(row), places[row], (12, 10), textcoords="offset points")
+    _number_points(axes[1], places, range(len(y)) if is_labelled else here.row[:_MAX_LABELLED])
     axes[1].set_title(f"C = {C:.4g}: " + ",\n".join(lines))
     return axes
+
+
+def _number_points(ax: Axes, places: Array, rows: Iterable[int]) -> None:
+    """Write each row's number beside its point, on the side where there is most room."""
+    in_axes = ax.transLimits.transform(places)
+    angles = np.linspace(0, 2 * np.pi, 8, endpoint=False)
+    directions = np.column_stack([np.cos(angles), np.sin(angles)])
+    halo = [withStroke(linewidth=2.5, foreground="white")]
+    taken = in_axes
+    for row in rows:
+        spots = in_axes[row] + _NUMBER_OFFSET * directions
+        spot = spots[cdist(spots, np.delete(taken, row, axis=0)).min(axis=1).argmax()]
+        taken = np.vstack([taken, spot])
+        style: dict[str, Any] = {"ha": "center", "va": "center", "path_effects": halo}
+        ax.annotate(str(row), places[row], spot, textcoords="axes fraction", color=INK, **style)
 
 
 def _draw_roles(ax: Axes, path: ExactPath, C: float, y: Any, classes: Any) -> None:
@@ -110,7 +134,7 @@ def _draw_roles(ax: Axes, path: ExactPath, C: float, y: Any, classes: Any) -> No
     )
     named = len(order) <= _MAX_LABELLED
     marks = [f"{row} {'■' if y[row] < 0 else '●'}" for row in order] if named else []
-    ax.set_yticks(range(len(marks)), marks, fontsize=8)
+    ax.set_yticks(range(len(marks)), marks)
     names = canvas.class_names(classes)
     keys = [
         Line2D([], [], color=c, marker=m, ls="", label=names[s])
@@ -119,7 +143,8 @@ def _draw_roles(ax: Axes, path: ExactPath, C: float, y: Any, classes: Any) -> No
     keys.append(Line2D([], [], color=GREY, lw=6, label="bounded, α = C"))
     keys.append(Line2D([], [], color=GREY, lw=1.8, label="free, 0 < α < C"))
     keys.append(Line2D([], [], color=INK, marker="|", ls="", label="change of role"))
-    canvas.legend(ax, keys)
+    keys.append(Line2D([], [], color=PURPLE, lw=1.5, label=f"C = {C:.4g}"))
+    canvas.legend(ax, keys, columns=2)
 
 
 def search(fitted: Any, *, ax: Axes | None = None) -> Axes:
