@@ -5,43 +5,34 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
-from pathlib import Path
 
 import nbformat
 import pytest
+from course import FOLDER, NOTEBOOKS, is_check, solution_code
 
 pytestmark = pytest.mark.notebooks
 
-FOLDER = Path(__file__).parents[1] / "notebooks"
-every_notebook = pytest.mark.parametrize(
-    "path", sorted(FOLDER.glob("*.ipynb")), ids=lambda path: path.stem
-)
+every_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 LOCAL_PATH = re.compile(
     r"(?<![\w<.])/(home|Users|root|tmp|usr|var|opt|work)/|site-packages|\w:\\\\"
 )
 
 
-def is_check(cell):
-    return cell.cell_type == "code" and cell.source.startswith("answer = ")
-
-
 def answered(path):
-    """Return the notebook with each check run a second time, on its folded solution's answer."""
+    """Return the notebook with two more cells after each check, which assert its verdicts.
+
+    The first has the notebook's wrong answer, and the second that of the folded solution.
+    """
     notebook = nbformat.read(path, as_version=4)
     cells = notebook.cells[:1]
     for before, cell in pairwise(notebook.cells):
         if is_check(before):
-            (answer,) = re.findall(r"(?s)^<details>.*```python\n(.*?)```", cell.source)
-            check = before.source.partition("\n")[2]
-            cells.append(nbformat.v4.new_code_cell(answer + check, metadata={"tags": ["solved"]}))
+            check = before.source.rpartition("\n")[2]
+            for source in f"assert not {check}", f"{solution_code(cell)}assert {check}":
+                cells.append(nbformat.v4.new_code_cell(source, metadata={"tags": ["graded"]}))
         cells.append(cell)
     notebook.cells = cells
     return notebook
-
-
-def verdict(cell):
-    (output,) = cell.outputs
-    return (output.get("text") or output.data["text/plain"]).lower()
 
 
 @pytest.fixture(scope="module")
@@ -72,6 +63,7 @@ def assert_clean(notebook):
         shown = f"{output.get('text', '')} {words}"
         assert "Warning" not in shown
         assert not LOCAL_PATH.search(shown)
+        assert not re.search(r"(var|param)_?{?\d{2}", shown), "a name of CVXPY's own"
 
 
 def figures(notebook):
@@ -104,12 +96,7 @@ def test_it_runs(path, runs):
 @every_notebook
 def test_each_exercise_fails_a_wrong_answer_and_passes_its_solution(path, runs):
     cells = runs[path].result().cells
-    solved = [cell for cell in cells if cell.metadata.get("tags") == ["solved"]]
-    unsolved = [cell for cell in cells if is_check(cell) and cell not in solved]
+    graded = [cell for cell in cells if cell.metadata.get("tags") == ["graded"]]
     exercises = sum(len(re.findall(r"(?m)^\*\*\d\.\*\*", cell.source)) for cell in cells)
-    assert len(solved) == len(unsolved) == exercises >= 3
-    for cell in unsolved:
-        assert "not right yet" in verdict(cell), cell.source
-    for cell in solved:
-        assert "right" in verdict(cell), cell.source
-        assert "not right" not in verdict(cell), cell.source
+    assert len(graded) == 2 * exercises >= 6
+    assert all(cell.execution_count and not cell.outputs for cell in graded)

@@ -172,7 +172,11 @@ def test_importing_loads_nothing_heavy():
         (svm.recover, "alpha_from_margin b_from_balance beta_from_alpha w_from_beta xi_from_f"),
         (svm.testing, "assert_agree assert_optimal cases check_dual"),
         (svm.estimators, "LinearSVC LinearSVR NuSVC NuSVR OneClassSVM SVC SVCCV SVR register_onnx"),
-        (svm.datasets, "circles exercise moons overlapping read_file separable wave xor"),
+        (
+            svm.datasets,
+            """check_answer circles exercise moons overlapping problem_sheet read_file separable
+            wave xor""",
+        ),
         (
             svm.plot,
             """boundary bounds breakpoints hulls intercept lift losses path primal_dual search

@@ -13,6 +13,7 @@ from importlib import resources
 from svm_cvx.cli.arguments import parse
 from svm_cvx.cli.certify_command import certify_command
 from svm_cvx.cli.check_command import check_command
+from svm_cvx.cli.notebooks_command import notebooks_command
 from svm_cvx.core.console import SPELL_OUT
 from svm_cvx.core.errors import SVMError
 
@@ -59,6 +60,9 @@ def _run(argv: Sequence[str]) -> int:
         print(
             resources.files("svm_cvx.checks.kit").joinpath("cases.json").read_text("utf-8").strip()
         )
+        return 0
+    if args.command == "notebooks":
+        notebooks_command(args.folder, args.student)
         return 0
     ok = check_command(args) if args.command == "check" else certify_command(args)
     return 0 if ok else 1

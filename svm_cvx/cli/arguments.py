@@ -68,6 +68,12 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     _add_shared(certify)
 
     command("cases", "Print small hard problems with their exact answers, as JSON.", None)
+
+    notebooks = command("notebooks", "Copy the course into a folder, and overwrite nothing.", None)
+    notebooks.add_argument("folder", type=Path, metavar="FOLDER", help="made if it does not exist")
+    notebooks.add_argument(
+        "--student", action="store_true", help="leave out the solutions and the stored outputs"
+    )
     return parser.parse_args(_attach_negatives(argv))
 
 

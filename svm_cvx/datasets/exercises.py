@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -15,6 +16,7 @@ from svm_cvx.core.kernels import KernelLike, Linear, as_kernel
 from svm_cvx.core.tables import Report, Reported, Typeset
 from svm_cvx.datasets.grader import Feedback, grade
 from svm_cvx.datasets.sampler import LEVELS, draw_any, draw_at_level, exact_gram
+from svm_cvx.datasets.sheet import document, exercise_latex
 from svm_cvx.datasets.solved_problem import SolvedProblem
 from svm_cvx.datasets.toy import generator
 from svm_cvx.datasets.worked_answer import worked_answer
@@ -36,7 +38,8 @@ class Exercise(SolvedProblem, Reported):
         """Grade any of w, b and α, with a hint for each that is wrong.
 
         A number may be a fraction, such as `2/3` or `"2/3"`, or have three decimals. The result is
-        true if all that was submitted is right. Hints give away no part of the answer.
+        true if all that was submitted is right, and that includes α, or both w and b. Its `missing`
+        names the other parts. Hints give away no part of the answer.
 
         Examples
         --------
@@ -45,12 +48,22 @@ class Exercise(SolvedProblem, Reported):
         True
         >>> task.check(w=[-2, 0], b=1).right
         {'w': False, 'b': False}
+        >>> task.check(b="1/3")
+        b is right. The answer is incomplete. Missing: w, alpha.
         """
         return grade(self, w, b, alpha)
 
     def solution(self) -> Typeset:
         """Return the worked answer in exact fractions, as LaTeX source that Jupyter typesets."""
         return worked_answer(self)
+
+    def latex(self, *, solution: bool = False) -> str:
+        """Return the question, its points and their figure, to go into a LaTeX document.
+
+        With `solution`, the figure has the boundary, and the worked answer follows it. The document
+        needs only amsmath. `problem_sheet` makes a whole one.
+        """
+        return exercise_latex(self, solution)
 
     def _report(self) -> Report:
         rows = [
@@ -109,3 +122,27 @@ def exercise(
     objective = sum(alpha) - coef @ np.array(exact_gram(kernel, X)) @ coef / 2
     w = tuple(coef @ np.array(X, dtype=object)) if linear else None
     return Exercise(X, y, C, w, b, alpha, objective, kernel)
+
+
+def problem_sheet(tasks: Iterable[Exercise], *, solutions: bool = False) -> str:
+    r"""Return a whole .tex file of exercises, which any pdflatex compiles.
+
+    Parameters
+    ----------
+    tasks
+        What `exercise` returned, in a list.
+    solutions
+        Whether to make the key, which has each boundary and worked answer too.
+
+    Examples
+    --------
+    >>> sheet = problem_sheet([exercise(seed, level=1) for seed in range(3)])
+    >>> sheet.count(r"\begin{picture}")
+    3
+    """
+    listed = list(tasks) if isinstance(tasks, Iterable) else [tasks]
+    if not listed or not all(isinstance(task, Exercise) for task in listed):
+        raise InputError(
+            "tasks must hold one or more exercises, as in problem_sheet([exercise(seed=1)])."
+        )
+    return document(listed, solutions)

@@ -24,7 +24,9 @@ _TWO_DECIMALS = 1e-2
 
 @dataclass(frozen=True, repr=False)
 class Feedback(Reported):
-    """The verdict on what was submitted. It is true if all of that is right.
+    """The verdict on what was submitted. It is true if all of that is right, and is enough.
+
+    Enough is α, or w and b together, since each fixes the classifier. b alone or w alone is not.
 
     Attributes
     ----------
@@ -32,14 +34,21 @@ class Feedback(Reported):
         Whether each of "w", "b" and "alpha" that was submitted is right.
     hints
         What to go over.
+    missing
+        The parts that were not submitted.
     """
 
     right: dict[str, bool]
     hints: tuple[str, ...]
+    missing: tuple[str, ...] = ()
 
     @property
     def ok(self) -> bool:
-        return all(self.right.values())
+        return all(self.right.values()) and self._is_enough
+
+    @property
+    def _is_enough(self) -> bool:
+        return "alpha" not in self.missing or {"w", "b"} <= self.right.keys()
 
     def __bool__(self) -> bool:
         return self.ok
@@ -49,7 +58,13 @@ class Feedback(Reported):
             f"{name.replace('alpha', 'α')} is {'right' if right else 'not right yet'}"
             for name, right in self.right.items()
         ]
-        return Report("; ".join(verdicts) + ".", (), self.hints)
+        title = "; ".join(verdicts) + "."
+        if self.missing:
+            title += (
+                " Not submitted: " if self._is_enough else " The answer is incomplete. Missing: "
+            )
+            title += ", ".join(self.missing) + "."
+        return Report(title, (), self.hints)
 
 
 def grade(task: SolvedProblem, w: Any, b: Any, alpha: Any) -> Feedback:
@@ -61,7 +76,7 @@ def grade(task: SolvedProblem, w: Any, b: Any, alpha: Any) -> Feedback:
     for name, (value, answer) in submitted.items():
         if value is not None:
             exact[name] = np.array(answer, dtype=np.float64)
-            given[name] = _numbers(value, name, len(exact[name]))
+            given[name] = as_numbers(value, name, len(exact[name]))
     if not given:
         raise InputError("There is nothing to check. Pass w, b or alpha, as in check(b=-1/2).")
 
@@ -79,7 +94,8 @@ def grade(task: SolvedProblem, w: Any, b: Any, alpha: Any) -> Feedback:
         hints.append(f"Take {which}, and solve y·f(x) = 1 for b. In f, b is added.")
     if "alpha" in wrong:
         hints.append(_hint_on_alpha(task, given["alpha"], exact["alpha"]))
-    return Feedback(right, tuple(hints))
+    missing = (name for name, (_, answer) in submitted.items() if answer and name not in given)
+    return Feedback(right, tuple(hints), tuple(missing))
 
 
 def _hint_on_w(task: SolvedProblem, w: Array, exact: Array, b: Array | None) -> str:
@@ -137,16 +153,16 @@ def _is_multiple(given: Array, exact: Array) -> bool:
     return bool(factor > 0 and np.abs(given - factor * exact).max() < 2 * _THREE_DECIMALS)
 
 
-def _numbers(value: Any, name: str, count: int) -> Array:
+def as_numbers(value: Any, name: str, count: int) -> Array:
     """Read numbers, fractions, or text such as "−2/3" and "(1/2, 0)"."""
     entries = value.strip("()[] ").split(",") if isinstance(value, str) else value
     entries = np.ravel(np.array(entries, dtype=object))
     if len(entries) != count:
-        need = {"w": "one for each feature", "b": "a single number", "alpha": "one for each point"}
+        need = {"w": ", one for each feature", "alpha": ", one for each point"}
         zeros = " Write 0 for a point that is not a support vector." * (name == "alpha")
         raise InputError(
             f"{name} has {len(entries)} {'entry' if len(entries) == 1 else 'entries'}; it needs "
-            f"{count}, {need[name]}.{zeros}"
+            f"{count}{need.get(name, '')}.{zeros}"
         )
     numbers = []
     for entry in entries:

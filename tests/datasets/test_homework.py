@@ -1,14 +1,17 @@
 """Exercises at each level, their grader and their worked answers."""
 
 import math
+import pickle
 import re
+import subprocess
 from fractions import Fraction
+from itertools import combinations, product
 
 import numpy as np
 import pytest
 
 import svm_cvx as svm
-from svm_cvx.datasets import exercise
+from svm_cvx.datasets import exercise, problem_sheet
 
 FIRST = [
     ((0, 0), (1, -3), (0, 1), (-2, 1), (1, 2), (-1, -3)),
@@ -61,3 +64,82 @@ def test_a_wrong_alpha_and_a_blank_are_explained():
         task.check(b=...)
     with pytest.raises(svm.InputError, match="simple fractions"):
         exercise(kernel=svm.Gaussian(gamma=1))
+
+
+@pytest.mark.parametrize("kernel", KERNELS[:2], ids=repr)
+def test_an_answer_must_fix_the_classifier_and_is_told_what_it_lacks(kernel):
+    task = exercise(0, kernel=kernel, level=1)
+    names = [name for name in ("w", "b", "alpha") if getattr(task, name) is not None]
+    for count in range(1, len(names) + 1):
+        for given in combinations(names, count):
+            feedback = task.check(**{name: getattr(task, name) for name in given})
+            assert all(feedback.right.values())
+            assert bool(feedback) == feedback.ok == (given not in [("w",), ("b",)])
+            assert feedback.missing == tuple(name for name in names if name not in given)
+            assert ", ".join(feedback.missing) in str(feedback)
+
+
+def test_feedback_that_was_stored_without_missing_keeps_its_verdict():
+    feedback = exercise(1).check(b="1/3")
+    del vars(feedback)["missing"]
+    assert pickle.loads(pickle.dumps(feedback))
+
+
+def drawn(latex, mark):
+    """Return the places of a mark in the picture."""
+    return np.array(re.findall(rf"\\put\(([-\d.]+),([-\d.]+)\){{\\{mark}", latex), dtype=float)
+
+
+@pytest.mark.parametrize("kernel", KERNELS, ids=repr)
+def test_the_figure_has_the_points_and_only_the_key_has_the_answer(kernel):
+    task = exercise(1, C=1, kernel=kernel, level=2)
+    X, y, question, key = (
+        np.array(task.X),
+        np.array(task.y),
+        task.latex(),
+        task.latex(solution=True),
+    )
+    discs, squares = drawn(question, r"circle\*\{3"), drawn(question, r"makebox\(0,0\)\{\\frame")
+    unit = np.abs(discs).sum() / np.abs(X[y > 0]).sum()
+    assert discs / unit == pytest.approx(X[y > 0], abs=0.01)
+    assert squares / unit == pytest.approx(X[y < 0], abs=0.01)
+    assert drawn(key, r"circle\{") / unit == pytest.approx(X[np.array(task.alpha) > 0], abs=0.01)
+    boundary = key.split(r"\linethickness")[1]
+    ends = np.array(re.findall(r"qbezier\[\d+\]\(([-\d.]+),([-\d.]+)\)", boundary), dtype=float)
+    f = svm.fit(X, y, C=1, kernel=kernel).decision_function(ends / unit)
+    assert np.abs(f).max() < 0.02
+    assert not re.search(r"qbezier|circle\{|Solve|\\frac", question)
+    assert question in problem_sheet([task])
+    assert key in problem_sheet([task], solutions=True)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "formula"),
+    [
+        (svm.Polynomial(2, gamma=0.5, coef0=1), r"\left(\frac{1}{2} \, x^\top z + 1\right)^{2}"),
+        (svm.Laplacian(math.log(2)), r"2^{-\lVert x - z \rVert_1}"),
+        (svm.Linear() + svm.Polynomial(2), r"x^\top z + \left(x^\top z\right)^{2}"),
+        (lambda X, Z: (X @ Z.T + 1) ** 2, "has these values"),
+    ],
+)
+def test_the_sheet_gives_the_kernel(kernel, formula):
+    assert formula in exercise(kernel=kernel, level=1).latex()
+
+
+@pytest.mark.parametrize("tasks", [[], [1, 2], None])
+def test_a_sheet_needs_exercises(tasks):
+    with pytest.raises(svm.InputError, match="one or more exercises"):
+        problem_sheet(tasks)
+
+
+@pytest.mark.latex
+@pytest.mark.parametrize("solutions", [False, True])
+def test_a_sheet_compiles_and_fits_its_pages(solutions, tmp_path):
+    kernels = [*KERNELS, lambda X, Z: (X @ Z.T + 1) ** 2]
+    settings = product(kernels, [math.inf, 1], [1, 3])
+    tasks = [exercise(k, kernel=K, C=C, level=level) for k, (K, C, level) in enumerate(settings)]
+    (tmp_path / "sheet.tex").write_text(problem_sheet(tasks, solutions=solutions), "ascii")
+    command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "sheet.tex"]
+    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout
+    assert "Overfull" not in run.stdout
