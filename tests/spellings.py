@@ -84,7 +84,7 @@ def _points(draw, task):
     if task == "regression":
         return X, X @ rng.normal(size=d) + rng.normal(size=n) + 2
     if task == "one-class":
-        return X + 4, None
+        return np.abs(X) + 1, None
     return X, np.array(draw.pick((-1, 1), (0, 1), ("no", "yes")))[labels]
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from svm_cvx.core.arrays import Array, Mask
+from svm_cvx.modelling.model.entries import needs_a_kernel
 from svm_cvx.modelling.model.loss import Loss, extremes, is_constant, ratio_of
 from svm_cvx.symbolic.expressions.evaluator import Values
 from svm_cvx.symbolic.expressions.terms import Variable
@@ -70,7 +71,8 @@ class Roles:
         relaxing = self.is_slack & (extremes(self.coefficients, self.coefficients.data)[1] < 0)
         is_relaxed = self.coefficients @ relaxing < 0
         constraints = [key for key in self.entries.blocks if isinstance(key, str)]
-        is_hard = self.entries.among(constraints)[self.loss.used].all() and not self.is_slack.any()
+        is_hard = self.entries.among(constraints)[self.loss.used].all()
+        is_hard = is_hard and not (self.is_slack.any() or self.has_other_terms)
         has_slack = self.loss.is_inequality & (is_relaxed | is_hard)
         if not has_slack.any() or (is_hard and not self.loss.is_inequality.all()):
             return None
@@ -98,6 +100,13 @@ class Roles:
         return np.asarray(found)
 
     @cached_property
+    def has_other_terms(self) -> bool:
+        """Whether the loss holds unexplained columns, or a second function with a kernel."""
+        terms = (term for key, term in self.entries.terms() if key in self.loss.keys)
+        in_kernel = any(needs_a_kernel(term) and not self.loss.is_score(term) for term in terms)
+        return in_kernel or bool(self.unexplained.any())
+
+    @cached_property
     def _is_variable(self) -> Mask:
         columns = self.entries.columns.items()
         parts = (np.full(p.stop - p.start, isinstance(leaf, Variable)) for leaf, p in columns)
@@ -107,6 +116,8 @@ class Roles:
     def _by_class(self) -> dict[int, tuple[float, float]]:
         """The columns, other than intercepts, that add one number to f in each of two classes."""
         if self.loss.data.task != "classification" or self.loss.slope is None:
+            return {}
+        if len(self.loss.used) == 2:  # with one point in each class, any column would pass
             return {}
         positive, found = self.loss.data.y[self.loss.point] > 0, {}
         whole = np.isin(np.diff(self.coefficients.indptr), [len(positive), *np.bincount(positive)])

@@ -27,6 +27,9 @@ _SAME_ROWS = 1e-12
 # A Gram matrix that the user computed is rounded in another way than ours, or has a small ridge.
 _SAME_GRAM = 1e-7
 
+# K counts as diagonal if the rest of it is below this share, too near the above to match on.
+_DIAGONAL = 1e-4
+
 # So many rows of K are computed to see how dense it is.
 _SAMPLED_ROWS = 8
 
@@ -193,7 +196,7 @@ def _with_a_ridge(
 
 
 def _is_diagonal(K: Array) -> bool:
-    return bool(np.abs(K).sum() - np.abs(K.diagonal()).sum() <= _SAME_GRAM * np.abs(K).sum())
+    return bool(np.abs(K).sum() - np.abs(K.diagonal()).sum() <= _DIAGONAL * np.abs(K).sum())
 
 
 def _is_in_a_space(entries: Entries, run: Indices) -> bool:
