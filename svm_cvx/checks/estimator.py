@@ -95,7 +95,8 @@ def _of_libsvm(
     # scikit-learn's `support_` counts only the rows of positive weight.
     numbering = np.arange(len(weights)) if is_ours else np.flatnonzero(weights)
     support = _support_rows(estimator, X, numbering, owner)
-    if classes is not None and (is_ours or "C" in kind.parameters):  # LIBSVM's ν-SVC ignores them
+    # Class weights count, except in scikit-learn's NuSVC, where LIBSVM ignores them.
+    if classes is not None and (is_ours or "C" in kind.parameters):
         weights = weights * estimator.class_weight_[owner]
     # With more than two classes, scikit-learn's f is positive for the first of a pair.
     sign = -1.0 if classes is not None and len(classes) > 2 else 1.0

@@ -22,7 +22,7 @@ from svm_cvx.qp.models.regression import NuRegression, Regression
 
 
 class SVMType(NamedTuple):
-    """One of the five types: scikit-learn's name for it, its model, and its parameters."""
+    """One of LIBSVM's svm_types: its scikit-learn class, our QP for it, and its parameters."""
 
     estimator: str
     model: Callable[..., Model]
@@ -41,7 +41,7 @@ SVM_TYPES = {
 class LibsvmProblem(NamedTuple):
     """The problem that a model was trained on.
 
-    For regression `classes` is None. For one class `y` is None too.
+    For regression `classes` is None. For a one-class SVM, `y` is None too.
     """
 
     kind: SVMType

@@ -69,7 +69,10 @@ def _run(argv: Sequence[str]) -> int:
 
 
 def _own_the_process() -> None:
-    """Set up signals and streams, which `main` leaves alone when another program calls it."""
+    """Make Ctrl-C stop at once, and spell out characters that the console lacks.
+
+    Both affect the whole process, so `main` skips this when another program calls it.
+    """
     # Python's own handler would wait until a compiled solver returns, which can take minutes.
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)

@@ -125,7 +125,7 @@ def _positive(text: str) -> float:
 
 
 def _attach_negatives(argv: Sequence[str]) -> list[str]:
-    """Turn `--b -1e-3` into `--b=-1e-3`: argparse takes that number, and -1,1, for an option."""
+    """Turn `--b -1e-3` into `--b=-1e-3`: argparse mistakes -1e-3, or -1,1, for an option."""
     words: list[str] = []
     for word in argv:
         negative = word[:1] == "-" and word[1:2] in tuple(".0123456789")

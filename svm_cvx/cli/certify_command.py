@@ -52,7 +52,7 @@ def certify_command(args: Namespace) -> bool:
 
 
 def _certify_model(args: Namespace) -> bool:
-    """The file gives the type and the kernel. C, ν and ε default to those of svm-train."""
+    """Certify --model. It gives the type and the kernel; C, ν and ε default to svm-train's."""
     model = load(args.model)
     defaults = {"C": 1.0, "nu": 0.5, "epsilon": 0.1}
     svm_type, taken = type_of(model)

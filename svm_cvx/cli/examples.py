@@ -18,7 +18,7 @@ _PETALS = [2, 3]  # the columns of iris with the petals' length and width
 
 
 def examples(args: Namespace) -> list[TwoClassProblem]:
-    """Return three problems. If options set C or a kernel, return that one, on two iris species."""
+    """Return three problems. If options describe a problem, return just that one, on iris."""
     if reading_options(args) != Options():
         raise InputError(
             "Options for reading a file were given, but no FILE. Put it first: svm-cvx check FILE …"

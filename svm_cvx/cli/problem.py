@@ -129,14 +129,14 @@ def from_file(args: Namespace) -> TwoClassProblem:
 
 
 def from_data(name: str, data: Contents, args: Namespace) -> TwoClassProblem:
-    """State the problem that the arguments describe on this data."""
+    """Return the problem that the arguments describe on this data."""
     given = 1.0 if args.C is None else args.C
     C = as_number(given, "--C", "positive, or inf for the hard margin", lambda C: C > 0)
     return TwoClassProblem(name, data, C, _kernel(args, data.X.shape[1]), args.standardize)
 
 
 def states_a_problem(args: Namespace) -> bool:
-    """Whether any option sets C or the kernel."""
+    """Whether any option sets C or the kernel, or asks to standardise."""
     options = {"C", "kernel"}.union(*_KERNEL_OPTIONS.values())
     return args.standardize or any(getattr(args, option) is not None for option in options)
 
@@ -153,7 +153,7 @@ def _kernel(args: Namespace, n_features: int) -> Kernel:
         if args.gamma is not None:
             raise InputError("Give --gamma or --sigma, not both: gamma = 1/(2·sigma²).")
         return Gaussian(sigma=args.sigma)
-    gamma, coef0 = args.gamma or 1 / n_features, args.coef0 or 0.0  # LIBSVM's defaults
+    gamma, coef0 = args.gamma or 1 / n_features, args.coef0 or 0.0  # as LIBSVM, but for poly's γ
     match name:
         case "gaussian":
             return Gaussian(gamma=gamma)

@@ -28,7 +28,7 @@ from svm_cvx.qp.engine import fit
 _QUICK_ORDER = 1000
 _QUICK_ENTRIES = 500_000
 
-# `fit` aims at this relative gap, its default, unless --rtol asks for less.
+# `fit` aims at this relative gap, its default, or at --rtol if that is smaller.
 _FIT_TOL = 1e-9
 
 
@@ -89,7 +89,7 @@ def _by_formulations(problem: TwoClassProblem, rtol: float, solver: str) -> Outc
 
 
 def _with_progress(formulations: list[Formulation]) -> Generator[Formulation, None, None]:
-    """Yield each, under a bar whose clock runs on while the solver works."""
+    """Yield each formulation under a progress bar. A thread keeps its elapsed time ticking."""
     layout = "{desc} {bar:20} {n}/{total} solved [{elapsed}]"
     done = threading.Event()
     with tqdm(
@@ -145,7 +145,7 @@ def _in_full(problem: TwoClassProblem, solution: Solution) -> Solution:
 
 
 def _answer(problem: TwoClassProblem, solutions: list[Solution]) -> dict[str, Any]:
-    """Return the tightest bounds that any solution proves, and the first solution."""
+    """Return JSON fields: the tightest bounds of any solution, and the first one's w, b and α."""
     if not solutions:
         return dict.fromkeys(["primal", "dual", "gap", "b", "margin", "n_support", "w", "alpha"])
     primal = min(s.certificate.primal for s in solutions)

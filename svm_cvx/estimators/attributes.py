@@ -1,7 +1,8 @@
 """Which of scikit-learn's fitted attributes would misdescribe a formulation's model.
 
-They promise f(x) = Σ dual_coef_·K(x, support_vectors_) + intercept_, and for the linear kernel
-f(x) = coef_·x + intercept_. A Laplacian or semiparametric SVM, for one, has another f.
+Those attributes imply f(x) = Σ dual_coef_·K(x, support_vectors_) + intercept_, and for the
+linear kernel f(x) = coef_·x + intercept_. A Laplacian or semiparametric SVM, for example, has
+another f.
 """
 
 from __future__ import annotations

@@ -23,7 +23,7 @@ class FileModel:
     is_joint = False
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        names = {"shared": "expansions", "offsets": "intercepts"}  # those of version 0.2.0
+        names = {"shared": "expansions", "offsets": "intercepts"}  # 0.2.0's field names, and ours
         vars(self).update({names.get(name, name): value for name, value in state.items()})
 
     @property

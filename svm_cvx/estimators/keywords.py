@@ -20,14 +20,14 @@ _FROM_THE_ESTIMATOR = {"X", "y", "C", "nu", "epsilon", "kernel", "sample_weight"
 
 
 class FormulationKeywords:
-    """Makes the function's keyword `bound` the estimator's parameter `formulation__bound`."""
+    """Makes each keyword of the formulation, say `bound`, a parameter `formulation__bound`."""
 
-    formulation: Any = None  # an SVCCV pickled by version 0.2.0 has none of its own
+    formulation: Any = None  # the default for an SVCCV pickled by 0.2.0, which lacks the attribute
 
     def __init_subclass__(cls, **options: Any) -> None:
-        """Let the constructor take `formulation__bound` too, with its signature as written.
+        """Wrap the subclass's constructor, so that it also takes `formulation__…` keywords.
 
-        scikit-learn reads an estimator's parameters from that signature.
+        The wrapper keeps the signature, from which scikit-learn reads an estimator's parameters.
         """
         super().__init_subclass__(**options)
         if (constructor := vars(cls).get("__init__")) is None:
@@ -80,7 +80,7 @@ def takes(function: Any, name: str) -> bool:
 
 
 def names_keyword(function: Any, name: str) -> bool:
-    """Whether the function has a keyword of its own with this name."""
+    """Whether the signature lists this name, other than X, y and the estimator's settings."""
     return name in _own_keywords(function)
 
 

@@ -16,6 +16,7 @@ from scipy.special import expit, log_expit, softmax
 from svm_cvx.core.arrays import Array, Indices, Mask
 from svm_cvx.estimators.pairs import Layout, pairs_of
 
+# The held-out values come from cross-validation with this many folds, as in LIBSVM.
 _FOLDS = 5
 
 # On few rows the sigmoids depend on the luck of the folds: over 20 draws on half of iris, the log
@@ -42,7 +43,7 @@ class PairSigmoids(NamedTuple):
     intercept: Array
 
     def probabilities(self, f: Array, order: Indices) -> Array:
-        """Return a column for each class, given one of f for each pair.
+        """Return a column for each class, given f with a column for each pair.
 
         `order` lists the classes as the coupling sweeps over them.
         """
@@ -84,7 +85,11 @@ def fold_numbers(index: Indices, *, may_repeat: bool) -> Indices:
 
 
 def fit_sigmoids(held_out: Array, index: Indices, weights: Array) -> PairSigmoids:
-    """Fit every pair's sigmoid. `held_out` has f by repeat, by row, and by opposing class."""
+    """Fit every pair's sigmoid.
+
+    `held_out[r, i, c]` is f at row i in repeat r of the cross-validation, for the pair of row i's
+    class with the c-th of the other classes. `index` has each row's class number.
+    """
     layout = Layout.of(index, held_out.shape[2] + 1)
     f = held_out[:, layout.rows, layout.against]
     entries = map(layout.entries, range(layout.n_pairs))
@@ -93,12 +98,12 @@ def fit_sigmoids(held_out: Array, index: Indices, weights: Array) -> PairSigmoid
 
 
 def _log_odds_line(f: Array, is_second: Mask, weights: Array) -> tuple[float, float]:
-    """Return the slope and the intercept of Platt's logistic regression on f, by repeat and row.
+    """Return the slope and the intercept of Platt's logistic regression on `f[repeat, row]`.
 
     The slope is kept at 0 or more. Where the held-out values are noise, the best line may fall,
     and would give the lowest probability to the rows that `predict` is surest of.
     """
-    # A weight counts as so many rows. Weights with a mean below 1 are taken as proportions.
+    # A row of weight 2 counts as two rows. Weights with a mean below 1 are scaled to a mean of 1.
     counts = weights / min(weights.mean(), 1)
     # Platt's targets stop short of 0 and 1, which keeps the slope finite on separable classes.
     n_first, n_second = np.bincount(is_second, counts)

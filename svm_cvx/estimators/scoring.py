@@ -23,14 +23,14 @@ from svm_cvx.estimators.classifiers import SVC
 from svm_cvx.estimators.pairs import Layout, one_per_class, tally
 from svm_cvx.estimators.solvers import gap_tolerance
 
-# The most rows in a pair of classes for which the folds share a Gram matrix in the compiled solver.
+# The folds share one Gram matrix only if no pair of classes has more rows than this.
 _MOST_VARIABLES = 8192
 
-# SMO can be very slow on a linear problem with a large C. Up to this many features the linear
-# solver is then faster, so such a fold is handed to an ordinary `SVC.fit`.
+# SMO can be very slow on a linear problem with a large C. With up to this many features, a fold on
+# which SMO reaches its step limit goes to `SVC.fit`, whose linear solver is then faster.
 _FEW_FEATURES = 300
 
-WITH_GAMMA = ("rbf", "poly", "sigmoid")
+WITH_GAMMA = ("rbf", "poly", "sigmoid")  # the named kernels that have a γ
 
 
 class SearchData(NamedTuple):
@@ -112,7 +112,7 @@ def _shared_fits(
 ) -> list[list[_Scored | None]] | None:
     """Return the held-out values for each fold and C, from one Gram matrix.
 
-    None, for one entry or for the whole, means that it needs an ordinary `SVC.fit`.
+    An entry is None if that fold and C need an ordinary `SVC.fit`. If all do, the result is None.
     """
     from svm_cvx.estimators.folds import Fold, held_out_values
     from svm_cvx.qp.engine.batch import GRAM_BUDGET  # loads Numba

@@ -32,7 +32,7 @@ _GUIDE = {"Cs": (-5, 15), "gammas": (-15, 3)}
 
 
 class SVCCV(FormulationKeywords, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """`SVC` with C and γ chosen by cross-validation, as `GridSearchCV` would, and sooner.
+    """`SVC` with C and γ chosen by cross-validation, as by `GridSearchCV` but faster.
 
     Parameters
     ----------
@@ -47,7 +47,8 @@ class SVCCV(FormulationKeywords, ClassifierMixin, BaseEstimator):  # type: ignor
     n_jobs
         How many values of γ joblib tries at once. With a formulation, each fold is a job too.
     verbose
-        Whether to show a bar. By default, a long search shows one on a terminal or in Jupyter.
+        Whether to show a progress bar. By default, a long search shows one on a terminal or in
+        Jupyter.
 
     Attributes
     ----------
@@ -158,7 +159,7 @@ class SVCCV(FormulationKeywords, ClassifierMixin, BaseEstimator):  # type: ignor
         return SVC(gamma="scale" if gamma is None else gamma, **settings)
 
     def _keep(self, scores: Array, gammas: list[Any]) -> None:
-        """Set the attributes of `GridSearchCV`, in whose order the `scores` are."""
+        """Set `GridSearchCV`'s attributes. `scores` has a row for each (C, γ), with C outermost."""
         choices = [{} if gamma is None else {"gamma": gamma} for gamma in gammas]
         grid = [{"C": C} | choice for C in self.Cs_.tolist() for choice in choices]
         means = scores.mean(axis=1)

@@ -13,7 +13,7 @@ from typing import IO, Any
 
 from svm_cvx.core.errors import InputError, TooLargeError
 
-# A table is held as text cells on its way to numbers, at about 12 bytes for each character.
+# The longest file that we read. Parsing a table takes about 12 bytes of memory for each character.
 MAX_CHARACTERS = 200_000_000
 
 # What a file of each format starts with. A pickle's second byte is its protocol.

@@ -45,7 +45,7 @@ def certify_model_file(
     parameters: dict[str, float],
     rtol: float,
 ) -> Certificate:
-    """Return the certificate of the model's worst function."""
+    """Certify each of the model's decision functions, and return the worst certificate."""
     is_one_class = type_of(model)[0] in ("one_class", "ONECLASS_SVM")
     if model.labels is not None and set(y.tolist()) != set(model.labels.tolist()):
         raise InputError(
@@ -123,9 +123,10 @@ def _ids(X: Matrix, vectors: Matrix) -> tuple[Indices, Indices]:
 
 
 def _coef_by_row(row_ids: Indices, y: NDArray[Any], vector_ids: Indices, coef: Array) -> Array:
-    """Give each coefficient to a row with its vector's id, and 0 to the rows that are left.
+    """Return a coefficient for each row: that of the support vector equal to it, or else 0.
 
-    Among equal rows, the larger coefficient goes to the larger y, as it does at the optimum.
+    The ids are those of `_ids`. Among equal rows, the larger coefficient goes to the larger y, as
+    it does at the optimum.
     """
     size = max(row_ids.max(), vector_ids.max(initial=0)) + 1
     spare = np.bincount(row_ids, minlength=size) - np.bincount(vector_ids, minlength=size)

@@ -1,6 +1,7 @@
 """A fitted estimator or a `Solution` in LIBSVM's layout, which model files and ONNX both use.
 
-The labels are the class numbers 0, 1, …. `target` is what the model is for, as errors name it.
+The labels are the class numbers 0, 1, …. `target` names the format, such as "An ONNX model", and
+starts the error for whatever that format cannot hold.
 """
 
 from __future__ import annotations
@@ -34,10 +35,13 @@ from svm_cvx.estimators.model_files.reader import kernel_estimator
 
 _TYPE_OF_TASK = {"classification": "c_svc", "regression": "epsilon_svr", "one-class": "one_class"}
 
-# Two ways to compute w or f agree if they differ by at most this, relative to their terms.
+# Two computations of w or f agree if they differ by at most this, relative to the largest entry of
+# w, or to the largest Σ|βⱼ·K(x, xⱼ)|.
 _ROUNDING = 1e-9
 
-_PROBES = 20  # on about this many support vectors, we confirm scikit-learn's private γ
+# scikit-learn keeps the value of gamma="scale" in a private attribute. We check what we read there
+# by comparing decision values at about this many support vectors.
+_PROBES = 20
 
 _UNKNOWN_GAMMA = (
     "This version of scikit-learn does not show the γ that gamma='scale' stood for. Fit it with "
@@ -148,7 +152,7 @@ def expansion_of(solution: Solution, target: str) -> tuple[Matrix, Array]:
         forms = {SumOfPredictors: "a sum of functions", OnOtherFeatures: "on transformed rows"}
         raise InputError(
             f"{target} holds one kernel expansion, Σβⱼ·K(x, xⱼ) + b. This formulation's decision "
-            f"function is {forms.get(type(predictor), 'a rule of its own')}."
+            f"function is {forms.get(type(predictor), 'not of that form')}."
         )
     if coef.shape[1:] != training_of(solution).f.shape[1:]:
         raise InputError(f"{target} cannot hold a decision function with several columns.")
@@ -189,7 +193,7 @@ def _decides_alike(model: LibsvmModel, estimator: Any) -> bool:
 
 
 def _has_own_w(estimator: Any) -> bool:
-    """Whether one of our linear models predicts by a w that Σβⱼxⱼ only comes near."""
+    """Whether `coef_` differs from Σβⱼxⱼ by more than rounding, so that w itself must be stored."""
     ends, coef = np.append(0, estimator.n_support_.cumsum()), dense(estimator.dual_coef_)
     spans = [slice(a, b) for a, b in pairwise(ends)]
     halves = [dense(estimator.support_vectors_[span].T @ coef[:, span].T).T for span in spans]

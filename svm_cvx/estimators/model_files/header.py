@@ -17,7 +17,10 @@ LARGEST_INT = 2**31 - 1  # LIBSVM and LIBLINEAR hold labels and counts in C's in
 
 @dataclass(frozen=True)
 class Header:
-    """Each keyword's values, and the lines that follow `marker`, by their numbers from 1."""
+    """A model file, split at `marker`, the line that ends the header: "SV" or "w".
+
+    `values` has the words after each keyword. `body` has the later lines, keyed by line number.
+    """
 
     values: dict[str, list[str]]
     marker: str
@@ -34,7 +37,8 @@ class Header:
                 return cls(values, marker, dict(filled), not lines[-1].strip())
             if keyword in values:
                 raise InputError(f"line {number} gives {keyword} a second time.")
-            # An unfinished last line is more likely half a keyword than a foreign one.
+            # An unknown word on a last line with no line break is probably a keyword that was cut
+            # off, so it gets the error below, that the file is cut short.
             if keyword not in keywords and (number < len(lines) or not values):
                 raise InputError(
                     f"line {number} starts with {quoted(keyword)}, which is no keyword of a "

@@ -38,7 +38,7 @@ class LiblinearModel(NamedTuple):
     labels: Indices | None  # in the file's order, or None without classes
     w: Array
     b: Array
-    bias: float  # the value of the extra feature whose weight gives b, if it is positive
+    bias: float  # train's -B: b is this times an extra feature's weight. Negative means no b.
 
 
 def is_liblinear(lines: list[str]) -> bool:

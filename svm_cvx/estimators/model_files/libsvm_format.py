@@ -52,11 +52,11 @@ class LibsvmModel(NamedTuple):
     svm_type: str
     kernel: Kernel
     labels: Indices | None  # in the file's order, or None without classes
-    counts: Indices  # of the vectors of each label
+    counts: Indices  # nr_sv: how many support vectors each label has
     vectors: Matrix
     coef: Array
     rho: Array
-    probability: dict[str, Array]  # by keyword
+    probability: dict[str, Array]  # the values of those of PROBABILITY_KEYWORDS that it has
     first_index: int = 1  # the file's number for the first column of `vectors`
 
     def reordered(self, order: Indices) -> LibsvmModel:
@@ -129,7 +129,10 @@ def parse_libsvm(lines: list[str], zero_based: bool | None) -> LibsvmModel:
     if name == "precomputed":
         numbers = vectors[:, :1].toarray()
         if numbers.min(initial=1) < 1 or (numbers % 1).any():
-            raise InputError("a precomputed kernel's support vectors must read 0:row.")
+            raise InputError(
+                "with a precomputed kernel, each support vector must be 0:k, where k numbers its "
+                "training row from 1."
+            )
         vectors = numbers.astype(np.intp) - 1
     else:
         has_zero = bool((vectors.indices == 0).any())
@@ -141,7 +144,9 @@ def parse_libsvm(lines: list[str], zero_based: bool | None) -> LibsvmModel:
 
     value = constant_value(name, *(settings.get(key, 1.0) for key in ("gamma", "degree", "coef0")))
     kernel = make(**settings) if value is None else Constant()
-    if value is not None and labels is None:  # a classifier's coefficients sum to 0 in each pair
+    # Where K is one value throughout, as with gamma 0, we use K = 1 and move the difference into
+    # rho. A classifier has no difference, as its coefficients sum to 0 in each pair.
+    if value is not None and labels is None:
         rho = rho + (1 - value) * coef.sum()
     return LibsvmModel(svm_type, kernel, labels, counts, vectors, coef, rho, probability, first)
 
@@ -171,7 +176,8 @@ def text_of(model: LibsvmModel) -> str:
 
 def _vectors(body: dict[int, str], n_coef: int) -> tuple[Array, Matrix]:
     """Return the coefficients, and the vectors with a column for the index 0."""
-    # Each line becomes a row of LIBSVM data with the label 0, under its own line number.
+    # The data reader parses the vectors, with a dummy label in place of the coefficients. Blank
+    # lines stand for the header, so that its errors give the right line numbers.
     coef, rows = np.empty((n_coef, len(body))), [""] * max(body, default=0)
     for column, (number, line) in enumerate(body.items()):
         words = line.split(None, n_coef)

@@ -42,7 +42,7 @@ class FileLinearSVR(LinearSVR):
 
 
 def _own_features(estimator: Any, X: ArrayLike) -> ArrayLike:
-    """LIBLINEAR ignores the features past the last that it was trained on."""
+    """Return X with the model's width. LIBLINEAR ignores any features beyond it."""
     if hasattr(estimator, "n_features_in_") or not hasattr(estimator, "coef_"):
         return X  # it has been fitted since, or is an unfitted clone
     rows: Matrix = validated(estimator, X, reset=False)

@@ -88,7 +88,7 @@ def kernel_estimator(model: LibsvmModel) -> Any:
     make = _ESTIMATORS[SVM_TYPES[model.svm_type].estimator]
     estimator = make(kernel=KERNEL_TYPES[kernel_type].name, **settings)
     estimator.zero_based_, sigmoids = model.first_index == 0, None
-    if model.labels is None:  # nothing here uses these, but they are written back
+    if model.labels is None:  # probA and the like are kept only for `write_libsvm_model`
         for name, values in model.probability.items():
             setattr(estimator, f"{name}_", values)
     else:

@@ -28,8 +28,8 @@ def write_libsvm_model(
     Features count from 1, or as in the file that the model was read from. Pass `zero_based=True`
     for data that counts from 0, as `dump_svmlight_file` writes it by default.
 
-    What the format cannot hold, such as a label that is not a whole number, is refused by name,
-    and then nothing is written. `read_libsvm_model` has an example.
+    What the format cannot hold, such as a label that is not a whole number, raises an error that
+    names it, and nothing is written. `read_libsvm_model` has an example.
     """
     if isinstance(model, Solution):
         stored, classes = model_of_solutions([model], _TARGET), model.classes

@@ -43,11 +43,12 @@ _CLASSIFIERS = SVC, NuSVC, SVCCV, LinearSVC, FileLinearSVC
 _OTHERS = SVR, NuSVR, LinearSVR, FileLinearSVR, OneClassSVM
 
 # skl2onnx's options. "zipmap" makes each row's probabilities a map from the labels, and
-# "raw_scores" gives the decision values in their place.
+# "raw_scores" gives the decision values in their place. "nocl" would drop the class labels; we
+# accept only its default.
 _OPTIONS = {"zipmap": [True, False], "raw_scores": [True, False], "nocl": [False]}
 
-# A one-class SVM's free support vectors lie on its boundary, and are inliers. A decision value this
-# small beside ρ is 0 to within the rounding of float32.
+# A one-class SVM's free support vectors lie on its boundary, and are inliers. To keep them so
+# under float32's rounding, a row is an outlier only if f is below −|ρ| times this.
 _ON_BOUNDARY = 2e-6
 
 
@@ -183,9 +184,10 @@ def _classify(
 def _pairs(
     graph: Graph, X: str, width: int | None, estimator: Any
 ) -> tuple[str | None, LibsvmModel]:
-    """Return each class's own function, if it has one, and the model of the pairs of classes.
+    """Return None and the one-against-one model, for an ordinary classifier.
 
-    A pair's function is then the difference of two, which is a linear model of those values.
+    A multiclass formulation has one function for each class. For it, return the tensor of their
+    values, and a linear one-against-one model on that tensor: pair (i, j) has fᵢ − fⱼ.
     """
     solution = getattr(estimator, "solutions_", [None])[0] if estimator.formulation else None
     if solution is None or not np.ndim(solution.b):

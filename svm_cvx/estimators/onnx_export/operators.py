@@ -94,7 +94,7 @@ def one_against_one(graph: Graph, X: str, model: LibsvmModel) -> list[str]:
 
 
 def for_input(rows: Matrix, n_features: int | None) -> Matrix:
-    """Return support vectors or weights with the input's width, which a model file leaves open."""
+    """Pad support vectors or weights to the input's width. A model file may omit last columns."""
     if n_features is None:
         return rows
     if n_features < rows.shape[1]:
