@@ -47,7 +47,10 @@ def explain(
 
 
 def _narrowed(conflict: list[str], clash: Callable[[list[str]], bool]) -> list[str]:
-    """Drop the constraints that the conflict survives without: halves first, single ones last."""
+    """Shrink an infeasible set of constraints, by dropping any without which it stays infeasible.
+
+    It tries to drop halves first, then quarters, and single constraints last.
+    """
     length, solves = len(conflict), 0
     while length > 1 or (length and not solves):
         length, start = (length + 1) // 2, 0

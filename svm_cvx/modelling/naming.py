@@ -25,13 +25,13 @@ from svm_cvx.symbolic.loops.variable_lists import VariableList
 _VECTORS, _SCALARS, _MATRICES, _PARAMETERS = "xzvs", "trsz", "ZWVY", "pqgh"
 
 # A number in the problem may equal an unrelated one in `names`. So it takes a name only if that is
-# spelt as a weight usually is, and if the number is none of those that formulas are full of.
+# spelt as a hyperparameter usually is, and if the number is not one of `_COMMON_NUMBERS`.
 _WEIGHT_NAME = re.compile(
     "C|alpha|beta|gamma|delta|eps(ilon)?|eta|kappa|la?m(bda?|b)?_?|mu|nu|rho|tau|[α-ω]"
 )
 _COMMON_NUMBERS = 0, 0.5, 1, 2
 
-# More like variables, terms or constraints than this were not typed one by one.
+# More than this many variables, terms or constraints of the same form must come from a loop.
 MOST_TYPED = 8
 
 # A longer list in `names` is not converted to see whether the problem has it as an array.
@@ -74,7 +74,7 @@ class Namespace:
         )
 
     def names_each(self, parts: Sequence[Any]) -> bool:
-        """Return whether each of a few like parts has a name, or a named array, of its own."""
+        """Return whether each of a few parts has its own name or named array, unlike a loop's."""
         if len(parts) > MOST_TYPED:
             return False
         names = [self.name_of(part) or self._arrays_in(part) for part in parts]
@@ -85,7 +85,7 @@ class Namespace:
         return tuple(k for k, a in self.arrays.items() if any(equal_arrays(a, v) for v in values))
 
     def numbers(self) -> dict[str, float]:
-        """Return the weights, such as tau = 0.3, whose value no other name has."""
+        """Return the hyperparameters, such as tau = 0.3, whose value no other one has."""
         numbers = {
             key: float(value)
             for key, value in self._entries.items()

@@ -31,7 +31,7 @@ class ScaledProblem(NamedTuple):
 
 
 class Attempt(NamedTuple):
-    """One run of the solver, and what came of it, without the scaling."""
+    """One run of the solver and its result, in the caller's units."""
 
     status: str
     solution: Solution | None = None

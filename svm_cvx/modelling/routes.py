@@ -148,7 +148,7 @@ class BuiltinRoute:
 
     @cached_property
     def general(self) -> GeneralRoute:
-        """The same problem, as its variants see it.
+        """The same problem as a `GeneralRoute`, from which its variants and its dual are made.
 
         It is stated only when first needed: that forms the Gram matrix, which `fit` does without.
         """
@@ -184,7 +184,8 @@ class BuiltinRoute:
         self._fitted = named = NamedAnswer.of(model, self.data, point)
         if "general" in vars(self):
             self.problem.load(named.answer_to(self.problem, self.data))
-        # Two rows show the statement's names, and need no large Gram matrix.
+        # To learn the names of the variables and constraints, state the problem on two rows, which
+        # needs no large Gram matrix.
         two_rows = some_rows(self.data, np.flatnonzero(self.data.weights)[:2])
         small = self.builtin.state(two_rows, **self.builtin.parameters)
         variables = cp.Problem(small.objective, [*small.constraints.values()]).variables()

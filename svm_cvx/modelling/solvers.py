@@ -20,15 +20,17 @@ _ACCURATE: dict[str, dict[str, Any]] = {
     "SCS": {"eps_abs": 1e-9, "eps_rel": 1e-9, "max_iters": 20_000},
 }
 
-# The rest are settings for Clarabel. These are for an answer whose w nothing will recompute.
+# The rest are settings for Clarabel. These are for when the solver's own w is used as it is, and is
+# not recomputed from α.
 TIGHTER = {"tol_gap_abs": 1e-12, "tol_gap_rel": 1e-12, "tol_feas": 1e-11}
 
-# It calls a badly scaled problem infeasible or unbounded. These turn that test off.
+# Clarabel can report a badly scaled problem as infeasible or unbounded. These turn that test off.
 NEVER_INFEASIBLE = dict.fromkeys(
     ["tol_infeas_abs", "tol_infeas_rel", "reduced_tol_infeas_abs", "reduced_tol_infeas_rel"], 0.0
 )
 
-# Its defaults blur a problem whose scales span 1e14 or more. Each of these mends most such ones.
+# Its default regularisation and equilibration lose accuracy on a problem whose scales span 1e14 or
+# more. Either of these settings fixes most such problems.
 REMEDIES: list[dict[str, Any]] = [
     {"static_regularization_constant": 1e-13},
     {"equilibrate_enable": False},

@@ -16,5 +16,5 @@ class Statement(NamedTuple):
     objective: cp.Minimize | cp.Maximize
     constraints: Mapping[str, cp.Constraint]
     recover: Recover | None = None
-    rho: Callable[[], Any] | None = None  # the margin's height, by which a solution is divided
+    rho: Callable[[], Any] | None = None  # a ν-SVM's margin ρ, by which w, b, α and ξ are divided
     reported: Callable[[float], float] = float  # from the optimal value to the SVM's objective

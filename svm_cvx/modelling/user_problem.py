@@ -216,7 +216,11 @@ def _from_list(
 
 
 def _shortest_over_points(member: Any) -> int:
-    """A class may have only two points. But two like arrays, one for each class, are no loop."""
+    """Return how many constraints like `member` it takes to count as a loop, in an SVM.
+
+    Two scalar ones do, since a class may have only two points. Two vector ones do not: they are
+    probably one for each class.
+    """
     return 2 if member.size == 1 else SHORTEST_LOOP
 
 

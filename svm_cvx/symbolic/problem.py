@@ -95,7 +95,7 @@ class ConvexProblem:
         return replace(variant, primal=None) if variant.adds_data_to(self) else variant
 
     def without(self, names: Collection[str]) -> ConvexProblem:
-        """Return a variant that lacks some constraints. A derived dual is then nobody's dual."""
+        """Return a variant that lacks some constraints. A derived dual loses its `primal`."""
         description = replace(
             self.description,
             constraints=tuple(c for c in self.description.constraints if c.name not in names),
@@ -107,7 +107,7 @@ class ConvexProblem:
         )
 
     def with_unused(self) -> ConvexProblem:
-        """Note the variables that the caller wrote and the description lacks, as they cancel."""
+        """Return it with `written.unused` set to the variables that cancel, as z does in 0 * z."""
         written = self.written
         used = {v.id for x in self.description.variables for v in self.variables_of(x).values()}
         used |= {x.id for whole in written.lists if whole.id in used for x in whole.members}
@@ -275,6 +275,10 @@ class ConvexProblem:
                 leaf.save_value(value)
 
     def _constraints_in_use(self) -> dict[str, Any]:
-        """Return the constraints of `in_cvxpy`, unless nobody has asked for those or needs them."""
+        """Return the constraints of `in_cvxpy` if they are built already, or this is a dual.
+
+        Otherwise return none, as building them may form the Gram matrix. A derived dual has no
+        constraints of the caller's to hold its multipliers, so it always needs these.
+        """
         is_derived = self.description.original is None
         return self.in_cvxpy[1] if is_derived or "in_cvxpy" in vars(self) else {}

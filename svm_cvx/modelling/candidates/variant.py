@@ -1,9 +1,11 @@
-"""Certify somebody else's answer to any statement.
+"""Certify somebody else's answer to any problem.
 
-An outside answer gives only some variables, such as w and b. On each side, the primal and the dual,
-we fix those that it gives, and let a solver choose the others, such as ξ, at their best. What that
-point's objective is, with a charge for each broken constraint at its multiplier, is the answer's
-bound. It counts as no better than the certified bound of our own solution, so it is always true.
+The candidate gives only some variables, such as w and b. For the primal and for the dual in turn:
+
+1. Fix the variables that it gives, and let a solver optimise over the others, such as ξ.
+2. Evaluate the objective there, and penalise each violation by its optimal multiplier times it.
+3. Take that value as the candidate's bound, unless it is tighter than the certified bound of our
+   own solution, which is then used. So the bound is always valid.
 """
 
 from __future__ import annotations
@@ -40,7 +42,7 @@ from svm_cvx.symbolic.expressions.linear_maps import Datum
 from svm_cvx.symbolic.expressions.terms import Atom, Expr, Term, Variable
 from svm_cvx.symbolic.problem import ConvexProblem
 
-# A variable stands for α if, in our own solution, it is a multiple of α to this.
+# A variable stands for α, or w, if in our own solution it is a multiple of it to this tolerance.
 _SAME = 1e-6
 
 
@@ -190,7 +192,7 @@ class _Certifier:
         return fixed
 
     def _read_back(self, answer: Assignment, weights: Array | None) -> list[Condition]:
-        """The variables that were bounded must give the candidate's own w and b."""
+        """Return the conditions that the completed `answer` has the candidate's own w and b."""
         function = self.reader.function_at(answer, self.reading)
         conditions = []
         if self.b is not None:
@@ -206,6 +208,10 @@ class _Certifier:
     def _completed(
         self, description: Description, best: Assignment, fixed: Values, prefix: str
     ) -> _Bound:
+        """Optimise over all but the `fixed` variables, and return the penalised objective.
+
+        `best` is our own answer, whose multipliers weigh the violations.
+        """
         evaluator, sign = self.evaluator, description.sign
         values = dict(best.values) | dict(fixed)
         rows = [_frozen_constraint(evaluator, c, fixed) for c in description.effective_constraints]

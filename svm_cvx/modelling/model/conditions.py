@@ -15,7 +15,7 @@ from svm_cvx.core.kernels.base import is_psd
 from svm_cvx.core.solution.solution import Solution, class_margins, predictor_of, training_of
 from svm_cvx.modelling.model.reader import Reading
 
-# These conditions are identities, which hold to rounding. An error below this is taken for that.
+# These conditions are identities, so a relative error up to this is put down to rounding.
 _ROUNDING = 1e-8
 
 # The predictor is run on at most this many training rows, since each costs a kernel row.
@@ -104,7 +104,8 @@ def _slack_error(data: TrainingSet, reading: Reading, solution: Solution, f: Arr
     counted = data.weights > 0
     returned, needed = solution.slack[input_rows(data)][counted], np.maximum(needed, 0)[counted]
     error = _distance(returned, needed, max(_size(reading, f), float(needed.max())))
-    # What `recover` gave where the statement has no slack variable has the solver's noise.
+    # If the problem has no slack variable, a ξ from `recover` has the solver's noise. Squaring the
+    # error allows for that: 1e-3 then counts as 1e-6.
     return error**2 if not slack and reading.slack is not None else error
 
 

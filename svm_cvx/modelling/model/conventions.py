@@ -71,7 +71,7 @@ def named_dual_coef(
 def from_callbacks(
     spec: ModelSpec, problem: ConvexProblem, answer: Assignment
 ) -> tuple[dict[str, Array], float]:
-    """Return what the statement's own `recover` gives at `answer`, and the margin's height ρ."""
+    """Return what the problem's `recover` gives at `answer`, and a ν-SVM's ρ, or else 1."""
     if not (spec.recover or spec.rho):
         return {}, 1.0
     with problem.loaded(answer):

@@ -1,4 +1,8 @@
-"""The user's own `predict`: evaluate it at one answer for good, and if possible without CVXPY."""
+"""Freeze the user's own `predict` at one answer, and if possible evaluate it without CVXPY.
+
+A *rule* is such a `predict`. If it is affine in the rows and in the kernel functions' values, we
+extract its coefficients, and predict from those.
+"""
 
 from __future__ import annotations
 
@@ -31,11 +35,12 @@ from svm_cvx.symbolic.problem import ConvexProblem
 # its constant term no longer costs any digits.
 _FAR = 2.0**70
 
-# It must then agree with those coefficients to this, on some training rows and on as many random
-# ones of every size.
+# The rule must then match those coefficients to this relative tolerance, on this many training rows
+# and on as many random rows of widely varying magnitude.
 _AFFINE, _N_TRIALS = 1e-9, 48
-
+# The rows along the axes go to a dense rule in batches of about this many numbers, to save memory.
 _ENTRIES_AT_ONCE = 2**22
+
 
 # A rule keeps its values at about this many training rows, to notice if it changes later.
 _N_KEPT = 4
@@ -87,7 +92,7 @@ class DeclaredRule:
 
     @contextmanager
     def holding(self) -> Iterator[None]:
-        """Put the answer into the CVXPY leaves for a while."""
+        """Put the answer into the CVXPY variables and parameters, and restore them on exit."""
         with _LOCK:
             functions = {x.function for x, _ in self.held if isinstance(x, FunctionVariable)}
             later = [(x, None) for f in functions for _, x in getattr(f, "expansion", ())]
@@ -217,9 +222,10 @@ def predictor_for(rule: DeclaredRule, data: TrainingSet) -> tuple[Predictor, Fit
 
 
 def _compares_its_rows(rule: DeclaredRule) -> bool:
-    """Whether the rule treats some values apart, as np.where(Z == -999, 0, Z) does.
+    """Whether the rule has a comparison on its input, as np.where(Z == -999, 0, Z) does.
 
-    No probe would hit such a value, so we watch what NumPy is asked to do with the rows.
+    Such a rule can look affine on every random row, so we record the NumPy ufuncs that it calls. A
+    rule on sparse rows is not tested.
     """
     used: set[np.ufunc] = set()
 
@@ -244,8 +250,9 @@ def _compares_its_rows(rule: DeclaredRule) -> bool:
 def _as_a_sum(rule: DeclaredRule, data: TrainingSet) -> tuple[FittedFunction, list[Any]] | None:
     """Write the rule as ZW + c + Σⱼ fⱼ(ZAⱼ + aⱼ)·Mⱼ, with fⱼ the functions that have a kernel.
 
-    Returns the affine part, and each fⱼ·Mⱼ with its (Aⱼ, aⱼ), which is None for Z itself, and
-    whether it is expanded over the training rows.
+    Returns None if the rule is not of that form. Otherwise returns ZW + c, and a triple for each j:
+    the function fⱼ·Mⱼ; (Aⱼ, aⱼ), or None if fⱼ takes Z itself; and whether fⱼ is expanded over the
+    training rows.
     """
     rng, d = np.random.default_rng(0), data.n_features
     trials = _trial_rows(data, rng)

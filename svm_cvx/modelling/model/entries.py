@@ -1,8 +1,13 @@
 """Every affine expression of a problem, entry by entry: the place to look for the scores f(xᵢ).
 
-In a primal the scores stand in the constraints and in the arguments of atoms. In a dual they stand
+An *entry* is one scalar affine expression, such as 1 − ξᵢ − yᵢf(xᵢ). A *block* is the entries of
+one constraint, of one argument of an atom, or of the objective. A *leaf* is a variable or a
+non-linear atom, and a *column* is one scalar of a leaf.
+
+In a primal the scores occur in the constraints and in the arguments of atoms. In a dual they occur
 in the Lagrangian's gradient, which for the soft margin is yᵢ(wᵀφ(xᵢ) + b) − 1 + ξᵢ − ηᵢ with w, b,
-ξ and η the dual's multipliers. So both are read in one way, with the two roles exchanged.
+ξ and η the dual's multipliers. So both are read in one way, with variables and multipliers
+exchanged.
 """
 
 from __future__ import annotations
@@ -26,7 +31,8 @@ from svm_cvx.symbolic.expressions.terms import Atom, Expr, Term, Variable
 # The key of the objective's affine part, whose multiplier is 1.
 OBJECTIVE = None
 
-# Atoms that rise with each argument, so that an argument is held down as by a constraint g ≤ 0.
+# Atoms that are non-decreasing in each argument. Only a large argument is penalised, so it is
+# one-sided, like the g of a constraint g ≤ 0.
 _INCREASING = ("maximum", "max", "sum_largest", "exp", "logistic", "log_sum_exp")
 
 
@@ -39,7 +45,7 @@ class Entries:
     """Named blocks of entries, stacked into one vector g."""
 
     blocks: dict[Any, Expr]
-    inequalities: frozenset[Any]  # the blocks that the problem holds down, but not up
+    inequalities: frozenset[Any]  # the one-sided blocks: g ≤ 0, or an argument in `_INCREASING`
     evaluator: Evaluator
     # For a dual, the variable that stands for each block's multiplier in the original problem.
     multiplier_variables: dict[Any, Variable] | None = None

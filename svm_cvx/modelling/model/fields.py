@@ -35,7 +35,8 @@ _SAME = 1e-6
 # The same for the squared distance between two w, which a solver finds to about 1e-5.
 _SAME_W = 1e-9
 
-# A ν-SVM's optimal value below this is 0, where no certificate says so.
+# A ν-SVM with ρ ≤ 0 and a failed certificate may only be badly solved. But if its objective is
+# below this, the optimum is taken to be 0, and so to have no margin.
 _NO_OBJECTIVE = 1e-16
 
 
@@ -170,7 +171,7 @@ def _notes(reading: Reading, fields: Fields, training: Training) -> Iterator[str
 
 
 def _is_in_the_loss(reading: Reading, f: Array) -> bool:
-    """Return whether the decision values are the scores in the loss, and no multiple of them."""
+    """Return whether the decision values are the loss's own f, and not a rescaling of it."""
     if reading.rule is None:
         return True
     if reading.model:

@@ -64,7 +64,7 @@ class FittedFunction:
         return replace(self, b=b)
 
     def predictor(self, data: TrainingSet) -> tuple[Predictor, Any]:
-        """Return the predictor and its b, which is another if the Gram matrix was centred."""
+        """Return the predictor and its b, which differs from `self.b` if K was centred."""
         if self.span is None:
             return Hyperplane(self.weights, np.zeros(len(self.weights)), self.b), self.b
         kernel, (beta, shift) = self.span.kernel, self.span.uncentred(self.weights)
@@ -96,7 +96,8 @@ def function_of(
 ) -> FittedFunction:
     """Return the function with the `weights` w or, over some `points`, β.
 
-    In a `space`, the β go on to the other points that the evaluator's problem uses.
+    Given a feature `space`, β has an entry for each of `points`, and then for every other point at
+    which the evaluator's problem uses f.
     """
     weights = weights.reshape(-1, *f_columns(data))
     if points is None:

@@ -21,10 +21,10 @@ SAME = 1e-9
 
 
 class Loss:
-    """The entries that hold `slopes` @ f, with f flattened point by point.
+    """The entries that make up the loss. They contain `slopes` @ f, with f flattened by points.
 
-    `is_score` tells the terms that make up f, and `score_columns` the columns that do. If f
-    `is_declared`, every entry that holds it is part of the loss.
+    `is_score` tests whether a term is a part of f, and `score_columns` lists the columns that are.
+    If f `is_declared` by the user's `predict`, every entry with f at a single point is in the loss.
 
     Attributes
     ----------
@@ -33,6 +33,11 @@ class Loss:
     point, slope, threshold
         For a loss on single points with one output: the point of each entry, the entry's
         derivative in f there, and the value of f at which it is 0. Otherwise None.
+        For 1 − ξᵢ − yᵢf(xᵢ) they are i, −yᵢ and yᵢ: other variables count as 0.
+    k
+        The number of outputs of f.
+    owner
+        The point of every entry. One that is not about a single point has a unique number ≥ n.
     """
 
     def __init__(
@@ -67,7 +72,7 @@ class Loss:
 
     @cached_property
     def is_inequality(self) -> Mask:
-        """Which entries of the loss are held down, but not up."""
+        """Which entries of the loss are one-sided, as in g ≤ 0 or max(g, 0)."""
         return self.entries.among(self.entries.inequalities)[self.used]
 
     @cached_property
@@ -89,10 +94,11 @@ class Loss:
 
     @cached_property
     def counted(self) -> Indices:
-        """The entries whose multipliers make up α: all with f, but for lone ones on many points.
+        """The entries whose multipliers make up α.
 
-        So a loss on pairs counts, and a bound on a mean of f does not. Where the loss is just the
-        constraints called margin and margin_star, nothing else does.
+        These are the loss, and any other entry with f in the objective or in a block of several
+        entries. So a loss on pairs counts, and a scalar bound on a mean of f does not. Where the
+        loss is just the constraints called margin and margin_star, nothing else counts.
         """
         if self.entries.among(["margin", "margin_star"])[self.used].all():
             return self.used
@@ -110,7 +116,11 @@ class Loss:
         return total.reshape(-1, *f_columns(self.data))
 
     def _chosen(self) -> Indices:
-        """Return the entries about single points that depend on y, or else the next best."""
+        """Return the entries about single points that depend on y.
+
+        Failing those, take the ones with a slack variable (for one class, with any other term), and
+        failing those, the ones on several points, as in a loss on pairs.
+        """
         entries, present = self.entries, np.diff(self.slopes.indptr) > 0
         single = np.flatnonzero(present & self.is_single & ~entries.among([OBJECTIVE]))
         in_loss = self._depends_on_y(single)
@@ -127,7 +137,10 @@ class Loss:
         return used
 
     def _depends_on_y(self, single: Indices) -> Mask:
-        """A side constraint, such as f(X) ≤ 5, is the same for points with different labels."""
+        """Return which of the entries `single` depend on y, and so belong to the loss.
+
+        A side constraint, such as f(X) ≤ 5, is the same for points with different labels.
+        """
         entries, task = self.entries, self.data.task
         if task == "multiclass" or not single.size:
             return np.ones(len(single), bool)

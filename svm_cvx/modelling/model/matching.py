@@ -19,8 +19,8 @@ N_PROBES = 3
 class Matcher:
     """Matches entries to the points, whose `scores` have one column for each probe.
 
-    Scores that agree to the relative `tolerance` count as equal. Unless `every_point` has an
-    entry, there is no match.
+    Scores that agree to the relative `tolerance` count as equal. If `every_point` is true, a match
+    needs an entry for every point of positive weight.
     """
 
     def __init__(
@@ -58,7 +58,8 @@ class Matcher:
     def _without_intercept(self, probed: Array) -> Matrix | None:
         """Return the slopes S for which probed = S·scores.
 
-        Their sizes may be 1, or one number in each block, or follow the entries' constants.
+        Four guesses at an entry's |slope| are tried in turn: 1, one number for each block, one
+        number for all, and the magnitude of the entry's constant term.
         """
         entries, sizes = self.entries, np.abs(probed).max(axis=1)
         largest = np.zeros(len(entries.sizes))
@@ -76,7 +77,10 @@ class Matcher:
         return None
 
     def _plausibility(self, slopes: Matrix) -> tuple[float, int]:
-        """Points symmetric about 0 match their mirror images too. So go by y, then by order."""
+        """Rank a match by its agreement with y, and then by how nearly its points are in order.
+
+        This is needed since data that are symmetric about 0 also match their mirror image.
+        """
         used, y = np.flatnonzero(np.diff(slopes.indptr)), self.data.y[slopes.indices]
         if self.data.task == "regression":
             fit = (y - y.mean()) @ (self.entries.constants[used] / slopes.data)
@@ -89,6 +93,11 @@ class Matcher:
     def _matched(
         self, probed: Array, slopes: Array, used: Indices, either_sign: bool
     ) -> Matrix | None:
+        """Return S, given a guess at the `slopes` of the entries `used`, or None if it fails.
+
+        Each entry, divided by its slope, is looked up among the points' scores. With `either_sign`,
+        the guess gives only the slopes' magnitudes.
+        """
         entries, n = self.entries, len(self.scores)
         ratios = probed[used] / slopes[used, None]
         # With no intercept, the point x cannot be told from −x, so both take the same sign here.
@@ -116,7 +125,10 @@ class Matcher:
         return matrix + self._at_the_origin(used, point, slope * own_sign[point], probed)
 
     def _at_the_origin(self, used: Indices, point: Indices, slope: Array, probed: Array) -> Matrix:
-        """A point x = 0 leaves no trace in an entry, so go by its place among the others."""
+        """Return the slopes of the points x = 0, whose score is 0 at every probe.
+
+        They are inferred by position, in a block that has all the other points in order.
+        """
         entries, n = self.entries, len(self.scores)
         signs = self.data.y if self.data.task == "classification" else np.ones(n)
         total = sparse.csr_array((len(probed), n))
@@ -141,10 +153,10 @@ def assigned(
     group: Indices,
     own_sign: Array,
 ) -> Indices:
-    """Share the entries `used` among equal points, and return the point of each.
+    """Return the point of each of the entries `used`, sharing them out among duplicate points.
 
-    Point i is own_signᵢ times the common row of its `group`. An entry is `slope` times the row of
-    the group that was `found` for it.
+    Duplicates form a group, and point i is `own_sign[i]` times the row of `group[i]`. Entry
+    `used[e]` is `slope[e]` times the score of the group `found[e]`.
     """
     n, y, counts = len(group), data.y * own_sign, np.bincount(group)
     block = entries.block_of[used]

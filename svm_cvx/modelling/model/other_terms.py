@@ -1,4 +1,4 @@
-"""Show that a loss holds nothing that predicts, other than wᵀφ(x) + b."""
+"""Check that the prediction in a loss is wᵀφ(x) + b alone, with no further term such as zᵢᵀc."""
 
 from __future__ import annotations
 
@@ -45,9 +45,10 @@ def require_nothing_else(roles: Roles) -> None:
 
 
 def _through_slack(roles: Roles) -> tuple[Mask, Mask]:
-    """Find what reaches the loss by way of a point's own variable, as c does in m + Zc with m ≤ f.
+    """Find variables that enter the loss indirectly, as c does in a loss on m + Zc with m ≤ f.
 
-    Returns the other entries with one such variable, and the columns that vary along those.
+    There mᵢ looks like the slack of point i. Returns two masks: the entries without f that have
+    exactly one such variable, and the other columns whose coefficients vary over those entries.
     """
     loss = roles.loss
     linked = (loss.others != 0) @ (1 * roles.is_slack) == 1

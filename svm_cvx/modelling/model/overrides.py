@@ -1,7 +1,7 @@
-"""What a statement's own `recover` gives, held against what the statement proves.
+"""Compare what the user's `recover` returns with the proved model.
 
-A value that agrees with the proved one, up to a solver's noise, yields to it. One that does not is
-kept, and so breaks the certificate.
+Where the two agree up to a solver's noise, the proved value is returned. Where they do not, the
+user's value is returned, so that the certificate fails and shows the mistake.
 """
 
 from __future__ import annotations
@@ -105,7 +105,7 @@ def _scales(proof: ScoreProof, model: ProvedModel, theirs: FittedFunction) -> It
 
 
 def _agree(theirs: FittedFunction, ours: FittedFunction, objective: float) -> bool:
-    """Whether two w are near beside their own size, or as near as the objective can tell."""
+    """Whether ‖w − w′‖² is negligible compared with ‖w‖² or with the `objective`."""
     if (theirs.span is None) != (ours.span is None):
         return False
     step = -ours.weights

@@ -1,4 +1,4 @@
-"""Random values for a problem's variables, at which two linear functions can be compared."""
+"""*Probes*: random values of a problem's variables, at which to compare linear functions."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _PROBE_POINTS = 8
 
 
 def random_values(entries: Entries, seed: int = 0) -> Array:
-    """Return a random value for each column. A vector in feature space gets few coefficients."""
+    """Return a random value for each column of `entries.matrix`. A kernel's β is mostly 0."""
     rng, parts = np.random.default_rng(seed), [np.zeros(0)]
     for leaf, place in entries.columns.items():
         size, in_space = place.stop - place.start, isinstance(leaf, Variable) and leaf.space

@@ -26,13 +26,14 @@ from svm_cvx.symbolic.expressions.evaluator import Values
 from svm_cvx.symbolic.expressions.linear_maps import MatMul
 from svm_cvx.symbolic.expressions.terms import Atom, Expr, Term, Variable
 
-# A factor that is found with random probes is taken to be a whole one if it is this near.
+# The relative tolerance of a factor that is estimated from random probes. One this close to its
+# expected value, such as 1, is rounded to it.
 _NEARLY_ONE = 1e-6
 
 # Scores from a matrix that the user computed, and perhaps gave a little jitter, may be off by this.
 _OWN_MATRIX = 1e-6
 
-# An α is a solver's noise if it is below this share of the largest, and of ‖w‖² over f's size.
+# An α is set to 0, as solver noise, if it is below this fraction of both max|α| and ‖w‖²/max|f|.
 _NO_ALPHA = 1e-9
 
 
@@ -56,7 +57,7 @@ class ProvedModel(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ScoreProof:
-    """The statement's loss holds the scores of `weights`, plus an intercept, and nothing else."""
+    """Evidence that the loss predicts by the scores of `weights` plus an intercept, and no more."""
 
     loss: Loss
     roles: Roles
@@ -235,7 +236,10 @@ class ScoreProof:
         return not has_scores and bool(variables & weights)
 
     def _dual_scales(self, scale: float) -> tuple[float, float]:
-        """Return the factors on f and on α that make w = Σαᵢyᵢφ(xᵢ), where a square says so."""
+        """Return the factors on f and on α that make w = Σαᵢyᵢφ(xᵢ) in a dual.
+
+        If `_w_over_sum` is unknown, f keeps its `scale`.
+        """
         sign, slope = math.copysign(1, scale), float(abs(self.loss.slopes).max())
         if not self._w_over_sum > 0:
             return scale, sign / slope

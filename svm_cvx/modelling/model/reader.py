@@ -1,4 +1,4 @@
-"""Find the model of any statement. It is declared by the user, or proved, or absent."""
+"""Find the model of any problem: from the user's `predict`, or by a proof. There may be none."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ class Reading:
     model: ProvedModel | None = None  # as the proof gave it
     roles: Roles | None = None  # of the variables in the loss
     rule: DeclaredRule | None = None
-    unchecked: frozenset[str] = frozenset()  # the fields for which there is none
+    unchecked: frozenset[str] = frozenset()  # the fields that have no such evidence
 
 
 class ModelReader:
@@ -91,6 +91,10 @@ class ModelReader:
         return best.proof.function_at(answer).affine(best.model.scale, best.model.zero)
 
     def _proved(self, answer: Assignment, given: dict[str, Array], rho: float) -> Reading | None:
+        """Return the most plausible proved model, or None if there is none, or two that differ.
+
+        `given` is what `recover` returned. The model is divided by a ν-SVM's margin `rho`.
+        """
         found = []
         for proof in self.proofs:
             try:
@@ -138,6 +142,7 @@ class ModelReader:
         return Reading(answer, predictor, function, coef, slack, unchecked=unchecked)
 
     def _declared(self, reading: Reading, rule: DeclaredRule) -> Reading:
+        """Take f from the user's `predict`. With no proof, find α and ξ from where it occurs."""
         predictor, function = predictor_for(rule, self.data)
         unchecked = reading.unchecked - {"w", "b"}
         reading = replace(
@@ -166,7 +171,7 @@ class ModelReader:
 
 
 class NoMargin(SolveError):
-    """A ν-SVM whose margin has the height ρ ≤ 0."""
+    """A ν-SVM has ρ ≤ 0 in yᵢf(xᵢ) ≥ ρ − ξᵢ, so it cannot be divided by ρ to give a classifier."""
 
 
 def is_same(f: Array, g: Array) -> bool:

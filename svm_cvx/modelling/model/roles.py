@@ -31,7 +31,7 @@ class Roles:
 
     @cached_property
     def is_slack(self) -> Mask:
-        """Which columns are variables that belong to a single point."""
+        """Which columns are slack: variables that the loss has at one point only, as ξᵢ is."""
         first, last = extremes(
             self.coefficients, self.loss.owner[self.loss.used][self.coefficients.indices]
         )
@@ -39,7 +39,10 @@ class Roles:
 
     @cached_property
     def intercepts(self) -> Array:
-        """For each output of f, what each column adds to it at every point alike."""
+        """The coefficient of each column in b, with a row for each output of f.
+
+        It is non-zero for a variable that shifts that output by the same amount at every point.
+        """
         shifts = self.loss.shifts
         found = np.zeros((self.loss.k, self.loss.others.shape[1]))
         counts = np.diff(self.coefficients.indptr)
@@ -62,9 +65,10 @@ class Roles:
         return found
 
     def slack(self, values: Values) -> tuple[Array, Array] | None:
-        """Return each point's slack variable and the least that would do, in the units of f.
+        """Return two arrays, in the units of f: each point's ξ, and the least feasible ξ.
 
-        Hard constraints have none. A loss that is written inline gives None.
+        The second is negative for a point beyond its margin. Hard constraints have ξ = 0. A loss
+        with no slack variable, such as pos(1 − yf) in the objective, gives None.
         """
         if self.loss.point is None or self.loss.slope is None:
             return None
@@ -146,11 +150,14 @@ class Roles:
         return column
 
     def _is_margin(self, j: int) -> bool:
-        """Whether a column works against f in entries that rise with f and in those that fall.
+        """Whether a column acts as a margin: it moves the two sides apart, and does not shift f.
+
+        So it has one sign both in entries that rise with f and in those that fall, as ρ has in ρ −
+        ξᵢ − yᵢf(xᵢ) ≤ 0.
 
         A variable must have a linear cost or a constraint of its own, or else it might be the
-        weight of a feature that tells the classes apart. It must move every entry by one amount,
-        as ρ does. Only what makes every entry harder, as the rᵢ‖w‖ of a robust SVM, may vary.
+        weight of a feature that tells the classes apart. It must move every entry by one amount, as
+        ρ does. Only a term that tightens every entry, as the rᵢ‖w‖ of a robust SVM, may vary.
         """
         place = slice(*self.coefficients.indptr[j : j + 2])
         own, at = self.coefficients.data[place], self.coefficients.indices[place]
@@ -169,7 +176,7 @@ class Roles:
         return bool(slope.min() < 0 < slope.max())
 
     def _is_shared_slack(self, j: int) -> bool:
-        """Whether a column is slack that some points share: it relaxes them, and is paid for."""
+        """Whether a column is one slack for several points: it relaxes each, at a positive cost."""
         place = slice(*self.coefficients.indptr[j : j + 2])
         own, at = self.coefficients.data[place], self.coefficients.indices[place]
         if (

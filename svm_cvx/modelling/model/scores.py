@@ -27,7 +27,8 @@ _SAME_ROWS = 1e-12
 # A Gram matrix that the user computed is rounded in another way than ours, or has a small ridge.
 _SAME_GRAM = 1e-7
 
-# K counts as diagonal if the rest of it is below this share, too near the above to match on.
+# K counts as diagonal if its off-diagonal entries are at most this fraction of Σ|Kᵢⱼ|. They are
+# then too close to the tolerance `_SAME_GRAM` to identify K by.
 _DIAGONAL = 1e-4
 
 # So many rows of K are computed to see how dense it is.
@@ -35,10 +36,13 @@ _SAMPLED_ROWS = 8
 
 
 class ScoreTerm(NamedTuple):
-    """The part `slopes` @ scores of the entries. The scores are flattened, point by point.
+    """Scores found in a problem: they add `slopes` @ scores to the vector of entries.
 
-    Without a `point_set` the scores are X @ `weights`. With one, `weights` are the β of
-    w = Σβⱼφ(xⱼ), over its rows and then over any other points at which the problem uses w.
+    `slopes` has a row for each entry and a column for each score, flattened point by point. In 1 −
+    ξᵢ − yᵢ(wᵀxᵢ + b) it is diag(−y).
+
+    Without a `point_set` the scores are X @ `weights`. With one, `weights` are the β of w =
+    Σβⱼφ(xⱼ), over its rows and then over any other points at which the problem uses w.
     """
 
     slopes: Matrix
@@ -46,9 +50,8 @@ class ScoreTerm(NamedTuple):
     point_set: PointSet | None
     terms: tuple[Term, ...] = ()  # those that make it up, if it was found by the matrix X or K
     columns: Indices = np.zeros(0, np.intp)  # or else the columns that do
-    ridge: Matrix | None = (
-        None  # what a dual adds to the diagonal of K there, as a squared loss does
-    )
+    # What a dual adds to the diagonal of K, such as the I/(2C) of a squared loss.
+    ridge: Matrix | None = None
 
 
 def by_matrix(entries: Entries, data: TrainingSet) -> Iterator[list[ScoreTerm]]:
@@ -76,9 +79,10 @@ def by_matrix(entries: Entries, data: TrainingSet) -> Iterator[list[ScoreTerm]]:
 
 
 def by_coefficients(entries: Entries, data: TrainingSet) -> Iterator[list[ScoreTerm]]:
-    """Yield the runs of columns whose coefficients are the rows of X, and then those with K's.
+    """Find the scores by their numbers: adjacent columns whose coefficients are rows of X or K.
 
-    This finds a loop over the points, a column of ones, and labels multiplied into the data.
+    Yields one list for each form in `_bases`. This finds what `by_matrix` misses: a loop over the
+    points, a column of ones appended to X, and labels multiplied into the data.
     """
     A = sparse.csc_array(entries.matrix(lambda term: not needs_a_kernel(term)))
     if f_columns(data):
@@ -141,7 +145,10 @@ def _is_own(step: Any, data: TrainingSet) -> bool:
 
 
 def _shared_among_equals(entries: Entries, data: TrainingSet, slopes: Matrix) -> Matrix:
-    """The reader takes a row of X[some] for the first of its equals. Give the others their turn."""
+    """Share out the entries among duplicate points, so that each duplicate is in the loss.
+
+    When X[some] is read, each of its rows is attributed to the first row of X that equals it.
+    """
     if f_columns(data) or np.bincount(slopes.indices, minlength=data.n_rows).all():
         return slopes
     used = np.flatnonzero(np.diff(slopes.indptr) == 1)
@@ -217,7 +224,11 @@ def _probed(
 
 
 def _runs(entries: Entries, width: int) -> list[Indices]:
-    """Return the runs of `width` columns at either end of a variable, or one place in from it."""
+    """Return the ranges of `width` adjacent columns that might be w or β.
+
+    Each starts or ends where a variable does, or one entry further in, which leaves room for an
+    intercept stored in the same variable.
+    """
     places = [place for leaf, place in entries.columns.items() if isinstance(leaf, Variable)]
     starts = {
         start

@@ -55,10 +55,10 @@ def prove(evaluator: Evaluator, data: TrainingSet) -> list[ScoreProof]:
 
 
 def plausibility(proof: ScoreProof) -> tuple[bool, ...]:
-    """Return the marks of a true reading, the most telling first.
+    """Return tests that a correct proof tends to pass, as a sort key: most important first.
 
-    The loss has every point, has them in order, and treats them alike. It has an intercept, and
-    the scores have the factor ±1 in it.
+    The loss has every point; has them in the order of X; gives their scores coefficients of one
+    magnitude; has an intercept; and gives the scores the coefficient ±1.
     """
     loss, sizes = proof.loss, proof.entries.sizes
     if loss.point is None or loss.slope is None:
@@ -73,6 +73,7 @@ def plausibility(proof: ScoreProof) -> tuple[bool, ...]:
 def _proof_from(
     entries: Entries, data: TrainingSet, first: ScoreTerm, terms: list[ScoreTerm]
 ) -> ScoreProof:
+    """Build a proof from `first` and the `terms` proportional to it, or raise `NoModel`."""
     parts, weights, others = [], Expr(first.weights.shape), []
     for term in terms:
         alike = term.point_set is first.point_set and term.weights.shape == weights.shape
@@ -93,7 +94,8 @@ def _proof_from(
         raise NoModel(_NO_LOSS)
     roles = Roles(loss)
     require_nothing_else(roles)
-    # A primal's gradient may hold K too, but with neither a target nor a balance.
+    # A primal's gradient may contain K too. But a true dual's also has a constant, such as the 1 of
+    # the hinge, or an intercept, which is the multiplier of Σαᵢyᵢ = 0.
     if entries.is_dual and not (entries.constants[loss.used].any() or roles.has_intercept):
         raise NoModel(_NO_LOSS)
     leaves = {term.leaf for term in weights.terms}

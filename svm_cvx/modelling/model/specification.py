@@ -17,7 +17,7 @@ Predict = Callable[[Any], Any]
 
 
 class ModelSpec(NamedTuple):
-    """A formulation hands this on to its dual and to its variants.
+    """The training set, and how to read the model. A dual or a variant inherits it.
 
     `recover`, `rho` and `reported` are those of a `Statement`.
     """
@@ -40,7 +40,7 @@ class ModelSpec(NamedTuple):
                     "speaks of the primal's, no longer applies. Change the primal instead."
                 )
             return self._replace(recover=None, rho=None)
-        # In a dual, such an addition changes the formula for w, which `recover` may hold.
+        # In a dual, a new term with X or K changes the formula for w, so `recover` is out of date.
         is_a_dual = any(x.name == "alpha" for x in parent.description.variables)
         return self._replace(recover=None) if is_a_dual and variant.adds_data_to(parent) else self
 

@@ -1,6 +1,6 @@
 """Compare a loss with y, to find the sign, the scale and the zero of the decision function.
 
-A statement may hold −f as well as f, or 2f, or f less a constant. An entry's *threshold* is the
+A problem may be written in terms of −f, or 2f, or f minus a constant. An entry's *threshold* is the
 value of the score at which the entry is 0: yᵢ for the hinge, and yᵢ ± ε for a regression's tube.
 """
 
@@ -43,7 +43,8 @@ def to_decision_function(
     if y.min() == y.max():
         raise NoModel("the loss holds the training rows of one class only")
     if has_own_margins(loss):
-        # Each point may have a margin of its own. But a number that y multiplies is added to f.
+        # yᵢf(xᵢ) ≥ mᵢ gives each point its own margin, which is fine. But in yᵢ(f(xᵢ) + cᵢ) ≥ 1 the
+        # cᵢ is a part of the prediction, and is unknown at new points.
         if (sign * y * middle).min() < 0 or any(
             len(names) > 1 and "y" in names for names in _factors_of_constants(loss)
         ):
@@ -68,7 +69,7 @@ def has_a_scale(loss: Loss) -> bool:
 
 
 def has_own_margins(loss: Loss) -> bool:
-    """Return whether a classifier's points are held against different numbers within a class."""
+    """Return whether the margin varies within a class, as in yᵢf(xᵢ) ≥ mᵢ."""
     if loss.threshold is None or loss.data.task != "classification":
         return False
     y, middle = _middle_thresholds(loss)
@@ -85,7 +86,8 @@ def _factors_of_constants(loss: Loss) -> list[list[str]]:
 def _require_a_column_for_each_class(loss: Loss) -> None:
     """Require that the loss favours, at each point, the column with the number of its class.
 
-    An entry s·f + c with c > 0 asks for f to move against s. One with c = 0 breaks a tie.
+    An entry s·f + c with c > 0 pushes f in the direction of −s, with the weight c. A one-sided
+    entry with c = 0 gets a tiny weight, so that it decides only where the others tie.
     """
     entries, data = loss.entries, loss.data
     one_sided = entries.among({*entries.inequalities, OBJECTIVE})
@@ -127,6 +129,7 @@ def _sign(loss: Loss, scores: Array, dual_coef: Array | None) -> float:
 
 
 def _regression(loss: Loss, has_intercept: bool) -> tuple[float, float]:
+    """Return the (a, c) for which a·(score − c) predicts y, from the loss's thresholds."""
     assert loss.slope is not None
     assert loss.threshold is not None
     targets = loss.data.y[loss.point]

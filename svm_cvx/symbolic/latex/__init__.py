@@ -60,7 +60,10 @@ def _board(problem: ConvexProblem, form: Form | None, *dual: Description) -> Bla
 
 
 def _note(primal: ConvexProblem, derivation: Derivation) -> str:
-    """With data, `dual()` keeps the variables that are reduced away in what is shown. Say so."""
+    """Return a note if the dual that is shown is simpler than the one that `dual()` solves.
+
+    That happens only with a training set, where `dual()` keeps the variables that users look up.
+    """
     if derivation.reduced is derivation or not primal.notation.point_set:
         return ""
     names = ", ".join(u.name for u in derivation.dual.in_written_order)

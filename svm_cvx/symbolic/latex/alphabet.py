@@ -15,7 +15,7 @@ _WIDEST_NAME = 8.0
 
 
 class Alphabet:
-    """Gives each thing one letter for good. `definitions` explains those used since `begin`."""
+    """Gives each thing a fixed letter. `definitions` explains those used since `begin`."""
 
     def __init__(self) -> None:
         self.names: dict[Hashable, str] = {}  # a variable's key is its own name

@@ -117,10 +117,11 @@ class Blackboard:
         return m.summed(m.dot(m.transposed(a), b), *filter(None, index))
 
     def side_by_side(self, *exprs: Expr, whole: bool) -> tuple[Index, list[Sum]]:
-        """Write expressions of one shape at one index.
+        """Write expressions of one shape with a common index. Return the index and each of them.
 
-        Even among sums they are written whole if they select entries, and as vectors over the
-        features if `whole`.
+        In the form "sums" that is normally entry by entry. But expressions that select entries, as
+        z[1:] does, are written in matrix form. With `whole`, the axis of the features gets no
+        index, as in w = Σαᵢyᵢxᵢ.
         """
         lead, indices = next((e for e in exprs if e.per_feature), exprs[0]), []
         steps = (s for e in exprs for term in e.terms if term.leaf for s in term.maps)

@@ -28,7 +28,11 @@ class Chain(NamedTuple):
 
 
 def chains(constraints: Sequence[Constraint | Cone]) -> list[Chain | Cone]:
-    """Join each pair of bounds on one expression. Leave out what says nothing new at present."""
+    """Return the lines to show, with two bounds on one expression joined, as in 0 ≤ α ≤ C.
+
+    Left out are a constraint that does not apply at the parameters' present values, and the
+    symmetry of a matrix that is also constrained to be semidefinite.
+    """
     comparisons = [c for c in constraints if isinstance(c, Constraint)]
     semidefinite = [E for c in comparisons if (E := c.semidefinite)]
     lines: list[Chain | Cone] = []

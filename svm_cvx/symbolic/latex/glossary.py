@@ -35,7 +35,7 @@ _SCALARS = ("tau", "gamma", "delta", "rho")
 _COSTS, _VECTORS, _MATRICES, _QUADRATIC_FORMS = "cdhpq", "bdhpq", "ABEFHM", "PQR"
 _POINTS, _DIFFERENCES, _SELECTIONS, _LISTS = "ZVU", "D", "ST", "IJ"
 
-# A vector of up to so many round numbers is shown, and so many of a list of indices.
+# The most values to list for a vector of round numbers, and the most items for a list of indices.
 _MOST_VALUES, _MOST_INDICES = 6, 12
 
 
@@ -287,7 +287,7 @@ class Glossary(Alphabet):
 
 
 def dotted(index: Sequence[str | None]) -> list[str | None]:
-    """Tell a row from a column by a dot in the place of the axis that is whole."""
+    """Put a dot for each axis with no index, to tell the row A_{i,·} from the column A_{·,j}."""
     return [r"\cdot" if i is None and any(index) else i for i in index]
 
 

@@ -223,7 +223,7 @@ class IndexWriter(SelectionWriter):
         return m.summed(m.times(self.entry(c, inner, used), row), *filter(None, inner[:1]))
 
     def _scores(self, matrix: Datum | Points, w: Expr, index: Index, used: Letters) -> Sum:
-        """wᵀxᵢ. Where w is itself Σcⱼφ(xⱼ), the points meet in the kernel."""
+        """Write wᵀxᵢ. If w is itself Σcⱼφ(xⱼ), write ΣcⱼK(xᵢ, xⱼ)."""
         i, columns = index[0], dict(enumerate(index[1:], start=1))
         if i is None:
             raise NeedsIndex
@@ -315,7 +315,7 @@ def entry_of(whole: Sum, index: Index) -> Sum:
 
 
 def is_beta(points: Datum | Points, c: Expr) -> bool:
-    """Return whether Φᵀc is best left whole even among sums, as it is in βᵀKβ."""
+    """Return whether Φᵀc keeps its matrix form, as in βᵀKβ, even in the form "sums"."""
     is_vector = isinstance(c.bare, Variable) and whole_index(c.shape) == (None,)
     return (
         is_vector

@@ -184,7 +184,11 @@ def _by_cases(board: Blackboard, step: Step) -> list[Line]:
 
 
 def _sides(slope: Expr, x: Variable) -> tuple[Expr, Expr]:
-    """Split slope = 0 into two sides: x alone if it is there, else the data, else the variables."""
+    """Split ∂L/∂x = 0 into left = right.
+
+    The left gets the data terms with their brackets, unless x is a weight vector; else x itself,
+    as in w = Σαᵢyᵢxᵢ; then the terms with a data matrix; and last those that are not constant.
+    """
 
     def outermost(term: Term) -> Map | None:
         return next((step for step in term.maps if not is_scalar_factor(step)), None)

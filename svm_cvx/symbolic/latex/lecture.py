@@ -165,7 +165,10 @@ class Lecture:
         yield f"{_INDENT}{name} = {m.source(board.scalar(derivation.dual.objective))}"
 
     def _quadratic(self, x: Variable, step: Step) -> Iterator[Line | str]:
-        """At the optimal e = u/(2λ), the square λe² is u²/(4λ), and the linear terms twice that."""
+        """Write the steps that minimise L over an x that occurs in a square λe².
+
+        The minimum of λe² − ue is at e = u/(2λ), where the two terms are u²/(4λ) and −u²/(2λ).
+        """
         board, (_, _, value, absorbed, _) = self.board, self.derivation.stationarity[x]
         assert value
         name, u = board.names([x]), step.variables[0]
@@ -212,7 +215,7 @@ class Lecture:
                 yield _INDENT + AND.join(self.board.equation(old, new) for _, old, new in found)
 
     def _way_back(self) -> Iterator[str]:
-        """Give each variable outright where a square allows it, else by the dual's multipliers."""
+        """Write how to recover each primal variable: by a formula, or from a dual multiplier."""
         board, derivation = self.board, self.derivation
         constraints = {c.name: c for c in derivation.dual.effective_constraints}
         blocks = {symbol: block for block, symbol in derivation.symbols.items()}

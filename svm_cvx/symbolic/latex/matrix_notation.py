@@ -1,4 +1,4 @@
-"""Write an expression whole, as y ⊙ (Xw + b𝟏).
+"""Write an expression *whole*: in matrix form, with no index, as y ⊙ (Xw + b𝟏).
 
 An array with one axis longer than 1 is a column vector, whatever its shape in CVXPY. A transpose is
 passed down as a flag, so that (Ax)ᵀ comes out as xᵀAᵀ. What has no such form raises `NeedsIndex`.
@@ -38,7 +38,7 @@ from svm_cvx.symbolic.latex.selections import (
 
 # One item for each axis: a letter or a number, "" for an axis of length 1, or None for all of it.
 Index: TypeAlias = tuple[str | None, ...]
-Letters: TypeAlias = frozenset[str]  # those in use further out
+Letters: TypeAlias = frozenset[str]  # the index letters that enclosing formulas already use
 
 ONES = r"\mathbf{1}"
 
@@ -121,11 +121,15 @@ class MatrixWriter(ABC):
         )
 
     def parts(self, expr: Expr) -> list[Summand]:
-        """Return the brackets of an expression."""
+        """Return the summands of an expression, with each common outer map factored out."""
         return parts(self.as_shown(expr), self.glossary.classes)
 
     def as_shown(self, expr: Expr) -> Expr:
-        """A C that all points share is a scalar, and the multiplier of ‖P^½x‖² is P^½u."""
+        """Rewrite an expression for display.
+
+        A C that all points share becomes a scalar, the multiplier of ‖P^½x‖² is written as P^½u,
+        and a square of 0 is dropped.
+        """
         kept = (term for term in expr.terms if not _is_square_of_zero(term.leaf))
         return Expr(expr.shape, tuple(map(self._as_shown, kept)))
 

@@ -30,7 +30,11 @@ class Factor(NamedTuple):
 
 
 class Monomial(NamedTuple):
-    """coef · before · Σ…Σ factors / below."""
+    """One product: coef · before · Σ…Σ factors / below.
+
+    `before` has the factors in front of the Σs, `sums` the Σs, and `below` the denominator's
+    factors.
+    """
 
     coef: float = 1.0
     factors: tuple[Factor, ...] = ()
@@ -154,7 +158,10 @@ def fraction(above: str, *below: str) -> str:
 
 
 def tight(terms: Sum, marks: str = "^") -> str:
-    """Return LaTeX that can take an exponent. With `marks="^_"`, it can take a subscript."""
+    """Return LaTeX that can take an exponent, in brackets if need be: x, but (x + y).
+
+    With `marks="^_"`, it can take a subscript.
+    """
     written, term = source(terms), as_one(terms)
     if len(terms) != 1 or len(term.factors) != 1 or written != term.factors[0].source:
         return written if written.isdecimal() else bracket(written)

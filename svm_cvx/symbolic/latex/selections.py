@@ -12,7 +12,10 @@ from svm_cvx.symbolic.expressions.terms import Expr, Leaf, Term
 
 
 class Coordinate(NamedTuple):
-    """How one axis of a `Gather`'s source is indexed: by `table`, over the result's `axes`."""
+    """How one axis of a `Gather`'s source is indexed: by `table`, over the result's `axes`.
+
+    If entry i of the result is S[i, yᵢ], axis 0 of S is plain, and axis 1 has the table y.
+    """
 
     axes: tuple[int, ...]
     table: Indices

@@ -56,13 +56,13 @@ def gathered(e: Any, index: Indices) -> Any:
 
 
 def picked(picks: Sequence[Any]) -> Indices:
-    """Return a row for each like pick: the flat positions that it takes from its argument."""
+    """Return a row for each of `picks` (see `is_pick`): the flat positions that it selects."""
     places = positions(picks[0].args[0].shape)
     return np.array([np.ravel(e.numeric([places])) for e in picks], dtype=np.intp)
 
 
 def on_grid(e: Any, shape: Shape | None) -> Any:
-    """Reshape a vector to `shape`, if one is given, inside whatever acts on entries."""
+    """Reshape a vector to `shape`, if one is given. For an elementwise atom, do its operands."""
     if shape is None or not e.ndim:
         return e
     if acts_on_entries(e) and any(unpromoted(arg).ndim for arg in e.args):
@@ -71,7 +71,7 @@ def on_grid(e: Any, shape: Shape | None) -> Any:
 
 
 def is_transposed(e: Any) -> bool:
-    """Return whether a matrix is computed, entry by entry, from a transposed one."""
+    """Return whether a matrix is a transpose, or an elementwise function of one."""
     if e.ndim != 2:
         return False
     return any(map(is_transposed, e.args)) if acts_on_entries(e) else isinstance(e, cp.transpose)

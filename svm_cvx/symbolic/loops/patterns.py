@@ -1,4 +1,8 @@
-"""Find the expressions that differ only in their numbers and indices, as those of a loop do."""
+"""Find the expressions that differ only in their numbers and indices, as those of a loop do.
+
+Such expressions have the same *pattern*, and are called *like*: X[0] @ w + xi[0] is like X[1] @ w +
+xi[1].
+"""
 
 from __future__ import annotations
 
@@ -43,7 +47,7 @@ def summands(e: Any) -> list[Any]:
 
 
 class Patterns:
-    """Numbers expression trees, so that those with one number can be stacked.
+    """Gives each pattern an integer id. Expressions with the same id can be stacked.
 
     Two variables, or two parameters, match if `leaf_key` gives them equal keys.
     """

@@ -25,7 +25,8 @@ class SpotCheck:
     """Evaluates with CVXPY's own formula for each atom, and sets no variable's value."""
 
     def __init__(self) -> None:
-        # A hinge that is 0 at one point, and so hides its argument, is not at the other.
+        # One test point is positive and one negative. A hinge that is 0 at one of them hides any
+        # error in its argument, which the other then shows.
         self._points = _RandomPoint(1), _RandomPoint(-1)
 
     def agrees(self, vectorised: Any, originals: Sequence[Any], places: Indices) -> bool:
@@ -70,7 +71,7 @@ class _RandomPoint:
 
 
 def _applied(atom: Any, args: list[Any]) -> Any:
-    """Evaluate an atom. Outside its domain its arguments stand in, as NaN would hide any error."""
+    """Evaluate an atom. Outside its domain return a finite stand-in, as NaN would hide an error."""
     if isinstance(atom, AffAtom):
         return atom.numeric(args)
     args = [dense(arg) for arg in args]

@@ -64,9 +64,10 @@ class Substitution:
 def variable_lists(
     parts: Sequence[Any], is_a_list: Callable[[Sequence[Any]], bool]
 ) -> list[VariableList]:
-    """Find the like variables that take turns in one place of a loop's constraints or terms.
+    """Find the sets of variables that fill the same position in a loop's constraints or terms.
 
-    `is_a_list` has the last word, since x, y and z may take turns too.
+    An example is the xi[i] in each margin constraint. `is_a_list` accepts or rejects each set,
+    since separate variables x, y and z can also do that, as in [x >= 0, y >= 0, z >= 0].
     """
     variables = {x.id: x for part in parts for x in part.variables()}
     kinds = {key: kind for key, x in variables.items() if (kind := _kind(x))}
