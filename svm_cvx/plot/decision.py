@@ -172,7 +172,7 @@ def _plane(ax: Axes, model: DrawnModel, X: Array) -> list[Artist]:
     canvas.show_plane(ax, X, model.columns)
     size = _GRID if model.w is None else 2  # a linear f is exact from the corners alone
     xs, ys, grid = canvas.grid_in_view(ax, size)
-    f = model.decision(grid).reshape(size, size)
+    f = np.ma.masked_invalid(model.decision(grid).reshape(size, size))
     far = 2 + float(np.abs(f).max())
     if model.task == "one-class":
         values, tints = [0], ["none", _TINTS[3]]
@@ -184,7 +184,7 @@ def _plane(ax: Axes, model: DrawnModel, X: Array) -> list[Artist]:
 
     contours, keys = {}, {}
     # With w = 0, f is constant and its contours would trace rounding noise.
-    varies = np.ptp(f) > ROUNDING * np.abs(f).max()
+    varies = f.max() - f.min() > ROUNDING * np.abs(f).max()
     for value in sorted(values, key=abs):
         if varies and f.min() < value < f.max():
             colour, width, style, name = _MARGIN_LINE if value else _BOUNDARY_LINE

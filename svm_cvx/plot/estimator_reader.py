@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from scipy.spatial import KDTree
 from sklearn.base import is_classifier, is_regressor
 from sklearn.pipeline import Pipeline
@@ -26,6 +27,7 @@ from svm_cvx.core.errors import InputError
 from svm_cvx.core.kernels import Precomputed
 from svm_cvx.core.solution import Solution
 from svm_cvx.core.tables import listing
+from svm_cvx.plot.domain import where_defined
 from svm_cvx.plot.model import DrawnModel
 
 # Two points are the same if they differ by less than this share of each feature's range. It allows
@@ -58,7 +60,7 @@ def drawn_model(fitted: Any, X: ArrayLike = None, y: ArrayLike = None) -> DrawnM
     # w and the margin are those of the transformed points, and do not hold in this space.
     return replace(
         model,
-        decision=lambda Z: model.decision(_transformed(steps, Z)),
+        decision=partial(where_defined, partial(_unchecked, steps), model.decision, points),
         w=None,
         margin=math.nan,
         precomputed=False,
@@ -251,9 +253,14 @@ def _transformers(step: Any) -> list[Any]:
 
 
 def _transformed(steps: list[Any], X: ArrayLike) -> Matrix:
+    return as_matrix(_unchecked(steps, X))
+
+
+def _unchecked(steps: list[Any], X: Any) -> Matrix:
+    """Return what the steps make of X, which may hold NaN."""
     for step in steps:
         X = step.transform(_named(step, X))
-    return as_matrix(X)
+    return sparse.csr_array(X) if sparse.issparse(X) else np.asarray(X, dtype=np.float64)
 
 
 def _untransformed(steps: list[Any], Z: Matrix | None) -> Array | None:

@@ -40,7 +40,7 @@ def outputs(ax: Axes, model: DrawnModel, X: Array) -> list[Artist]:
     for k, (f, colour, style) in enumerate(styles):
         if one_feature:
             ax.plot(xs, f, color=colour, linestyle=style, gid=f"output {k}")
-        elif f.min() < 0 < f.max():
+        elif np.nanmin(f) < 0 < np.nanmax(f):
             f = f.reshape(_GRID, _GRID)
             ax.contour(xs, ys, f, [0], colors=colour, linestyles=style).set_gid(f"output {k}")
         label = f"output {k}" + ("" if one_feature else ", f = 0")
@@ -72,12 +72,13 @@ def regions(ax: Axes, model: DrawnModel, X: Array) -> list[Artist]:
         at = np.column_stack([X, model.f[:, k]])[own] if one_feature else X[own]
         if one_feature:
             ax.plot(xs, f[:, k], color=colour)
-        elif (lead := class_margins(np.full(len(f), k), f).reshape(_GRID, _GRID)).max() > 0:
-            lead = np.minimum(lead, np.ptp(f) + 1)  # the only class of a model leads by ∞
+        elif np.nanmax(lead := class_margins(np.full(len(f), k), f).reshape(_GRID, _GRID)) > 0:
+            # The only class of a model leads by ∞.
+            lead = np.minimum(lead, np.nanmax(f) - np.nanmin(f) + 1)
             ax.contourf(xs, ys, lead, [0, np.inf], colors=[colour], alpha=0.13).set_gid(
                 f"class {k}"
             )
-            if lead.min() < 0:
+            if np.nanmin(lead) < 0:
                 ax.contour(xs, ys, lead, [0], colors=INK, linewidths=1.2)
         edges = [INK if support else "none" for support in np.abs(model.alpha[own]) > 0]
         ax.scatter(

@@ -12,7 +12,13 @@ from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import KBinsDiscretizer, PolynomialFeatures, StandardScaler
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    KBinsDiscretizer,
+    PolynomialFeatures,
+    PowerTransformer,
+    StandardScaler,
+)
 
 import svm_cvx as svm
 from svm_cvx import estimators as ours
@@ -220,3 +226,34 @@ def test_what_is_missing_is_named_and_no_figure_opens(call, cause):
     with pytest.raises(svm.InputError, match=cause):
         call()
     assert pyplot.get_fignums() == before
+
+
+@pytest.mark.parametrize("task", ["two", "three", "regression"])
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [FunctionTransformer(np.log)],
+        [FunctionTransformer(np.sqrt), PolynomialFeatures()],
+        [PowerTransformer("box-cox")],
+        [FunctionTransformer(lambda Z: np.log(Z.sum(axis=1, keepdims=True)))],
+    ],
+    ids=["log", "sqrt", "box-cox", "log of a sum"],
+)
+def test_where_a_pipeline_is_not_defined_nothing_is_drawn(steps, task, ax):
+    positive = X - X.min(axis=0) + 0.05
+    if task == "regression":
+        model = make_pipeline(*steps, ours.SVR()).fit(x := positive[:, :1], X[:, 1])
+        at, f = plot.tube(model, x, X[:, 1], ax=ax).lines[0].get_data()
+        assert at.min() < 0
+        assert np.isnan(f[at < 0]).all()
+        assert f[at > 0] == pytest.approx(model.predict(at[at > 0, None]))
+        return
+    labels = TWO if task == "two" else THREE
+    model = make_pipeline(*steps, ours.SVC(C=10)).fit(positive, labels)
+    plot.boundary(model, positive, labels, ax=ax)
+    assert ax.get_xlim()[0] < 0
+    drawn = artists(ax, "f = 0", "class 0", "class 1", "class 2")
+    vertices = np.vstack([path.vertices for each in drawn for path in each.get_paths()])
+    f = model.decision_function(vertices)  # which raises outside the domain
+    if task == "two":
+        assert np.median(np.abs(f)) < 0.01

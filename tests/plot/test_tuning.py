@@ -26,3 +26,13 @@ def test_the_star_is_on_the_best_score_whatever_the_grids_order():
     assert float(ax.get_xticklabels()[across].get_text()) == found.C_
     with pytest.raises(svm.InputError, match="fitted"):
         svm.plot.search(svm.estimators.SVCCV())
+
+
+def test_the_path_names_each_point_in_both_panels():
+    roles, plane = svm.plot.breakpoints(svm.exact_path(X, Y), ax=Figure().subplots(1, 2))
+    assert {int(text.get_text()): tuple(text.xy) for text in plane.texts} == dict(
+        enumerate(map(tuple, X))
+    )
+    labels = [*roles.get_yticklabels(), *plane.texts]
+    assert len(labels) == 2 * len(X)
+    assert min(label.get_fontsize() for label in labels) >= 10
