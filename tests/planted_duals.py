@@ -157,10 +157,12 @@ def _in_lines(dual):
             yield f"no y in {name}", edit(line._replace(labelled=False)), ["labels", line.origin]
         if line.relation != "==" and line.left == "each":
             turned = line._replace(relation="<=" if line.relation == ">=" else ">=")
-            yield f"{name} turned", edit(turned), ["sign"]
+            yield f"{name} turned", edit(turned), ["sign is wrong", line.origin]
         for factor in (0.5, 1.3) if line.bound(1) else ():
             scaled = line._replace(bound=lambda C, old=line.bound, k=factor: k * old(C))
             yield f"{factor} {name}", edit(scaled), ["bound is wrong", line.origin]
+        if line.left == "each":
+            yield f"y in {name}", edit(line._replace(labelled=True)), ["labels", line.origin]
         if line == SIGN and not dual.own:  # with a square, α ≥ −C hardly ever binds
             lower = line._replace(bound=lambda C: -C)
             yield f"{name} from -C", edit(lower), ["bound is wrong", line.origin]
@@ -172,7 +174,7 @@ def _in_objective(dual):
         if old := getattr(dual, name):
             yield f"2 {name}", replace(dual, **{name: 2 * old}), ["factor is wrong"]
     if dual.linear and "sign" in dual.lines:  # a free α may as well be negated
-        yield "minus linear", replace(dual, linear=-1), ["sign"]
+        yield "minus linear", replace(dual, linear=-1), ["Check the sign of each term"]
     if dual.own:
         yield "no own", replace(dual, own=0), ["term is missing"]
     if dual.square:
@@ -182,6 +184,8 @@ def _in_objective(dual):
         yield "no y at all", replace(dual, labelled=False, lines=lines), ["labels"]
     if dual.shape:
         yield "no multiplier", replace(dual, shape=None), ["missing", "'sign'"]
+        lines = dual.lines | {"more": Line("v", ">=", lambda C: 0, "")}
+        yield "carried over", replace(dual, shape=None, lines=lines), ["carry over", "'sign'"]
         yield "negative part", replace(dual, shape=cp.neg), ["sign is wrong"]
 
 

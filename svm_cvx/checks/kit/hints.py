@@ -97,6 +97,14 @@ def _explanations(exhibits: list[Exhibit]) -> Iterator[str]:
         if _agree_without(names, lambda exhibit: exhibit.derived, exhibits):
             step = origin(first.derivation, names)
             yield f"A constraint is wrong: the one that comes from {step}."
+    for c in first.primal.effective_constraints:
+        theirs = _agree_without((c.name,), lambda exhibit: exhibit.primal, exhibits)
+        if theirs and theirs[0] in first.places:
+            yield (
+                f"A constraint is extra: {first.places[theirs[0]]}. And a multiplier is missing, "
+                f"that of {primal_constraint(c)}. A constraint of the primal does not carry over "
+                "to the dual: it adds a term to L."
+            )
 
 
 def _is_made(mistake: Mistake, exhibits: list[Exhibit]) -> bool:
@@ -106,21 +114,27 @@ def _is_made(mistake: Mistake, exhibits: list[Exhibit]) -> bool:
     is_unbounded = exhibits[0].primal.sign * exhibits[0].value == math.inf
     if exhibits[0].tells or mistake.kind == "missing" or (mistake.kind == "term" and is_unbounded):
         return True
-    return bool(mistake.constraints) and _agree_without(
-        mistake.constraints, lambda e: mistake.made_in(e.derived, e.y), exhibits
+    # The rest must match once the faulty constraint is dropped. But beside Σαᵢyᵢ = 0, both yᵢαᵢ ≥ 0
+    # and αᵢ ≤ 0 leave only α = 0, so to tell those two apart we drop the equality instead.
+    names = mistake.constraints
+    equalities = [c.name for c in exhibits[0].derived.effective_constraints if c.relation == "=="]
+    if mistake.kind == "labels" and names and equalities and names[0] not in equalities:
+        names = (equalities[0],)
+    return bool(
+        names and _agree_without(names, lambda e: mistake.made_in(e.derived, e.y), exhibits)
     )
 
 
 def _agree_without(
     names: tuple[str, ...], ours: Callable[[Exhibit], Description], exhibits: list[Exhibit]
-) -> bool:
-    """Whether our dual without these constraints is the user's without one of its own."""
+) -> tuple[str, ...]:
+    """Drop these constraints from our problem. Return those to drop from the user's to match."""
     values = [(e, e.solve_ours(without(ours(e), names))) for e in exhibits]
     values.sort(key=lambda pair: not (pair[0].disagrees and is_telling(pair[1])))
-    return is_telling(values[0][1]) and any(
-        all_match((e.solve_theirs(without(e.written, theirs)), value) for e, value in values)
-        for theirs in constraint_groups(exhibits[0].written)
-    )
+    for theirs in constraint_groups(exhibits[0].written) if is_telling(values[0][1]) else ():
+        if all_match((e.solve_theirs(without(e.written, theirs)), value) for e, value in values):
+            return theirs
+    return ()
 
 
 def _words(mistake: Mistake, first: Exhibit) -> str:
