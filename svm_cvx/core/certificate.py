@@ -36,7 +36,7 @@ class Certificate(Reported):
     primal, dual
         An upper and a lower bound on the optimum. A bound that is not known is infinite.
     gap
-        (primal − dual) / |primal|, or (primal − dual) / `scale` if there is one.
+        (primal − dual) / max(|primal|, `scale`).
     scale
         0, unless the bounds enclose 0 and so have no relative gap. Then it is the size of the
         objective's terms, against which they are measured instead.
@@ -45,7 +45,7 @@ class Certificate(Reported):
     residuals, worst_rows
         For each condition by name, its relative residual and the rows that break it most.
     notes
-        What else a reader should know, such as a recognised slip.
+        What else a reader should know, such as a likely mistake in the candidate.
     """
 
     primal: float
@@ -130,6 +130,6 @@ def by_row(name: str, statement: str, errors: Array, rows: Indices, *, add: bool
 
 
 def ratio(error: Array | float, size: Array | float) -> Array:
-    """Return error / size, where no error is 0 whatever the size."""
+    """Return error / size. An error of 0 gives 0, even if the size is 0."""
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         return np.where(np.equal(error, 0), 0.0, np.divide(error, size))

@@ -1,7 +1,7 @@
-"""Hold a point of the dual to the Lagrangian as it stood before simplification.
+"""Check a dual point against the Lagrangian as it was before simplification.
 
 L = constant + Σₓ ⟨slopeₓ, x⟩. If the multipliers meet their conditions and every slope is 0, the
-constant bounds the optimum. That is so whatever the simplifier did to make the printed dual.
+constant bounds the optimum. So the bound does not rely on the simplifier being correct.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ AFTER_SUBSTITUTION = 64 * TO_ROUNDING
 
 
 class DualPoint(NamedTuple):
-    """What the unsimplified Lagrangian makes of a point."""
+    """The unsimplified Lagrangian, evaluated at a dual point."""
 
     multipliers: dict[Block, Array]
     value: float  # the bound, with the primal objective's sign

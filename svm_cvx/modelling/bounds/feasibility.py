@@ -25,14 +25,14 @@ from svm_cvx.symbolic.expressions.matrices import assembled
 from svm_cvx.symbolic.expressions.numerics import symmetric_part
 from svm_cvx.symbolic.expressions.terms import Atom, Expr, Variable
 
-# A step that leaves less than this share of an entry was meant to make it 0, and so was one that
-# leaves less than the square of this share of the step's own largest entry.
+# After a step, an entry is set to 0 if it is below this fraction of its previous value, or below
+# this fraction squared of the step's largest (scaled) entry. What is left is cancellation error.
 _CANCELLED = 1e-6
 
 _MOST_STEPS = 30
 
-# In E ⪰ 0, an eigenvalue binds if it is below this many times the size of the lowest. If the
-# equations for those would have more entries than this, one equation stands for them all.
+# In E ⪰ 0, an eigenvalue is active if it is at most the first number times |λ_min|. If the Jacobian
+# for the active ones would have more entries than the second, a single equation is used instead.
 _SMALL_EIGENVALUE, _MOST_EIGENVECTOR_ENTRIES = 100, 10**6
 
 _NORMS = ("norm2", "pnorm", "norm_nuc", "sigma_max")
@@ -45,7 +45,8 @@ _STRICTLY = 1e-6
 # constraints and bounds bind. The linearised constraints then contradict each other.
 _MOST_IDLE_STEPS = 3
 
-# It goes on while the error is below this, since there each step is a new draw of the rounding.
+# It does not give up while the violation is below this. That close, each step rounds differently,
+# and the next may land within the tolerance.
 _NEARLY = 8 * TO_ROUNDING
 
 
@@ -62,7 +63,8 @@ class FeasibleSet:
         self.domains: list[Constraint] = []
         for k, atom in enumerate(description.atoms, start=1):
             self.domains += domain_of(atom, f"{DOMAIN} of {atom.name}, atom {k}")
-        # At the tip of a cone there is no slope to follow, but the equation e = 0 holds there.
+        # At the apex of a cone, such as ‖e‖ ≤ d with d = 0, there is no gradient for Newton's
+        # method. So add the linear equation e = 0, which applies only where d is 0.
         self._tips = {
             Constraint(f"{DOMAIN} at the tip of a cone, {k}", e, "==", Expr(e.shape)): height
             for k, (e, height) in enumerate(_tips(description.atoms, self.constraints), start=1)

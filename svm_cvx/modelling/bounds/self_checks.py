@@ -1,4 +1,4 @@
-"""Check the two things that weak duality cannot: our reading of a problem, and the way back."""
+"""Check what weak duality cannot: our parsing of a problem, and recovering x from its dual."""
 
 from __future__ import annotations
 
@@ -22,8 +22,9 @@ from svm_cvx.symbolic.expressions.evaluator import Evaluator, Values
 from svm_cvx.symbolic.expressions.terms import Atom, Expr
 from svm_cvx.symbolic.problem import ConvexProblem
 
-# A variable that is 0 but for noise gives its constraints no size. So each entry counts as at
-# least this share of the largest of all.
+# A violation is relative to the size of a constraint's terms, which is only noise if its variables
+# are 0. So for that size, this fraction of the largest entry of any variable is added to each
+# entry.
 _LEAST_SHARE = 1e-3
 
 
@@ -91,7 +92,10 @@ def _least(x: Values) -> float:
 
 
 def padded_values(x: Values) -> Values:
-    """Return the sizes to measure errors by. A β keeps its zeros, which cost no kernel row."""
+    """Return |x| plus a small floor, as the point at which to measure the size of terms.
+
+    A non-zero β keeps its zero entries, since each non-zero costs a row of the kernel matrix.
+    """
     least = _least(x)
     return {
         variable: np.abs(v) + least * (v != 0 if variable.space and v.any() else 1)

@@ -47,7 +47,10 @@ def violation(
 
 
 def padded(values: Values) -> Values:
-    """Return the point at which to measure terms. A β keeps its zeros, which cost no kernel row."""
+    """Return the values moved slightly away from 0, at which to measure the size of terms.
+
+    A β is left as it is, since each non-zero entry costs a row of the kernel matrix.
+    """
     return {
         x: v if x.space else v + np.copysign(_LEAST_ENTRY * np.abs(v).max(initial=0), v)
         for x, v in values.items()

@@ -20,12 +20,14 @@ from svm_cvx.symbolic.expressions.description import Assignment, Block
 from svm_cvx.symbolic.expressions.evaluator import TO_ROUNDING, Evaluator, Values
 from svm_cvx.symbolic.expressions.terms import Expr
 
-# As the solver saw it, a variable this near a bound is tried on it. An interior-point method
-# ends with distance × multiplier near its tolerance of 1e-12, so below the square root of that
-# the multiplier is the larger, and complementary slackness makes the distance 0.
+# Try putting a variable on its bound if, in the solver's scaling, it is this near. An
+# interior-point method ends with distance × multiplier near its tolerance of 1e-12, so below the
+# square root of that the multiplier is the larger, and complementary slackness makes the distance
+# 0.
 _NEAR = 3e-6
 
-# A huge C charges much for a margin that is short only by rounding. Stretching f by this clears it.
+# With a huge C, a margin that is below 1 only by rounding adds much to the objective. Multiplying
+# every primal variable, and so f, by this lifts it above 1.
 _STRETCH = 1 + 2e-9
 
 # A point that Newton's steps cannot bring into a cone is moved towards an interior point, by the
@@ -98,7 +100,7 @@ class PrimalDual:
             is_nonzero = any(r.certificate.dual > 0 or r.certificate.primal < 0 for r in results)
             estimate = self.evaluator.value(self.dual.description.objective, dual_values)
             if not (is_nonzero or math.isclose(estimate, results[-1].value, rel_tol=_AGREE)):
-                # An optimum of 0 often has the multipliers 0, which the solver blurs.
+                # An optimum of 0 often has multipliers of exactly 0, where the solver leaves noise.
                 results.append(self.certified(x, {k: 0 * v for k, v in u.items()}, rtol))
         return min(results, key=lambda r: (not r.certificate.ok, abs(r.certificate.gap)))
 
@@ -162,10 +164,11 @@ class PrimalDual:
         return Assignment({x: answer.values[x] for x in written.variables}, kept)
 
     def _scale_of_zero(self, lower: float, upper: float, x: Values) -> float:
-        """Return the scale on which the bounds are both 0, or 0 if there is none.
+        """Return the scale for the gap if the bounds enclose 0 and are negligible on it, else 0.
 
-        It is the smallest of the objective's terms, each taken with nothing cancelled inside it.
-        The largest would not do: beside the losses under a huge C, any ½‖w‖² looks like 0.
+        It is the smallest of the objective's terms, each taken with nothing cancelled inside it, or
+        failing that `natural_size()`. The largest term would not do: beside the losses under a huge
+        C, any ½‖w‖² looks like 0.
         """
         if not (lower <= 0 <= upper and 0 < upper - lower < math.inf):
             return 0.0
@@ -198,7 +201,11 @@ class PrimalDual:
         return tuple(notes)
 
     def _weighted_size(self, block: Block, multiplier: Array, x: Values) -> float:
-        """Return Σ|multiplier|·size. A tie, or the block of E itself, counts for those skipped."""
+        """Return Σ|multiplier|·(the size of the block's terms).
+
+        Two kinds of block give 0, as they are counted elsewhere: a rewritten atom's argument, in
+        the constraint that ties it (see `conic_form`), and E ⪰ 0, in the block of E itself.
+        """
         expr = self.own.description.blocks.get(block)  # None for a rewritten atom's argument
         if expr is None or multiplier.ndim != len(expr.shape) or not multiplier.any():
             return 0.0

@@ -41,12 +41,12 @@ _RETRIES: list[dict[str, Any]] = [
 ]
 _SETTINGS = [TIGHTER | _STALLING, *(s | NEVER_INFEASIBLE | _STALLING for s in _RETRIES)]
 
-# A certified answer with a wider gap than this is solved once more, since its w may be rough.
+# If a certified answer's gap is wider than this, solve once more, since its w may be inaccurate.
 _FINE = 1e-9
 
-# Where strong duality fails, the iterates run off to infinity, and there a cone that they miss is
-# met to rounding. So a point this many times larger than the problem's constants suggest is
-# certified only if the problem or its dual is strictly feasible.
+# Where strong duality fails, the iterates diverge, and at a huge point a violated cone constraint
+# can look like rounding. So a point this many times larger than the problem's constants suggest is
+# certified only if the problem or its dual is strictly feasible (Slater's condition).
 _RUNAWAY = 1e5
 
 _GAP_NOTE = (

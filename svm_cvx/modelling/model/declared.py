@@ -38,9 +38,9 @@ _FAR = 2.0**70
 # The rule must then match those coefficients to this relative tolerance, on this many training rows
 # and on as many random rows of widely varying magnitude.
 _AFFINE, _N_TRIALS = 1e-9, 48
+
 # The rows along the axes go to a dense rule in batches of about this many numbers, to save memory.
 _ENTRIES_AT_ONCE = 2**22
-
 
 # A rule keeps its values at about this many training rows, to notice if it changes later.
 _N_KEPT = 4

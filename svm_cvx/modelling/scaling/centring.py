@@ -1,4 +1,4 @@
-"""Take a common shift out of a matrix's columns, by way of an intercept's column."""
+"""Centre the data in a problem's matrix, by subtracting multiples of an intercept's column."""
 
 from __future__ import annotations
 
@@ -14,10 +14,11 @@ _MOST_INTERCEPTS = 64
 
 
 def centring(matrix: Matrix, pivots: Mask, movable: Mask, counted: Mask) -> Matrix:
-    """Return the T for which matrix @ T has a multiple of a pivot column taken from others.
+    """Return the T for which matrix @ T has multiples of `pivots` subtracted from other columns.
 
-    The multiple is the median ratio over the `counted` rows, and is taken only where it leaves
-    less than half of the column.
+    A pivot is a column that may be an intercept's, and only `movable` columns change. The multiple
+    is the median ratio of the two columns over the `counted` rows. It is subtracted only if that
+    more than halves the column's 1-norm on those rows.
     """
     matrix, size = sparse.csc_array(matrix), matrix.shape[1]
     change = sparse.eye_array(size, format="csc")
@@ -41,5 +42,5 @@ def centring(matrix: Matrix, pivots: Mask, movable: Mask, counted: Mask) -> Matr
 
 
 def _lower_median(values: Array) -> Any:
-    """Unlike a mean, it is one of the values, so subtracting it from its like is exact."""
+    """Return a median that is one of the values, so that subtracting it from an equal gives 0."""
     return np.quantile(values, 0.5, axis=0, method="lower") if values.size else values.sum(axis=0)

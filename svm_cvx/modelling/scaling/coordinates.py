@@ -22,7 +22,11 @@ from svm_cvx.symbolic.expressions.terms import Atom, Expr, Leaf, Term, Variable
 
 
 class Coordinates(Evaluator):
-    """As `Evaluator`, except in a space that holds a variable or a cone. A usual dual keeps K."""
+    """An `Evaluator` that stores a vector of feature space as w = Lᵀβ, and not as β.
+
+    It does so in each space that has a variable, or a vector inside an atom that needs a cone.
+    Other spaces keep K, as in the usual dual, whose only use of it is a quadratic objective.
+    """
 
     def __init__(self, description: Description, evaluator: Evaluator) -> None:
         super().__init__(description)
@@ -78,7 +82,7 @@ class Coordinates(Evaluator):
 
 
 def _space_of(x: Variable, terms: list[Term]) -> FeatureSpace | None:
-    """A variable β that stands only in Kβ and βᵀKβ is a vector in feature space too."""
+    """Return the feature space of x, if any. A β used only in Kβ and βᵀKβ counts as in one."""
     if x.space:
         return x.space
     gives_scores = any(sum(isinstance(step, MatMul) for step in term.maps) > 1 for term in terms)

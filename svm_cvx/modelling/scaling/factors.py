@@ -16,12 +16,14 @@ from svm_cvx.modelling.scaling.matrix_form import MatrixAnswer, MatrixForm, Scal
 # The objective is scaled to about this, where a solver's absolute and relative errors meet.
 _OBJECTIVE = 10.0
 
-# With more columns than this, the objective grows in proportion, or each cost would be tiny. And a
-# variable with more entries than this surely meets some constant that is near 0 by chance, so its
-# first scales follow the median, not each entry's own constraints.
+# With more columns than this, the scaled objective grows in proportion, or each cost would be tiny.
+# Also, a variable with more entries than this gets its first scales from the median over its
+# entries, since some entry's own constraint is likely to have a constant near 0 by chance.
 _MANY = 1000
 
-# An answer says little about a size far below the solver's accuracy, so a scale moves at most this.
+# An answer says little about a size far below the solver's accuracy. So in one attempt the
+# objective's size shrinks by at most this factor, and a column's scale changes by at most its
+# square.
 _MOST_CHANGE = 1e10
 
 # Each pass takes the scales one constraint further from the constants. Along a chain such as
@@ -30,7 +32,11 @@ _MOST_PASSES = 20
 
 
 def first_scaling(form: MatrixForm) -> Scaling:
-    """Give each column the largest scale in which no term outweighs the constants of its row."""
+    """Give each column the largest scale at which no term outweighs the constants of its row.
+
+    In 1000·x ≤ 5, x gets the scale 5/1000, rounded to a power of 2. A row with no constant takes
+    its size from the columns that are scaled already.
+    """
     A = abs(form.matrix)
     A.sort_indices()
     constraints, costs = A[1:], dense(A[[0]])[0]

@@ -152,7 +152,10 @@ class MatrixForm:
         return sizes
 
     def tie_atoms(self, scales: Array) -> None:
-        """Give each atom's t one scale, and its result the scale that the atom's degree implies."""
+        """Set in `scales` one scale for all entries of each t, and from it the scale of g(t).
+
+        If g is homogeneous of degree p and t has the scale s, g(t) has the scale sᵖ.
+        """
         for atom in self.atoms:
             places = [self.columns[atom.key, j] for j in range(len(atom.args))]
             if atom.name == "log":  # each entry keeps its own scale

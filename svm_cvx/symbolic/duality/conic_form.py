@@ -1,7 +1,8 @@
 """Have CVXPY rewrite in cones the atoms for which we have no rule.
 
-An atom g(e) becomes a new variable t, with g(p) ≤ t in CVXPY's cones and p tied to e. Only that
-atom is rewritten, so the atoms around it and inside it keep their own rules.
+An atom g(e) is replaced by an epigraph variable t. A new variable p stands for e, and CVXPY writes
+g(p) ≤ t in cones. The constraint that *ties* p to e is e = p, or e ≤ p for a convex e, or e ≥ p for
+a concave one. Only that atom is rewritten, so the atoms around it and inside it keep their rules.
 """
 
 from __future__ import annotations

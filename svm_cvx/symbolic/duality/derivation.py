@@ -137,8 +137,9 @@ def derive(
 ) -> Derivation:
     """Return the dual. Raise `InputError`, naming the atom, if one has no rule.
 
-    With `absorb`, the multiplier of a sign such as w ≥ 0 gives way to a max(0, ·). Without, the
-    dual is the engine's: it keeps that multiplier, and loses that of a square such as ‖w[1:]‖².
+    With `absorb`, the multiplier μ of a sign constraint such as w ≥ 0 is optimised out: the least
+    ‖v + μ‖² over μ ≥ 0 is ‖max(v, 0)‖². Without it, the dual has the form that the engine needs: μ
+    stays, and the multiplier of a square of some entries, such as ‖w[1:]‖², is eliminated.
     `negated` is that of `Notation`.
     """
     work = Simplifier(Lagrangian(description), negated, absorb)

@@ -108,7 +108,10 @@ def obstacles(description: Description) -> list[str]:
 
 
 def _without_rule(description: Description) -> set[Atom]:
-    """Return the atoms that CVXPY must rewrite. log det has a rule only with a number as weight."""
+    """Return the atoms that CVXPY must rewrite in cones.
+
+    The rule for log det applies only where that is a term of the objective, times a plain number.
+    """
     plain = {term.leaf for term in description.objective.terms if not term.maps}
     plain -= {term.leaf for term in description.objective.terms if term.maps}
     return {

@@ -25,7 +25,8 @@ _MULTIPLIER_OF = {
     "negative_hull": "tau_minus",
 }
 
-# A variable is the multiplier of the dual's constraint that its stationarity leaves.
+# The name of the dual constraint that comes from ∂L/∂x = 0, for each x: b gives Σαᵢyᵢ = 0, which is
+# called "balance". The multiplier of that constraint is x again.
 _CONSTRAINT_OF = {"b": "balance", "rho": "total", "xi": "box", "alpha": "margin"}
 
 _SPARE_LETTERS = ("u", "v", "s", "t")

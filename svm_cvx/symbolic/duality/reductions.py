@@ -1,9 +1,9 @@
 """Four more steps that a person takes by hand, each of which leaves an equivalent, shorter dual.
 
 - Multiply out the squared distances ‖xᵢ − c‖², so that they need no multiplier of their own.
-- Solve an equation for several multipliers at once, where each has its own entries of it.
+- Solve a vector equation for several multipliers at once, if no two occur in the same entry.
 - Divide by 1, not by Σαᵢ, where Σαᵢ = 1 is a constraint.
-- Drop a multiplier that only fills a gap: α ≤ u ≤ 1 and Σuᵢ = k become α ≤ 1 and Σαᵢ ≤ k.
+- Eliminate a multiplier with no cost: α ≤ u ≤ 1 and Σuᵢ = k become α ≤ 1 and Σαᵢ ≤ k.
 """
 
 from __future__ import annotations
@@ -98,7 +98,7 @@ def _squared_distances(term: Term) -> tuple[int, Expr] | None:
 
 
 class Reducer(Simplifier):
-    """A simplifier that takes the other three steps."""
+    """A simplifier that also takes the last three steps in the module's list."""
 
     def may_solve_in_parts(self, step: Step) -> bool:
         return True

@@ -47,7 +47,7 @@ class Stationarity(NamedTuple):
     slope: Expr
     removed: Multiplier | None = None  # the multiplier that it gave, and its value
     value: Expr | None = None
-    absorbed: Multiplier | None = None  # a sign's multiplier that then gave way to a max(0, ·)
+    absorbed: Multiplier | None = None  # that of x ≥ 0, if optimised out: see `derive`
     constraint: str = ""  # the dual's constraint that it became
 
 
@@ -100,14 +100,18 @@ class Simplifier:
         return Stationarity(slope, removed, value, absorbed, constraint)
 
     def may_solve_in_parts(self, step: Step) -> bool:
-        """Return whether to solve for the step's multiplier, if it has only part of an equation.
+        """Return whether to eliminate the step's multiplier if it is in only some entries of ∂L/∂x.
 
-        The engine needs that for ‖θ[1:]‖². The plain dual keeps the variables that it has had.
+        The engine needs that for ‖θ[1:]‖². With `absorb`, the multiplier stays a variable of the
+        dual.
         """
         return step.is_square and not self.absorb
 
     def _solve_in_parts(self, x: Variable, slope: Expr) -> str:
-        """Solve for the multipliers that each have their own entries, and keep the others."""
+        """Solve slope = 0 for the multipliers that occur in disjoint sets of its entries.
+
+        The remaining entries become a constraint of the dual, whose name is returned.
+        """
         groups: dict[Term, Scatter] = {}
         for m in self._owned[x]:
             if isinstance(m.origin, Step) and self.may_solve_in_parts(m.origin):
@@ -157,10 +161,12 @@ class Simplifier:
         return name
 
     def slope_of_dual(self, u: Variable) -> Expr:
-        """Return the slope in u of the dual's own Lagrangian, were u still a variable.
+        """Return the gradient in u of the dual's own Lagrangian, before u is eliminated.
 
-        At the optimum that cancels what x, as the multiplier of its equation, puts on u. The
-        multiplier of each equation that is still to come is its own primal variable.
+        This recovers the primal variable x whose equation eliminates u. That equation's multiplier
+        is x, so stationarity in u sets this gradient equal to x times u's coefficient in the
+        equation. Likewise, the multiplier of each equation that is still to come is its own primal
+        variable.
         """
         objective = self.objective.only(lambda term: self._holds(term.leaf, u))
         constraints = tuple(c for c in self.constraints if self._holds(c, u))
@@ -322,7 +328,10 @@ def _leaves_of(part: Constraint | Expr | Leaf) -> set[Leaf]:
 
 
 def _without_gram(slope: Expr) -> Expr:
-    """K(β − y ⊙ α) = 0 says that Σ(βⱼ − yⱼαⱼ)φ(xⱼ) = 0, so drop a Φ that every term starts with."""
+    """Replace the equation Φv = 0 by v = 0, if every term starts with that Φ.
+
+    For example, K(β − y ⊙ α) = 0 is equivalent to Σ(βⱼ − yⱼαⱼ)φ(xⱼ) = 0.
+    """
     first = {next((s for s in t.maps if not is_scalar_factor(s)), None) for t in slope.terms}
     outer = first.pop() if len(first) == 1 else None
     if not isinstance(outer, MatMul) or not isinstance(outer.matrix, Points) or outer.transposed:

@@ -1,4 +1,4 @@
-"""The variables and constraints of a dual while they are made, and what a rule makes them with."""
+"""The dual's variables and constraints under construction, and the `Step` that a rule fills in."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class Multiplier:
 
     @property
     def owner(self) -> Variable | None:
-        """The primal variable, if `weighs` has just one term that is not constant."""
+        """The primal variable x, if `weighs` has one term in x and otherwise only constants."""
         leaves = [term.leaf for term in self.weighs.terms if term.leaf]
         return leaves[0] if len(leaves) == 1 and isinstance(leaves[0], Variable) else None
 
@@ -95,10 +95,10 @@ class Step:
         symmetric: bool = False,
         shares: tuple[float, ...] = (),
     ) -> Expr:
-        """Make the new variable that weighs argument j.
+        """Make and return the dual variable u that multiplies argument j in the Lagrangian.
 
-        `symmetric` says that the atom depends on that argument's size alone. `shares` gives the
-        variable in terms of each argument's own weight, where it is not simply that of j.
+        `symmetric` says that the atom is even in that argument, as |e| and e² are. With `shares`, u
+        is Σₖ shares[k]·(the multiplier of argument k), and not simply the multiplier of argument j.
         """
         argument = self.atom.args[j]
         block: Block = self.atom.key, j
@@ -134,7 +134,7 @@ class Step:
         return self.variable(j, nonnegative=nonnegative, shares=(0,) * j + (-1,))
 
     def weigh(self, j: int, weight: Expr) -> None:
-        """Give argument j a weight that the other variables fix."""
+        """Give argument j a multiplier that is a formula in the other variables, such as λ − u."""
         self.weighted.append(((self.atom.key, j), self.atom.args[j], weight))
 
     def add(self, terms: Expr) -> None:

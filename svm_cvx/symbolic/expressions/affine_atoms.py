@@ -100,7 +100,8 @@ def _times(left: Expr, right: Expr) -> Expr:
     factor, e = (left, right) if left.is_constant else (right, left)
     inside = (term.leaf for term in e.walk() if isinstance(term.leaf, Atom))
     if not factor.terms and any(not a.has_value or a.name == "huberperspective" for a in inside):
-        # CVXPY does not list the domain of these, so they cannot be dropped in favour of that.
+        # A term times 0 is normally dropped, and only its domain is kept, as a constraint. CVXPY
+        # lists no domain for these atoms, so keep the term, with an explicit factor 0.
         factor = Expr.constant(Datum((), np.zeros(()))).broadcast(e.shape)
     return e * factor
 

@@ -77,8 +77,9 @@ def log(e: Expr) -> Expr:
 def power(e: Expr, p: Exponent, *, even: bool = False) -> Expr:
     """Return eᵖ for e ≥ 0 or, if `even`, |e|ᵖ for any e.
 
-    The second argument is the constant 1 of eᵖ·1¹⁻ᵖ. Its multiplier is a variable of the dual
-    wherever the atom's weight is not a positive constant.
+    The atom is held as eᵖ·1¹⁻ᵖ, which is homogeneous, so its second argument is the constant 1.
+    That argument's multiplier is a variable of the dual, unless the Lagrangian multiplies the atom
+    by a positive constant.
     """
     args, build = (e, Expr.number(1, e.shape)), partial(_power, p, even)
     return Expr.of(Atom("even_power" if even else "power", args, e.shape, build, True, None, (p,)))

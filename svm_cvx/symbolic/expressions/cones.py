@@ -132,7 +132,11 @@ def domain_of(atom: Atom, name: str) -> list[Constraint]:
 def _of_cone(
     cone: Any, own: Array, inner: list[Atom], multiplier: Callable[[Block], Array]
 ) -> list[Array]:
-    """CVXPY subtracts ⟨dual variable, argument⟩ in its Lagrangian, where we add weight × it."""
+    """Return a cone's dual variables in CVXPY's layout, from those of the atoms it was read as.
+
+    `own` is the multiplier of the constraint itself. The atoms' multipliers change sign: CVXPY's
+    Lagrangian subtracts ⟨dual variable, argument⟩, and ours adds ⟨multiplier, argument⟩.
+    """
     first, *others = [-multiplier((a.key, j)) for a in inner for j in range(len(a.args))]
     match kind_of(cone):
         case "SOC":

@@ -42,7 +42,7 @@ class Constants:
     def __init__(self, notation: Notation) -> None:
         self.notation = notation
         self.point_set = point_set = notation.point_set
-        # One that the notation lacks has no source, and so is equal to no constant.
+        # If the notation lacks X, y or C, its `Datum` has the source None, and matches no constant.
         X, y = point_set and point_set.X, notation.y
         self.X = Datum(np.shape(X), X, "X")  # type: ignore[arg-type]
         self.y = Datum(np.shape(y), y, "y")  # type: ignore[arg-type]
@@ -151,7 +151,10 @@ class Constants:
         )
 
     def _is_C(self, array: Array) -> bool:
-        """Whether `array` is C or a copy of it, which keeps its dtype, and not just equal to it."""
+        """Whether `array` is C or a copy of it, and not another array with the same values.
+
+        The two are told apart by the metadata of C's dtype, which a copy keeps.
+        """
         C = self.C.source
         marked = isinstance(C, np.ndarray) and array.dtype.metadata == C.dtype.metadata
         return marked and np.array_equal(array.ravel(), C)

@@ -68,7 +68,8 @@ class Cone(NamedTuple):
 class Description:
     """Minimise (`sign` = 1) or maximise (`sign` = −1) the sum of the named `parts`.
 
-    The first part has no name. `obstacles` names what keeps it from having a dual.
+    The first part has no name, and the others are the terms that `plus` added. `obstacles` lists
+    whatever prevents deriving a dual, such as an integer variable.
     """
 
     sign: int

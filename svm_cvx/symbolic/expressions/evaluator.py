@@ -1,6 +1,10 @@
 """Evaluate a description in NumPy: values, the sizes of their terms, and derivatives.
 
-Arrays are flattened in C order. A vector in feature space is its β, over the description's span.
+The *size* of a sum is the sum of its terms' absolute values: |a| + |b| for a − b. Rounding errors
+and tolerances are relative to it.
+
+Arrays are flattened in C order. A vector Σβⱼφ(xⱼ) in feature space is stored as its β, with one
+entry for each point of `Description.span`.
 """
 
 from __future__ import annotations
@@ -37,7 +41,8 @@ Values = Mapping[Variable, Array]
 # A sum is 0 to rounding if it is at most this share of the size of its terms.
 TO_ROUNDING = 8 * EPS
 
-# The relative step by which `size` finds how strongly an atom passes on its arguments' rounding.
+# The relative step of the finite difference by which `size` estimates an atom's slope, and so how
+# much it amplifies the rounding errors in its arguments.
 _NUDGE = 1e-8
 
 
@@ -73,7 +78,7 @@ class Evaluator:
         return total.reshape(expr.shape)
 
     def magnitude(self, expr: Expr, values: Values) -> Array:
-        """Return the value that the expression would have if nothing cancelled, in atoms either."""
+        """Return the value with every term replaced by its absolute value, inside atoms too."""
         total = np.zeros(self.length(expr))
         for term in expr.terms:
             size = np.abs(leaf := self._leaf(term.leaf, values))
@@ -213,7 +218,10 @@ class Evaluator:
             return np.where(args[1] > 0, top / args[1], np.where(top == 0, 0.0, np.inf))
 
     def _cancelled_in(self, atom: Atom, values: Values) -> Any:
-        """Return the size of what can cancel inside an atom, where no slope shows it."""
+        """Return what to add to an atom's size for the rounding in computing the atom itself.
+
+        For example, βᵀKβ can be tiny although its terms βᵢKᵢⱼβⱼ are large.
+        """
         if atom.name in ("log", "log_det", "log_sum_exp"):  # a relative error becomes absolute
             return float(atom.args[0].shape[0]) if atom.name == "log_det" else 1.0
         if atom.name in ("lambda_max", "psd"):
@@ -263,7 +271,7 @@ class Evaluator:
         steps = list(reversed(term.maps))
         for k, step in enumerate(steps, start=1):
             size = self.mapped_size(step, size, flat)
-            if any(isinstance(later, MatMul) for later in steps[k:]):  # only those look at it
+            if any(isinstance(later, MatMul) for later in steps[k:]):  # only a MatMul needs `flat`
                 flat = self.mapped(step, flat)
         return size * abs(term.coef)
 

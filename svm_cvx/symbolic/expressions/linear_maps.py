@@ -173,6 +173,9 @@ def transposing(shape: Shape) -> Gather:
 
 
 def spreading(shape: Shape, axis: int | tuple[int, ...] | None, reduced: Shape) -> Gather:
-    """Return the map that spreads a reduction along `axis` back over an array of `shape`."""
+    """Return the map that broadcasts the result of a reduction along `axis` back to `shape`.
+
+    `reduced` is that result's shape. The map's adjoint is the sum along `axis`.
+    """
     kept = np.broadcast_to(0, shape).sum(axis=axis, keepdims=True).shape
     return Gather(np.broadcast_to(positions(kept), shape), reduced)

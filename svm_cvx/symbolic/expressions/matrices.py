@@ -14,7 +14,10 @@ _LONG_SUM = 256
 
 
 def reciprocal(value: Any) -> Array:
-    """Return 1/x, and 0 for 0: a rule that divides by 0 also holds the numerator at 0."""
+    """Return 1/x, and 0 where x is 0.
+
+    That is safe in a dual: one with u²/λ also has the constraint u = 0 wherever λ is 0.
+    """
     array = dense(value).astype(float)
     return np.asarray(np.divide(1, array, out=np.zeros_like(array), where=array != 0))
 

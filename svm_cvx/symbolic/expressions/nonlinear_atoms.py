@@ -152,7 +152,10 @@ def _exponent(e: Any) -> Any:
 
 
 def _is_even(e: Any, p: Any) -> bool:
-    """Whether CVXPY lets the base of a power be negative. Its SOC form does so only for 2ᵏ."""
+    """Whether CVXPY lets the base of a power be negative, which needs an even p.
+
+    When it writes the power with second-order cones, p must also be a power of 2.
+    """
     if p <= 1 or p % 2:
         return False
     return not type(e).__name__.endswith("Approx") or int(p).bit_count() == 1

@@ -184,7 +184,10 @@ def _domains(reader: Reader, taken: set[str]) -> list[Constraint]:
 
 
 def _prominence(side: Expr) -> tuple[bool, bool, bool]:
-    """Whether the side has a term yᵢf(xᵢ), a matrix, and a variable."""
+    """Return a sort key for the side to write on the left of an inequality.
+
+    It is whether the side has a term yᵢf(xᵢ), then a matrix, then a variable.
+    """
     with_matrix = [t.maps for t in side.walk() if any(isinstance(s, MatMul) for s in t.maps)]
     labelled = any(
         isinstance(s, Scale) and s.datum.name == "y" for maps in with_matrix for s in maps

@@ -33,7 +33,7 @@ from svm_cvx.symbolic.expressions.linear_maps import (
 
 @dataclass(frozen=True, eq=False)
 class Variable:
-    """A variable. In a feature space it is Σβⱼφ(xⱼ), and `cvxpy` holds β for the own points."""
+    """A variable. In a feature space it is Σβⱼφ(xⱼ), and `cvxpy` is β for `space.own_points`."""
 
     name: str
     cvxpy: Any
@@ -71,7 +71,7 @@ class Atom:
     axis: int | tuple[int, ...] | None = None  # along which it reduces; None for all
     parameters: tuple[Any, ...] = ()
     concave_args: frozenset[int] = frozenset()  # any other argument with an atom in it is convex
-    key: object = field(default_factory=object)  # outlives a substitution in the arguments
+    key: object = field(default_factory=object)  # its identity, kept by a substitution
     original: Any = None  # the caller's CVXPY atom, which CVXPY can rewrite in cones
     has_value: bool = True  # False if CVXPY knows it only by a problem, or only approximately
 
@@ -249,7 +249,7 @@ class Expr:
 
     @property
     def bare(self) -> Leaf:
-        """The leaf, if the expression is nothing more than that."""
+        """The leaf, if the expression is one variable or atom with no factor or map. Else None."""
         alone = len(self.terms) == 1 and self.terms[0][:2] == (1, ())
         return self.terms[0].leaf if alone else None
 
