@@ -58,7 +58,7 @@ primal.solve()
 """
 
 
-CELLS = [EXPLORER, BUSY, SET_FROM_CODE, READ_FROM_CODE, LONG_LABELS, DISPLAY]
+CELLS = [EXPLORER, BUSY, SET_FROM_CODE, READ_FROM_CODE, "explorer", LONG_LABELS, DISPLAY]
 
 
 @pytest.fixture(scope="module")
@@ -83,6 +83,8 @@ def run(page, source):
 
 
 def clear_output(page):
+    """Clear the output of the cell that was last run, once it has all arrived."""
+    expect(page.locator(".jp-Cell.jp-mod-active .jp-InputPrompt")).to_have_text(re.compile(r"\d"))
     lab.command(page, "Clear Cell Output")
 
 
@@ -207,6 +209,9 @@ def test_the_notes_are_true_at_the_smallest_sigma(page):
 
 
 def test_a_number_that_is_typed_or_set_from_code_is_the_one_used(page):
+    choose(page, "Gaussian")
+    expect(box(page, "σ")).to_be_enabled()
+    type_in(page, "σ", "0.01")
     type_in(page, "C", "0.3")
     expect(number(page, "primal")).to_have_text("1.02")  # 4(C − C²/2), as each α is C
     expect(box(page, "C")).to_have_value("0.3")
@@ -239,6 +244,9 @@ def test_edits_and_their_history_outlive_a_reload_of_a_notebook_that_is_not_trus
     lab.save_and_reload(page)
     expect(page.locator(".svm-still")).to_contain_text("choose Trust Notebook")
     expect(page.get_by_text("| Idle")).to_be_visible()
+    # The advice gives two ways back.
+    expect(run(page, "explorer").locator("[data-number='primal']")).to_have_text(edited)
+    clear_output(page)
     lab.command(page, "Trust Notebook")
     page.locator(".jp-Dialog .jp-mod-accept").click()
     expect(number(page, "primal")).to_have_text(edited)
