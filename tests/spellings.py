@@ -142,7 +142,12 @@ def _primal(draw, data, C):
     norm, own, rule = _function(draw, data)
     at, extra = own, 0
     twist = draw.pick(*["plain"] * 6, "transformed", "semiparametric", "by group")
-    if twist == "transformed" and data.kernel == svm.Linear():
+    # On the values 0 and ±1 alone, an odd function has the numbers of a linear one.
+    if (
+        twist == "transformed"
+        and data.kernel == svm.Linear()
+        and len(set(abs(data.X).flat) - {0}) > 1
+    ):
         change = draw.pick(np.tanh, lambda Z: Z - 1.5, lambda Z: Z**3 + Z, lambda Z: Z[:, ::-1] / 3)
         rule = lambda Z, f=rule: f(change(Z))  # noqa: E731
         at = lambda i: rule(data.X[i])  # noqa: E731

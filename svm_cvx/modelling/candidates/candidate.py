@@ -28,7 +28,9 @@ class Candidate(NamedTuple):
         """Validate an answer to a problem on `data`."""
         columns = f_columns(data)
         if alpha is None and w is None and dual_coef is None:
-            raise InputError("Give the answer to certify as alpha, as w and b, or as both.")
+            raise InputError(
+                "Give the answer to certify as alpha or dual_coef, as w and b, or as both."
+            )
         if w is not None and not isinstance(data.kernel, Linear):
             raise InputError(
                 f"w exists only for the linear kernel; for {data.kernel!r} give alpha."

@@ -19,6 +19,8 @@ from svm_cvx.symbolic.expressions.terms import Term
 # Coefficients that a statement computes agree to this, relatively, if they are meant to be equal.
 SAME = 1e-9
 
+NO_LOSS = "no loss holds wᵀφ(xᵢ) + b at the training rows"
+
 
 class Loss:
     """The entries that make up the loss. They contain `slopes` @ f, with f flattened by points.
@@ -133,7 +135,7 @@ class Loss:
                 in_loss &= part @ (np.diff(part.indptr) == 1) != 0
         used = single[in_loss] if in_loss.any() else np.flatnonzero(present & ~self.is_single)
         if not used.size:
-            raise NoModel("no loss holds wᵀφ(xᵢ) + b at the training rows")
+            raise NoModel(NO_LOSS)
         return used
 
     def _depends_on_y(self, single: Indices) -> Mask:

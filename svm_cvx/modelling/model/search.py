@@ -11,7 +11,7 @@ import numpy as np
 from svm_cvx.core.data import TrainingSet
 from svm_cvx.core.kernels import Linear
 from svm_cvx.modelling.model.entries import Entries, NoModel, dual_entries, primal_entries
-from svm_cvx.modelling.model.loss import Loss, is_constant, ratio_of
+from svm_cvx.modelling.model.loss import NO_LOSS, Loss, is_constant, ratio_of
 from svm_cvx.modelling.model.other_terms import require_nothing_else
 from svm_cvx.modelling.model.proved import ScoreProof
 from svm_cvx.modelling.model.roles import Roles
@@ -23,8 +23,6 @@ from svm_cvx.symbolic.expressions.terms import Expr, Variable
 
 # With so few points, columns can have the numbers of X by chance.
 _FEW_POINTS = 4
-
-_NO_LOSS = "no loss holds wᵀφ(xᵢ) + b at the training rows"
 
 
 def prove(evaluator: Evaluator, data: TrainingSet) -> list[ScoreProof]:
@@ -50,7 +48,7 @@ def prove(evaluator: Evaluator, data: TrainingSet) -> list[ScoreProof]:
                 if proof.is_explicit or (search is by_matrix and all(plausibility(proof)[:3])):
                     return [proof]
     if not proofs:
-        raise reasons[0] if reasons else NoModel(_NO_LOSS)
+        raise reasons[0] if reasons else NoModel(NO_LOSS)
     return proofs
 
 
@@ -91,13 +89,13 @@ def _proof_from(
         np.concatenate([part.columns for part in parts]),
     )
     if not first.terms and not _is_more_than_chance(loss, first):
-        raise NoModel(_NO_LOSS)
+        raise NoModel(NO_LOSS)
     roles = Roles(loss)
     require_nothing_else(roles)
     # A primal's gradient may contain K too. But a true dual's also has a constant, such as the 1 of
     # the hinge, or an intercept, which is the multiplier of Σαᵢyᵢ = 0.
     if entries.is_dual and not (entries.constants[loss.used].any() or roles.has_intercept):
-        raise NoModel(_NO_LOSS)
+        raise NoModel(NO_LOSS)
     leaves = {term.leaf for term in weights.terms}
     for other in others:
         is_own = other.terms and {term.leaf for term in other.weights.terms} <= leaves

@@ -32,7 +32,7 @@ from svm_cvx.symbolic.expressions.terms import Atom, Expr
 
 # Atoms that only pick entries, and atoms that also place them among zeros or other arguments.
 # CVXPY exports few of their classes, so they go by name. Any other affine atom becomes a matrix.
-_PICKS = ("index", "special_index", "reshape", "transpose", "Promote", "broadcast_to")
+PICKS = ("index", "special_index", "reshape", "transpose", "Promote", "broadcast_to")
 _STACKS = ("Hstack", "Vstack", "Concatenate", "diag_vec", "diag_mat", "upper_tri")
 
 # The matrix of a running sum of n terms has n²/2 entries. Past this many, the atom is kept, and
@@ -64,7 +64,7 @@ def read_affine(e: Any, read: Callable[[Any], Expr], constants: Constants) -> Ex
         return first
     if isinstance(e, cp.imag):
         return Expr(e.shape)
-    if name in _PICKS:
+    if name in PICKS:
         index = np.reshape(e.numeric([positions(first.shape)]), e.shape)
         return first.through(Gather(index.astype(np.intp), first.shape))
     if name in _STACKS:

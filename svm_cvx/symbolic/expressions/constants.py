@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 import cvxpy as cp
@@ -97,6 +98,10 @@ class Constants:
             and (rows := _among(self.X.source, value)) is not None
         ):
             return [MatMul(self.X, False, columns), _pick(rows, self.X.shape[0], columns)]
+        for space, K in self._grams():  # as in K[i] @ beta, in any order
+            if value.shape[1] == K.shape[1] and (rows := _among(K, value)) is not None:
+                whole = [MatMul(space.own_points, side, columns) for side in (True, False)]
+                return [*whole, _pick(rows, K.shape[0], columns)]
         if (entries := _diagonal(value)) is not None:  # as in np.diag(y) @ X
             is_y = equal_arrays(entries, self.y.source)
             return [_times(self.y if is_y else self._by_value(entries), columns)]
@@ -160,10 +165,15 @@ class Constants:
         return marked and np.array_equal(array.ravel(), C)
 
     def _gram_space(self, value: Matrix) -> FeatureSpace | None:
-        if self.point_set and equal_arrays(value, self.point_set.formed_gram):
-            return self.space(self.point_set)
-        matrices = (key for key in self.spaces if isinstance(key, Datum))
-        return next((self.spaces[key] for key in matrices if equal_arrays(key.source, value)), None)
+        return next((space for space, K in self._grams() if equal_arrays(K, value)), None)
+
+    def _grams(self) -> Iterator[tuple[FeatureSpace, Matrix]]:
+        """Yield the kernel's Gram matrix if it is formed, and those of the quadratic forms."""
+        if self.point_set and self.point_set.formed_gram is not None:
+            yield self.space(self.point_set), self.point_set.formed_gram
+        for key, space in list(self.spaces.items()):
+            if isinstance(key, Datum) and not isinstance(key.source, cp.Expression):
+                yield space, key.source
 
     def _datum(self, source: Any) -> Datum:
         """Return the `Datum` of a parameter, a named constant or an expression of parameters."""

@@ -9,6 +9,7 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
+from scipy import sparse
 
 from svm_cvx.core.arrays import Mask, dense
 from svm_cvx.core.data.function import has_placeholder
@@ -197,7 +198,7 @@ def _prominence(side: Expr) -> tuple[bool, bool, bool]:
 
 def _has_infinity(part: Any) -> bool:
     values = (constant.value for constant in part.constants())
-    return any(np.isinf(value).any() for value in values if isinstance(value, np.ndarray | float))
+    return any(np.isinf(value.data if sparse.issparse(value) else value).any() for value in values)
 
 
 def _never_binds(constraint: Any) -> Mask:

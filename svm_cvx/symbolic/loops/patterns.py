@@ -13,12 +13,10 @@ import cvxpy as cp
 from cvxpy.atoms.affine.add_expr import AddExpression
 
 from svm_cvx.core.data.function import Scores
+from svm_cvx.symbolic.expressions.affine_atoms import PICKS
 
 # Fewer like terms or constraints than this were probably typed one by one, and read best that way.
 SHORTEST_LOOP = 3
-
-# Atoms that only pick entries of their argument. CVXPY exports few of these classes.
-_PICKS = ("index", "special_index", "reshape", "transpose", "Promote", "broadcast_to")
 
 
 def arguments(e: Any) -> Any:
@@ -28,7 +26,7 @@ def arguments(e: Any) -> Any:
 
 def is_pick(e: Any) -> bool:
     """Return whether `e` indexes, reshapes, transposes or broadcasts its argument."""
-    return type(e).__name__ in _PICKS
+    return type(e).__name__ in PICKS
 
 
 def is_numbers(e: Any) -> bool:
