@@ -75,7 +75,7 @@ class Roles:
         relaxing = self.is_slack & (extremes(self.coefficients, self.coefficients.data)[1] < 0)
         is_relaxed = self.coefficients @ relaxing < 0
         constraints = [key for key in self.entries.blocks if isinstance(key, str)]
-        is_hard = self.entries.among(constraints)[self.loss.used].all()
+        is_hard = bool(self.entries.among(constraints)[self.loss.used].all())
         is_hard = is_hard and not (self.is_slack.any() or self.has_other_terms)
         has_slack = self.loss.is_inequality & (is_relaxed | is_hard)
         if not has_slack.any() or (is_hard and not self.loss.is_inequality.all()):
