@@ -31,6 +31,7 @@ class Fields(NamedTuple):
     squared_norm: float
     predictor: Predictor
     epsilon: float
+    is_expansion: bool = True  # whether f(x) = Σ dual_coefᵢ·K(xᵢ, x) + b
 
 
 def assemble(
@@ -72,6 +73,7 @@ def assemble(
             names,
             fields.epsilon,
             standard,
+            is_expansion=fields.is_expansion,
             vectors=given.X[coef != 0] if getattr(fields.predictor, "polynomial", None) else None,
         ),
     )

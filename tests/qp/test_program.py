@@ -7,11 +7,13 @@ import pytest
 from problems import LINE, assert_close, blobs
 
 import svm_cvx as svm
+from svm_cvx.core.solution.solution import training_of
 from svm_cvx.qp.active_set import on_bounds, refine
 from svm_cvx.qp.bounds import certify
 from svm_cvx.qp.models.base import Model
+from svm_cvx.qp.models.l1 import L1
 from svm_cvx.qp.models.nu import NuClassification
-from svm_cvx.qp.models.regression import Regression
+from svm_cvx.qp.models.regression import NuRegression, Regression
 from svm_cvx.qp.program import Point
 
 ALPHA = np.array([0, 0.375, 1, 1, 0.375, 0])  # of LINE at C = 1, where the objective is 2.625
@@ -80,6 +82,25 @@ def test_the_residuals_add_up_to_the_gap_and_the_bounds_hold(program):
         parts = ("stationarity", "margin complementarity", "slack complementarity")
         total = sum(found.certificate.residuals[part] for part in parts)
         assert total == pytest.approx(found.certificate.gap)
+
+
+def test_the_l1_model_reports_its_stretch_and_is_no_expansion():
+    model = L1(svm.training_set([[-1], [1]], [-1, 1], math.inf))
+    short = Point(np.array([0.5, 0.5]), np.array([0.25]), model.space.centre / 4)
+    assert model.certify(short, 1e-6).stretch == 4
+    assert not training_of(model.solution(short, 1e-6)).is_expansion
+
+
+def test_nu_regression_has_an_intercept_on_each_side_of_its_tube():
+    data = svm.training_set([[0], [1], [2], [3]], [1, -1, -1, 1], task="regression")
+    model = NuRegression(data, 0.5)
+    point = Point(
+        np.array([1, 0, 0, 1, 0, 1, 1, 0]) / 2,
+        np.zeros(1),
+        model.intercepts_from(-model.baseline, 1),
+    )
+    assert (model.tube(point), model.certify(point, 1e-9).certificate.ok) == (1, True)
+    assert np.ravel(model.excess_at(np.zeros(1), np.zeros(1), point)).tolist() == [1, 1]
 
 
 def test_a_short_hard_margin_is_stretched_and_a_negative_one_gives_no_bound():

@@ -58,6 +58,9 @@ class Model:
     # Whether a finite C bounds α.
     boxed: ClassVar[bool] = True
 
+    # Whether w = Σαᵢyᵢφ(xᵢ).
+    is_expansion: ClassVar[bool] = True
+
     # The advice that an error gives when the solver stalls.
     remedy: ClassVar[str] = "lower C"
 
@@ -202,6 +205,7 @@ class Model:
             squared_norm=values.norm2 / divisor / divisor,
             predictor=space.predictor(w, intercept),
             epsilon=self.tube(point),
+            is_expansion=self.is_expansion,
         )
         return assemble(
             self.given, data, fields, self.worded(evaluation.certificate), standard=True

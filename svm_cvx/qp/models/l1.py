@@ -22,7 +22,7 @@ from svm_cvx.qp.spaces import ROUNDING, LinearSpace
 class L1(Model):
     """Its `program` is the soft margin's, and supplies the constraints and the slack."""
 
-    alpha_power = 1
+    alpha_power, is_expansion = 1, False
     space: LinearSpace
 
     def certify(self, point: Point, rtol: float) -> bounds.Evaluation:
@@ -49,7 +49,7 @@ class L1(Model):
             *bounds.complementarity(program, alpha, margins.excess, size, rows),
         )
         certificate = Certificate(upper, lower, rtol, conditions)
-        return bounds.Evaluation(certificate, primal, dual, values, excess)
+        return bounds.Evaluation(certificate, primal, dual, values, excess, margins.stretch)
 
     def refine(self, point: Point) -> Point:
         """Zero the wⱼ that complementary slackness says are 0, then solve the KKT equations."""

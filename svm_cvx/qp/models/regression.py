@@ -66,7 +66,7 @@ class Regression(Model):
         return self.epsilon
 
     def excess_at(self, y: Array, f: Array, point: Point) -> list[Array]:
-        return [f - y + self.epsilon, y - f + self.epsilon]
+        return [f - y + self.tube(point), y - f + self.tube(point)]
 
     def not_separable(self, alpha: Array, message: str | None = None) -> NotSeparableError:
         return super().not_separable(
@@ -101,6 +101,10 @@ class NuRegression(Regression):
         lack = np.abs(program.total).sum() - alpha.sum()
         is_rounding = lack <= _ROUNDED_TOTAL * alpha.sum() or not room.any()
         return alpha if is_rounding else alpha + room * min(lack / room.sum(), 0.5)
+
+    def intercepts_from(self, b: float, rho: float) -> Array:
+        """The variable that parts the two intercepts, `rho`, is ε here."""
+        return np.array([b + rho, b - rho])
 
     def tube(self, point: Point) -> float:
         return float(point.intercepts[0] - point.intercepts[1]) / 2
