@@ -5,6 +5,7 @@ from scipy import sparse
 from sklearn.metrics import pairwise
 
 import svm_cvx as svm
+from svm_cvx.core.kernels import mercer
 
 X, Z = blobs(0, n=9)[0], blobs(1, n=5)[0]
 
@@ -78,6 +79,33 @@ def test_mercer():
             check.eigenvalues[0], rel=1e-9, abs=0
         )
         assert check.eigenvalues[0] < 0
+
+
+@pytest.mark.parametrize("centred", [False, True])
+@pytest.mark.parametrize("n", [1, 5, 300])
+@pytest.mark.parametrize("seed", range(6))
+def test_cholesky_finds_a_negative_direction_exactly_when_eigenvalues_do(seed, n, centred):
+    rng = np.random.default_rng(seed)
+    F, v = rng.normal(size=(n, rng.choice([3, 400]))), np.eye(n)[rng.integers(n)]
+    K = F @ F.T - [0, 1e3 * np.outer(v, v), 1e3][seed % 3]  # valid, invalid, valid if centred
+    rounding, given = mercer.eigenvalue_rounding(K), K.copy()
+    least = np.linalg.eigvalsh(mercer.double_centred(K) if centred else K)[0]
+    z = mercer.negative_direction(K, rounding, centred=centred)
+    assert np.array_equal(K, given)
+    assert (z is not None) == (least < -rounding)
+    if z is not None:
+        assert z @ K @ z < -rounding / 2
+        z = mercer.more_negative(K, z, centred=centred)
+        assert least * 1.001 <= z @ K @ z <= least / 10
+        assert not centred or abs(z.sum()) < 1e-12
+
+
+def test_asymmetry_is_found_in_any_tile():
+    for i, j in (0, 1), (299, 0), (130, 290), (299, 298):
+        K = np.eye(300)
+        K[i, j] = 1e-15
+        assert mercer.asymmetry(K) == 1e-15
+        assert np.array_equal(mercer.symmetric(K), (K + K.T) / 2)
 
 
 def test_margins():

@@ -16,6 +16,7 @@ from svm_cvx.core.kernels.base import Kernel, Precomputed, is_psd
 from svm_cvx.core.kernels.mercer import (
     double_centred,
     eigenvalue_rounding,
+    more_negative,
     negative_direction,
     require_gram_fits,
     stored_rounding,
@@ -50,19 +51,17 @@ class PointSet:
         rounding = eigenvalue_rounding(K)
         if is_psd(self.kernel) or (witness := negative_direction(K, rounding)) is None:
             return K
-        if self.centrable:
-            centred = double_centred(K)
-            if (witness := negative_direction(centred, rounding)) is None:
-                return centred
+        if self.centrable and (witness := negative_direction(K, rounding, centred=True)) is None:
+            return double_centred(K)
         error, stored_as = stored_rounding(given)
-        if error:
+        if error and negative_direction(K, len(K) * error) is None:
             jitter = -float(linalg.eigvalsh(K, subset_by_index=(0, 0))[0])
-            if jitter <= len(K) * error:
-                self.notes.append(
-                    f"The Gram matrix is valid only up to its rounding to {stored_as}. The bounds "
-                    f"are for it with {jitter:.1e} added to its diagonal."
-                )
-                return K + jitter * np.eye(len(K))
+            self.notes.append(
+                f"The Gram matrix is valid only up to its rounding to {stored_as}. The bounds "
+                f"are for it with {jitter:.1e} added to its diagonal."
+            )
+            return K + jitter * np.eye(len(K))
+        witness = more_negative(K, witness, centred=self.centrable)
         raise NotPSDError(
             f"The kernel {self.kernel!r} is not positive semidefinite on this data, so the dual is "
             f"not concave: the unit vector z in .witness has zᵀKz = {witness @ K @ witness:.3g}, "

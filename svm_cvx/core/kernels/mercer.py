@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import combinations_with_replacement
 
 import numpy as np
 from scipy import linalg
+from scipy.linalg import lapack
 
 from svm_cvx.core.arrays import EPS, Array, ArrayLike, as_matrix
 from svm_cvx.core.errors import InputError, TooLargeError
@@ -26,6 +29,13 @@ _FLOAT32_ROUNDING = 2 * float(np.finfo(np.float32).eps)
 # fewer it is more likely exact: counts, or an example made by hand.
 _FEWEST_DECIMALS = 4
 _MOST_DECIMALS = 12
+
+_TILE = 128  # K is compared with Kᵀ in squares of this side, which fit the processor's cache
+
+# An indefinite K is nearly always so on its first rows already, so this many are factorised first.
+_FIRST_ROWS = 64
+
+_KRYLOV_STEPS = 8  # the products with K that go into improving a witness
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -89,14 +99,28 @@ def symmetric(K: Array) -> Array:
     """Return (K + Kᵀ)/2. Raise `InputError` if the asymmetry is more than rounding."""
     if K.shape[0] != K.shape[1]:
         raise InputError(f"A precomputed Gram matrix must be square; this one has shape {K.shape}.")
-    difference = np.abs(K - K.T)
-    if difference.max() > eigenvalue_rounding(K) and difference.max() > 2 * stored_rounding(K)[0]:
-        i, j = np.unravel_index(difference.argmax(), K.shape)
+    if not (difference := asymmetry(K)):
+        return K
+    if difference > eigenvalue_rounding(K) and difference > 2 * stored_rounding(K)[0]:
+        i, j = np.unravel_index(np.abs(K - K.T).argmax(), K.shape)
         raise InputError(
             f"The kernel is not symmetric: K[{i}, {j}] is {K[i, j]:.17g} but K[{j}, {i}] is "
             f"{K[j, i]:.17g}. If that is rounding, compute K in float64, or use (K + K.T) / 2."
         )
-    return K / 2 + K.T / 2
+    mean = np.empty(K.shape)
+    for rows, columns in _upper_tiles(len(K)):
+        mean[rows, columns] = tile = K[rows, columns] / 2 + K[columns, rows].T / 2
+        mean[columns, rows] = tile.T
+    return mean
+
+
+def asymmetry(K: Array) -> float:
+    """Return the largest |Kᵢⱼ − Kⱼᵢ|."""
+    return float(max(np.abs(K[i, j] - K[j, i].T).max() for i, j in _upper_tiles(len(K))))
+
+
+def _upper_tiles(n: int) -> Iterator[tuple[slice, slice]]:
+    return combinations_with_replacement([slice(i, i + _TILE) for i in range(0, n, _TILE)], 2)
 
 
 def eigenvalue_rounding(K: Array) -> float:
@@ -117,22 +141,50 @@ def stored_rounding(K: Array) -> tuple[float, str]:
             error = 10.0**-decimals / 2 + _FLOAT32_ROUNDING * size
             return (error, f"{decimals} decimals") if is_rounded else (0.0, "")
     with np.errstate(over="ignore"):
-        return (
-            (_FLOAT32_ROUNDING * size, "float32")
-            if np.array_equal(K.astype(np.float32), K)
-            else (0.0, "")
-        )
+        is_float32 = all(np.array_equal(part.astype(np.float32), part) for part in (K[0], K))
+    return (_FLOAT32_ROUNDING * size, "float32") if is_float32 else (0.0, "")
 
 
-def negative_direction(K: Array, rounding: float) -> Array | None:
-    """Return a unit z with zᵀKz < −rounding, if there is one."""
-    try:  # far cheaper than eigenvalues, and enough for a valid kernel
-        linalg.cholesky(K + rounding * np.eye(len(K)), overwrite_a=True, check_finite=False)
-    except linalg.LinAlgError:
-        value, vector = linalg.eigh(K, subset_by_index=(0, 0))
-        if value[0] < -rounding:
-            return np.asarray(vector[:, 0])
+def negative_direction(
+    K: Array, rounding: float, *, centred: bool = False, overwrite: bool = False
+) -> Array | None:
+    """Return a unit z with zᵀKz ≤ −rounding, or None if a Cholesky factorisation shows none.
+
+    With `centred`, only the z that sum to 0 count, which is all that an SVM's dual needs.
+    """
+    n = len(K)
+    for m in (_FIRST_ROWS, n) if n > 2 * _FIRST_ROWS else (n,):
+        A = K if overwrite and m == n else K[:m, :m].copy()
+        if centred:
+            means = A.mean(axis=0)
+            A -= means
+            A -= (means - means.mean())[:, None]
+        A.flat[:: m + 1] += rounding
+        L, failed_at = lapack.dpotrf(A.T, lower=True, clean=False, overwrite_a=True)
+        if failed_at and rounding:
+            # The leading k × k block B is positive definite, and with the next column c it is not.
+            # Then z = (−B⁻¹c, 1) has zᵀAz ≤ 0. LAPACK has left the triangle with c as it was.
+            k, z = failed_at - 1, np.zeros(n)
+            z[:k], z[k] = -lapack.dpotrs(L[:k, :k], L[:k, k], lower=True)[0] if k else 0, 1
+            z[:m] -= z[:m].mean() if centred else 0
+            return np.asarray(z / np.linalg.norm(z))
     return None
+
+
+def more_negative(K: Array, z: Array, *, centred: bool) -> Array:
+    """Return the unit vector with the least zᵀKz in a Krylov space of z.
+
+    The first pivot that fails may show an indefinite K only by a hair, which convinces no reader.
+    """
+    vectors, size = [z], max(K.max(), -K.min())
+    for _ in range(_KRYLOV_STEPS):
+        product = K @ (vectors[-1] / size)
+        product -= product.mean() if centred else 0
+        vectors.append(product / (np.linalg.norm(product) or 1))
+    basis = linalg.orth(np.column_stack(vectors))
+    best = basis @ linalg.eigh(basis.T @ K @ basis)[1][:, 0]
+    best -= best.mean() if centred else 0
+    return min(z, best / np.linalg.norm(best), key=lambda v: float(v @ K @ v))
 
 
 def double_centred(K: Array) -> Array:

@@ -88,7 +88,7 @@ def _mirrored_product(kernel: Kernel, X: Matrix, coef: Array) -> Array:
 
 
 def gram_matrix(kernel: Kernel, X: Matrix) -> Array:
-    """Return K(X, X) for a kernel that `is_psd`, computing only one triangle."""
+    """Return K(X, X) for a kernel with no user's callable in it, computing only one triangle."""
     n = X.shape[0]
     K, spans = np.empty((n, n)), [slice(j, j + _TILE_ROWS) for j in range(0, n, _TILE_ROWS)]
 
