@@ -178,7 +178,8 @@ class Answers:
         )
         if classes is not None:
             classes = classes[pairs_of(len(classes))[p]]
-        predictor = self.shared.predictor(p, summary.constant)
+        predictor = self.shared.predictor(p, summary.constant, rows)
+        n_features = len(rows) if isinstance(self.kernel, Precomputed) else n_features
         drawn = None if X is None else X[rows]
         return Solution(
             objective=summary.objective,

@@ -217,7 +217,8 @@ class BaseSVM(FormulationKeywords, BaseEstimator):  # type: ignore[misc]
         rows = Rows(recipe.model.task, X.shape[1], class_of, classes, None, None, None)
         if any(isinstance(pair, Summary) for pair in pairs):
             ends = np.append(0, self.n_support_.cumsum())
-            expansions = PairExpansions(kernel, self.support_vectors_, table, sign, ends, centre)
+            vectors = self.support_[:, None] if self._precomputed else self.support_vectors_
+            expansions = PairExpansions(kernel, vectors, table, sign, ends, centre)
             if isinstance(kernel, Linear) and fits:
                 expansions = expansions.with_weights(
                     {p: fit.solution.w for p, fit in zip(left, fits, strict=True)}
@@ -225,7 +226,7 @@ class BaseSVM(FormulationKeywords, BaseEstimator):  # type: ignore[misc]
             rows = rows._replace(
                 targets=targets,
                 weights=None if (weights == 1).all() else weights,
-                X=dense(X).copy() if X.shape[1] <= 2 else None,
+                X=dense(X).copy() if X.shape[1] <= 2 and not self._precomputed else None,
             )
             is_inactive = (coef == 0) & (layout.sign * f > 1) & (classes is not None)
             values = Values.of(f, is_inactive)
@@ -233,7 +234,7 @@ class BaseSVM(FormulationKeywords, BaseEstimator):  # type: ignore[misc]
         else:
             self._answers = Answers(kernel, rows, pairs)
         self._withhold(withheld)
-        self._note_status(fits)
+        self._note_status(kernel, fits)
 
     def _withhold(self, reasons: dict[str, str]) -> None:
         self._withheld, self._no_vectors = reasons, self.support_vectors_[:0].copy()
@@ -258,17 +259,14 @@ class BaseSVM(FormulationKeywords, BaseEstimator):  # type: ignore[misc]
         self.dual_coef_, self.intercept_ = self._like_X(coef), intercepts
         self.n_iter_ = steps.astype(np.int32)
 
-    def _note_status(self, fits: list[Fitted]) -> None:
+    def _note_status(self, kernel: Kernel, fits: list[Fitted]) -> None:
         """Warn of a fit that `max_iter` ended, or that is only a stationary point."""
         self.fit_status_ = int(warn_if_cut_short(fits, self.max_iter))
-        for solution, *_ in fits if self.formulation is None else ():
-            proof, may_be_indefinite = (
-                solution.certificate,
-                isinstance(solution.kernel, Sigmoid | Polynomial),
-            )
-            if may_be_indefinite and proof.dual == -math.inf and proof.notes:
-                warnings.warn(proof.notes[0], stacklevel=4)
-                return
+        if self.formulation is None and isinstance(kernel, Sigmoid | Polynomial):
+            for proof in self.certificates_:
+                if proof.dual == -math.inf and proof.notes:
+                    warnings.warn(proof.notes[0], stacklevel=4)
+                    return
 
     def _like_X(self, values: Matrix) -> Matrix:
         """scikit-learn's coefficients are sparse after a fit on sparse rows."""

@@ -8,28 +8,32 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from svm_cvx.core.arrays import Array, Indices, Matrix, as_number, centre_of, dense
-from svm_cvx.core.kernels import Linear
+from svm_cvx.core.arrays import Array, Indices, Mask, Matrix, centre_of, dense
+from svm_cvx.core.kernels import Linear, Polynomial, Precomputed, Sigmoid
 from svm_cvx.core.kernels.base import is_psd
+from svm_cvx.core.kernels.mercer import asymmetry, eigenvalue_rounding
 from svm_cvx.core.kernels.products import expansion_at_own, kernel_product
 from svm_cvx.core.threads import for_each
 from svm_cvx.estimators.answers import Summary
 from svm_cvx.estimators.expansions import PairExpansions
+from svm_cvx.estimators.pair_problems import PairProblems, pair_problems
 from svm_cvx.estimators.pairs import Layout, pairs_of
 from svm_cvx.estimators.solvers import Recipe
-from svm_cvx.qp.batch import Batch, certify_batch
+from svm_cvx.qp.batch import Batch, BatchEvaluation, certify_batch
+from svm_cvx.qp.engine.definiteness import definite_subsets, without_bound
 from svm_cvx.qp.engine.driver import SMALL
-from svm_cvx.qp.engine.standard_form import LIBSVM_VIOLATION
-from svm_cvx.qp.models.base import Model
-from svm_cvx.qp.models.regression import Regression
+from svm_cvx.qp.models.nu import NuClassification
 
 # With more variables in a pair than this, solving each pair on its own is faster.
 _MOST_VARIABLES = 6000
 _MOST_LINEAR = 2000  # the same, with the linear kernel
 
-# A small pair must be solved exactly, as `fit` does. With a larger gap than this it is solved again
-# on its own, with refinement.
-_EXACT_GAP = 1e-11
+# A small pair must be solved exactly, as `fit` does. If its gap is larger than this (and in a
+# regression its relative violation too), it is solved again on its own, with refinement.
+_EXACT = 1e-11
+
+# So it is if an α is this near a bound, relative to the largest: it may be off it only by rounding.
+_ZERO_TOL = 1e-9
 
 # Up to this many kernel values, it is fastest to evaluate every pair's function at every row.
 _FEW_VALUES = 2**18
@@ -55,81 +59,125 @@ def solve_batched(
 ) -> BatchedFit:
     """Solve the pairs that suit a batch. The others are left to `Recipe.solve`."""
     is_linear = isinstance(recipe.kernel, Linear)
-    centre = centre_of(X) if is_linear and not sparse.issparse(X) else None
-    if not _suits(recipe, layout, weights):
-        return BatchedFit.nothing(layout, centre)
+    centre = None
+    if is_linear and not sparse.issparse(X):  # a one-class SVM depends on where the origin is
+        centre = np.zeros(X.shape[1]) if recipe.model.task == "one-class" else centre_of(X)
+    nothing, rows = BatchedFit.nothing(layout, centre), layout.rows
+    if not (
+        _suits(recipe, layout) and (problems := pair_problems(recipe, layout, targets, weights))
+    ):
+        return nothing
     from svm_cvx.qp.engine.batch import PATIENCE, BatchSolver  # loads Numba
 
     with np.errstate(all="ignore"):  # an overflow fails the certificate, and is reported later
         if not (solver := BatchSolver.of(recipe.kernel, X if centre is None else X - centre)):
-            return BatchedFit.nothing(layout, centre)
-        rows, epsilon = layout.rows, float(recipe.parameters.get("epsilon", 0))
-        baseline = 0.0 if targets is None else float(centre_of(targets[:, None])[0])
-        upper = recipe.parameters["C"] * weights[rows]
-        if targets is None:
-            batch = Batch.of_classifiers(layout.starts, layout.sign, upper)
-        else:
-            y, zero = targets - baseline, np.zeros(len(rows))
-            box = np.append(zero, -upper), np.append(upper, zero)
-            batch = Batch(2 * layout.starts, np.append(y - epsilon, y + epsilon), *box)
+            return nothing
+        if (is_convex := _are_convex(recipe, solver.matrix, layout, weights)) is None:
+            return nothing
+        batch, counts = problems.batch, np.diff(layout.starts)
         copies = len(batch.linear) // len(rows)  # variables per row: 2 for α and α*
 
-        exact = np.add.reduceat(upper > 0, layout.starts[:-1], dtype=np.intp) <= SMALL
+        is_small = np.add.reduceat(weights[rows] > 0, layout.starts[:-1], dtype=np.intp) <= SMALL
         # The columns are those of `StoppingRule`. A gap of 0 asks for the exact optimum.
-        stopping_rules = np.empty((layout.n_pairs, 3))
-        violation = LIBSVM_VIOLATION * min(np.abs(batch.linear).max(), 1)
-        stopping_rules[:] = violation, recipe.tol, PATIENCE
-        stopping_rules[exact, 1] = 0
-        beta = np.zeros(len(batch.linear))
+        rules = problems.violation, np.where(is_small, 0, recipe.tol), PATIENCE
+        beta, stopping_rules = (
+            np.zeros(len(batch.linear)),
+            np.column_stack(np.broadcast_arrays(*rules)),
+        )
         steps = solver.solve(rows, batch, beta, np.zeros(len(rows)), stopping_rules)
+        beta = batch.snapped(beta)
         coef = beta.reshape(copies, -1).sum(axis=0)
         if not (np.isfinite(coef).all() and np.isfinite(solver.diagonal).all() and coef.any()):
-            return BatchedFit.nothing(layout, centre)
+            return nothing
 
         support, table = layout.support(coef)
         ends = np.searchsorted(layout.class_of[support], np.arange(layout.n_classes + 1))
-        expansions = PairExpansions(recipe.kernel, X[support], table, 1.0, ends, centre)
         gram = solver.matrix if solver.held and not is_linear else None
+        vectors = X[support if gram is None else support[:0]]  # the Gram matrix stands for them
+        expansions = PairExpansions(recipe.kernel, vectors, table, 1.0, ends, centre)
         scores = _training_scores(expansions, layout, X, gram, support)
-        sizes, words = np.sqrt(solver.diagonal[rows]), recipe.model.wording
+        sizes = solver.sizes(is_psd(recipe.kernel))[rows]
         both = (np.tile(scores, 2), np.tile(sizes, 2)) if copies == 2 else (scores, sizes)
-        evaluations = certify_batch(batch, beta, *both, recipe.tol, words)
+        evaluations = certify_batch(batch, beta, *both, recipe.tol, recipe.model)
+        shift = 0.0 if centre is None else -(expansions.w @ centre)
+        summaries, divisor, constant = _summaries(recipe, problems, evaluations, shift)
+        divisor = divisor.repeat(counts)
+        coef, f, alpha = coef / divisor, scores / divisor + constant.repeat(counts), np.abs(coef)
 
-    centred_b = evaluations.intercept + baseline
-    b = centred_b if centre is None else centred_b - expansions.w @ centre
-    columns = evaluations.objective, evaluations.squared_norm, b, evaluations.half_width, centred_b
-    numbers = np.array([*columns, evaluations.noise]).T.tolist()
-    summaries: list[Summary | None] = []
-    for p, (proof, own) in enumerate(zip(evaluations.certificates, numbers, strict=True)):
-        objective, norm, b, half_width, centred, noise = own
-        is_inexact = exact[p] and (evaluations.has_near_bound[p] or not proof.gap <= _EXACT_GAP)
-        if steps[p] < 0 or is_inexact or not (proof.ok and norm > 0):
-            summaries.append(None)
-            continue
-        interval, C = (b - half_width, b + half_width), float(recipe.parameters["C"])
-        noise += 2 * math.ulp(baseline)
-        summaries.append(
-            Summary(proof, objective, norm**-0.5, b, interval, centred, C, noise, epsilon)
-        )
-    f = scores + centred_b.repeat(np.diff(layout.starts))
-    return BatchedFit(summaries, np.maximum(steps, 1), coef, f, centre)
+    is_exact = _are_exact(batch, evaluations, alpha, layout)
+    kept: list[Summary | None] = []
+    for p, summary in enumerate(summaries):
+        proof = summary.certificate
+        if is_convex[p]:
+            is_solved = proof.ok and summary.margin < math.inf and steps[p] >= 0
+            is_solved = is_solved and (is_exact[p] or not is_small[p])
+        else:  # as LIBSVM does, settle for a stationary point
+            summary = summary._replace(certificate=without_bound(proof, recipe.kernel))
+            is_solved = not proof.broken
+        kept.append(summary if is_solved else None)
+    return BatchedFit(kept, np.maximum(steps, 1), coef, f, centre)
 
 
-def _suits(recipe: Recipe, layout: Layout, weights: Array) -> bool:
-    """Return whether the fit is C-SVC or ε-SVR, with a valid kernel, a finite C and small pairs."""
+def _suits(recipe: Recipe, layout: Layout) -> bool:
+    """Return whether the fit is a built-in model's, with small pairs and no user's callable."""
     plain = recipe.formulation is None and recipe.max_steps == math.inf and not recipe.progress
-    if not (plain and recipe.model in (Model, Regression) and is_psd(recipe.kernel)):
-        return False
-    # An invalid parameter is left to the model, which has the right error for it.
-    C, epsilon = (
-        as_number(recipe.parameters.get(name, 0), name, "a number", lambda _: True)
-        for name in ("C", "epsilon")
+    is_named = is_psd(recipe.kernel) or isinstance(
+        recipe.kernel, Sigmoid | Polynomial | Precomputed
     )
-    extremes = C * float(weights[weights > 0].min()), C * float(weights.max())
-    if not (0 < extremes[0] <= extremes[1] < math.inf and 0 <= epsilon < math.inf):
-        return False
     most = _MOST_LINEAR if isinstance(recipe.kernel, Linear) else _MOST_VARIABLES
-    return bool(np.diff(layout.starts).max() * len(recipe.model.suffixes) <= most)
+    n_variables = int(np.diff(layout.starts).max()) * len(recipe.model.suffixes)
+    return plain and is_named and n_variables <= most
+
+
+def _are_convex(recipe: Recipe, K: Array, layout: Layout, weights: Array) -> list[bool] | None:
+    """Return whether the kernel is valid on each pair, or None if `PointSet.gram` must decide.
+
+    It does for a matrix that is not finite, or a user's that is asymmetric or indefinite.
+    """
+    if is_psd(recipe.kernel):
+        return [True] * layout.n_pairs
+    is_users, rounding = isinstance(recipe.kernel, Precomputed), eigenvalue_rounding(K)
+    if not math.isfinite(rounding) or (is_users and asymmetry(K) > rounding):
+        return None
+    subsets = [rows[weights[rows] > 0] for rows in np.split(layout.rows, layout.starts[1:-1])]
+    passed = definite_subsets(K, subsets, centred=recipe.model.task != "one-class")
+    return None if is_users and not all(passed) else passed
+
+
+def _are_exact(batch: Batch, found: BatchEvaluation, alpha: Array, layout: Layout) -> Mask:
+    """Return whether each pair is at its optimum, with no support vector in doubt."""
+    first = layout.starts[:-1]
+    room = np.minimum(alpha, (batch.high - batch.low)[: len(alpha)] - alpha)
+    nearest = np.minimum.reduceat(np.where(room > 0, room, np.inf), first)
+    is_optimal = np.array([proof.gap <= _EXACT for proof in found.certificates])
+    if len(batch.linear) > len(alpha):  # in a regression, C times rounding can be most of the gap
+        is_optimal |= found.violation <= _EXACT * np.abs(batch.linear).max()
+    return np.asarray(is_optimal & (nearest >= _ZERO_TOL * np.maximum.reduceat(alpha, first)))
+
+
+def _summaries(
+    recipe: Recipe, problems: PairProblems, found: BatchEvaluation, shift: Array | float
+) -> tuple[list[Summary], Array, Array]:
+    """Return each pair's summary, the `Model.divisor` of its f, and f less its scores.
+
+    `shift` is the caller's b minus the intercept for the centred features.
+    """
+    # Two groups have the intercepts b ± ρ in ν-SVC, and b ± ε in ν-regression.
+    half = (found.intercepts[:, 0] - found.intercepts[:, -1]) / 2
+    is_divided = recipe.model is NuClassification
+    divisor = np.where(is_divided & (half > 0), half, 1.0)
+    epsilon = half * (not is_divided) + float(recipe.parameters.get("epsilon", 0))
+    constant = found.intercepts.mean(axis=1) / divisor + problems.baseline
+    b, half_width = constant + shift / divisor, found.half_width / divisor
+    noise = found.noise / divisor + 2 * math.ulp(problems.baseline)
+    margin, unit_bound = divisor / np.sqrt(found.squared_norm), problems.unit_bound / divisor
+    columns = found.objective, margin, b, b - half_width, b + half_width, constant, unit_bound
+    numbers = np.array([*columns, noise, epsilon]).T.tolist()
+    summaries = [
+        Summary(proof, own[0], own[1], own[2], (own[3], own[4]), *own[5:])
+        for proof, own in zip(found.certificates, numbers, strict=True)
+    ]
+    return summaries, divisor, constant
 
 
 def _training_scores(
@@ -137,6 +185,8 @@ def _training_scores(
 ) -> Array:
     """Return wᵀφ(x) for each entry of the layout, in NumPy and from the coefficients alone."""
     kernel, k, n = expansions.kernel, layout.n_classes, len(layout.class_of)
+    if gram is not None and k <= 2:
+        return np.asarray(gram @ np.bincount(support, expansions.coef[0], n))[layout.rows]
     if gram is None and (k <= 2 or n * max(len(support), layout.n_pairs) <= _FEW_VALUES):
         pair = np.arange(layout.n_pairs).repeat(np.diff(layout.starts))
         if k <= 2 and not isinstance(kernel, Linear) and n * len(support) > _FEW_VALUES:

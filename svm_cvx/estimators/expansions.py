@@ -11,10 +11,10 @@ import numpy as np
 from scipy import sparse
 
 from svm_cvx.core.arrays import Array, Indices, Matrix, as_matrix, dense
-from svm_cvx.core.kernels import Kernel, Linear, finite
+from svm_cvx.core.kernels import Kernel, Linear, Precomputed, finite
 from svm_cvx.core.kernels.base import Block, kernel_against
 from svm_cvx.core.kernels.products import kernel_product
-from svm_cvx.core.solution.predictors import Expansion, Hyperplane, Predictor
+from svm_cvx.core.solution.predictors import Columns, Expansion, Hyperplane, Predictor
 from svm_cvx.core.threads import for_each
 from svm_cvx.estimators.pairs import pairs_of
 from svm_cvx.qp.spaces import CANCELLED
@@ -36,6 +36,7 @@ class PairExpansions:
     The support vectors of class c are `vectors[ends[c]:ends[c + 1]]`. Each has a column of `coef`,
     with an entry against each other class. `sign`·`coef` is positive for a pair's second class.
     For the linear kernel, pair p has wₚᵀ(x − `centre`), with w from `given` or else from `coef`.
+    For a precomputed kernel, each vector is just the number of its column.
     """
 
     kernel: Kernel
@@ -53,6 +54,8 @@ class PairExpansions:
         """Return wᵀφ(x), with a column for each pair."""
         if isinstance(self.kernel, Linear):
             return dense((X if self.centre is None else dense(X) - self.centre) @ self._w_T)
+        if isinstance(self.kernel, Precomputed):
+            return self.combined(dense(X[:, self.vectors[:, 0]]))
         n, n_vectors = X.shape[0], self.coef.shape[1]
         if not n_vectors:
             return np.zeros((n, len(self._places[0])))
@@ -109,12 +112,14 @@ class PairExpansions:
             coef[span] = self.sign * self.coef[against, span] + 0.0
         return coef
 
-    def predictor(self, p: int, constant: float) -> Predictor:
-        """Return one pair's decision function."""
+    def predictor(self, p: int, constant: float, rows: Indices) -> Predictor:
+        """Return the decision function of one pair, which has these training rows."""
         if isinstance(self.kernel, Linear):
             w = dense(self.w[[p]])[0]
             return Hyperplane(w, np.zeros(len(w)) if self.centre is None else self.centre, constant)
         used = np.flatnonzero(coef := self.of_pair(p))
+        if isinstance(self.kernel, Precomputed):  # it takes the columns of its own rows alone
+            return Columns(rows.searchsorted(self.vectors[used, 0]), coef[used], constant)
         return Expansion(self.kernel, self._rows[used], coef[used], constant)
 
     @cached_property

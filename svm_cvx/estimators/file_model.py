@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 from scipy import sparse
 
-from svm_cvx.core.arrays import Array, Matrix, dense
+from svm_cvx.core.arrays import Array, Matrix
 from svm_cvx.core.errors import InputError
 from svm_cvx.core.kernels import Linear, Precomputed
 from svm_cvx.estimators.expansions import PairExpansions
@@ -16,7 +16,7 @@ from svm_cvx.estimators.expansions import PairExpansions
 
 @dataclass(frozen=True, eq=False)
 class FileModel:
-    """Stands in for `Answers`. For a precomputed kernel, the vectors are their columns' numbers."""
+    """Stands in for `Answers`."""
 
     expansions: PairExpansions
     intercepts: Array
@@ -49,7 +49,7 @@ class FileModel:
         if isinstance(expansions.kernel, Precomputed):
             if X.shape[1] < (needed := vectors.max(initial=0) + 1):
                 raise InputError(f"X has {X.shape[1]} columns; the model needs at least {needed}.")
-            return expansions.combined(dense(X[:, vectors[:, 0]])) + self.intercepts
+            return expansions(X) + self.intercepts
         require_columns(X, vectors.shape[1])
         if X.shape[1] > vectors.shape[1]:
             wider = with_width(sparse.csr_array(vectors), X.shape[1])

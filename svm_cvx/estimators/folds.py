@@ -67,7 +67,7 @@ def held_out_values(
     def run(number: int) -> None:
         weights, test = folds[number]
         values, converged = np.empty((len(Cs), len(test), layout.n_pairs)), np.zeros(len(Cs))
-        unit = Batch.of_classifiers(starts, sign, weights[rows])  # the problems at C = 1
+        unit = Batch.of(starts, sign, sign, weights[rows])  # the problems at C = 1
         K_test = K[test] if layout.n_pairs > 1 else None
         path = _path(solver, rows, unit, Cs, tol, _MOST_RESUMED if persist else 1)
         for k, (beta, scores, b, converged[k]) in enumerate(path):

@@ -1,26 +1,26 @@
 """Certify many small problems at once: the bounds of `bounds`, vectorised across the problems.
 
-Each problem is in the engine's standard form, with finite bounds and the one equality Σβ = 0:
+Each problem is in the engine's standard form, with finite bounds and one or two groups g:
 
-    maximise Σ linearⱼβⱼ − ½‖w‖²   subject to  low ≤ β ≤ high,   where w = Σβⱼφ(xⱼ)
+    maximise Σ linearⱼβⱼ − ½‖w‖²   subject to  low ≤ β ≤ high,   Σ_{j∈g} βⱼ = total_g
 
-The gradient is that of this objective, linearⱼ − wᵀφ(xⱼ).
+Here w = Σβⱼφ(xⱼ). The gradient is that of this objective, linearⱼ − wᵀφ(xⱼ).
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from svm_cvx.core.arrays import Array, Indices, Mask
+from svm_cvx.core.arrays import Array, Indices
 from svm_cvx.core.certificate import Certificate, Condition, ratio
 from svm_cvx.qp.bounds import CONDITIONS
+from svm_cvx.qp.models.base import Model
 from svm_cvx.qp.spaces import ROUNDING
 
-# A β this near a bound, relative to the largest, may be a support vector only by rounding.
-_ZERO_TOL = 1e-9
+# A β this near a bound, relative to the largest, is put on it before it is certified.
+_ROUNDED = 1e-13
 
 # If a classifier's margins fall short of 1 by less than this, (w, b) is scaled up until they hold.
 # That adds about twice this to the relative gap, whereas a large C would charge the shortfall as
@@ -29,17 +29,32 @@ _NEARLY_MET = 2e-12
 
 
 class Batch(NamedTuple):
-    """The variables of problem p are those from starts[p] up to starts[p + 1]."""
+    """Each problem's groups in turn. The k-th of all has the variables starts[k]:starts[k + 1]."""
 
     starts: Indices
     linear: Array
     low: Array
     high: Array
+    total: Array  # a row for each problem, and a column for each of its groups
 
     @classmethod
-    def of_classifiers(cls, starts: Indices, y: Array, upper: Array) -> Batch:
-        """Return C-SVC problems, given each variable's label and the bound on its α."""
-        return cls(starts, y, np.minimum(y * upper, 0), np.maximum(y * upper, 0))
+    def of(
+        cls, starts: Indices, sign: Array, linear: Array, upper: Array, total: Array | None = None
+    ) -> Batch:
+        """Return problems in β = sign·α, with α up to `upper`. By default each has Σβ = 0."""
+        total = np.zeros((len(starts) - 1, 1)) if total is None else total
+        return cls(starts, linear, np.minimum(sign * upper, 0), np.maximum(sign * upper, 0), total)
+
+    @property
+    def problem_starts(self) -> Indices:
+        return self.starts[:: self.total.shape[1]]
+
+    def snapped(self, beta: Array) -> Array:
+        """Return β with each entry that only rounding keeps off a bound on that bound."""
+        starts = self.problem_starts
+        near = _ROUNDED * np.maximum.reduceat(np.abs(beta), starts[:-1]).repeat(np.diff(starts))
+        bound = np.where(2 * beta < self.low + self.high, self.low, self.high)
+        return np.where(np.abs(bound - beta) < near, bound, beta)
 
 
 class BatchEvaluation(NamedTuple):
@@ -48,17 +63,20 @@ class BatchEvaluation(NamedTuple):
     certificates: list[Certificate]
     objective: Array
     squared_norm: Array
-    intercept: Array
-    half_width: Array  # of the interval of optimal intercepts
+    intercepts: Array  # a column for each group
+    half_width: Array  # of the interval over which they can move together, and stay optimal
     noise: Array  # a slack up to this may be rounding, in the solver or here
-    has_near_bound: Mask  # whether a free β is within _ZERO_TOL of a bound
+    violation: Array  # the largest reduced gradient that asks a β to move, beyond rounding
 
 
-def best_intercepts(batch: Batch, beta: Array, gradient: Array) -> tuple[Array, Array]:
-    """Return each problem's b by LIBSVM's rule, and the half-width of its optimal interval.
+def best_intercepts(
+    batch: Batch, beta: Array, gradient: Array, *, highest: bool = False
+) -> tuple[Array, Array]:
+    """Return each group's b by LIBSVM's rule, and the half-width of its optimal interval.
 
     b is the mean gradient of the free variables. With none, it is the middle of the interval that
-    the KKT conditions allow.
+    the KKT conditions allow. With `highest`, it is then raised until no variable asks to rise, as
+    in `OneClass.finished`.
     """
     first, rises, falls = batch.starts[:-1], beta < batch.high, beta > batch.low
     n_free = np.add.reduceat(free := (rises & falls) * 1.0, first)
@@ -66,15 +84,16 @@ def best_intercepts(batch: Batch, beta: Array, gradient: Array) -> tuple[Array, 
     bottom = np.minimum.reduceat(np.where(falls, gradient, np.inf), first)
     mean = np.add.reduceat(gradient * free, first) / np.maximum(n_free, 1)
     half_width = np.where(n_free > 0, 0, np.maximum(bottom - top, 0) / 2)
-    return np.where(n_free > 0, mean, (top + bottom) / 2), half_width
+    b = np.where(n_free > 0, mean, (top + bottom) / 2)
+    return np.maximum(b, top) if highest else b, half_width
 
 
 def certify_batch(
-    batch: Batch, beta: Array, scores: Array, sizes: Array, rtol: float, words: Mapping[str, str]
+    batch: Batch, beta: Array, scores: Array, sizes: Array, rtol: float, model: type[Model]
 ) -> BatchEvaluation:
     """Choose each b, and certify. Per variable, `scores` is wᵀφ(x) and `sizes` is ‖φ(x)‖."""
-    starts, linear, low, high = batch
-    first, counts = starts[:-1], np.diff(starts)
+    starts, linear, low, high, totals = batch
+    first, counts = batch.problem_starts[:-1], np.diff(batch.problem_starts)
 
     def total(values: Array) -> Array:
         return np.add.reduceat(values, first)
@@ -83,10 +102,11 @@ def certify_batch(
         return np.maximum.reduceat(values, first)
 
     gradient, alpha, room = linear - scores, np.abs(beta), np.minimum(high - beta, beta - low)
-    intercept, half_width = best_intercepts(batch, beta, gradient)
+    found = best_intercepts(batch, beta, gradient, highest=model.task == "one-class")
+    b, half_widths = (values.reshape(totals.shape) for values in found)
 
     # As in `KernelSpace.noise`, the rounding errors of the entries of K add in quadrature.
-    intercepts = intercept.repeat(counts)
+    intercepts = b.ravel().repeat(np.diff(starts))
     score_noise = ROUNDING * sizes * np.sqrt(total((sizes * beta) ** 2)).repeat(counts)
     noise = score_noise + ROUNDING * (np.abs(intercepts) + np.abs(linear))
     gradient -= intercepts
@@ -99,28 +119,39 @@ def certify_batch(
     gradient -= extra.repeat(counts) * (linear - gradient)
     losses = np.maximum(high * (gradient + noise), low * (gradient - noise))
     upper = (1 + ROUNDING) * ((1 + extra) ** 2 * (squared_norm + norm_noise) / 2 + total(losses))
+    terms = (1 + extra)[:, None] * totals * b  # −νρ in ν-SVC, for example
+    upper += (terms + 2 * ROUNDING * np.abs(terms)).sum(axis=1)
 
     gradient[np.abs(gradient) <= noise] = 0
     bound = np.where(gradient > 0, high, low)  # the bound that the gradient points to
-    primal = (1 + extra) ** 2 * squared_norm / 2 + total(bound * gradient)
+    primal = (1 + extra) ** 2 * squared_norm / 2 + total(bound * gradient) + terms.sum(axis=1)
     dual = total(linear * beta) - squared_norm / 2
 
-    imbalance, mass = np.abs(total(beta)), total(alpha)
+    sums, masses = (np.add.reduceat(x, starts[:-1]).reshape(totals.shape) for x in (beta, alpha))
+    imbalance = np.abs(sums - totals)
     lower = dual - norm_noise / 2 - ROUNDING * total(np.abs(linear) * alpha)
-    lower -= np.abs(intercept) * (imbalance + ROUNDING * mass)
+    lower -= (np.abs(b) * (imbalance + ROUNDING * masses)).sum(axis=1)
 
     shares = (bound - beta) * gradient  # each variable's part of the gap
     beyond = total(shares * (bound == 0))
     residuals = np.zeros((len(first), len(CONDITIONS)))
     residuals[:, 1] = np.where(most(-room) > 0, np.inf, 0)
-    residuals[:, 2] = ratio(imbalance, mass)
-    residuals[:, 4:] = ratio(np.array([beyond, total(shares) - beyond]), primal).T
-    worded = [(name, words.get(name, statement)) for name, statement in CONDITIONS.items()]
+    residuals[:, 2] = ratio(imbalance.max(axis=1), masses.sum(axis=1))
+    residuals[:, 4:] = ratio(np.array([beyond, total(shares) - beyond]), np.abs(primal)).T
+    worded = [(name, model.wording.get(name, statement)) for name, statement in CONDITIONS.items()]
     certificates = [
-        Certificate(a, b, rtol, tuple(Condition(*c, r) for c, r in zip(worded, own, strict=True)))
-        for a, b, own in zip(upper.tolist(), lower.tolist(), residuals.tolist(), strict=True)
+        Certificate(
+            up, down, rtol, tuple(Condition(*c, r) for c, r in zip(worded, own, strict=True))
+        )
+        for up, down, own in zip(upper.tolist(), lower.tolist(), residuals.tolist(), strict=True)
     ]
-    has_near_bound = -most(np.where(room > 0, -room, -np.inf)) < _ZERO_TOL * most(alpha)
+    violation = most(np.abs(gradient) * (bound != beta))
     return BatchEvaluation(
-        certificates, primal, squared_norm, intercept, half_width, 8 * most(noise), has_near_bound
+        certificates,
+        primal,
+        squared_norm,
+        b,
+        half_widths.min(axis=1),
+        8 * most(noise),
+        violation,
     )

@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn import datasets
 from sklearn import svm as peer
 from sklearn.feature_extraction.text import HashingVectorizer
+from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import scale
 
 import svm_cvx as svm
@@ -97,9 +98,68 @@ def test_ten_classes_agree_with_libsvm(kernel, wide):
     )
 
 
+@pytest.mark.parametrize("name", ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"])
+@pytest.mark.parametrize("kernel", ["linear", "rbf", "poly", "precomputed"])
+@pytest.mark.parametrize("weights", [None, WEIGHTS], ids=["equal", "weighted"])
+def test_every_model_is_batched_and_gives_what_it_does_alone(name, kernel, weights, request):
+    rows = rbf_kernel(X) if kernel == "precomputed" else X[:, 1:] + (name == "OneClassSVM")
+    y, make = 50 + X[:, 0] if name.endswith("R") else Y, getattr(svm.estimators, name)
+    alone = make(kernel=kernel, max_iter=10**6).fit(rows, y, weights)  # a limit rules out a batch
+    request.getfixturevalue("never_per_pair")
+    model = pickle.loads(pickle.dumps(make(kernel=kernel).fit(rows, y, weights)))
+    for found, exact in zip(model.solutions_, alone.solutions_, strict=True):
+        assert_same(found, exact, rows[:, : len(exact.alpha)])
+    assert model.predict(rows) == pytest.approx(alone.predict(rows))
+
+
+@pytest.mark.parametrize("name", ["NuSVC", "NuSVR", "OneClassSVM"])
+@pytest.mark.usefixtures("never_per_pair")
+def test_a_larger_nu_model_agrees_with_libsvm(name):
+    X, y = datasets.make_classification(900, 6, random_state=0)
+    ours = getattr(svm.estimators, name)(nu=0.3).fit(X, y)
+    theirs = getattr(peer, name)(nu=0.3, tol=1e-8).fit(X, y)
+    method = "predict" if name == "NuSVR" else "decision_function"
+    assert getattr(ours, method)(X) == pytest.approx(getattr(theirs, method)(X), abs=0.02)
+    assert name != "OneClassSVM" or (ours.predict(X) < 0).mean() <= 0.3
+
+
+@pytest.mark.usefixtures("never_per_pair")
+def test_only_the_pairs_with_an_indefinite_matrix_lose_their_bound():
+    rng, y = np.random.default_rng(0), np.arange(60) % 3
+    rows = rng.normal(size=(60, 200)) * np.where(y == 2, 30, 1)[:, None]
+    with pytest.warns(UserWarning, match="stationary point"):
+        model = SVC(kernel="sigmoid", gamma=0.002).fit(rows, y)
+    is_valid = [
+        svm.mercer_check(model.solutions_[0].kernel, rows[np.isin(y, pair)]).ok
+        for pair in combinations(range(3), 2)
+    ]
+    assert [proof.ok for proof in model.certificates_] == is_valid == [True, False, False]
+
+
+@pytest.mark.parametrize("name", ["NuSVC", "NuSVR", "OneClassSVM"])
+def test_at_the_largest_nu_every_row_is_a_support_vector(name):
+    model = getattr(svm.estimators, name)(nu=1).fit(
+        X[9:109], Y[9:109] + (name == "NuSVR") * X[9:109, 0] * 99
+    )
+    assert (len(model.support_), model.certificates_[0].ok) == (100, True)
+
+
+def test_a_precomputed_matrix_is_not_batched_unless_it_is_valid():
+    skewed, indefinite = rbf_kernel(X), rbf_kernel(X)
+    skewed[170, 3] += 0.01
+    indefinite[170, 3] = indefinite[3, 170] = 2
+    with pytest.raises(svm.InputError, match="not symmetric"):
+        SVC(kernel="precomputed").fit(skewed, Y)
+    with pytest.raises(svm.NotPSDError, match="Classes 0 and 2") as caught:
+        SVC(kernel="precomputed").fit(indefinite, Y)
+    assert caught.value.witness @ indefinite @ caught.value.witness < -0.5
+
+
 @pytest.mark.parametrize("slip", [0.9, -1.0, 1.0001])
-def test_a_wrong_answer_of_the_compiled_solver_is_not_kept(slip, monkeypatch):
-    right, solve = SVC().fit(X, Y).dual_coef_, BatchSolver.solve
+@pytest.mark.parametrize("name", ["SVC", "NuSVC", "NuSVR", "OneClassSVM"])
+def test_a_wrong_answer_of_the_compiled_solver_is_not_kept(name, slip, monkeypatch):
+    make = getattr(svm.estimators, name)
+    right, solve = make().fit(X, Y).dual_coef_, BatchSolver.solve
 
     def spoilt(self, rows, batch, beta, *others):
         steps = solve(self, rows, batch, beta, *others)
@@ -107,12 +167,12 @@ def test_a_wrong_answer_of_the_compiled_solver_is_not_kept(slip, monkeypatch):
         return steps
 
     monkeypatch.setattr(BatchSolver, "solve", spoilt)
-    assert SVC().fit(X, Y).dual_coef_ == pytest.approx(right, abs=1e-8)
+    assert make().fit(X, Y).dual_coef_ == pytest.approx(right, abs=1e-8)
 
 
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
 def test_pairs_solved_one_by_one_are_stored_once_too(kernel):
-    model = pickle.loads(pickle.dumps(NuSVC(kernel=kernel, gamma=0.1).fit(X, Y)))
+    model = pickle.loads(pickle.dumps(NuSVC(kernel=kernel, gamma=0.1, max_iter=10**6).fit(X, Y)))
     exact = svm.formulations.nu_dual(X[Y < 2], Y[Y < 2], kernel=model.solutions_[0].kernel).fit()
     assert_same(model.solutions_[0], exact, X)
     theirs = peer.NuSVC(kernel=kernel, gamma=0.1).fit(X, Y)

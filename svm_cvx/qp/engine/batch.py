@@ -6,10 +6,12 @@ import numpy as np
 from scipy import sparse
 
 from svm_cvx.core.arrays import Array, Indices, Matrix, dense, squared_norms
-from svm_cvx.core.kernels import Kernel
+from svm_cvx.core.kernels import Kernel, Precomputed
+from svm_cvx.core.kernels.base import is_psd
 from svm_cvx.core.kernels.products import gram_matrix
 from svm_cvx.core.threads import for_each
 from svm_cvx.qp.batch import Batch
+from svm_cvx.qp.engine import interpreter
 from svm_cvx.qp.engine.kernel.formulas import (
     HELD,
     LAPLACIAN,
@@ -19,6 +21,7 @@ from svm_cvx.qp.engine.kernel.formulas import (
     padded,
 )
 from svm_cvx.qp.engine.kernel.small_problems import Variables, solve_each
+from svm_cvx.qp.engine.standard_form import Box
 
 # The most entries in a Gram matrix that problems share: 1 GB, or 11,585 points.
 GRAM_BUDGET = 2**27
@@ -36,7 +39,7 @@ _COST_PER_VARIABLE = 1000.0  # a guess at the nanoseconds of solving, per variab
 
 
 class BatchSolver:
-    """Solves problems on subsets of some points, under a positive semidefinite kernel.
+    """Solves problems on subsets of some points, to a stationary point if K is indefinite.
 
     `matrix` is the points' Gram matrix if `held`, and otherwise their features.
     """
@@ -50,7 +53,9 @@ class BatchSolver:
         """Return a solver for the rows of X, or None if it would need too large a Gram matrix."""
         formula, (n, d) = formula_of(kernel), X.shape
         limit = _MAX_LAPLACIAN_FEATURES if formula.kind == LAPLACIAN else _MAX_FEATURES
-        if formula.kind == HELD or d > limit:
+        if isinstance(kernel, Precomputed):
+            return cls.from_gram(np.require(dense(X), None, ["C", "W"]))
+        if formula.kind == HELD or d > limit or not is_psd(kernel):  # whose test needs it whole
             return cls.from_gram(gram_matrix(kernel, X)) if n * n <= GRAM_BUDGET else None
         X = np.require(dense(X) if sparse.issparse(X) else X, None, ["C", "W"])
         if formula.kind != POLYNOMIAL:
@@ -61,6 +66,11 @@ class BatchSolver:
     def from_gram(cls, K: Array) -> BatchSolver:
         return cls(Formula(), K, K.diagonal().copy())
 
+    def sizes(self, is_valid: bool) -> Array:
+        """Return r such that |Kᵢⱼ| is at most about rᵢrⱼ. A valid K's diagonal is enough."""
+        sample = 0 if is_valid else np.abs(self.matrix[:: 1 + len(self.matrix) // 8]).max(axis=0)
+        return np.asarray(np.sqrt(np.maximum(np.abs(self.diagonal), sample)))
+
     def solve(
         self, rows: Indices, batch: Batch, beta: Array, scores: Array, stopping_rules: Array
     ) -> Indices:
@@ -70,7 +80,8 @@ class BatchSolver:
         `StoppingRule` in a row for each problem. `small_problems` defines that and a stage.
         """
         copies, n = len(beta) // len(rows), len(stopping_rules)
-        starts, steps = batch.starts // copies, np.empty(n, np.intp)
+        starts, steps = batch.problem_starts // copies, np.empty(n, np.intp)
+        group = (np.arange(batch.total.size) % batch.total.shape[1]).repeat(np.diff(batch.starts))
         is_whole = self.held and n == 1 and np.array_equal(rows, np.arange(len(self.matrix)))
         cost = _COST_PER_VARIABLE * len(beta)
         step = max(min(int(n * _PIECE / cost), (n + 3) // 4), 1) if cost > _PIECE / 10 else n
@@ -78,14 +89,23 @@ class BatchSolver:
         def piece(p: int) -> None:
             own = starts[p : p + step + 1]
             j, i = slice(copies * own[0], copies * own[-1]), slice(own[0], own[-1])
-            variables = Variables(batch.linear[j], batch.low[j], batch.high[j], beta[j])
-            problems = rows[i], own - own[0], variables, scores[i], stopping_rules[p : p + step]
+            variables = Variables(
+                Box(batch.linear[j], batch.low[j], batch.high[j], group[j]), beta[j]
+            )
+            some = slice(p, p + step)
+            problems = (
+                rows[i],
+                own - own[0],
+                variables,
+                batch.total[some],
+                scores[i],
+                stopping_rules[some],
+            )
             most = 0 if is_whole else int(np.diff(own).max())
             # The cache of kernel rows. NumPy allocates it in huge pages, which Numba would not.
             store = np.empty((most, padded(most)))
-            solve_each(
-                self.formula, self.matrix, self.diagonal, *problems, steps[p : p + step], store
-            )
+            solve_each(self.formula, self.matrix, self.diagonal, *problems, steps[some], store)
 
-        for_each(piece, range(0, n, step), cost)
+        with interpreter.allowed_if_small(copies * int(np.square(np.diff(starts)).sum())):
+            for_each(piece, range(0, n, step), cost)
         return steps

@@ -13,14 +13,19 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import linalg
-from scipy.linalg import lapack
 
-from svm_cvx.core.arrays import MAX_ENTRIES, Indices, Matrix
+from svm_cvx.core.arrays import MAX_ENTRIES, Array, Indices, Matrix
+from svm_cvx.core.certificate import Certificate
 from svm_cvx.core.data.training import input_rows, is_centrable, per_input_row
 from svm_cvx.core.errors import NotPSDError
 from svm_cvx.core.kernels.base import Block, Kernel, is_psd, kernel_against
-from svm_cvx.core.kernels.mercer import MAX_GRAM_ROWS, eigenvalue_rounding, symmetric
+from svm_cvx.core.kernels.mercer import (
+    MAX_GRAM_ROWS,
+    asymmetry,
+    eigenvalue_rounding,
+    negative_direction,
+    symmetric,
+)
 from svm_cvx.core.solution import Solution
 from svm_cvx.core.solution.solution import predictor_of
 from svm_cvx.qp.models.base import Model
@@ -67,14 +72,38 @@ class Untested(Kernel):
 
 def as_stationary(solution: Solution, kernel: Kernel) -> Solution:
     """Return the answer for `Untested(kernel)` as one for `kernel`, which has no lower bound."""
+    certificate = without_bound(solution.certificate, kernel)
+    predictor: Any = predictor_of(solution)
+    predictor = replace(predictor, kernel=kernel)
+    return replace(solution, kernel=kernel, certificate=certificate, _predictor=predictor)
+
+
+def without_bound(certificate: Certificate, kernel: Kernel) -> Certificate:
+    """Return the certificate of a stationary point under an indefinite `kernel`."""
     note = (
         f"The kernel {kernel!r} is not positive semidefinite on this data. The answer is a "
         "stationary point, and nothing shows that it is the optimum."
     )
-    certificate = replace(solution.certificate, dual=-math.inf, notes=(note,))
-    predictor: Any = predictor_of(solution)
-    predictor = replace(predictor, kernel=kernel)
-    return replace(solution, kernel=kernel, certificate=certificate, _predictor=predictor)
+    return replace(certificate, dual=-math.inf, notes=(note,))
+
+
+def definite_subsets(K: Array, subsets: list[Indices], *, centred: bool) -> list[bool]:
+    """Return whether the symmetric K is positive semidefinite on each subset of its rows.
+
+    If it is so as a whole, one factorisation shows that for all of them.
+    """
+
+    def passes(part: Array, rounding: float) -> bool:
+        return negative_direction(part, rounding, centred=centred) is None
+
+    # A subset must pass within its own rounding, and other rows may have far larger entries.
+    sizes = np.abs(K.diagonal())
+    if len(subsets) == 1 and len(subsets[0]) == len(K):
+        return [passes(K, eigenvalue_rounding(K))]
+    if (least := min(eigenvalue_rounding(sizes[rows]) for rows in subsets)) and passes(K, least):
+        return [True] * len(subsets)
+    parts = (K[np.ix_(rows, rows)] for rows in subsets)
+    return [passes(part, eigenvalue_rounding(part)) for part in parts]
 
 
 def _test(model: Model, rows: Indices) -> None:
@@ -84,24 +113,13 @@ def _test(model: Model, rows: Indices) -> None:
     for first in range(0, n, _BLOCK):
         K[first : first + _BLOCK] = model.space.block(rows[first : first + _BLOCK], rows)
     rounding = eigenvalue_rounding(K)
-    for first in range(0, n, _BLOCK):
-        if np.abs(K[first : first + _BLOCK] - K[:, first : first + _BLOCK].T).max() > rounding:
-            symmetric(K)  # raises, naming the entry
-    if is_centrable(model.data):  # the dual needs definiteness only on vectors that sum to 0
-        means = K.mean(axis=0)
-        K -= means
-        K -= (means - means.mean())[:, None]
-    K.flat[:: n + 1] += rounding
-    L, failed_at = lapack.dpotrf(K.T, lower=True, clean=False, overwrite_a=True)
-    if not failed_at or not rounding:
+    if asymmetry(K) > rounding:
+        symmetric(K)  # raises, naming the entry
+    z = negative_direction(K, rounding, centred=is_centrable(model.data), overwrite=True)
+    if z is None:
         return
-    # The leading k × k block is positive definite and the next is not, which gives a z with
-    # zᵀKz < 0.
-    k, z = failed_at - 1, np.zeros(n)
-    z[:k], z[k] = -linalg.cho_solve((L[:k, :k], True), L[:k, k]), 1
-    z -= z.mean() if is_centrable(model.data) else 0
     witness = np.zeros(model.data.n_rows)
-    witness[np.unique(model.space.rows, return_index=True)[1][rows]] = z / np.linalg.norm(z)
+    witness[np.unique(model.space.rows, return_index=True)[1][rows]] = z
     raise NotPSDError(
         f"The kernel {model.data.kernel!r} is not positive semidefinite on this data, so the dual "
         "is not concave: the unit vector z in .witness has zᵀKz < 0. Use a valid kernel such as "

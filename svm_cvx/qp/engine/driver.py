@@ -12,6 +12,7 @@ from svm_cvx.core.errors import SolveError
 from svm_cvx.core.kernels.mercer import MAX_GRAM_ROWS
 from svm_cvx.core.solution import Solution
 from svm_cvx.core.threads import own_threads
+from svm_cvx.qp.engine import interpreter
 from svm_cvx.qp.engine.definiteness import Untested, is_proved, withdraw_bound
 from svm_cvx.qp.engine.linear.augmented_lagrangian import AugmentedLagrangian
 from svm_cvx.qp.engine.progress import Watch
@@ -58,7 +59,7 @@ def solve(
 def solve_to_point(model: Model, tol: float, watch: Watch) -> tuple[Solution, Point]:
     """Do `solve`'s work under the caller's own `watch`. Also return the answer as a `Point`."""
     proved = is_proved(model)
-    with own_threads():
+    with own_threads(), interpreter.allowed_if_small(model.data.n_rows * len(model.program.rows)):
         model.diagnose(lambda: watch.expired)
         candidates = attempts(method_for(model.space), model, tol, watch, None)
         solution, point = certified(model, candidates, tol, watch)

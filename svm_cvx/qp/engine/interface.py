@@ -13,6 +13,7 @@ from svm_cvx.core.errors import InputError
 from svm_cvx.core.kernels import KernelLike, Linear
 from svm_cvx.core.solution import Solution
 from svm_cvx.core.threads import own_threads
+from svm_cvx.qp.engine import interpreter
 from svm_cvx.qp.engine.definiteness import is_proved, withdraw_bound
 from svm_cvx.qp.engine.driver import as_tol, attempts, certified, method_for, solve
 from svm_cvx.qp.engine.progress import Watch
@@ -102,7 +103,7 @@ def fit_path(
     models = [Model(with_C(data, C)) for C in Cs]
     with Watch(tol, time_limit, progress) as watch:
         proved = is_proved(models[0])
-        with own_threads():
+        with own_threads(), interpreter.allowed_if_small(len(models) * data.n_rows**2):
             solutions = _along(models, tol, watch)
     if proved:
         return solutions

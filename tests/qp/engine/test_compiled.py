@@ -5,9 +5,12 @@ import os
 import sys
 
 import numba
+import numpy as np
 import pytest
 
 from svm_cvx.qp import engine
+from svm_cvx.qp.engine import interpreter
+from svm_cvx.qp.engine.kernel import compilation
 
 HEAD = "from svm_cvx.qp.engine.kernel.compilation import compiled, inner\n"
 SOURCES = {
@@ -76,3 +79,35 @@ def test_a_full_disk_does_not_stop_a_loop(start, monkeypatch):
     loop = start()
     monkeypatch.setattr(os, "replace", refuse)
     assert loop(1) == 2
+
+
+def test_small_fits_are_interpreted_until_their_time_is_spent(start, tmp_path, monkeypatch):
+    monkeypatch.setattr(interpreter, "seconds_left", 0.01)
+    loop = start()
+    with interpreter.allowed_if_small(100):
+        assert (loop(1), stored(tmp_path)) == (2, {})
+        assert any(loop(1) == 2 and stored(tmp_path) for _ in range(10**5))
+        monkeypatch.setattr(interpreter, "seconds_left", 1)
+        assert (start()(1), interpreter.seconds_left) == (2, 1)  # what is stored is used
+
+
+def test_a_long_loop_leaves_the_interpreter_and_carries_on(start, tmp_path, monkeypatch):
+    (tmp_path / "loop.py").write_text(
+        HEAD + "from svm_cvx.qp.engine.interpreter import checkpoint\n@compiled\ndef loop(x):\n"
+        "    while x[0] < 1e8:\n        checkpoint()\n        x[0] += 1\n"
+    )
+    monkeypatch.setattr(interpreter, "seconds_left", 0.01)
+    with interpreter.allowed_if_small(100):
+        start()(x := np.zeros(1))
+    assert (x[0], len(stored(tmp_path))) == (1e8, 2)
+
+
+def test_a_large_fit_compiles_and_says_so_once(start, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(interpreter, "seconds_left", 1)
+    monkeypatch.setattr(compilation._notice, "is_given", False)
+    with interpreter.allowed_if_small(10**6):
+        assert [start()(1), start()(1.5)] == [2, 2.5]
+    assert ["is compiling" in message for message in caplog.messages] == [True]
+    monkeypatch.setattr(compilation._notice, "is_given", False)
+    start()(1)  # from the cache
+    assert len(caplog.messages) == 1

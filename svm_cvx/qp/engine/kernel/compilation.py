@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import inspect
+import logging
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,7 +13,10 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 from numba.extending import overload, register_jitable
+
+from svm_cvx.qp.engine import interpreter
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -24,8 +28,37 @@ _ENGINE = __name__.removesuffix("kernel.compilation")
 _OPTIONS: Any = {"error_model": "numpy", "fastmath": {"contract"}}
 
 
+class _Notice(event.Listener):
+    """Says once that a fit is waiting for the compiler.
+
+    It logs, which by default prints on standard error. A warning could be turned into an error.
+    """
+
+    is_given = False
+
+    def on_start(self, started: Any) -> None:
+        module = str(started.data["dispatcher"].py_func.__module__)
+        if module.startswith(_ENGINE) and not self.is_given:
+            self.is_given = True
+            logging.getLogger("svm_cvx").warning(
+                "svm_cvx is compiling its solver, which takes 10 to 20 seconds. The result is "
+                "stored for later runs, if there is a folder to write to."
+            )
+
+    def on_end(self, ended: Any) -> None:
+        """There is nothing more to say."""
+
+
+_notice = _Notice()
+event.register("numba:compile", _notice)  # type: ignore[no-untyped-call]
+overload(interpreter.checkpoint)(lambda: lambda: None)
+
+
 def compiled(function: F) -> F:
-    """Compile on first use, cache on disk, and release the GIL."""
+    """Compile when needed, cache on disk, and release the GIL.
+
+    Until then a small fit runs `function` as it is, so it must be valid Python too.
+    """
     jit: Callable[..., Any] = partial(numba.njit, function, nogil=True, **_OPTIONS)
     try:
         # Numba names the cache files after it.
@@ -34,9 +67,19 @@ def compiled(function: F) -> F:
     except (OSError, RuntimeError):  # there is no source to read, or no folder to write to
         loop = jit()
 
+    def stored() -> list[Path]:
+        """Return the loop's files in the cache, for this version of Python."""
+        folder, python = loop.stats.cache_path, "py{}{}".format(*sys.version_info)
+        return [*Path(folder).glob(f"*.{function.__qualname__}-*.{python}*")] if folder else []
+
     @wraps(function)
     def call(*arguments: Any) -> Any:
         nonlocal loop
+        if interpreter.is_running():
+            return function(*arguments)
+        if interpreter.is_allowed() and not (loop.signatures or stored()):
+            with interpreter.running():
+                return function(*arguments)
         tried = loop
         try:
             return tried(*arguments)
@@ -46,7 +89,7 @@ def compiled(function: F) -> F:
                 raise
         # The cache could not be read or written, so the loop has not run. The next process
         # writes these files afresh, and this one does without them.
-        for path in Path(tried.stats.cache_path).glob(f"*.{function.__qualname__}-*"):
+        for path in stored():
             with suppress(OSError):
                 path.unlink()
         loop = jit() if loop is tried else loop
@@ -76,7 +119,7 @@ def _fingerprint(name: str) -> str:
         digest.update(Path(inspect.getfile(module)).read_bytes())
         for value in vars(module).values():
             origin = value.__name__ if inspect.ismodule(value) else getattr(value, "__module__", "")
-            if isinstance(value, int | float):
+            if isinstance(value, int | float) and module is not interpreter:  # its clock runs
                 digest.update(repr(value).encode())
             elif str(origin).startswith(_ENGINE) and origin not in names:
                 names.append(origin)

@@ -2,7 +2,7 @@
 
 The compiler vectorises a loop over an array, but writes the array back after every pass. A sum of
 many short vectors is twice as fast when it stays in registers, which takes an explicit type.
-LLVM splits that type into whatever registers the processor has.
+LLVM splits that type into whatever registers the processor has. In the interpreter it is an array.
 """
 
 from __future__ import annotations
@@ -11,10 +11,13 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir  # type: ignore[import-untyped]
 from numba import types
-from numba.extending import intrinsic, models, register_model
+from numba.extending import lower_builtin, models, register_model, type_callable
 from numpy.polynomial import Chebyshev, Polynomial
+
+from svm_cvx.core.arrays import Array
 
 LANES = 32  # eight AVX2 registers
 
@@ -47,9 +50,30 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, numba_type, _VECTOR)  # type: ignore[no-untyped-call]
 
 
-def _intrinsic(typing: Callable[..., Any]) -> Callable[..., Any]:
-    """Numba's decorator, whose own annotations give the result the signature of `typing`."""
-    return intrinsic(typing)
+def load(array: Array, start: Any) -> Array:
+    """Read from a contiguous array's memory. Compiled code makes no check of bounds."""
+    return array.reshape(-1)[start : start + LANES].copy()
+
+
+def save(array: Array, start: Any, lanes: Array) -> None:
+    """Do the reverse of `load`."""
+    array.reshape(-1)[start : start + LANES] = lanes
+
+
+def add_times(total: Array, factor: float, lanes: Array) -> Array:
+    """Return total + factor·lanes."""
+    return total + factor * lanes
+
+
+def exp2(lanes: Array) -> Array:
+    """Return 2ˣ, for x up to about 0."""
+    return np.asarray(np.exp2(np.fmax(lanes, _LOWEST)))
+
+
+def _compiles(function: Callable[..., Any], signature: Callable[..., Any]) -> Callable[..., Any]:
+    """Register the LLVM form of `function`. `signature` maps its arguments' types to Numba's."""
+    type_callable(function)(lambda _: signature)
+    return lower_builtin(function, types.VarArg(types.Any))  # type: ignore[no-any-return, no-untyped-call]
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -61,51 +85,32 @@ def _multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
     return builder.fadd(builder.fmul(a, b, flags=["contract"]), c, flags=["contract"])
 
 
-@_intrinsic
-def load(_: Any, array: Any, start: Any) -> Any:
-    """`load(array, start)` reads from a contiguous array's memory, with no check of bounds."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments), align=8)
-
-    return _Lanes()(array, types.intp), emit
+@_compiles(load, lambda array, start: _Lanes()(array, types.intp))
+def _load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return builder.load(_address(context, builder, signature, arguments), align=8)
 
 
-@_intrinsic
-def save(_: Any, array: Any, start: Any, lanes: Any) -> Any:
-    """`save(array, start, lanes)` is the reverse of `load`."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _address(context, builder, signature, arguments), align=8)
-
-    return types.none(array, types.intp, lanes), emit
+@_compiles(save, lambda array, start, lanes: types.none(array, types.intp, lanes))
+def _save(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    builder.store(arguments[2], _address(context, builder, signature, arguments), align=8)
 
 
-@_intrinsic
-def add_times(_: Any, total: Any, factor: Any, lanes: Any) -> Any:
-    """`add_times(total, factor, lanes)` returns total + factor·lanes."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        first = builder.insert_element(_VECTOR(ir.Undefined), arguments[1], _INDEX(0))
-        factors = builder.shuffle_vector(first, first, ir.VectorType(_INDEX, LANES)(None))
-        return _multiply_add(builder, factors, arguments[2], arguments[0])
-
-    return total(total, types.float64, lanes), emit
+@_compiles(add_times, lambda total, factor, lanes: total(total, types.float64, lanes))
+def _add_times(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    first = builder.insert_element(_VECTOR(ir.Undefined), arguments[1], _INDEX(0))
+    factors = builder.shuffle_vector(first, first, ir.VectorType(_INDEX, LANES)(None))
+    return _multiply_add(builder, factors, arguments[2], arguments[0])
 
 
-@_intrinsic
-def exp2(_: Any, lanes: Any) -> Any:
-    """`exp2(x)` returns 2ˣ as 2ᵏ·2ʳ, for x up to about 0, with no branch and no table."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        lowest, rounder = _VECTOR(_LOWEST), _VECTOR(_ROUNDER)
-        x = builder.select(builder.fcmp_ordered(">", arguments[0], lowest), arguments[0], lowest)
-        k = builder.fadd(x, rounder)
-        r = builder.fsub(x, builder.fsub(k, rounder))
-        series = _VECTOR(_SERIES[-1])
-        for coefficient in _SERIES[-2::-1]:
-            series = _multiply_add(builder, series, r, _VECTOR(coefficient))
-        exponent = builder.shl(builder.bitcast(k, _BITS), _BITS(52))
-        return builder.bitcast(builder.add(builder.bitcast(series, _BITS), exponent), _VECTOR)
-
-    return lanes(lanes), emit
+@_compiles(exp2, lambda lanes: lanes(lanes))
+def _exp2(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """Compute 2ˣ as 2ᵏ·2ʳ, with no branch and no table."""
+    lowest, rounder = _VECTOR(_LOWEST), _VECTOR(_ROUNDER)
+    x = builder.select(builder.fcmp_ordered(">", arguments[0], lowest), arguments[0], lowest)
+    k = builder.fadd(x, rounder)
+    r = builder.fsub(x, builder.fsub(k, rounder))
+    series = _VECTOR(_SERIES[-1])
+    for coefficient in _SERIES[-2::-1]:
+        series = _multiply_add(builder, series, r, _VECTOR(coefficient))
+    exponent = builder.shl(builder.bitcast(k, _BITS), _BITS(52))
+    return builder.bitcast(builder.add(builder.bitcast(series, _BITS), exponent), _VECTOR)

@@ -18,6 +18,9 @@ from svm_cvx.qp.engine.standard_form import Box
 # This times n times the largest entry is added to the diagonal, so that a singular K factorises.
 _RIDGE = 8 * EPS
 
+# A pivot below minus this times the largest entry is no rounding error: K is indefinite.
+_NEGATIVE_PIVOT = 1e-8
+
 # Each bound that a step meets costs two triangular solves. A step ends after meeting
 # _MIN_BOUNDS + _BOUNDS_PER_VARIABLE·n bounds, which cost about as much as a few factorisations. It
 # is then cheaper to factorise the variables that are still free.
@@ -55,20 +58,22 @@ def newton(K: Array, gradient: Array, beta: Array, box: Box, n_groups: int) -> A
 
 @inner
 def small_newton(
-    K: Array, size: float, gradient: Array, beta: Array, low: Array, high: Array, normals: Array
+    K: Array, size: float, gradient: Array, beta: Array, box: Box, n_groups: int
 ) -> None:
-    """`newton` for compiled code, with one group. It reads only the lower triangle of a PSD K."""
-    n, first = len(beta), gradient[0]
+    """`newton` for compiled code. It reads the lower triangle of K, whose entries reach `size`."""
+    n, first = len(beta), np.empty(len(beta))
     for i in range(n):
-        gradient[i] -= first  # with Σβ fixed this changes no step, and it saves digits
+        first[i] = K[i, 0]
         for j in range(i + 1):
-            rest = K[i, j] + size - _dot(K[i], K[j], j)
+            rest = K[i, j] - first[i] - (first[j] - first[0]) + size - _dot(K[i], K[j], j)
             if i > j:
                 K[i, j] = rest / K[j, j]
-            else:
+            elif rest > -_NEGATIVE_PIVOT * size:
                 K[i, i] = np.sqrt(max(rest, 0.0) + _RIDGE * n * size)
-    if size > 0:
-        _follow(K, gradient, beta, low, high, np.zeros(n, np.intp), 1, normals)
+            else:
+                return
+    normals = np.empty((n_groups + most_bounds(n), n))
+    _follow(K, gradient, beta, box.low, box.high, box.group, n_groups, normals)
 
 
 @compiled

@@ -1,4 +1,4 @@
-"""Solve a problem of up to a few thousand variables, with Σβ = 0, in one compiled call.
+"""Solve a problem of up to a few thousand variables, in one or two groups, in one compiled call.
 
 Nothing here returns to Python, whose overhead would be most of the time on such problems. The
 method is a simpler form of `shrinking`. A *stage* runs SMO on the variables that can be part of a
@@ -13,10 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from svm_cvx.core.arrays import EPS, Array, Indices
+from svm_cvx.qp.engine.interpreter import checkpoint
 from svm_cvx.qp.engine.kernel.compilation import compiled, inner
 from svm_cvx.qp.engine.kernel.formulas import HELD, Formula, by_feature, fill_row
-from svm_cvx.qp.engine.kernel.newton import axpy, most_bounds, newton_cost, small_newton
+from svm_cvx.qp.engine.kernel.newton import axpy, newton_cost, small_newton
 from svm_cvx.qp.engine.kernel.smo import move, select_first, select_second, smo_state
+from svm_cvx.qp.engine.standard_form import Box
 
 # A stage ends when the violation has fallen to this fraction, or after _STEPS steps per variable.
 _CUT = 0.1
@@ -36,9 +38,7 @@ _MOST_POLISHES = 30
 class Variables(NamedTuple):
     """One problem's variables. With n points, variables j and j + n (α and α*) share point j."""
 
-    linear: Array
-    low: Array
-    high: Array
+    box: Box
     beta: Array
 
 
@@ -73,6 +73,7 @@ def solve_each(
     points: Indices,
     starts: Indices,
     variables: Variables,
+    totals: Array,
     scores: Array,
     stopping_rules: Array,
     steps: Indices,
@@ -80,8 +81,9 @@ def solve_each(
 ) -> None:
     """Solve problem p on points[starts[p]:starts[p + 1]], from the β and `scores` given.
 
-    `steps[p]` gets the number of stages, or −1 if problem p was given up. `store` has room
-    for a problem's kernel rows, or is empty if the points are those of the Gram matrix X, in order.
+    `totals[p]` has each group's Σβ, which the β given must meet unless it is all 0. `steps[p]` gets
+    the number of stages, or −1 if problem p was given up. `store` has room for a problem's kernel
+    rows, or is empty if the points are those of the Gram matrix X, in order.
     """
     copies, whole = len(variables.beta) // len(points), len(store) == 0
     store = X if whole else store
@@ -91,49 +93,60 @@ def solve_each(
         for k in range(len(own)):
             slot[k] = k if whole else -1
         columns = by_feature(X, own) if formula.kind != HELD else X
-        linear, low, high, beta = variables
+        (linear, low, high, group), beta = variables
         steps[p] = _solve(
             _KernelRows(formula, X, own, columns, diagonal, store, slot),
-            Variables(linear[a:b], low[a:b], high[a:b], beta[a:b]),
+            Variables(Box(linear[a:b], low[a:b], high[a:b], group[a:b]), beta[a:b]),
+            totals[p],
             scores[starts[p] : starts[p + 1]],
             StoppingRule(stopping_rules[p, 0], stopping_rules[p, 1], stopping_rules[p, 2]),
         )
 
 
 @inner
-def _solve(rows: _KernelRows, variables: Variables, scores: Array, stop: StoppingRule) -> int:
-    linear, low, high, beta = variables
-    n, goal = len(beta), stop.violation
+def _solve(
+    rows: _KernelRows, variables: Variables, total: Array, scores: Array, stop: StoppingRule
+) -> int:
+    (linear, low, high, group), beta = variables
+    n, n_groups, goal = len(beta), len(total), stop.violation
     gradient, active = np.empty(n), np.empty(n, np.intp)
+    top, bottom, intercepts = np.empty(n_groups), np.empty(n_groups), np.empty(n_groups)
     size, highest = 0.0, 0.0
     for k in range(len(scores)):
         size = max(size, abs(rows.diagonal[rows.points[k]]))
     for j in range(n):
-        highest = max(highest, abs(linear[j]))
+        highest, active[j] = max(highest, abs(linear[j])), j
+    _assign(rows, variables, scores, active, _feasible_start(variables, total))
     stages, polishes, spent, since_newton = 0, 0, 0.0, 0.0
     while spent < stop.nanoseconds and polishes < _MOST_POLISHES:
-        top, bottom, squares = -np.inf, np.inf, 0.0
+        checkpoint()
+        violation, squares = -np.inf, 0.0
         for j in range(n):
             gradient[j] = linear[j] - scores[_point(j, len(scores))]
-            top = max(top, gradient[j] if beta[j] < high[j] else -np.inf)
-            bottom = min(bottom, gradient[j] if beta[j] > low[j] else np.inf)
             squares += beta[j] ** 2
-        violation, rounding = top - bottom, 4 * EPS * (size * np.sqrt(squares) + highest)
+        for g in range(n_groups):
+            most, least = -np.inf, np.inf
+            for j in range(n):
+                most = max(most, gradient[j] if (group[j] == g) & (beta[j] < high[j]) else -np.inf)
+                least = min(least, gradient[j] if (group[j] == g) & (beta[j] > low[j]) else np.inf)
+            top[g], bottom[g], intercepts[g] = most, least, most / 2 + least / 2
+            violation = max(violation, most - least)
+        rounding = 4 * EPS * (size * np.sqrt(squares) + highest)
         if violation <= rounding:
             return stages
         if violation <= goal and stop.gap > 0:
-            if _gap_is_below(stop.gap / 2, variables, gradient, top / 2 + bottom / 2):
+            if _gap_is_below(stop.gap / 2, variables, gradient, intercepts):
                 return stages
             goal = violation / 4
 
         stages, m, finished = stages + 1, 0, False
         if violation > goal or polishes % 2:
             for j in range(n):
-                may_rise = beta[j] < high[j] and gradient[j] >= bottom
-                if may_rise or (beta[j] > low[j] and gradient[j] <= top):
+                may_rise = beta[j] < high[j] and gradient[j] >= bottom[group[j]]
+                if may_rise or (beta[j] > low[j] and gradient[j] <= top[group[j]]):
                     active[m], m = j, m + 1
             target = max(_CUT * violation, rounding, goal / 2 if violation > goal else 0.0)
-            taken = _stage(rows, variables, scores, gradient, active[:m], target, size)
+            taken = _stage(rows, variables, n_groups, scores, gradient, active[:m], target, size)
             cost = taken * (_STEP_COST * m + _FIXED_COST) + 10.0 * n
             spent, since_newton, finished = spent + cost, since_newton + cost, taken < _STEPS * m
         m = 0
@@ -142,16 +155,34 @@ def _solve(rows: _KernelRows, variables: Variables, scores: Array, stop: Stoppin
                 active[m], m = j, m + 1
         polishing = violation <= goal
         if m > 1 and (polishing or (not finished and since_newton > 3 * newton_cost(m))):
-            _newton_step(rows, variables, scores, active[:m], size)
+            _newton_step(rows, variables, intercepts, scores, active[:m], size)
             spent, since_newton = spent + 3 * newton_cost(m), 0.0
         polishes += polishing
     return -1
 
 
 @inner
+def _feasible_start(variables: Variables, total: Array) -> Array:
+    """Return β or, if it is all 0, meet each total by filling variables in turn, as LIBSVM does."""
+    (_, low, high, group), beta = variables
+    for j in range(len(beta)):
+        if beta[j] != 0:
+            return beta
+    start = np.zeros(len(beta))
+    for g in range(len(total)):
+        lack = total[g]
+        for j in range(len(beta)):
+            if group[j] == g:
+                start[j] = min(max(lack, low[j]), high[j])
+                lack -= start[j]
+    return start
+
+
+@inner
 def _stage(
     rows: _KernelRows,
     variables: Variables,
+    n_groups: int,
     scores: Array,
     all_gradients: Array,
     active: Indices,
@@ -161,41 +192,47 @@ def _stage(
     """Run SMO on the `active` variables, and return the number of steps."""
     m, n = len(active), len(scores)
     gradient, diagonal, at = np.empty(m), np.empty(m), np.empty(m, np.intp)
-    _, low, high, beta = _taken(variables, active)
+    (_, low, high, group), beta = _taken(variables, active)
     for k in range(m):
         at[k] = _point(active[k], n)
         gradient[k], diagonal[k] = all_gradients[active[k]], rows.diagonal[rows.points[at[k]]]
     is_all = m == n == len(all_gradients)
     store, slot = np.empty((0 if is_all else m, m)), np.zeros(m + 1, np.intp)
     slot[:m] = -1
-    tau = EPS * size + 1e-300
-    state = smo_state(gradient, beta, low, high, np.zeros(m, np.intp), 1, diagonal, tau)
-    steps = 0
-    while steps < _STEPS * m:
-        i = select_first(state, 0)
+    state = smo_state(gradient, beta, low, high, group, n_groups, diagonal, EPS * size + 1e-300)
+    steps, settled, g = 0, 0, 0
+    while steps < _STEPS * m and settled < n_groups:
+        g = g + 1 if g + 1 < n_groups else 0
+        i = select_first(state, g)
         K_i = _row(rows, i) if is_all else _part_of_row(rows, at, i, store, slot)
-        j, _ = select_second(state, 0, i, K_i, goal)
-        if j < 0:
-            break
-        K_j = _row(rows, j) if is_all else _part_of_row(rows, at, j, store, slot)
-        move(state, 0, i, j, K_i, K_j, _OVERSHOOT)
-        steps += 1
+        j, _ = select_second(state, g, i, K_i, goal)
+        settled = settled + 1 if j < 0 else 0
+        if j >= 0:
+            K_j = _row(rows, j) if is_all else _part_of_row(rows, at, j, store, slot)
+            move(state, g, i, j, K_i, K_j, _OVERSHOOT)
+            steps += 1
     _assign(rows, variables, scores, active, beta)
     return steps
 
 
 @inner
 def _newton_step(
-    rows: _KernelRows, variables: Variables, scores: Array, free: Indices, size: float
+    rows: _KernelRows,
+    variables: Variables,
+    intercepts: Array,
+    scores: Array,
+    free: Indices,
+    size: float,
 ) -> None:
     m, n = len(free), len(scores)
-    K, (gradient, low, high, beta) = np.empty((m, m)), _taken(variables, free)
+    K, gradient, (box, beta) = np.empty((m, m)), np.empty(m), _taken(variables, free)
     for a in range(m):
         row = _row(rows, _point(free[a], n))
-        gradient[a] -= scores[_point(free[a], n)]
+        # With each Σβ fixed the intercepts change no step, and subtracting them saves digits.
+        gradient[a] = box.linear[a] - scores[_point(free[a], n)] - intercepts[box.group[a]]
         for b in range(a + 1):
             K[a, b] = row[_point(free[b], n)]
-    small_newton(K, size, gradient, beta, low, high, np.empty((1 + most_bounds(m), m)))
+    small_newton(K, size, gradient, beta, box, len(intercepts))
     _assign(rows, variables, scores, free, beta)
 
 
@@ -212,14 +249,14 @@ def _assign(
 
 
 @inner
-def _gap_is_below(tol: float, variables: Variables, gradient: Array, intercept: float) -> bool:
-    linear, low, high, beta = variables
+def _gap_is_below(tol: float, variables: Variables, gradient: Array, intercepts: Array) -> bool:
+    (linear, low, high, group), beta = variables
     gap, dual = 0.0, 0.0
     for j in range(len(beta)):
-        excess = gradient[j] - intercept
+        excess = gradient[j] - intercepts[group[j]]
         gap += excess * ((high[j] if excess > 0 else low[j]) - beta[j])
         dual += beta[j] * (linear[j] + gradient[j]) / 2
-    return gap <= tol * dual
+    return gap <= tol * abs(dual)
 
 
 @inner
@@ -250,11 +287,12 @@ def _part_of_row(rows: _KernelRows, at: Indices, i: int, store: Array, slot: Ind
 
 @inner
 def _taken(variables: Variables, j: Indices) -> Variables:
-    some = Variables(np.empty(len(j)), np.empty(len(j)), np.empty(len(j)), np.empty(len(j)))
-    for field in range(4):
-        for k in range(len(j)):
-            some[field][k] = variables[field][j[k]]
-    return some
+    (linear, low, high, group), m = variables.box, len(j)
+    box, beta = Box(np.empty(m), np.empty(m), np.empty(m), np.empty(m, np.intp)), np.empty(m)
+    for k in range(m):
+        box.linear[k], box.low[k], box.high[k] = linear[j[k]], low[j[k]], high[j[k]]
+        box.group[k], beta[k] = group[j[k]], variables.beta[j[k]]
+    return Variables(box, beta)
 
 
 @inner
