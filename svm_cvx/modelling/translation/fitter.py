@@ -105,7 +105,8 @@ class Fitter:
         self, pair: PrimalDual, z: Array, x: Array, tol: float, zero_tol: float
     ) -> Bounded:
         box_qp, derivation = self.box_qp, self.derivation
-        answer = box_qp.answer(dual_feasible(box_qp, z), primal_feasible(box_qp, z, x, zero_tol))
+        x = primal_feasible(box_qp, z, x, zero_tol)
+        answer = box_qp.answer(dual_feasible(box_qp, z, zero_tol), x)
         if self.as_written:
             return pair.certified(answer.values, derivation.dual_values(answer.multipliers), tol)
         return pair.certified(

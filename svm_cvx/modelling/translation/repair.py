@@ -21,14 +21,24 @@ _MOST_MOVED = 256
 _MOST_ROUNDS = 6  # of projecting and clipping, for the primal and for the dual
 
 
-def dual_feasible(box_qp: BoxQP, z: Array) -> Array:
-    """Return a point near z that is in the box and meets the equalities."""
+def dual_feasible(box_qp: BoxQP, z: Array, zero_tol: float) -> Array:
+    """Return a point near z that is in the box and meets the equalities.
+
+    Entries below the fraction `zero_tol` of the largest are set to 0. An equality whose terms are
+    all 0 at the optimum can be met to rounding in no other way.
+    """
+    negligible = zero_tol * np.abs(np.delete(z, box_qp.one)).max(initial=0)
     z, E = box_qp.within_caps(z), box_qp.E
     low, high = box_qp.low, box_qp.high.copy()
     cells = box_qp.cells  # both variables of a cell can rise by half of what its cap leaves
     left = np.maximum(cells.room - (cells.cap * z[cells.variables]).sum(axis=1), 0)
     left = np.where(np.count_nonzero(z[cells.variables], axis=1) == 2, left / 2, left)
     high[cells.variables] = z[cells.variables] + cells._replace(room=left).high
+
+    def cleaned(z: Array) -> Array:
+        return np.asarray(np.where(np.abs(z) < negligible, 0, z).clip(low, high))
+
+    z = cleaned(z)
     for attempt in range(_MOST_ROUNDS):
         excess = (E * z).sum(axis=1)
         if (np.abs(excess) <= EPS * (np.abs(E) @ np.abs(z))).all():
@@ -37,11 +47,11 @@ def dual_feasible(box_qp: BoxQP, z: Array) -> Array:
         room = np.minimum(z - low, high - z)
         if attempt >= _MOST_ROUNDS // 3:
             room = np.where(excess @ E > 0, z - low, high - z)
-        room = np.minimum(room, np.abs(z).max())
+        room = np.minimum(room, np.abs(z).max()) * ((z != 0) | (not negligible))
         j = np.unique(np.concatenate([_largest(room * (row != 0)) for row in E]))
         z = z.copy()
         z[j] += room[j] * shortest(sparse.csr_array(E[:, j] * room[j]), -excess)
-        z = z.clip(low, high)
+        z = cleaned(z)
     return z
 
 
