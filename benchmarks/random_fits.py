@@ -56,6 +56,7 @@ SHAPES = {
     "text": ((1000, 10_000), (5000, 50_000)),
 }
 _MOST_KERNEL_ROWS = 3000  # LIBSVM's time grows with their square, or faster
+_MOST_JOINT_ROWS = 3000  # scikit-learn's Crammer–Singer ignores max_iter, and can take minutes
 _WORDS = 80  # in a text, on average
 
 # A time is the best of this many runs, or of as many as start within this many seconds.
@@ -98,6 +99,7 @@ def draw(seed, number, names=tuple(SETTINGS)):
     shape = one_of(list(SHAPES))
     rows, features = (int(np.exp(rng.uniform(*np.log(ends)))) for ends in SHAPES[shape])
     rows = min(rows, _MOST_KERNEL_ROWS) if "kernel" in settings else rows
+    rows = min(rows, _MOST_JOINT_ROWS) if "multi_class" in settings else rows
     classes = min(one_of(CLASSES), rows // 10) if name.endswith("SVC") else 0
     return Case((seed, number), name, settings, classes, shape, rows, features)
 

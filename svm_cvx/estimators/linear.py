@@ -1,30 +1,32 @@
-"""`LinearSVC` and `LinearSVR`: LIBLINEAR's problems, written as formulations and fitted."""
+"""`LinearSVC` and `LinearSVR`: LIBLINEAR's problems, solved by the engine and certified."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import warnings
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from svm_cvx.checks.liblinear import classifier_problems, regression_problem
+from svm_cvx.checks.liblinear import Liblinear, classifier_problems, regression_problem
 from svm_cvx.core.arrays import Array, ArrayLike, Matrix, dense
+from svm_cvx.core.certificate import DEFAULT_RTOL, worst_error
 from svm_cvx.core.data.training import as_weights
-from svm_cvx.core.errors import InputError
+from svm_cvx.core.errors import InputError, SolveError
 from svm_cvx.estimators.base import validated
 from svm_cvx.estimators.classes import classes_of
-from svm_cvx.estimators.solvers import (
-    Fitted,
-    by_any_means,
-    gap_tolerance,
-    most_steps,
-    warn_if_cut_short,
-)
-from svm_cvx.modelling import Formulation
+from svm_cvx.estimators.solvers import gap_tolerance, most_steps
+from svm_cvx.qp.engine.driver import SMALL
+from svm_cvx.qp.engine.liblinear.driver import Stopping, solve_linear
+
+# Up to SMALL rows we aim at this gap whatever `tol` is, and otherwise at `certify_estimator`'s
+# default or less. A fit that rounding stalls within this gap is certified at this gap.
+_FINEST_GAP = 1e-9
 
 # The (penalty, loss, dual) that scikit-learn refuses, besides "l1" with "hinge".
 _REFUSED = [("l2", "hinge", False), ("l1", "squared_hinge", True)]
@@ -39,15 +41,30 @@ class _LinearEstimator(BaseEstimator):  # type: ignore[misc]
         tags.input_tags.sparse = True
         return tags
 
-    def _solve(self, problems: Iterable[Formulation]) -> tuple[Array, Array]:
+    def _solve(self, problems: Liblinear, n_rows: int) -> tuple[Array, Array]:
         """Return a row of w and a b for each function."""
-        tol, steps = gap_tolerance(self.tol), most_steps(self.max_iter)
-        fits: list[Fitted] = [by_any_means(p, tol, bool(self.verbose), steps) for p in problems]
-        self.certificates_ = tuple(fit.solution.certificate for fit in fits)
-        self.n_iter_ = max(fit.steps for fit in fits)
-        warn_if_cut_short(fits, self.max_iter)
-        w = np.vstack([np.transpose(fit.solution.w) for fit in fits])  # type: ignore[arg-type]
-        return w, np.hstack([fit.solution.b for fit in fits])
+        tol, max_steps = gap_tolerance(self.tol), most_steps(self.max_iter)
+        aim = min(tol, _FINEST_GAP if n_rows <= SMALL else DEFAULT_RTOL)
+        enough = min(max(tol, _FINEST_GAP), DEFAULT_RTOL)
+        stop = Stopping(aim, enough, max_steps, bool(self.verbose))
+        w, certificates, steps = solve_linear(problems.some, problems.count, stop)
+        rtol = enough if max(map(worst_error, certificates)) <= enough else max(tol, enough)
+        self.certificates_ = tuple(each or replace(each, rtol=rtol) for each in certificates)
+        self.n_iter_ = int(min(max(steps, 1), max_steps))
+        if not all(self.certificates_):
+            if steps <= max_steps:
+                gap = max(worst_error(each) for each in certificates)
+                raise SolveError(
+                    f"The solver stalled at a gap of {gap:.1e}, short of a certificate at "
+                    f"tol = {tol:g}. Scale the features, lower C or raise tol."
+                )
+            warnings.warn(
+                f"The solver stopped at max_iter={self.max_iter}, so the fit is not certified. "
+                "See certificates_ for its gap.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+        return problems.split(w)
 
     def _scores(self, X: ArrayLike) -> Array:
         check_is_fitted(self, "coef_")
@@ -58,7 +75,6 @@ class LinearSVC(ClassifierMixin, _LinearEstimator):  # type: ignore[misc]
     """scikit-learn's `LinearSVC`, which penalises the intercept, with `certificates_`.
 
     `tol` is a certified gap. `dual` and `random_state` are accepted, and change nothing.
-    `penalty="l1"` and `multi_class="crammer_singer"` are solved by CVXPY, which is far slower.
 
     Examples
     --------
@@ -100,9 +116,8 @@ class LinearSVC(ClassifierMixin, _LinearEstimator):  # type: ignore[misc]
         X, y = validated(self, X, y)
         weights = as_weights(sample_weight, X.shape[0])
         self.classes_, factors, index = classes_of(y, weights, self.class_weight)
-        used = (index >= 0) & (weights > 0)
-        kept = slice(None) if used.all() else used
-        w, b = self._solve(classifier_problems(self, X[kept], index[kept], weights[kept], factors))
+        problems = classifier_problems(self, X, index, weights * (index >= 0), factors)
+        w, b = self._solve(problems, len(y))
         if len(w) == 2:  # Crammer and Singer's two functions count only by their difference
             w, b = np.diff(w, axis=0), np.diff(b)
         self.coef_, self.intercept_ = w, b if self.fit_intercept else 0.0
@@ -162,7 +177,8 @@ class LinearSVR(RegressorMixin, _LinearEstimator):  # type: ignore[misc]
         """Solve and certify."""
         self.__dict__.pop("coef_", None)
         X, y = validated(self, X, y, y_numeric=True)
-        w, b = self._solve([regression_problem(self, X, y, as_weights(sample_weight, X.shape[0]))])
+        problem = regression_problem(self, X, y, as_weights(sample_weight, len(y)))
+        w, b = self._solve(problem, len(y))
         self.coef_, self.intercept_ = w[0], b if self.fit_intercept else 0.0
         return self
 

@@ -1,0 +1,115 @@
+"""Newton's method for the L2 penalty, inside the method of multipliers.
+
+A squared loss is smooth, and a = 2r within its range. Any other loss has its corners rounded as in
+`linear.smoothed_primal`: a = centre + σr within its range. Each *stage* minimises that primal,
+takes its a as the next centre, and raises σ. Here there are no equalities, and several functions
+take each step at once.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from svm_cvx.core.arrays import Array, Mask, squared_norms
+from svm_cvx.qp.engine.liblinear.systems import NewtonSystems
+from svm_cvx.qp.engine.progress import Watch
+from svm_cvx.qp.liblinear import BoundedPoints, LinearProblems
+
+# The first σ is larger the nearer the start is to the optimum, but keeps σC‖x‖², which governs the
+# Hessian's condition number, at most this.
+_FIRST_STIFFNESS = 1e3
+
+# σ grows by this factor, and by its square after a stage of at most _EASY Newton steps.
+_GROWTH, _EASY = 4.0, 2
+
+# A stage ends when the decrease that a step promises is this share of the proximal term, or the
+# share _ROUNDING of the objective, or after _MAX_STEPS.
+_INEXACT, _ROUNDING, _MAX_STEPS = 0.01, 1e-26, 50
+
+# Stop after this many stages in a row that do not cut a gap to _PROGRESS of what it was. A gap
+# above _CONVERGING may stand still while σ is far too small.
+_PATIENCE, _PROGRESS, _CONVERGING = 6, 0.9, 1e-2
+_MAX_STAGES = 60
+
+# A line search ends when this share of the slope is left. With the share _EXACT left after a whole
+# step, the objective was quadratic along it.
+_FLAT, _EXACT, _MAX_TRIALS = 0.1, 1e-9, 80
+
+# With few free rows the right length may be 1e-20, so the bracket is halved on a log scale, and
+# shortened by at most this factor.
+_MOST_CUT = 8.0
+
+
+def by_newton(
+    problems: LinearProblems, best: BoundedPoints | None, aim: float, enough: float, watch: Watch
+) -> BoundedPoints:
+    """Improve on `best` until every gap is within `aim`, or stalls. `enough` stalls sooner."""
+    if best is None:
+        (k, n), d = problems.targets.shape, problems.X.shape[1]
+        best = problems.bounded(np.zeros((k, d)), np.zeros((k, n)))
+    if ((gaps := best.gaps) <= aim).all():
+        return best
+    systems, w, a = NewtonSystems(problems), best.w, best.a
+    r, sigma, idle = problems.targets - problems.scores(w), 2.0, 0
+    if not problems.squared:
+        unit = 1.0 if problems.joint else np.abs(problems.targets).mean()
+        stiffest = _FIRST_STIFFNESS / (problems.C.mean() * squared_norms(problems.X).mean())
+        sigma = min(1 / (unit * min(gaps.max(), 1) ** 0.5), stiffest)
+    for _ in range(_MAX_STAGES):
+        centre, moving, steps = 0.0 if problems.squared else a, gaps > aim, 0
+        z = centre + sigma * r
+        a, free = problems.proximal(z, sigma)
+        while moving.any() and steps < _MAX_STEPS and watch.proceed(gaps.max):
+            downhill, steps = problems.combination(a) - w, steps + 1
+            step = systems.solve(free, sigma, downhill, moving)
+            move, slope = problems.scores(step), -problems.dots(downhill, step)
+            length, exact, a, free = _line_search(problems, z, a, sigma, step, move, slope)
+            # r is updated, not recomputed: σ would magnify each fresh rounding error.
+            w, r = w + length * step, r - length * move
+            z, change = centre + sigma * r, a - centre
+            proximal = problems.dots(problems.C * change, change) / sigma
+            small = (aim if problems.squared else _INEXACT) * proximal
+            moving &= ~exact & (-slope > small + _ROUNDING * problems.dots(w, w))
+        best = best.or_better(problems.bounded(w, a))
+        before, gaps = gaps, best.gaps
+        idle = 0 if ((gaps < _PROGRESS * before) | (gaps > _CONVERGING)).any() else idle + 1
+        patience = 1 if (gaps <= enough).all() else _PATIENCE
+        if not (gaps > aim).any() or idle > patience or watch.expired:
+            break
+        if not problems.squared and steps < _MAX_STEPS:
+            sigma *= _GROWTH if steps > _EASY else _GROWTH**2
+    return best
+
+
+def _line_search(
+    problems: LinearProblems,
+    z: Array,
+    a: Array,
+    sigma: float,
+    step: Array,
+    move: Array,
+    slope: Array,
+) -> tuple[Array, Mask, Array, Mask]:
+    """Return a length at which the slope is about 0, by Newton's method within a bracket.
+
+    Also return whether the whole step was exact, and the new a with where it is free.
+    """
+    weighted, fall, squares = problems.C * move, sigma * move, problems.dots(step, step)
+    length, short, long = np.ones(slope.shape), np.zeros(slope.shape), np.ones(slope.shape)
+    for trial in range(_MAX_TRIALS):
+        new, free = problems.proximal(z - length * fall, sigma)
+        now = slope + length * squares + problems.dots(weighted, a - new)
+        if trial == 0:
+            exact = np.abs(now) <= -_EXACT * slope
+        done = (now <= -_EXACT * slope) & ((now >= _FLAT * slope) | (length == 1)) | ~(slope < 0)
+        if done.all() or trial == _MAX_TRIALS - 1:
+            break
+        short, long = np.where(now < 0, length, short), np.where(now < 0, long, length)
+        bend = free * fall
+        if problems.joint:
+            bend -= free * (bend.sum(axis=0) / free.sum(axis=0))
+        guess = length - (now - _FLAT / 4 * slope) / (squares + problems.dots(weighted, bend))
+        middle = np.maximum(np.sqrt(short * long), long / _MOST_CUT)
+        guess = np.where((short < guess) & (guess < long), guess, middle)
+        length = np.where(done, length, guess)
+    return length, exact, new, free
