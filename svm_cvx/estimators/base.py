@@ -57,6 +57,7 @@ class BaseSVM(FormulationKeywords, BaseEstimator):  # type: ignore[misc]
     _calibrator: PairSigmoids | Sigmoids | None = None  # of a classifier with probabilities
     _withheld: Mapping[str, str] = {}  # why each of these attributes does not hold for the model
     _no_vectors: Any = None  # dense or sparse as `support_vectors_` is, which may be withheld
+    _is_fold = False  # a fit behind `probability=True`, which leaves warnings to the main fit
 
     def __getattr__(self, name: str) -> Any:
         if name in self._withheld:
@@ -159,7 +160,7 @@ class BaseSVM(FormulationKeywords, BaseEstimator):  # type: ignore[misc]
             model,
             parameters,
             kernel_by_name(kernel, self.gamma, self.degree, self.coef0, rows, weights),
-            kernel_chosen=(self.kernel, self.gamma) != ("rbf", "scale"),
+            kernel_chosen="kernel" if self.kernel != "rbf" else "gamma" * (self.gamma != "scale"),
             tol=gap_tolerance(self.tol),
             max_steps=most_steps(self.max_iter),
             progress=bool(self.verbose),
@@ -261,6 +262,9 @@ class BaseSVM(FormulationKeywords, BaseEstimator):  # type: ignore[misc]
 
     def _note_status(self, kernel: Kernel, fits: list[Fitted]) -> None:
         """Warn of a fit that `max_iter` ended, or that is only a stationary point."""
+        if self._is_fold:
+            self.fit_status_ = int(any(fit.cut_short for fit in fits))
+            return
         self.fit_status_ = int(warn_if_cut_short(fits, self.max_iter))
         if self.formulation is None and isinstance(kernel, Sigmoid | Polynomial):
             for proof in self.certificates_:

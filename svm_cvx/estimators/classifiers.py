@@ -69,9 +69,19 @@ class _Classifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
             rows = np.flatnonzero((weights > 0) & (index >= 0))
             # A formulation takes far longer to fit than the same few rows do in the engine.
             repeats = fold_numbers(index[rows], may_repeat=self.formulation is None)
-            held_out = []
-            for folds in repeats:
-                held_out.append(self._held_out_values(recipe, X, index, weights, rows, folds))
+            faults: list[str] = []
+            held_out = [
+                self._held_out_values(recipe, X, index, weights, rows, folds, faults)
+                for folds in repeats
+            ]
+            if faults:
+                warnings.warn(
+                    f"The fit on all rows is not affected, but {len(faults)} of the "
+                    "cross-validation fits behind the probabilities failed, so those may be "
+                    f"overconfident. On a fold's rows only: {faults[0]}",
+                    FitFailedWarning,
+                    stacklevel=2,
+                )
             self._calibrator = fit_sigmoids(np.array(held_out), index[rows], weights[rows])
         return self
 
@@ -137,6 +147,8 @@ class _Classifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
 
     def _solve_classes(self, recipe: Recipe, X: Matrix, index: Indices, weights: Array) -> None:
         weights = weights * self.class_weight_[index]
+        if callable(recipe.formulation):  # refuse a setting here, where no pair is named with it
+            recipe.keywords(recipe.formulation, weights[index >= 0])
         if joint := recipe.multiclass(X, np.maximum(index, 0), weights * (index >= 0)):
             self._keep_joint(X, index, by_any_means(joint, recipe.tol, recipe.progress).solution)
         else:
@@ -150,8 +162,12 @@ class _Classifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
         weights: Array,
         rows: Indices,
         folds: Indices,
+        faults: list[str],
     ) -> Array:
-        """Return f at each of `rows` for the pairs that hold its class, from a fit without it."""
+        """Return f at each of `rows` for the pairs that hold its class, from a fit without it.
+
+        A fold that fails adds the reason to `faults`. If it has no model, the main fit stands in.
+        """
         k = len(self.classes_)
         values = np.empty((len(rows), k - 1))
         for fold in np.unique(folds):
@@ -160,15 +176,13 @@ class _Classifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
                 own = X[train][:, train] if self._precomputed else X[train]
                 try:
                     trial = copy(self)
+                    trial._is_fold = True
                     trial._solve_classes(recipe.on_rows(train), own, index[train], weights[train])
                     model, columns = trial, train if self._precomputed else columns
+                    if trial.fit_status_ and not self.fit_status_:
+                        faults.append(f"The solver stopped at max_iter={self.max_iter}.")
                 except SVMError as error:  # such as a ν that is feasible for all the rows only
-                    warnings.warn(
-                        f"One of the fits behind the probabilities failed, so they may "
-                        f"be overconfident. {error}",
-                        FitFailedWarning,
-                        stacklevel=3,
-                    )
+                    faults.append(str(error))
             for c in np.unique(index[rows[folds == fold]]):
                 places = np.flatnonzero((folds == fold) & (index[rows] == c))
                 test = X[rows[places]][:, columns]

@@ -62,10 +62,15 @@ class FormulationKeywords:
         return self
 
     def get_metadata_routing(self) -> Any:
-        """Ask scikit-learn's routing for every argument that the function names."""
+        """Ask scikit-learn's routing for every argument that the function names.
+
+        `set_fit_request` cannot take these, as scikit-learn fixes its keywords for each class. A
+        request that a subclass makes in `__metadata_request__fit`, such as an alias, is kept.
+        """
         request = super().get_metadata_routing()  # type: ignore[misc]
         for name in _own_keywords(self.formulation):
-            request.fit.add_request(param=name, alias=True)
+            if request.fit.requests.get(name) is None:
+                request.fit.add_request(param=name, alias=True)
         return request
 
     def _bind(self, keywords: dict[str, Any]) -> None:

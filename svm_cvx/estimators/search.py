@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -30,6 +31,8 @@ from svm_cvx.qp.engine.progress import counted
 # Classification".
 _GUIDE = {"Cs": (-5, 15), "gammas": (-15, 3)}
 
+_DEFAULT_GAMMAS = 10  # the guide's number of values, a factor of 4 from each to the next
+
 
 class SVCCV(FormulationKeywords, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """`SVC` with C and γ chosen by cross-validation, as by `GridSearchCV` but faster.
@@ -41,7 +44,8 @@ class SVCCV(FormulationKeywords, ClassifierMixin, BaseEstimator):  # type: ignor
         2⁻¹⁵ to 2³. The defaults are the LIBSVM guide's grid. Only "rbf", "poly" and "sigmoid"
         have a γ.
     kernel, degree, coef0, tol, class_weight, formulation
-        As for `SVC`. A formulation that takes no kernel has no γ.
+        As for `SVC`. If the formulation takes no kernel, or a `partial` fixes it, only C is
+        searched, and setting `gammas` is an error.
     cv, scoring
         As for `GridSearchCV`, with one score.
     n_jobs
@@ -68,7 +72,7 @@ class SVCCV(FormulationKeywords, ClassifierMixin, BaseEstimator):  # type: ignor
     def __init__(
         self,
         Cs: int | ArrayLike = 11,
-        gammas: int | ArrayLike = 10,
+        gammas: int | ArrayLike = _DEFAULT_GAMMAS,
         kernel: str | KernelLike = "rbf",
         cv: Any = 5,
         scoring: Any = None,
@@ -108,9 +112,7 @@ class SVCCV(FormulationKeywords, ClassifierMixin, BaseEstimator):  # type: ignor
             side["groups"] = groups
         side = as_side_data(side, self.formulation, len(y))
         self.Cs_ = np.array(_grid(self.Cs, "Cs"))
-        has_gamma = isinstance(self.kernel, str) and self.kernel in WITH_GAMMA
-        has_gamma &= self.formulation is None or takes(self.formulation, "kernel")
-        gammas: list[Any] = _grid(self.gammas, "gammas") if has_gamma else [None]
+        gammas = self._gammas()
         self.gammas_ = np.array(gammas, dtype=None if all(np.isreal(gammas)) else object)
         if not (self.scoring is None or isinstance(self.scoring, str) or callable(self.scoring)):
             raise InputError(f"scoring is {self.scoring!r}; it must be one name or one callable.")
@@ -152,6 +154,22 @@ class SVCCV(FormulationKeywords, ClassifierMixin, BaseEstimator):  # type: ignor
         tags = super().__sklearn_tags__()
         tags.input_tags = self._svc(None).__sklearn_tags__().input_tags
         return tags
+
+    def _gammas(self) -> list[Any]:
+        """Return the values of γ to try, or [None] if the model has no γ."""
+        if not (isinstance(self.kernel, str) and self.kernel in WITH_GAMMA):
+            return [None]
+        function = self.formulation
+        is_fixed = isinstance(function, partial) and "kernel" in function.keywords
+        if not callable(function) or (takes(function, "kernel") and not is_fixed):
+            return _grid(self.gammas, "gammas")
+        if isinstance(self.gammas, Integral) and self.gammas == _DEFAULT_GAMMAS:
+            return [None]
+        cause = "its kernel fixed by a partial" if is_fixed else "no argument named kernel"
+        raise InputError(
+            f"gammas would be ignored, because the formulation function has {cause}. Leave gammas "
+            "out, or let the function take the estimator's kernel."
+        )
 
     def _svc(self, gamma: Any) -> SVC:
         shared = ("kernel", "degree", "coef0", "tol", "class_weight", "formulation")

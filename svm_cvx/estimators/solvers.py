@@ -126,7 +126,7 @@ class Recipe:
     model: type[Model]
     parameters: dict[str, float]
     kernel: Kernel
-    kernel_chosen: bool  # whether the user changed `kernel` or `gamma` from its default
+    kernel_chosen: str  # "kernel" or "gamma" if the user changed that from its default, or else ""
     tol: float
     max_steps: float
     progress: bool
@@ -201,7 +201,7 @@ class Recipe:
                 "Formulation, such as svm_cvx.kernel_dual."
             )
         problem = function(
-            *([X] if y is None else [X, y]), **self._keywords(function, weights), **self.side
+            *([X] if y is None else [X, y]), **self.keywords(function, weights), **self.side
         )
         if not isinstance(problem, Formulation):
             raise InputError(
@@ -211,13 +211,14 @@ class Recipe:
         _require_same_data(problem, X, y)
         return problem
 
-    def _keywords(self, function: Any, weights: Array) -> dict[str, Any]:
+    def keywords(self, function: Any, weights: Array) -> dict[str, Any]:
         """Return the settings that `function` takes, and refuse to drop one that the user made."""
         is_weighted, is_linear = bool((weights != 1).any()), isinstance(self.kernel, Linear)
         values: dict[str, Any] = self.parameters | {"kernel": self.kernel}
         values["sample_weight"] = weights if is_weighted else None
         is_chosen = {name: value != _DEFAULTS[name] for name, value in self.parameters.items()}
-        is_chosen |= {"kernel": self.kernel_chosen and not is_linear, "sample_weight": is_weighted}
+        is_chosen["kernel"] = bool(self.kernel_chosen) and not is_linear
+        is_chosen["sample_weight"] = is_weighted
         # A function that forwards **kwargs to a linear formulation cannot take a kernel. So the
         # linear kernel and equal weights go only to a function that names them.
         is_implied = {"kernel": is_linear, "sample_weight": not is_weighted}
@@ -225,17 +226,18 @@ class Recipe:
         fixed = function.keywords if isinstance(function, partial) else {}
         keywords = {}
         for name, value in values.items():
+            setting = self.kernel_chosen if name == "kernel" else name  # as the user wrote it
             if name in fixed:
                 is_set = self.kernel_chosen if name == "kernel" else is_chosen[name]
                 if is_set and not np.array_equal(fixed[name], value):
                     raise InputError(
-                        f"{name} is set twice: on the estimator, and in the partial that is its "
+                        f"{setting} is set twice: on the estimator, and in the partial that is its "
                         "formulation. Leave one out."
                     )
             elif name in named or (takes(function, name) and not is_implied.get(name)):
                 keywords[name] = value
             elif is_chosen[name]:
-                what = "The sample or class weights" if name == "sample_weight" else name
+                what = "The sample or class weights" if name == "sample_weight" else setting
                 raise InputError(
                     f"{what} would be ignored, because the formulation function has no argument "
                     f"named {name}. Add one."

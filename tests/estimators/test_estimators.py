@@ -254,7 +254,7 @@ def test_the_engine_is_held_to_the_formulations(make, state, y):
     ("model", "message"),
     [
         (SVC(formulation=signed, class_weight={0: 2}), "weights would be ignored"),
-        (SVC(formulation=signed, gamma=2), "kernel would be ignored"),
+        (SVC(formulation=signed, gamma=2), "gamma would be ignored"),
         (SVC(formulation=svm.hard_margin_primal, C=2), "C would be ignored"),
         (SVC(formulation=signed(X, TWO)), "must be a function"),
         (SVC(formulation=svm.fit), "returned a Solution"),

@@ -15,6 +15,7 @@ from sklearn.base import is_classifier
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_blobs
 from sklearn.model_selection import GridSearchCV
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
@@ -179,3 +180,15 @@ def test_without_the_extra_the_error_names_it(monkeypatch):
     assert importlib.util.find_spec("skl2onnx") is None
     with pytest.raises(ImportError, match=r"\.\[onnx\]"):
         estimators.register_onnx()
+
+
+@pytest.mark.parametrize("y", [TWO, FOUR], ids=["two", "four"])
+@pytest.mark.parametrize("model", [SVC(), LinearSVC(), SVC(probability=True)], ids=repr)
+def test_one_against_the_rest_with_the_options_that_the_docs_give(model, y):
+    wrapped = OneVsRestClassifier(model).fit(X, y)
+    assert run(wrapped, raw_scores=True)[0].ravel().tolist() == wrapped.predict(NEW).tolist()
+
+
+def test_a_one_class_model_from_a_file(tmp_path):
+    svm.write_libsvm_model(OneClassSVM(nu=0.1).fit(X), tmp_path / "model")
+    assert_same(svm.read_libsvm_model(tmp_path / "model"), X)

@@ -107,8 +107,9 @@ def test_a_class_of_one_row_leaves_the_others_well_calibrated():
 
 
 def test_a_nu_that_only_all_the_rows_allow_warns():
-    with pytest.warns(FitFailedWarning, match="may be overconfident"):
+    with pytest.warns(FitFailedWarning, match="overconfident. On a fold's rows only: nu") as caught:
         model = NuSVC(nu=0.24, probability=True).fit(X[43:100], Y[43:100])
+    assert len(caught) == 1
     assert (model.predict_proba(X[43:100]).argmax(axis=1) == Y[43:100]).all()
 
 
@@ -131,3 +132,14 @@ def test_a_model_pickled_by_0_2_0_keeps_its_probabilities(tmp_path):
     assert np.abs(model.predict_proba(rows)[[0, 3, 5]] - printed_by_0_2_0).max() < 1e-14
     with pytest.warns(UserWarning, match="without its probabilities"):
         svm.write_libsvm_model(model, tmp_path / "model")
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"), [({"kernel": "sigmoid"}, "stationary"), ({"max_iter": 1}, "max_iter")]
+)
+def test_the_folds_do_not_repeat_a_warning(settings, words):
+    rng = np.random.default_rng(0)
+    rows, y = rng.normal(size=(100, 3)), rng.integers(2, size=100)
+    with pytest.warns(UserWarning, match=words) as caught:
+        SVC(probability=True, C=100, tol=1e-9, **settings).fit(rows, y)
+    assert len(caught) == 1

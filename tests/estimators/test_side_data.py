@@ -123,3 +123,37 @@ def test_svccv_passes_over_a_value_whose_fit_fails():
     search = SVCCV([0.5, 2], cv=GroupKFold(2), formulation=fragile)
     with pytest.warns(FitFailedWarning, match="C=2 scores NaN"):
         assert search.fit(X, Y == 0, groups=np.arange(150) % 4).C_ == 0.5
+
+
+@pytest.mark.parametrize("gammas", [[0.01, 100], np.array([10.0]), 3])
+@pytest.mark.parametrize("function", [bounded, partial(svm.kernel_dual, kernel=svm.Linear())])
+def test_svccv_refuses_gammas_that_the_function_cannot_use(function, gammas):
+    search = SVCCV([1], cv=2, formulation=function)
+    assert search.fit(X[::5], Y[::5] == 0).gamma_ is None
+    with pytest.raises(svm.InputError, match=r"^gammas would be ignored"):
+        search.set_params(gammas=gammas).fit(X, Y)
+
+
+@pytest.mark.parametrize(
+    ("settings", "start"),
+    [
+        ({"gamma": 100}, "gamma would be ignored"),
+        ({"kernel": "poly"}, "kernel would be ignored"),
+        ({"class_weight": {0: 2}}, "The sample or class weights"),
+        ({"gamma": 1, "formulation": partial(svm.kernel_dual, kernel=svm.Linear())}, "gamma is"),
+    ],
+)
+def test_a_refusal_names_the_setting_and_no_pair_of_classes(settings, start):
+    with pytest.raises(svm.InputError, match=f"^{start}"):
+        SVC(**{"formulation": bounded} | settings).fit(X, Y)
+
+
+def test_a_subclass_routes_per_row_data_under_another_name():
+    class Aliased(SVC):
+        __metadata_request__fit = {"sensitive": "wide"}  # noqa: RUF012
+
+    with sklearn.config_context(enable_metadata_routing=True):
+        found = cross_validate(
+            Aliased(formulation=fair), X, Y == 0, cv=2, params={"wide": S}, error_score="raise"
+        )
+    assert np.isfinite(found["test_score"]).all()

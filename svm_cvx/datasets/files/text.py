@@ -5,9 +5,9 @@ from __future__ import annotations
 import bz2
 import gzip
 import lzma
+import re
 import zipfile
 import zlib
-from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -16,15 +16,28 @@ from svm_cvx.core.errors import InputError, TooLargeError
 # The longest file that we read. Parsing a table takes about 12 bytes of memory for each character.
 MAX_CHARACTERS = 200_000_000
 
-# What a file of each format starts with. A pickle's second byte is its protocol.
+# Protocols 0 and 1 of pickle have no mark of their own, and 0 may be valid text. They start with a
+# class's module and name, a list or a dict, and then the opcode that numbers that first object.
+_OLD_PICKLE = r"\(*(c[\w.]+\n[\w.]+\n|\([ld]|[\]}])(p[01]\n|q[\x00\x01])"
+
+# A pattern for the start of each format, with a character for each byte. The first match counts.
 _SIGNATURES = {
-    "a Python pickle": ("\x80\x02", "\x80\x03", "\x80\x04", "\x80\x05"),
-    "a NumPy array": ("\x93NUMPY",),
-    "a MATLAB file": ("MATLAB",),
-    "an HDF5 file": ("\x89HDF",),
-    "a Parquet file": ("PAR1",),
-    "a zip archive, such as a workbook": ("PK\x03\x04",),
+    "a Python pickle": rf"\x80[\x02-\x05]|{_OLD_PICKLE}",  # the second byte is the protocol
+    "a NumPy array": r"\x93NUMPY",
+    "a MATLAB file": r"MATLAB",
+    "an HDF5 file": r"\x89HDF",
+    "a Parquet file": r"PAR1",
+    "a zip archive, such as a workbook": r"PK\x03\x04",
+    # gzip, bzip2, xz, lzma, LZ4 and zlib. Text can start with zlib's "x^" too, so we also ask for
+    # a control character.
+    "compressed data, as from joblib or gzip": (
+        r'\x1f\x8b|BZh\d1AY|\xfd7zXZ|\]\x00\x00|\x04"M\x18|x[\x01^\x9c\xda].*[\x00-\x08]'
+    ),
+    # Any other file with a control character, unless it starts as UTF-16 or UTF-32 does.
+    "binary": r"(?!\xff\xfe|\xfe\xff|.?\x00).*[\x01-\x08]",
 }
+
+_SIGNATURE_BYTES = 1024  # how much of a file's start is matched
 
 
 class NotTextError(InputError):
@@ -50,6 +63,8 @@ def read_lines(path: Path, encoding: str) -> list[str]:
     if "\0" in text:  # as in UTF-16, or a binary file
         line = text.count("\n", 0, text.index("\0")) + 1
         raise _not_text(path, encoding, f" (line {line} holds a NUL character)")
+    if re.match(_OLD_PICKLE, text):
+        raise _binary("a Python pickle")
     text = text.removeprefix("\N{BYTE ORDER MARK}")
     if not text.strip():
         raise InputError("the file is empty.")
@@ -57,17 +72,22 @@ def read_lines(path: Path, encoding: str) -> list[str]:
 
 
 def binary_kind(path: Path) -> str | None:
-    """Return what the file is, as "a Python pickle", if it has a well-known binary format."""
+    """Return what the file is, as "a Python pickle", or None if it may be text."""
     if not path.is_file():  # a pipe cannot be read a second time
         return None
     with _OPENERS.get(path.suffix.lower(), open)(path, "rt", encoding="latin-1") as file:
-        start = file.read(max(map(len, chain(*_SIGNATURES.values()))))  # a character for each byte
-    return next((kind for kind, marks in _SIGNATURES.items() if start.startswith(marks)), None)
+        start = file.read(_SIGNATURE_BYTES)
+    kinds = (kind for kind, pattern in _SIGNATURES.items() if re.match(pattern, start, re.DOTALL))
+    return next(kinds, None)
+
+
+def _binary(kind: str) -> NotTextError:
+    return NotTextError(f"the file is {kind}, not text. Load it, and save it as CSV.")
 
 
 def _not_text(path: Path, encoding: str, detail: str = "") -> NotTextError:
     if kind := binary_kind(path):
-        return NotTextError(f"the file is {kind}, not text. Load it, and save it as CSV.")
+        return _binary(kind)
     return NotTextError(
         f"the file is not {encoding} text{detail}. Name its encoding, as in --encoding cp1252 or "
         "--encoding utf-16, or save it as CSV in UTF-8."

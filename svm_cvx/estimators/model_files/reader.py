@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from svm_cvx.checks.libsvm import SVM_TYPES
 from svm_cvx.core.arrays import dense
 from svm_cvx.core.errors import InputError
 from svm_cvx.core.kernels import Linear
@@ -30,11 +29,17 @@ from svm_cvx.estimators.model_files.libsvm_format import (
     parse_libsvm,
 )
 from svm_cvx.estimators.model_files.linear_estimators import FileLinearSVC, FileLinearSVR
-from svm_cvx.estimators.one_class import OneClassSVM
+from svm_cvx.estimators.model_files.one_class_estimator import FileOneClassSVM
 from svm_cvx.estimators.probability import PairSigmoids
 from svm_cvx.estimators.regression import SVR, NuSVR
 
-_ESTIMATORS = {each.__name__: each for each in (SVC, NuSVC, OneClassSVM, SVR, NuSVR)}
+_ESTIMATORS = {
+    "c_svc": SVC,
+    "nu_svc": NuSVC,
+    "one_class": FileOneClassSVM,
+    "epsilon_svr": SVR,
+    "nu_svr": NuSVR,
+}
 
 _DENSE_SHARE = 0.25  # support vectors with at least this share of nonzero entries are held dense
 
@@ -85,7 +90,7 @@ def load(path: Path, zero_based: bool | None = None) -> LibsvmModel | LiblinearM
 def kernel_estimator(model: LibsvmModel) -> Any:
     """Return the fitted estimator for one of LIBSVM's models."""
     kernel_type, settings = kernel_type_of(model.kernel)
-    make = _ESTIMATORS[SVM_TYPES[model.svm_type].estimator]
+    make = _ESTIMATORS[model.svm_type]
     estimator = make(kernel=KERNEL_TYPES[kernel_type].name, **settings)
     estimator.zero_based_, sigmoids = model.first_index == 0, None
     if model.labels is None:  # probA and the like are kept only for `write_libsvm_model`

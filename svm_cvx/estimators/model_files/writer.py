@@ -16,8 +16,13 @@ from svm_cvx.core.tables import listing
 from svm_cvx.estimators.model_files.export import model_of_estimator, model_of_solutions
 from svm_cvx.estimators.model_files.header import LARGEST_INT
 from svm_cvx.estimators.model_files.libsvm_format import text_of
+from svm_cvx.estimators.one_class import OneClassSVM
 
 _TARGET = "A LIBSVM model"
+
+# Our one-class models take a row for an inlier if f ≥ −|ρ| times this (see `onto_boundary`), which
+# includes the free support vectors. svm-predict asks for f > 0, so we write a ρ lower by as much.
+_INLIER_ALLOWANCE = 1e-12
 
 
 def write_libsvm_model(
@@ -42,6 +47,11 @@ def write_libsvm_model(
                 "pair of classes. Fit it again to get them.",
                 stacklevel=2,
             )
+    is_ours = isinstance(model, Solution | OneClassSVM) and not getattr(
+        model, "is_from_file", False
+    )
+    if stored.svm_type == "one_class" and is_ours:
+        stored = stored._replace(rho=stored.rho - _INLIER_ALLOWANCE * np.abs(stored.rho))
     if stored.labels is not None:
         stored = stored._replace(labels=_whole_labels(classes))
         if hasattr(model, "label_order_"):

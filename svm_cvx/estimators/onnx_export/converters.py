@@ -24,6 +24,7 @@ from svm_cvx.estimators.model_files.export import (
 )
 from svm_cvx.estimators.model_files.libsvm_format import LibsvmModel
 from svm_cvx.estimators.model_files.linear_estimators import FileLinearSVC, FileLinearSVR
+from svm_cvx.estimators.model_files.one_class_estimator import FileOneClassSVM
 from svm_cvx.estimators.one_class import OneClassSVM
 from svm_cvx.estimators.onnx_export.operators import (
     TARGET,
@@ -40,7 +41,7 @@ from svm_cvx.estimators.regression import SVR, NuSVR
 from svm_cvx.estimators.search import SVCCV
 
 _CLASSIFIERS = SVC, NuSVC, SVCCV, LinearSVC, FileLinearSVC
-_OTHERS = SVR, NuSVR, LinearSVR, FileLinearSVR, OneClassSVM
+_OTHERS = SVR, NuSVR, LinearSVR, FileLinearSVR, OneClassSVM, FileOneClassSVM
 
 # skl2onnx's options. "zipmap" makes each row's probabilities a map from the labels, and
 # "raw_scores" gives the decision values in their place. "nocl" would drop the class labels; we

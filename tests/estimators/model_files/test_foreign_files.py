@@ -5,6 +5,7 @@ import pickle
 import subprocess
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -261,3 +262,34 @@ def test_a_binary_file_is_called_what_it_is(name, content, kind):
         with pytest.raises(svm.InputError, match=f"the file is {kind}") as caught:
             reader(name)
         assert "encod" not in str(caught.value)
+
+
+@pytest.mark.parametrize("value", [X[:, 0], [0.5, 1.0], {"alpha": [1]}, (X, TWO), peers.SVC()])
+def test_no_pickle_gets_advice_about_encodings(value, capsys):
+    dump_svmlight_file(X, TWO, "train")
+    methods = [("zlib", level) for level in (1, 3, 6, 9)] + ["gzip", "bz2", "xz", "lzma"]
+    for how in [*range(6), *methods]:
+        if isinstance(how, int):
+            Path("saved").write_bytes(pickle.dumps(value, protocol=how))
+        else:
+            joblib.dump(value, "saved", how)
+        kind = "a Python pickle" if isinstance(how, int) else "compressed data"
+        for command in "check saved", "certify train --alpha saved", "certify train --model saved":
+            assert main(command.split()) == 2
+            message = capsys.readouterr().err
+            assert f"saved: the file is {kind}" in message, how
+            assert "encod" not in message
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("start", ["x^2", "class", "BZh", "(l)"])
+def test_text_that_starts_like_a_binary_file_gets_advice_about_encodings(start, encoding):
+    Path("table").write_text(f"{start},größe\n1,a\n2,b\n", encoding)
+    with pytest.raises(svm.InputError, match="Name its encoding"):
+        svm.datasets.read_file("table")
+
+
+def test_an_unknown_binary_format_gets_no_advice_about_encodings():
+    Path("picture").write_bytes(b"\x89PNG" + np.random.default_rng(0).bytes(500))
+    with pytest.raises(svm.InputError, match="is binary, not text"):
+        svm.datasets.read_file("picture")

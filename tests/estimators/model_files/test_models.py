@@ -56,8 +56,8 @@ def train(y, flags):
     subprocess.run(["svm-train", "-q", *flags.split(), "train", "model"], check=True)
 
 
-def svm_predict():
-    dump(NEW, np.zeros(len(NEW)), "new")
+def svm_predict(rows=NEW):
+    dump(rows, np.zeros(len(rows)), "new")
     subprocess.run(["svm-predict", "-q", "new", "model", "out"], check=True)
     return np.loadtxt("out")
 
@@ -69,10 +69,11 @@ def test_a_model_comes_back(name, y, flags, options, kernel, library):
     rows, new = (X @ X.T + 1, NEW @ X.T + 1) if kernel == "precomputed" else (X, NEW)
     model = getattr(library, name)(kernel=kernel, gamma=0.3, coef0=1).fit(rows + 0, y)
     again = back(model)
-    assert type(again).__name__ == name
+    assert isinstance(again, getattr(estimators, name))
     assert values(again, new) == pytest.approx(values(model, new), abs=1e-9)
     assert again.dual_coef_ == pytest.approx(model.dual_coef_, abs=0)
-    assert again.intercept_ == pytest.approx(model.intercept_, abs=0)
+    lowered = 1 - 1e-12 * (name == "OneClassSVM" and library is estimators)
+    assert again.intercept_ == pytest.approx(lowered * model.intercept_, rel=1e-15, abs=0)
     assert not hasattr(again, "solutions_")
 
 
@@ -159,3 +160,42 @@ def test_the_command_judges_what_svm_train_wrote(name, y, flags, options, capsys
     dump(X * 1.0001, y, "train")
     assert main(command) == 2
     assert "not rows of the data" in "".join(capsys.readouterr())
+
+
+@pytest.mark.libsvm
+@pytest.mark.parametrize("nu", [0.05, 0.47])
+@pytest.mark.parametrize(
+    "fit",
+    [
+        lambda rows, nu: estimators.OneClassSVM(nu=nu, gamma=2).fit(rows),
+        lambda rows, nu: estimators.OneClassSVM(nu=nu).fit(sparse.csr_array(rows)),
+        lambda rows, nu: estimators.OneClassSVM(nu=nu, kernel="linear").fit(rows),
+        lambda rows, nu: estimators.OneClassSVM(nu=nu, kernel="poly", coef0=1).fit(rows),
+        lambda rows, nu: estimators.OneClassSVM(nu=nu, gamma=0).fit(rows),
+        lambda rows, nu: svm.formulations.one_class_dual(rows, nu=nu).fit(),
+        lambda rows, nu: back(estimators.OneClassSVM().fit(NEW)).set_params(nu=nu).fit(rows),
+    ],
+)
+def test_the_boundary_of_one_class_stays_with_the_inliers(fit, nu, tmp_path):
+    rows = X + 3
+    model = fit(rows, nu)
+    assert (model.decision_function(rows) == 0).any()
+    again, text = back(model), (tmp_path / "model").read_text()
+    assert svm_predict(rows).tolist() == model.predict(rows).tolist()
+    assert again.predict(rows).tolist() == model.predict(rows).tolist()
+    back(again)
+    assert (tmp_path / "model").read_text() == text
+
+
+@pytest.mark.libsvm
+def test_a_one_class_file_has_the_boundary_of_svm_predict(tmp_path):
+    header = "svm_type one_class\nkernel_type linear\nnr_class 2\ntotal_sv 1\nrho 2\nSV\n"
+    (tmp_path / "model").write_text(header + "1 1:1\n")
+    rows = 2 + np.array([[-1e-13], [0], [1e-13]])
+    found = svm.read_libsvm_model("model").predict(rows)
+    assert found.tolist() == svm_predict(rows).tolist() == [-1, -1, 1]
+
+
+def test_the_rho_of_scikit_learn_is_written_unchanged():
+    model = peers.OneClassSVM().fit(X)
+    assert back(model).offset_ == model.offset_
