@@ -48,6 +48,7 @@ _FUNCTIONS = {
     r"\mathrm{tr}": np.trace,
     r"\mathrm{diag}": lambda e: np.diag(e.ravel()) if e.shape[1] == 1 else np.diag(e),
     r"\mathrm{vec}": lambda e: e.ravel("F"),
+    r"\mathrm{sym}": lambda e: (e + e.T) / 2,
     r"\det": np.linalg.det,
     r"\sigma_\max": lambda e: np.linalg.norm(e, 2),
     r"\lambda_\max": lambda e: np.linalg.eigvalsh(e + e.T)[-1] / 2,

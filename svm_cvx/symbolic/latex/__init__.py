@@ -1,6 +1,7 @@
 """LaTeX for a problem, its Lagrangian, its KKT conditions and its dual.
 
 From the bottom up: `symbols`, `layout` and `monomials` make strings. `glossary` chooses letters.
+`domains` finds what CVXPY leaves unsaid.
 `matrix_notation`, `selection_notation`, `index_notation` and `atoms` are the layers of one writer.
 `blackboard` writes problems with it, and `kkt`, `lecture` and `numeric` build on that.
 """

@@ -15,6 +15,7 @@ from svm_cvx.symbolic.expressions.atoms import SQUARES
 from svm_cvx.symbolic.expressions.linear_maps import Gather, Points
 from svm_cvx.symbolic.expressions.terms import Atom, Expr
 from svm_cvx.symbolic.latex import monomials as m
+from svm_cvx.symbolic.latex.domains import clips_base
 from svm_cvx.symbolic.latex.index_notation import IndexWriter, entry_of, is_beta
 from svm_cvx.symbolic.latex.layout import UNBREAKABLE, width
 from svm_cvx.symbolic.latex.matrix_notation import (
@@ -67,10 +68,17 @@ class FormulaWriter(IndexWriter):
             ordered = m.tight(self.listed(atom.args[0], used | {str(i)}), "_^") + f"_{{[{i}]}}"
             sign = rf"\sum_{{{i}=1}}^{{{self.parameter(atom.parameters[0])}}}"
             return [m.Monomial(1.0, (Factor(Rank.VARIABLE, ordered),), sums=(sign,))]
-        written = self.operator(atom, [self.listed(arg, used) for arg in atom.args])
+        write = self.symmetric_part if atom.name == "log_det" else self.listed
+        written = self.operator(atom, [write(arg, used) for arg in atom.args])
         if not long_axes(atom.shape):
             return m.single(Rank.BRACKET, written)
         return entry_of(vector(written), index)
+
+    def symmetric_part(self, matrix: Expr, used: Letters) -> Sum:
+        """Write sym(M), or just M if that is symmetric. CVXPY's ⪰ and log det see only sym(M)."""
+        written = self.listed(matrix, used)
+        is_symmetric = self.glossary.symmetries.holds(matrix)
+        return written if is_symmetric else self.glossary.applied("sym", written)
 
     def total(self, expr: Expr, used: Letters) -> Sum:
         """In matrix form, Σeᵢ² is ‖e‖² and Σ|eᵢ| is ‖e‖₁."""
@@ -111,6 +119,8 @@ class FormulaWriter(IndexWriter):
             case "power" | "even_power":
                 is_even = atom.name == "even_power" and atom.parameters[0] % 2
                 base = m.single(Rank.BRACKET, m.bars(first)) if is_even else first
+                if clips_base(atom):
+                    base = m.single(Rank.BRACKET, r"\max" + m.bracket(f"0, {m.source(first)}"))
                 return self.power(base, atom.parameters[0])
             case "power_mean":
                 powers = (self.power(*pair) for pair in zip(args, atom.parameters, strict=True))

@@ -17,6 +17,7 @@ from svm_cvx.symbolic.expressions.terms import Expr, Variable
 from svm_cvx.symbolic.latex import monomials as m
 from svm_cvx.symbolic.latex.atoms import FormulaWriter
 from svm_cvx.symbolic.latex.constraints import Chain, chain, chains, label
+from svm_cvx.symbolic.latex.domains import unstated
 from svm_cvx.symbolic.latex.glossary import Glossary
 from svm_cvx.symbolic.latex.layout import UNBREAKABLE, WIDEST_TITLE, Line, aligned, width
 from svm_cvx.symbolic.latex.matrix_notation import Index, NeedsIndex, long_axes, whole_index
@@ -47,6 +48,7 @@ class Blackboard:
         """Return the objective, and each constraint with its name."""
         self.glossary.begin()
         objective, constraints = self._objective(description), self.lines(description.constraints)
+        groups = {text("subject to"): constraints, **self.domain(description)}
         variables = description.in_written_order
         where = [
             self._expansion(description, x) for x in variables if x.space and x.space.point_set
@@ -55,7 +57,13 @@ class Blackboard:
             sentence(f"$ is {kind}", self.names([x])) for x in variables for kind in kinds_of(x)
         ]
         head = self.head(description.sign, self.names(variables), objective)
-        return self.display({**head, text("subject to"): constraints}, where, note)
+        return self.display(head | groups, where, note)
+
+    def domain(self, description: Description) -> dict[str, list[Line]]:
+        """Return the conditions that the atoms imply. They have no multipliers."""
+        found = map(self.relation, unstated(description, self.glossary.symmetries))
+        formulas = AND.join(dict.fromkeys(found))
+        return {text("domain"): [Line(formulas)] * bool(formulas)}
 
     def head(self, sign: int, variables: str, objective: Sequence[Line]) -> dict[str, list[Line]]:
         """Return the objective beside min or max. Too many variables get a line of their own."""
@@ -77,7 +85,8 @@ class Blackboard:
 
     def lagrangian(self, description: Description) -> Typeset:
         """Return L with CVXPY's signs, so that its multipliers are the ones CVXPY reports."""
-        return self.display({f"{self.L} =": self.lagrangian_lines(description)})
+        lines = self.lagrangian_lines(description)
+        return self.display({f"{self.L} =": lines, **self.domain(description)})
 
     def lagrangian_lines(self, description: Description) -> list[Line]:
         """Return the objective, and a line for each constraint times its multiplier."""
@@ -155,7 +164,7 @@ class Blackboard:
             return rf"{self._member(line)} \in {cone(line)}"
         sides = [self.writer.as_shown(side) for side in line.sides]
         if line.relation == r"\succeq":
-            return rf"{m.source(self.writer.listed(sides[0], NONE_USED))} \succeq 0"
+            return rf"{m.source(self.writer.symmetric_part(sides[0], NONE_USED))} \succeq 0"
         index, written = self.side_by_side(*sides, whole=line.relation == "=")
         if None in index and line.relation != "=" and not all(map(is_uniform, sides)):
             written = [
@@ -169,6 +178,7 @@ class Blackboard:
 
     def lines(self, constraints: Sequence[Constraint | Cone]) -> list[Line]:
         """Return constraints with their labels."""
+        self.glossary.symmetries.note(constraints)
         found = chains(constraints)
         labels = [label([c] if isinstance(c, Cone) else c.sources) for c in found]
         return [
@@ -191,6 +201,7 @@ class Blackboard:
 
     def _objective(self, description: Description) -> list[Line]:
         """A term that `plus` added is named under a brace or, if it is long, on its own line."""
+        self.glossary.symmetries.note(description.constraints)
         terms: Sum = []
         lines = []
         for name, part in description.parts:

@@ -25,6 +25,7 @@ from svm_cvx.symbolic.expressions.linear_maps import (
 from svm_cvx.symbolic.expressions.reader import Reader
 from svm_cvx.symbolic.latex import monomials as m
 from svm_cvx.symbolic.latex.alphabet import Alphabet, capital_for_matrix
+from svm_cvx.symbolic.latex.domains import Symmetries
 from svm_cvx.symbolic.latex.monomials import Rank
 from svm_cvx.symbolic.latex.selections import Selection
 from svm_cvx.symbolic.latex.symbols import letter, number, sentence, subscripted, symbol, text
@@ -38,6 +39,11 @@ _POINTS, _DIFFERENCES, _SELECTIONS, _LISTS = "ZVU", "D", "ST", "IJ"
 # The most values to list for a vector of round numbers, and the most items for a list of indices.
 _MOST_VALUES, _MOST_INDICES = 6, 12
 
+_OPERATORS = {
+    "sym": sentence("$ is the mean of a matrix and its transpose", r"\mathrm{sym}"),
+    "vec": sentence("$ stacks the columns of a matrix", r"\mathrm{vec}"),
+    "mat": sentence("$ fills a matrix column by column", r"\mathrm{mat}"),
+}
 
 _SUBSCRIPT = re.compile(r"_{((?:[^{}]|{[^{}]*})*)}")
 
@@ -52,6 +58,7 @@ class Glossary(Alphabet):
         self.classes = np.asarray(self.notation.y, np.intp) if is_multiclass else None
         self.other_sets: list[PointSet] = []
         self.subsets: set[str] = set()
+        self.symmetries = Symmetries(description)
         self.scalar_C = Datum((), name="C") if _is_uniform(self.notation.C) else None
 
         steps = [step for term in description.walk() for step in term.maps]
@@ -110,6 +117,11 @@ class Glossary(Alphabet):
             return symbol(row, index)
         return symbol(name, dotted(index))
 
+    def applied(self, name: str, operand: m.Sum) -> m.Sum:
+        """Return name(operand), for an operator that needs a definition."""
+        self._define(_OPERATORS[name])
+        return m.single(Rank.VECTOR, rf"\mathrm{{{name}}}{m.bracket(m.source(operand))}")
+
     def is_points(self, matrix: Datum | Points) -> bool:
         """Return whether the rows of the matrix are points, or their images under φ."""
         return isinstance(matrix, Points) or matrix is self.constants.X
@@ -167,9 +179,9 @@ class Glossary(Alphabet):
     def groups(self, members: Indices, length: int) -> str:
         """Return the name of a list of subsets of one size, which are the rows of `members`."""
         name = self._chosen((members.shape, members.tobytes()), "G", joint="")
-        rows = list(members) if len(members) <= _MOST_INDICES else [*members[:2], None, members[-1]]
-        shown = (r"\dots" if row is None else self.subset(row, length) for row in rows)
-        self._define(sentence("$ lists the groups", f"{symbol(name)} = ({', '.join(shown)})"))
+        rows = members[: _MOST_INDICES + 1]
+        shown = _shortened([self.subset(row, length) for row in rows], len(members))
+        self._define(sentence("$ lists the groups", f"{symbol(name)} = ({shown})"))
         return name
 
     def membership(self, members: Indices, length: int, i: str) -> str:
@@ -217,9 +229,7 @@ class Glossary(Alphabet):
                 result.append((k, formulas[k], ""))
                 continue
             g, G = self.letter("any group", "gho"), self.letter(tuple(subsets), "G")
-            is_long = len(subsets) > _MOST_INDICES
-            shown = [*subsets[:2], r"\dots", subsets[-1]] if is_long else subsets
-            self._define(rf"{G} = \{{{', '.join(shown)}\}}")
+            self._define(rf"{G} = \{{{_shortened(subsets, len(subsets))}\}}")
             result.append(
                 (k, formulas[k].replace(f"_{{{subsets[0]}}}", f"_{{{g}}}"), rf"{g} \in {G}")
             )
@@ -233,8 +243,12 @@ class Glossary(Alphabet):
 
     def _constant_name(self, datum: Datum, choices: Sequence[str] = "") -> str:
         if _is_named(datum):
-            self._define(datum.meaning)
-            return self._given(datum, datum.name)
+            name = self._given(datum, datum.name)
+            is_row = len(datum.shape) == 2 and datum.shape[0] == 1 < datum.shape[1]
+            self._define(
+                datum.meaning or sentence("$ is written as a column", symbol(name)) * is_row
+            )
+            return name
         axes = sum(length > 1 for length in datum.shape)
         vectors = _COSTS if datum in self.costs else _VECTORS
         name = self._chosen(datum, choices or [_SCALARS, vectors, _MATRICES][min(axes, 2)])
@@ -308,21 +322,26 @@ def _is_uniform(C: Any) -> bool:
 
 
 def _values(shape: tuple[int, ...], source: Any) -> str:
-    size = r" \times ".join(map(str, shape))
+    size = r" \times ".join(str(n) for n in shape if n != 1)  # a row is written as a vector
     if isinstance(source, np.ndarray) and max(shape, default=1) == source.size <= _MOST_VALUES:
         values = source.astype(float).ravel()
         if all(float(f"{value:.4g}") == value for value in values):
             return f"= ({', '.join(map(number, values))})"
-    return r"\in \mathbb{R}" + f"^{{{size}}}" * bool(shape)
+    return r"\in \mathbb{R}" + f"^{{{size}}}" * bool(size)
 
 
 def _listed(indices: Indices) -> str:
-    """List indices, with a run of consecutive ones as 3, …, 9."""
+    """List indices, with a run of consecutive ones as 3:9."""
     runs = np.split(indices + 1, np.flatnonzero(np.diff(indices) != 1) + 1)
     items = [
         item
         for run in runs
-        for item in ([run[0], r"\dots", run[-1]] if len(run) > 3 else run.tolist())
+        for item in ([f"{run[0]}{{:}}{run[-1]}"] if len(run) > 3 else map(str, run))
     ]
-    rest = rf", \dots; \ {text(f'{len(indices)} in all')}" * (len(items) > _MOST_INDICES)
-    return ", ".join(map(str, items[:_MOST_INDICES])) + rest
+    return _shortened(items, len(indices))
+
+
+def _shortened(items: Sequence[str], total: int) -> str:
+    """List the first items. Dots before a last one would suggest a pattern that may not hold."""
+    rest = rf", \dots; \ {text(f'{total} in all')}" * (len(items) > _MOST_INDICES)
+    return ", ".join(items[:_MOST_INDICES]) + rest

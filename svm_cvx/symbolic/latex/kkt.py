@@ -10,6 +10,7 @@ from svm_cvx.symbolic.duality.lagrangian import Lagrangian
 from svm_cvx.symbolic.duality.names import multiplier_names
 from svm_cvx.symbolic.duality.steps import Step
 from svm_cvx.symbolic.expressions import atoms
+from svm_cvx.symbolic.expressions.cones import symmetry
 from svm_cvx.symbolic.expressions.description import Cone, Constraint, Description
 from svm_cvx.symbolic.expressions.linear_maps import (
     Gather,
@@ -25,6 +26,7 @@ from svm_cvx.symbolic.latex.atoms import logarithm
 from svm_cvx.symbolic.latex.blackboard import AND, NONE_USED, Blackboard, cone, like
 from svm_cvx.symbolic.latex.glossary import dotted
 from svm_cvx.symbolic.latex.layout import LINE, Line, width
+from svm_cvx.symbolic.latex.matrix_notation import Index
 from svm_cvx.symbolic.latex.monomials import Monomial, Rank, Sum
 from svm_cvx.symbolic.latex.symbols import sentence, text
 
@@ -34,13 +36,21 @@ _WIDEST_ARGUMENT = 4.0
 
 def kkt(board: Blackboard, description: Description) -> Typeset:
     """Return the four groups of conditions, and the derivatives of the non-linear terms."""
+    if not (description.variables or description.constraints):
+        return board.display({"": [Line(text("The problem is constant, and has no conditions."))]})
     derivatives: list[Line] = []
     if obstacles(description):
         equations = [Line(rf"0 \in \partial {board.L}")]
     else:
         lagrangian = Lagrangian(description)
         description, slopes = lagrangian.description, lagrangian.explicit_slopes()
-        equations = [stationarity(board, x, slopes) for x in slopes]
+        # The Z of X ⪰ 0 has a skew part, for X = Xᵀ. Here Z is symmetric, as CVXPY reports it, so
+        # only the symmetric part of ∂L/∂X is 0.
+        cones = [step for step in lagrangian.steps if step.atom.name == "psd"]
+        board.glossary.symmetries.note(symmetry("", Expr.of(s.variables[0])) for s in cones)
+        board.glossary.symmetries.note(lagrangian.conditions)
+        symmetric = {t.leaf for s in cones if s.atom.parameters[0] for t in s.atom.args[0].terms}
+        equations = [stationarity(board, x, slopes, symmetric=x in symmetric) for x in slopes]
         steps = [s for s in lagrangian.steps if not (s.is_explicit or s.atom.name == "psd")]
         derivatives = [line for step in steps for line in _derivative(board, step)]
     names = multiplier_names(description)[0]
@@ -52,15 +62,23 @@ def kkt(board: Blackboard, description: Description) -> Typeset:
             text("stationarity"): equations,
             text("derivatives of the non-linear terms"): derivatives,
             text("feasibility"): board.lines(description.constraints),
+            **board.domain(description),
             text("multiplier signs"): [Line(signs)] * bool(signs),
             text("complementary slackness"): [Line(f"{m.source(p)} = 0") for p in products],
         }
     )
 
 
-def stationarity(board: Blackboard, x: Variable, slopes: Mapping[Variable, Expr]) -> Line:
-    """Return ∂L/∂x = 0."""
-    index, (left, right) = board.side_by_side(*_sides(slopes[x], x), whole=True)
+def stationarity(
+    board: Blackboard, x: Variable, slopes: Mapping[Variable, Expr], *, symmetric: bool = False
+) -> Line:
+    """Return ∂L/∂x = 0 or, for a `symmetric` x, the symmetric part of that."""
+    sides = _sides(slopes[x], x)
+    if symmetric and not all(map(board.glossary.symmetries.holds, sides)):
+        index: Index = ()
+        left, right = (board.writer.symmetric_part(side, NONE_USED) for side in sides)
+    else:
+        index, (left, right) = board.side_by_side(*sides, whole=True)
     at = board.glossary.variable(x, index if x.per_feature else dotted(index))
     return Line(f"{m.source(left)} = {m.source(right)}", rf"(\partial {board.L} / \partial {at})")
 

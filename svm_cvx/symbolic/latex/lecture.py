@@ -233,7 +233,7 @@ class Lecture:
             elif len(used) < len(symbols):
                 yield sentence("$ follows from the KKT conditions at these multipliers", its)
             elif isinstance(formula.bare, Variable) and (c := used.get(formula.bare)):
-                yield sentence("$ is the multiplier of $", its, board.relation(c))
+                yield sentence("$ is the multiplier of $", its, self._signed(c))
             else:
                 meanings = []
                 for leaf, c in used.items():
@@ -244,10 +244,18 @@ class Lecture:
                     )
                     formula = formula.substitute(leaf, named)
                     assert isinstance(named.bare, Variable)
-                    words = board.names([named.bare]), board.relation(c)
+                    words = board.names([named.bare]), self._signed(c)
                     meanings.append(_INDENT + sentence("$ is the multiplier of $", *words))
                 yield board.equation(Expr.of(x), formula)
                 yield from meanings
+
+    def _signed(self, c: Constraint) -> str:
+        """Write a constraint so that its multiplier is that of left − right, as in CVXPY."""
+        if c.relation != "==" or c.mask is not None:
+            return self.board.relation(c)
+        return self.board.equation(
+            *((-c.right, -c.left) if c.left.is_constant else (c.left, c.right))
+        )
 
 
 def _without(expr: Expr, square: Step) -> Expr:

@@ -18,6 +18,7 @@ from svm_cvx.symbolic.latex import monomials as m
 from svm_cvx.symbolic.latex.atoms import root, squared
 from svm_cvx.symbolic.latex.blackboard import AND, Blackboard, cone
 from svm_cvx.symbolic.latex.constraints import RELATIONS, label
+from svm_cvx.symbolic.latex.domains import unstated
 from svm_cvx.symbolic.latex.layout import LINE, Line, aligned, width
 from svm_cvx.symbolic.latex.monomials import Monomial, Rank, Sum
 from svm_cvx.symbolic.latex.symbols import text
@@ -37,11 +38,13 @@ def written_out(board: Blackboard, description: Description) -> Typeset:
         )
     writer = _NumericWriter(board, evaluator)
     lines = [line for c in description.constraints for line in writer.constraint(c)]
+    implied = unstated(description, board.glossary.symmetries)
+    domain = [line for c in implied for line in writer.constraint(c)]
     variables = description.in_written_order
     over = ", ".join(board.glossary.variable(_name(x)) for x in variables)
     (objective,) = writer.entries(description.objective)
     head = board.head(description.sign, over, [Line(m.source(objective))])
-    return aligned({**head, text("subject to"): lines})
+    return aligned({**head, text("subject to"): lines, text("domain"): domain})
 
 
 class _NumericWriter:
@@ -53,6 +56,7 @@ class _NumericWriter:
             args = (", ".join(map(m.source, self.entries(arg))) for arg in c.args)
             lines = [rf"({'; '.join(args)}) \in {cone(c)}"]
         elif E := c.semidefinite:
+            E = E if self.board.glossary.symmetries.holds(E) else (E + E.transposed()) / 2
             entries, n = list(map(m.source, self.entries(E))), E.shape[-1]
             rows = "; ".join(", ".join(entries[k : k + n]) for k in range(0, len(entries), n))
             lines = [rf"[{rows}] \succeq 0"]

@@ -12,7 +12,6 @@ from svm_cvx.symbolic.latex.matrix_notation import (
     Index,
     Letters,
     MatrixWriter,
-    applied,
     long_axes,
     vector,
 )
@@ -58,6 +57,7 @@ class SelectionWriter(MatrixWriter):
         if len(order.source) != 2 or len(long_axes(order.shape)) != 1:
             return []
         written, places = self.listed(inner, used), positions(order.source)
+        applied = self.glossary.applied
         if np.array_equal(order.index.ravel(), places.T.ravel()):
             return applied("vec" if flattens else "mat", written)
         if np.array_equal(order.index.ravel(), places.ravel()):

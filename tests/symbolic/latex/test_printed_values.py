@@ -148,7 +148,7 @@ def meanings(board, description, values, source):
         return env[key(written)]
 
     for name, listed in re.findall(r"\b([IJ][_{}\d]*) = \((.*?)\)", source):
-        listed = re.sub(r"(\d+), \\dots, (\d+)", r"*range(\1, \2 + 1)", listed)
+        listed = re.sub(r"(\d+){:}(\d+)", r"*range(\1, \2 + 1)", listed)
         env[key(name)] = np.array(eval(f"[{listed}]"))
     for name, label in re.findall(r"\b([IJ][_{}\d]*) = \\{i : y_i = (-?1)", source):
         env[key(name)] = np.flatnonzero(env["y"] == int(label)) + 1
@@ -172,7 +172,8 @@ def gaps(formula, env):
         is_bound = relation != "=" and Filler not in (type(a), type(b)) and 1 in (a.size, b.size)
         difference = a - b if is_bound else combine(np.subtract, a, b)
         if relation == r"\succeq":
-            return -np.linalg.eigvalsh(difference + difference.T)[0] / 2
+            is_symmetric = np.allclose(difference, difference.T)
+            return -np.linalg.eigvalsh(difference)[0] if is_symmetric else np.inf
         return {"=": abs(difference), r"\le": difference, r"\ge": -difference}[relation].max()
 
     return [
