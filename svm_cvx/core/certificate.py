@@ -38,8 +38,8 @@ class Certificate(Reported):
     gap
         (primal − dual) / max(|primal|, `scale`).
     scale
-        0, unless the bounds enclose 0 and so have no relative gap. Then it is the size of the
-        objective's terms, against which they are measured instead.
+        0, unless the bounds enclose 0 and so have no relative gap. Then they are measured against
+        this instead: how much the objective changes with the variables.
     rtol
         The most that the gap and each residual may be.
     residuals, worst_rows

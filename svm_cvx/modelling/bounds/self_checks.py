@@ -62,15 +62,18 @@ def read_faithfully(problem: ConvexProblem, evaluator: Evaluator, answer: Assign
 
 
 def leads_back(
-    derivation: Derivation, kind: type[Evaluator], answer: Assignment, value: float
+    derivation: Derivation, kind: type[Evaluator], answer: Assignment, value: float, scale: float
 ) -> Condition:
-    """From a derived dual's answer, the formulas must give a primal point of the same `value`."""
+    """From a derived dual's answer, the formulas must give a primal point of the same `value`.
+
+    `scale` is that of the certificate, for a value of 0.
+    """
     primal = derivation.lagrangian.description
     evaluator = kind(primal)
     x = derivation.primal_answer(evaluator, answer).values
     padded = padded_values(x)
     size = max(float(evaluator.size(primal.objective, x, nested=True)), _least(x) * ROUNDING)
-    errors = [ratio(abs(evaluator.value(primal.objective, x) - value), size)]
+    errors = [ratio(abs(evaluator.value(primal.objective, x) - value), max(size, scale))]
     for constraint in primal.effective_constraints:
         g = evaluator.value(constraint.expr, x)
         broken = np.abs(g) if constraint.relation == "==" else np.maximum(g, 0)

@@ -14,11 +14,11 @@ from svm_cvx.core.arrays import Array
 from svm_cvx.core.certificate import Certificate, Condition, by_row, ratio
 from svm_cvx.modelling.bounds.dual_check import AFTER_SUBSTITUTION, in_lagrangian
 from svm_cvx.modelling.bounds.feasibility import FeasibleSet, worst
+from svm_cvx.modelling.bounds.zero_scale import ZERO, scale_of_zero
 from svm_cvx.qp.spaces import ROUNDING
 from svm_cvx.symbolic.duality import Derivation
 from svm_cvx.symbolic.expressions.description import Assignment, Block
 from svm_cvx.symbolic.expressions.evaluator import TO_ROUNDING, Evaluator, Values
-from svm_cvx.symbolic.expressions.terms import Expr
 
 # Try putting a variable on its bound if, in the solver's scaling, it is this near. An
 # interior-point method ends with distance × multiplier near its tolerance of 1e-12, so below the
@@ -33,9 +33,6 @@ _STRETCH = 1 + 2e-9
 # A point that Newton's steps cannot bring into a cone is moved towards an interior point, by the
 # first of these shares of the way that is enough. The objective loses in proportion.
 _INWARD = (1e-12, 1e-10, 1e-9, 1e-8, 1e-7)
-
-# Bounds that enclose 0 certify an optimum of 0 if they are within this share of the scale.
-ZERO = 1e-10
 
 # If the solver's two objectives agree to this, the optimum is not 0, however small they are.
 _AGREE = 0.1
@@ -55,6 +52,7 @@ class PrimalDual:
     """A problem and its derived dual. `evaluator` is that of the problem as the user wrote it.
 
     `natural_size` returns the size that the data gives the objective, if the caller knows one.
+    `usual` may be set to the sizes that the problem's constants suggest for its variables.
     """
 
     def __init__(
@@ -65,6 +63,7 @@ class PrimalDual:
     ) -> None:
         self.derivation, self.evaluator, self.natural_size = derivation, evaluator, natural_size
         self.own = FeasibleSet(derivation.lagrangian.description, evaluator)
+        self.usual: Values | None = None
         self.dual = FeasibleSet(derivation.dual, evaluator)
 
     def refined(
@@ -164,18 +163,11 @@ class PrimalDual:
         return Assignment({x: answer.values[x] for x in written.variables}, kept)
 
     def _scale_of_zero(self, lower: float, upper: float, x: Values) -> float:
-        """Return the scale for the gap if the bounds enclose 0 and are negligible on it, else 0.
-
-        It is the smallest of the objective's terms, each taken with nothing cancelled inside it, or
-        failing that `natural_size()`. The largest term would not do: beside the losses under a huge
-        C, any ½‖w‖² looks like 0.
-        """
+        """Return the scale for the gap, or 0 unless the bounds enclose 0 and are near on it."""
         if not (lower <= 0 <= upper and 0 < upper - lower < math.inf):
             return 0.0
-        terms = self.own.description.objective.terms
-        sizes = [float(self.evaluator.magnitude(Expr((), (term,)), x)) for term in terms]
-        smallest = min(filter(None, sizes), default=0.0)
-        scale = smallest if upper - lower <= ZERO * smallest < math.inf else self.natural_size()
+        objective = self.own.description.objective
+        scale = scale_of_zero(self.evaluator, objective, x, self.usual, self.natural_size)
         return scale if upper - lower <= ZERO * scale else 0.0
 
     def _slackness(self, multipliers: dict[Block, Array], x: Values) -> float:
@@ -191,8 +183,8 @@ class PrimalDual:
         notes = []
         if scale:
             notes.append(
-                "The optimum is 0 to rounding, so the gap is relative to the size of the "
-                f"objective's terms, {scale:.3g}."
+                f"The optimum is 0 to within {ZERO * scale:.1e}. The gap is relative to how much "
+                f"the objective changes with the variables, {scale:.3g}."
             )
         if rewritten := self.derivation.lagrangian.rewritten:
             notes.append(

@@ -16,7 +16,8 @@ from svm_cvx.core.certificate import Certificate, Condition, conditions_of
 from svm_cvx.core.errors import SolveError
 from svm_cvx.modelling.bounds.feasibility import FeasibleSet
 from svm_cvx.modelling.bounds.self_checks import is_in_lagrangian, leads_back, read_faithfully
-from svm_cvx.modelling.bounds.weak_duality import ZERO, Bounded, PrimalDual
+from svm_cvx.modelling.bounds.weak_duality import Bounded, PrimalDual
+from svm_cvx.modelling.bounds.zero_scale import ZERO
 from svm_cvx.modelling.conflicts import explain
 from svm_cvx.modelling.optimum import Optimum, SolverOutput, ToSolution
 from svm_cvx.modelling.pipeline import Attempt, ScaledProblem
@@ -108,12 +109,13 @@ class DerivedMethod:
         value = float(evaluator.value(own.objective, answer.values))
         raw = SolverOutput(self.solver, status, self.pair.as_written(answer), value)
         scales = self.form.sizes(self.scaling, answer)
+        usual = self.form.sizes(self._first_scaling, answer)
+        self.pair.usual = usual.values
         result = self.pair.refined(answer, scales, self.rtol, self._interior)
         certificate = checked(problem, evaluator, result, result.answer)
         own_bound, dual_bound = (certificate.primal, certificate.dual)[:: own.sign]
         self._is_feasible |= math.isfinite(own_bound)
         self._is_bounded |= math.isfinite(dual_bound)
-        usual = self.form.sizes(self._first_scaling, answer)
         runs_away = _exceeds(answer.values, usual.values)
         self._has_run_away |= runs_away
         is_suspect = runs_away or _exceeds(answer.multipliers, usual.multipliers)
@@ -182,7 +184,8 @@ def checked(
         checks.append(read_faithfully(problem, evaluator, sample))
     if problem.primal and problem.is_derived_dual:
         derivation, kind = problem.primal[1], type(evaluator)
-        checks.append(leads_back(derivation, kind, result.answer, result.value))
+        scale = result.certificate.scale
+        checks.append(leads_back(derivation, kind, result.answer, result.value, scale))
         if not derivation.reductions:  # a reduced dual does not give every multiplier
             checks.append(is_in_lagrangian(derivation, kind, result.answer.values))
     return replace(result.certificate, _conditions=(*checks, *conditions_of(result.certificate)))

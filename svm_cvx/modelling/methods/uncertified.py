@@ -16,7 +16,7 @@ from svm_cvx.core.arrays import dense, squared_norms
 from svm_cvx.core.certificate import Certificate, Condition, by_row, ratio
 from svm_cvx.core.data.training import C_per_row, TrainingSet, with_numeric_C, without_zero_weights
 from svm_cvx.core.kernels import Linear
-from svm_cvx.modelling.bounds.weak_duality import ZERO
+from svm_cvx.modelling.bounds.zero_scale import ZERO
 from svm_cvx.modelling.conflicts import explain
 from svm_cvx.modelling.optimum import Optimum, SolverOutput, ToSolution
 from svm_cvx.modelling.pipeline import Attempt, ScaledProblem

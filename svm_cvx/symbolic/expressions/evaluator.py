@@ -74,19 +74,7 @@ class Evaluator:
             if isinstance(term.leaf, Atom):
                 size += self._cancelled_in(term.leaf, values)
                 size += self._passed_on(term.leaf, values) if nested else 0
-            total += self._apply_to_size(term, size.ravel(), leaf.ravel())
-        return total.reshape(expr.shape)
-
-    def magnitude(self, expr: Expr, values: Values) -> Array:
-        """Return the value with every term replaced by its absolute value, inside atoms too."""
-        total = np.zeros(self.length(expr))
-        for term in expr.terms:
-            size = np.abs(leaf := self._leaf(term.leaf, values))
-            if isinstance(term.leaf, Atom):
-                args = [self.magnitude(arg, values) for arg in term.leaf.args]
-                uncancelled = np.abs(self.atom_value(term.leaf, args))
-                size = np.where(np.isfinite(uncancelled), np.maximum(size, uncancelled), size)
-            total += self._apply_to_size(term, size.ravel(), leaf.ravel())
+            total += self.applied_to_size(term, size.ravel(), leaf.ravel())
         return total.reshape(expr.shape)
 
     def coefficients(self, term: Term) -> Matrix:
@@ -267,7 +255,8 @@ class Evaluator:
         args = [np.where(np.abs(a) <= own, 0, a) for a, own in zip(args, noise, strict=True)]
         return np.where(outside, self.atom_value(leaf, args), result)
 
-    def _apply_to_size(self, term: Term, size: Array, flat: Array) -> Array:
+    def applied_to_size(self, term: Term, size: Array, flat: Array) -> Array:
+        """Return the size of the terms in `applied(term, flat)`, given the `size` of its leaf."""
         steps = list(reversed(term.maps))
         for k, step in enumerate(steps, start=1):
             size = self.mapped_size(step, size, flat)
