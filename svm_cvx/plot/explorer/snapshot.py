@@ -45,6 +45,7 @@ def snapshot(view: View, frame: Frame) -> dict[str, str]:
         solution = replace(frame.solution, classes=classes)
         plot.boundary(solution, ax=plane)
         plot.staircase(solution, ax=stairs)
+        stairs.legend([], [], frameon=False)  # the plane's serves both, and two may overlap
     xlabel, ylabel = canvas.feature_names(view.short_names, 2)
     plane.set(xlabel=xlabel, ylabel=ylabel)
     file = io.BytesIO()

@@ -97,7 +97,7 @@ class Explorer:
         ipywidgets.jsdlink((self.controls["click"], "index"), (self._picture, "tool"))
         self._picture.observe(self._update, "points")
         for name, (control, attribute) in self._controls.inputs.items():
-            copy = traitlets.Any(getattr(control, attribute)).tag(sync=True)
+            copy = traitlets.Any(getattr(control, attribute)).tag(sync=True, echo_update=False)
             self._picture.add_traits(**{name: copy})
             ipywidgets.jsdlink((control, attribute), (self._picture, name))
         for name, control in self.controls.items():
