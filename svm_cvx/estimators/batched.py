@@ -20,7 +20,7 @@ from svm_cvx.estimators.pair_problems import PairProblems, pair_problems
 from svm_cvx.estimators.pairs import Layout, pairs_of
 from svm_cvx.estimators.solvers import Recipe
 from svm_cvx.qp.batch import Batch, BatchEvaluation, certify_batch
-from svm_cvx.qp.engine.definiteness import definite_subsets, without_bound
+from svm_cvx.qp.engine.definiteness import definite_subsets, stationary_note
 from svm_cvx.qp.engine.driver import SMALL
 from svm_cvx.qp.models.nu import NuClassification
 
@@ -37,6 +37,7 @@ _ZERO_TOL = 1e-9
 
 # Up to this many kernel values, it is fastest to evaluate every pair's function at every row.
 _FEW_VALUES = 2**18
+_FEW_PRODUCTS = 2**24  # the same, in multiplications, when the Gram matrix is at hand
 
 
 class BatchedFit(NamedTuple):
@@ -95,10 +96,12 @@ def solve_batched(
         gram = solver.matrix if solver.held and not is_linear else None
         vectors = X[support if gram is None else support[:0]]  # the Gram matrix stands for them
         expansions = PairExpansions(recipe.kernel, vectors, table, 1.0, ends, centre)
-        scores = _training_scores(expansions, layout, X, gram, support)
+        scores = _training_scores(expansions, layout, X, gram, support, coef)
         sizes = solver.sizes(is_psd(recipe.kernel))[rows]
         both = (np.tile(scores, 2), np.tile(sizes, 2)) if copies == 2 else (scores, sizes)
-        evaluations = certify_batch(batch, beta, *both, recipe.tol, recipe.model)
+        notes = () if all(is_convex) else (stationary_note(recipe.kernel),)
+        no_bound = [() if convex else notes for convex in is_convex]
+        evaluations = certify_batch(batch, beta, *both, recipe.tol, recipe.model, no_bound)
         shift = 0.0 if centre is None else -(expansions.w @ centre)
         summaries, divisor, constant = _summaries(recipe, problems, evaluations, shift)
         divisor = divisor.repeat(counts)
@@ -112,7 +115,6 @@ def solve_batched(
             is_solved = proof.ok and summary.margin < math.inf and steps[p] >= 0
             is_solved = is_solved and (is_exact[p] or not is_small[p])
         else:  # as LIBSVM does, settle for a stationary point
-            summary = summary._replace(certificate=without_bound(proof, recipe.kernel))
             is_solved = not proof.broken
         kept.append(summary if is_solved else None)
     return BatchedFit(kept, np.maximum(steps, 1), coef, f, centre)
@@ -139,8 +141,9 @@ def _are_convex(recipe: Recipe, K: Array, layout: Layout, weights: Array) -> lis
     is_users, rounding = isinstance(recipe.kernel, Precomputed), eigenvalue_rounding(K)
     if not math.isfinite(rounding) or (is_users and asymmetry(K) > rounding):
         return None
-    subsets = [rows[weights[rows] > 0] for rows in np.split(layout.rows, layout.starts[1:-1])]
-    passed = definite_subsets(K, subsets, centred=recipe.model.task != "one-class")
+    used = np.flatnonzero(weights[layout.rows])
+    subsets = layout.rows[used], used.searchsorted(layout.starts)
+    passed = definite_subsets(K, *subsets, centred=recipe.model.task != "one-class")
     return None if is_users and not all(passed) else passed
 
 
@@ -181,14 +184,24 @@ def _summaries(
 
 
 def _training_scores(
-    expansions: PairExpansions, layout: Layout, X: Matrix, gram: Array | None, support: Indices
+    expansions: PairExpansions,
+    layout: Layout,
+    X: Matrix,
+    gram: Array | None,
+    support: Indices,
+    entries: Array,
 ) -> Array:
-    """Return wᵀφ(x) for each entry of the layout, in NumPy and from the coefficients alone."""
+    """Return wᵀφ(x) for each entry of the layout, in NumPy and from the coefficients alone.
+
+    `entries` has those of `expansions` again, in the order of the layout.
+    """
     kernel, k, n = expansions.kernel, layout.n_classes, len(layout.class_of)
-    if gram is not None and k <= 2:
-        return np.asarray(gram @ np.bincount(support, expansions.coef[0], n))[layout.rows]
+    pair = np.arange(layout.n_pairs).repeat(np.diff(layout.starts))
+    if gram is not None and (k <= 2 or n * n * layout.n_pairs <= _FEW_PRODUCTS):
+        columns = np.zeros((n, layout.n_pairs))
+        columns[layout.rows, pair] = entries
+        return np.asarray((gram @ columns)[layout.rows, pair])
     if gram is None and (k <= 2 or n * max(len(support), layout.n_pairs) <= _FEW_VALUES):
-        pair = np.arange(layout.n_pairs).repeat(np.diff(layout.starts))
         if k <= 2 and not isinstance(kernel, Linear) and n * len(support) > _FEW_VALUES:
             coef = np.bincount(support, expansions.coef[0], n).astype(np.float64)
             return expansion_at_own(kernel, X, coef)[layout.rows]

@@ -9,6 +9,7 @@ Here w = Σβⱼφ(xⱼ). The gradient is that of this objective, linearⱼ − 
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -89,9 +90,18 @@ def best_intercepts(
 
 
 def certify_batch(
-    batch: Batch, beta: Array, scores: Array, sizes: Array, rtol: float, model: type[Model]
+    batch: Batch,
+    beta: Array,
+    scores: Array,
+    sizes: Array,
+    rtol: float,
+    model: type[Model],
+    no_bound: Sequence[tuple[str, ...]],
 ) -> BatchEvaluation:
-    """Choose each b, and certify. Per variable, `scores` is wᵀφ(x) and `sizes` is ‖φ(x)‖."""
+    """Choose each b, and certify. Per variable, `scores` is wᵀφ(x) and `sizes` is ‖φ(x)‖.
+
+    `no_bound` has a note for each problem that is not convex, and so gets no lower bound.
+    """
     starts, linear, low, high, totals = batch
     first, counts = batch.problem_starts[:-1], np.diff(batch.problem_starts)
 
@@ -138,13 +148,15 @@ def certify_batch(
     residuals[:, 1] = np.where(most(-room) > 0, np.inf, 0)
     residuals[:, 2] = ratio(imbalance.max(axis=1), masses.sum(axis=1))
     residuals[:, 4:] = ratio(np.array([beyond, total(shares) - beyond]), np.abs(primal)).T
-    worded = [(name, model.wording.get(name, statement)) for name, statement in CONDITIONS.items()]
-    certificates = [
-        Certificate(
-            up, down, rtol, tuple(Condition(*c, r) for c, r in zip(worded, own, strict=True))
+    met = [Condition(name, model.wording.get(name, text), 0.0) for name, text in CONDITIONS.items()]
+    certificates = []
+    for up, down, own, notes in zip(
+        upper.tolist(), lower.tolist(), residuals.tolist(), no_bound, strict=True
+    ):
+        conditions = [Condition(c[0], c[1], r) if r else c for c, r in zip(met, own, strict=True)]
+        certificates.append(
+            Certificate(up, -np.inf if notes else down, rtol, tuple(conditions), notes)
         )
-        for up, down, own in zip(upper.tolist(), lower.tolist(), residuals.tolist(), strict=True)
-    ]
     violation = most(np.abs(gradient) * (bound != beta))
     return BatchEvaluation(
         certificates,

@@ -20,7 +20,7 @@ MAX_GRAM_ROWS = 5000
 
 # How far an entry of K may be off by rounding, relative to the largest. It leaves room for a
 # callable that expands ‖x − z‖².
-_ENTRY_ROUNDING = 256 * EPS
+ENTRY_ROUNDING = 256 * EPS
 
 # The same for an entry that was computed in float32.
 _FLOAT32_ROUNDING = 2 * float(np.finfo(np.float32).eps)
@@ -125,7 +125,7 @@ def _upper_tiles(n: int) -> Iterator[tuple[slice, slice]]:
 
 def eigenvalue_rounding(K: Array) -> float:
     """Return how far rounding in the entries of `K` can move an eigenvalue."""
-    return float(_ENTRY_ROUNDING * len(K) * max(K.max(), -K.min()))
+    return float(ENTRY_ROUNDING * len(K) * max(K.max(), -K.min()))
 
 
 def stored_rounding(K: Array) -> tuple[float, str]:
@@ -187,7 +187,13 @@ def more_negative(K: Array, z: Array, *, centred: bool) -> Array:
     return min(z, best / np.linalg.norm(best), key=lambda v: float(v @ K @ v))
 
 
+def are_indefinite(stack: Array, rounding: float, *, centred: bool) -> list[bool]:
+    """Return whether each of many small matrices has a `negative_direction`."""
+    shifted = (double_centred(stack) if centred else stack) + rounding * np.eye(stack.shape[-1])
+    return [rounding > 0 and lapack.dpotrf(A.T, overwrite_a=True)[1] > 0 for A in shifted]
+
+
 def double_centred(K: Array) -> Array:
     """Return the Gram matrix of φ(xᵢ) − mean φ. βᵀKβ is unchanged whenever Σβᵢ = 0."""
-    means = K.mean(axis=0)
-    return np.asarray(K - np.add.outer(means, means) + means.mean())
+    means = K.mean(axis=-2, keepdims=True)
+    return np.asarray(K - (means + means.swapaxes(-1, -2)) + means.mean(axis=-1, keepdims=True))

@@ -15,12 +15,13 @@ from typing import Any
 import numpy as np
 
 from svm_cvx.core.arrays import MAX_ENTRIES, Array, Indices, Matrix
-from svm_cvx.core.certificate import Certificate
 from svm_cvx.core.data.training import input_rows, is_centrable, per_input_row
 from svm_cvx.core.errors import NotPSDError
 from svm_cvx.core.kernels.base import Block, Kernel, is_psd, kernel_against
 from svm_cvx.core.kernels.mercer import (
+    ENTRY_ROUNDING,
     MAX_GRAM_ROWS,
+    are_indefinite,
     asymmetry,
     eigenvalue_rounding,
     negative_direction,
@@ -33,6 +34,7 @@ from svm_cvx.qp.models.base import Model
 MAX_TESTED_ROWS = math.isqrt(MAX_ENTRIES)
 _SAMPLE = 2000  # about how many rows are tested when there are more than MAX_TESTED_ROWS
 _BLOCK = 1000  # rows of the Gram matrix computed at a time
+_FEW_ROWS = 16  # of each of many subsets are tried first, which refutes most indefinite ones
 
 
 def is_proved(model: Model) -> bool:
@@ -72,38 +74,42 @@ class Untested(Kernel):
 
 def as_stationary(solution: Solution, kernel: Kernel) -> Solution:
     """Return the answer for `Untested(kernel)` as one for `kernel`, which has no lower bound."""
-    certificate = without_bound(solution.certificate, kernel)
+    certificate = replace(solution.certificate, dual=-math.inf, notes=(stationary_note(kernel),))
     predictor: Any = predictor_of(solution)
     predictor = replace(predictor, kernel=kernel)
     return replace(solution, kernel=kernel, certificate=certificate, _predictor=predictor)
 
 
-def without_bound(certificate: Certificate, kernel: Kernel) -> Certificate:
-    """Return the certificate of a stationary point under an indefinite `kernel`."""
-    note = (
+def stationary_note(kernel: Kernel) -> str:
+    """Return why the certificate of an answer under an indefinite `kernel` has no lower bound."""
+    return (
         f"The kernel {kernel!r} is not positive semidefinite on this data. The answer is a "
         "stationary point, and nothing shows that it is the optimum."
     )
-    return replace(certificate, dual=-math.inf, notes=(note,))
 
 
-def definite_subsets(K: Array, subsets: list[Indices], *, centred: bool) -> list[bool]:
+def definite_subsets(K: Array, rows: Indices, starts: Indices, *, centred: bool) -> list[bool]:
     """Return whether the symmetric K is positive semidefinite on each subset of its rows.
 
-    If it is so as a whole, one factorisation shows that for all of them.
+    Subset p is rows[starts[p]:starts[p + 1]]. If K passes as a whole, that serves for all.
     """
+    first, counts = starts[:-1], np.diff(starts)
 
-    def passes(part: Array, rounding: float) -> bool:
-        return negative_direction(part, rounding, centred=centred) is None
+    def passes(own: Indices) -> bool:
+        part = K if len(own) == len(K) else K[np.ix_(own, own)]
+        return negative_direction(part, eigenvalue_rounding(part), centred=centred) is None
 
+    if len(counts) == 1:
+        return [passes(rows)]
     # A subset must pass within its own rounding, and other rows may have far larger entries.
-    sizes = np.abs(K.diagonal())
-    if len(subsets) == 1 and len(subsets[0]) == len(K):
-        return [passes(K, eigenvalue_rounding(K))]
-    if (least := min(eigenvalue_rounding(sizes[rows]) for rows in subsets)) and passes(K, least):
-        return [True] * len(subsets)
-    parts = (K[np.ix_(rows, rows)] for rows in subsets)
-    return [passes(part, eigenvalue_rounding(part)) for part in parts]
+    least = ENTRY_ROUNDING * (counts * np.maximum.reduceat(np.abs(K.diagonal())[rows], first)).min()
+    if least and negative_direction(K, least, centred=centred) is None:
+        return [True] * len(counts)
+    few = rows[first[:, None] + np.arange(_FEW_ROWS) * counts[:, None] // _FEW_ROWS]
+    refuted = are_indefinite(
+        K[few[:, :, None], few[:, None]], eigenvalue_rounding(K), centred=centred
+    )
+    return [not no and passes(rows[starts[p] : starts[p + 1]]) for p, no in enumerate(refuted)]
 
 
 def _test(model: Model, rows: Indices) -> None:
