@@ -205,7 +205,7 @@ class BaseSVM(FormulationKeywords, BaseEstimator):  # type: ignore[misc]
                 pairs[p] = solution
                 withheld |= withheld_attributes(solution, X[layout.rows[j]])
 
-        support, table = layout.support(np.nan_to_num(coef))
+        support, table = layout.support(np.nan_to_num(coef) if fits else coef)
         sign = 1.0 if len(pairs) == 1 else -1.0
         table = sign * table + 0.0
         intercepts = sign * np.array([pair.b for pair in pairs])

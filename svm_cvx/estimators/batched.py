@@ -9,8 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from svm_cvx.core.arrays import Array, Indices, Mask, Matrix, centre_of, dense
-from svm_cvx.core.kernels import Linear, Polynomial, Precomputed, Sigmoid
-from svm_cvx.core.kernels.base import is_psd
+from svm_cvx.core.certificate import DEFAULT_RTOL
+from svm_cvx.core.kernels import Kernel, Linear, Polynomial, Precomputed, Sigmoid
+from svm_cvx.core.kernels.base import centred_kernel, is_psd
 from svm_cvx.core.kernels.mercer import asymmetry, eigenvalue_rounding
 from svm_cvx.core.kernels.products import expansion_at_own, kernel_product
 from svm_cvx.core.threads import for_each
@@ -28,8 +29,8 @@ from svm_cvx.qp.models.nu import NuClassification
 _MOST_VARIABLES = 6000
 _MOST_LINEAR = 2000  # the same, with the linear kernel
 
-# A small pair must be solved exactly, as `fit` does. If its gap is larger than this (and in a
-# regression its relative violation too), it is solved again on its own, with refinement.
+# A small pair must be solved exactly, as `fit` does. If its gap is larger than this, it is solved
+# again on its own, with refinement, unless `_are_exact` finds that rounding is the cause.
 _EXACT = 1e-11
 
 # So it is if an α is this near a bound, relative to the largest: it may be off it only by rounding.
@@ -80,11 +81,8 @@ def solve_batched(
 
         is_small = np.add.reduceat(weights[rows] > 0, layout.starts[:-1], dtype=np.intp) <= SMALL
         # The columns are those of `StoppingRule`. A gap of 0 asks for the exact optimum.
-        rules = problems.violation, np.where(is_small, 0, recipe.tol), PATIENCE
-        beta, stopping_rules = (
-            np.zeros(len(batch.linear)),
-            np.column_stack(np.broadcast_arrays(*rules)),
-        )
+        stopping_rules, beta = np.full((layout.n_pairs, 3), PATIENCE), np.zeros(len(batch.linear))
+        stopping_rules[:, 0], stopping_rules[:, 1] = problems.violation, recipe.tol * ~is_small
         steps = solver.solve(rows, batch, beta, np.zeros(len(rows)), stopping_rules)
         beta = batch.snapped(beta)
         coef = beta.reshape(copies, -1).sum(axis=0)
@@ -107,13 +105,13 @@ def solve_batched(
         divisor = divisor.repeat(counts)
         coef, f, alpha = coef / divisor, scores / divisor + constant.repeat(counts), np.abs(coef)
 
-    is_exact = _are_exact(batch, evaluations, alpha, layout)
+    is_exact = _are_exact(recipe.kernel, X, batch, evaluations, alpha, layout)
     kept: list[Summary | None] = []
     for p, summary in enumerate(summaries):
         proof = summary.certificate
         if is_convex[p]:
-            is_solved = proof.ok and summary.margin < math.inf and steps[p] >= 0
-            is_solved = is_solved and (is_exact[p] or not is_small[p])
+            is_finished = is_exact[p] if is_small[p] else steps[p] >= 0
+            is_solved = is_finished and proof.ok and summary.margin < math.inf
         else:  # as LIBSVM does, settle for a stationary point
             is_solved = not proof.broken
         kept.append(summary if is_solved else None)
@@ -147,14 +145,23 @@ def _are_convex(recipe: Recipe, K: Array, layout: Layout, weights: Array) -> lis
     return None if is_users and not all(passed) else passed
 
 
-def _are_exact(batch: Batch, found: BatchEvaluation, alpha: Array, layout: Layout) -> Mask:
+def _are_exact(
+    kernel: Kernel, X: Matrix, batch: Batch, found: BatchEvaluation, alpha: Array, layout: Layout
+) -> Mask:
     """Return whether each pair is at its optimum, with no support vector in doubt."""
     first = layout.starts[:-1]
     room = np.minimum(alpha, (batch.high - batch.low)[: len(alpha)] - alpha)
     nearest = np.minimum.reduceat(np.where(room > 0, room, np.inf), first)
-    is_optimal = np.array([proof.gap <= _EXACT for proof in found.certificates])
+    gaps = np.array([proof.gap for proof in found.certificates])
+    is_optimal = gaps <= _EXACT
     if len(batch.linear) > len(alpha):  # in a regression, C times rounding can be most of the gap
         is_optimal |= found.violation <= _EXACT * np.abs(batch.linear).max()
+    # Only explicit features, or a centred kernel, would keep more digits than the batch has.
+    if (
+        not (is_optimal.all() or isinstance(kernel, Linear | Polynomial))
+        and centred_kernel(kernel, X) is kernel
+    ):
+        is_optimal |= (found.violation <= found.noise) & (gaps <= DEFAULT_RTOL)
     return np.asarray(is_optimal & (nearest >= _ZERO_TOL * np.maximum.reduceat(alpha, first)))
 
 
@@ -170,7 +177,7 @@ def _summaries(
     is_divided = recipe.model is NuClassification
     divisor = np.where(is_divided & (half > 0), half, 1.0)
     epsilon = half * (not is_divided) + float(recipe.parameters.get("epsilon", 0))
-    constant = found.intercepts.mean(axis=1) / divisor + problems.baseline
+    constant = (found.intercepts[:, 0] - half) / divisor + problems.baseline
     b, half_width = constant + shift / divisor, found.half_width / divisor
     noise = found.noise / divisor + 2 * math.ulp(problems.baseline)
     margin, unit_bound = divisor / np.sqrt(found.squared_norm), problems.unit_bound / divisor

@@ -45,7 +45,7 @@ def pair_problems(
         batch = Batch.of(starts, sign, zero, upper, np.array([[nu * upper.sum()]]))
         return PairProblems(batch, unit, LIBSVM_VIOLATION * upper.mean())
     if model is NuClassification:
-        classes = np.append(np.flatnonzero(np.diff(sign, prepend=0)), len(sign))
+        classes = np.concatenate([[0], 1 + np.flatnonzero(sign[1:] != sign[:-1]), [len(sign)]])
         shares = np.add.reduceat(upper, classes[:-1]).reshape(-1, 2)
         unit, counts = 1 / shares.sum(axis=1), np.diff(starts)
         if nu > 2 * (unit[:, None] * shares).min():

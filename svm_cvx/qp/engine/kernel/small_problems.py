@@ -24,6 +24,9 @@ from svm_cvx.qp.engine.standard_form import Box
 _CUT = 0.1
 _STEPS = 3
 
+# With up to this many variables, setting some aside costs more than it saves.
+_FEW_VARIABLES = 64
+
 _OVERSHOOT = 1.3  # over-relaxation, as in `block`
 
 # An SMO step on m variables takes about _STEP_COST·m + _FIXED_COST nanoseconds.
@@ -120,7 +123,7 @@ def _solve(
     stages, polishes, spent, since_newton = 0, 0, 0.0, 0.0
     while spent < stop.nanoseconds and polishes < _MOST_POLISHES:
         checkpoint()
-        violation, squares = -np.inf, 0.0
+        violation, squares, largest = -np.inf, 0.0, highest
         for j in range(n):
             gradient[j] = linear[j] - scores[_point(j, len(scores))]
             squares += beta[j] ** 2
@@ -130,8 +133,11 @@ def _solve(
                 most = max(most, gradient[j] if (group[j] == g) & (beta[j] < high[j]) else -np.inf)
                 least = min(least, gradient[j] if (group[j] == g) & (beta[j] > low[j]) else np.inf)
             top[g], bottom[g], intercepts[g] = most, least, most / 2 + least / 2
-            violation = max(violation, most - least)
-        rounding = 4 * EPS * (size * np.sqrt(squares) + highest)
+            violation, largest = (
+                max(violation, most - least),
+                max(largest, min(abs(most), abs(least))),
+            )
+        rounding = 4 * EPS * (size * np.sqrt(squares) + largest)
         if violation <= rounding:
             return stages
         if violation <= goal and stop.gap > 0:
@@ -143,9 +149,11 @@ def _solve(
         if violation > goal or polishes % 2:
             for j in range(n):
                 may_rise = beta[j] < high[j] and gradient[j] >= bottom[group[j]]
-                if may_rise or (beta[j] > low[j] and gradient[j] <= top[group[j]]):
+                may_fall = beta[j] > low[j] and gradient[j] <= top[group[j]]
+                if may_rise or may_fall or n <= _FEW_VARIABLES:
                     active[m], m = j, m + 1
-            target = max(_CUT * violation, rounding, goal / 2 if violation > goal else 0.0)
+            cut = _CUT if n > _FEW_VARIABLES or violation <= goal else 0.0
+            target = max(cut * violation, rounding, goal / 2 if violation > goal else 0.0)
             taken = _stage(rows, variables, n_groups, scores, gradient, active[:m], target, size)
             cost = taken * (_STEP_COST * m + _FIXED_COST) + 10.0 * n
             spent, since_newton, finished = spent + cost, since_newton + cost, taken < _STEPS * m
