@@ -25,6 +25,9 @@ from svm_cvx.qp.engine.definiteness import definite_subsets, stationary_note
 from svm_cvx.qp.engine.driver import SMALL
 from svm_cvx.qp.models.nu import NuClassification
 
+# The kernels that may be indefinite, and hold no user's callable.
+_TESTED_KERNELS = Sigmoid, Polynomial, Precomputed
+
 # With more variables in a pair than this, solving each pair on its own is faster.
 _MOST_VARIABLES = 6000
 _MOST_LINEAR = 2000  # the same, with the linear kernel
@@ -65,9 +68,8 @@ def solve_batched(
     if is_linear and not sparse.issparse(X):  # a one-class SVM depends on where the origin is
         centre = np.zeros(X.shape[1]) if recipe.model.task == "one-class" else centre_of(X)
     nothing, rows = BatchedFit.nothing(layout, centre), layout.rows
-    if not (
-        _suits(recipe, layout) and (problems := pair_problems(recipe, layout, targets, weights))
-    ):
+    problems = pair_problems(recipe, layout, targets, weights) if _suits(recipe, layout) else None
+    if problems is None:
         return nothing
     from svm_cvx.qp.engine.batch import PATIENCE, BatchSolver  # loads Numba
 
@@ -102,8 +104,12 @@ def solve_batched(
         evaluations = certify_batch(batch, beta, *both, recipe.tol, recipe.model, no_bound)
         shift = 0.0 if centre is None else -(expansions.w @ centre)
         summaries, divisor, constant = _summaries(recipe, problems, evaluations, shift)
-        divisor = divisor.repeat(counts)
-        coef, f, alpha = coef / divisor, scores / divisor + constant.repeat(counts), np.abs(coef)
+        alpha, divisors = np.abs(coef), divisor.repeat(counts)
+        # An α on its bound must stay equal to the `Summary`'s bound, to the last bit.
+        bounds = (problems.unit_bound / divisor).repeat(counts) * weights[rows]
+        is_bounded = alpha == (batch.high - batch.low)[: len(rows)]
+        coef = np.where(is_bounded, np.sign(coef) * bounds, coef / divisors)
+        f = scores / divisors + constant.repeat(counts)
 
     is_exact = _are_exact(recipe.kernel, X, batch, evaluations, alpha, layout)
     kept: list[Summary | None] = []
@@ -121,9 +127,7 @@ def solve_batched(
 def _suits(recipe: Recipe, layout: Layout) -> bool:
     """Return whether the fit is a built-in model's, with small pairs and no user's callable."""
     plain = recipe.formulation is None and recipe.max_steps == math.inf and not recipe.progress
-    is_named = is_psd(recipe.kernel) or isinstance(
-        recipe.kernel, Sigmoid | Polynomial | Precomputed
-    )
+    is_named = is_psd(recipe.kernel) or isinstance(recipe.kernel, _TESTED_KERNELS)
     most = _MOST_LINEAR if isinstance(recipe.kernel, Linear) else _MOST_VARIABLES
     n_variables = int(np.diff(layout.starts).max()) * len(recipe.model.suffixes)
     return plain and is_named and n_variables <= most

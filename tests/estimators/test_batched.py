@@ -100,7 +100,9 @@ def test_ten_classes_agree_with_libsvm(kernel, wide):
 
 @pytest.mark.parametrize("name", ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"])
 @pytest.mark.parametrize("kernel", ["linear", "rbf", "poly", "precomputed"])
-@pytest.mark.parametrize("weights", [None, WEIGHTS], ids=["equal", "weighted"])
+@pytest.mark.parametrize(
+    "weights", [None, 0.7 * WEIGHTS + 0.9 * (WEIGHTS > 1)], ids=["equal", "weighted"]
+)
 def test_every_model_is_batched_and_gives_what_it_does_alone(name, kernel, weights, request):
     rows = rbf_kernel(X) if kernel == "precomputed" else X[:, 1:] + (name == "OneClassSVM")
     y, make = 50 + X[:, 0] if name.endswith("R") else Y, getattr(svm.estimators, name)
