@@ -57,6 +57,7 @@ SHAPES = {
 }
 _MOST_KERNEL_ROWS = 3000  # LIBSVM's time grows with their square, or faster
 _MOST_JOINT_ROWS = 3000  # scikit-learn's Crammer–Singer ignores max_iter, and can take minutes
+_MOST_TALL_ENTRIES = 8_000_000  # times the classes, which LIBLINEAR may pass over 1,000 times
 _WORDS = 80  # in a text, on average
 
 # A time is the best of this many runs, or of as many as start within this many seconds.
@@ -101,6 +102,8 @@ def draw(seed, number, names=tuple(SETTINGS)):
     rows = min(rows, _MOST_KERNEL_ROWS) if "kernel" in settings else rows
     rows = min(rows, _MOST_JOINT_ROWS) if "multi_class" in settings else rows
     classes = min(one_of(CLASSES), rows // 10) if name.endswith("SVC") else 0
+    if name.startswith("Linear") and shape == "tall":
+        rows = min(rows, _MOST_TALL_ENTRIES // (features * max(classes, 5)))
     return Case((seed, number), name, settings, classes, shape, rows, features)
 
 

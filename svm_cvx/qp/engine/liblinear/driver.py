@@ -13,6 +13,7 @@ from scipy.linalg import lapack
 from svm_cvx.core.arrays import Array, Matrix, used_columns
 from svm_cvx.core.certificate import Certificate
 from svm_cvx.core.threads import for_each
+from svm_cvx.qp.engine.interpreter import allowed_if_small
 from svm_cvx.qp.engine.liblinear.descent import Sweeper, by_descent
 from svm_cvx.qp.engine.liblinear.l1 import with_l1
 from svm_cvx.qp.engine.liblinear.multipliers import by_newton
@@ -26,6 +27,7 @@ _BATCH = 2**15
 _NARROW = 500
 
 _NANOSECONDS = 30.0  # that a problem takes for each entry of X, at the least
+_GRAM_ENTRIES = 50  # of a kernel fit that take as long in the interpreter as one entry of X
 
 # With a huge C, a margin that rounding leaves short of 1 costs more than the gap allows. Making w
 # longer by one of these shares repairs it.
@@ -71,7 +73,9 @@ def solve_linear(
     with np.errstate(all="ignore"):  # an overflow fails the certificate
         methods = _Methods(first := some(slice(0, 1)))
         size = max(_BATCH // (methods.X.size if first.l1 else max(methods.X.shape)), 1)
-        for_each(task, range(0, count, size), _NANOSECONDS * first.X.size * count)
+        entries = first.X.size * count * len(first.targets)
+        with allowed_if_small(_GRAM_ENTRIES * entries):
+            for_each(task, range(0, count, size), _NANOSECONDS * entries)
     w, certificates, steps = zip(*map(answers.get, sorted(answers)), strict=True)
     return LinearAnswer(np.vstack(w), [c for each in certificates for c in each], max(steps))
 

@@ -15,6 +15,7 @@ from scipy.linalg import lapack
 from svm_cvx.core.arrays import Array, Matrix, dense
 from svm_cvx.qp.engine.liblinear.descent import Sweeper
 from svm_cvx.qp.engine.liblinear.systems import MAX_ORDER
+from svm_cvx.qp.engine.linear.smoothed_primal import exact_line_search
 from svm_cvx.qp.engine.progress import Watch
 from svm_cvx.qp.liblinear import BoundedPoints, LinearProblems
 
@@ -23,10 +24,12 @@ from svm_cvx.qp.liblinear import BoundedPoints, LinearProblems
 _FIRST_ROUND, _PASSES = 2e5, 10
 _GROWING, _GROWTH = 12, 1.5
 
-# Rough nanoseconds for a Newton step on s weights, which may cost as much as a round: _CUBE·s³ +
-# _SQUARE·s², and _DROP + s² for each weight that it drops.
+# Rough nanoseconds for a Newton step on s weights: _CUBE·s³ + _SQUARE·s², and
+# _DROP + s² for each weight that it drops.
 _CUBE, _SQUARE, _DROP = 0.02, 20.0, 2e4
-_MOST_STEPS = 5  # Newton steps after a round
+
+# After a round come at most this many Newton steps, for at most this multiple of its time.
+_MOST_STEPS, _NEWTON_SHARE = 50, 2.0
 
 # With more features than rows, the penalty starts where w = 0 and falls by this factor, so that few
 # weights leave 0 in vain. Each is solved to a violation of half its size.
@@ -34,7 +37,6 @@ _FALL = 4.0
 
 # More weights than rows with a loss make the Hessian singular, so its diagonal grows by this share.
 _RIDGE = 1e-11
-_HALVINGS = 30  # of a Newton step that raises the objective
 
 # Stop after this many rounds that neither cut the gap to _PROGRESS of what it was, nor lower the
 # objective by more than the share _ROUNDING.
@@ -63,7 +65,11 @@ def with_l1(problems: LinearProblems, columns: Matrix, aim: float, watch: Watch)
     best, pending, idle, goal = None, np.arange(k), 0, aim
     while True:
         for c in pending.tolist():
-            for _ in range(0 if descend(c, 1.0, goal) else _MOST_STEPS):
+            if descend(c, 1.0, goal):
+                continue
+            s = np.count_nonzero(w[c])
+            affordable = _NEWTON_SHARE * time / (_CUBE * s**3 + _SQUARE * s**2 + _DROP)
+            for _ in range(min(int(affordable), _MOST_STEPS) if s <= MAX_ORDER else 0):
                 if not _newton_step(V[c], w[c], images[c], time):
                     break
         found = problems.bounded(w.copy(), 2 * problems.targets * np.maximum(images, 0) / roots)
@@ -88,21 +94,24 @@ def _scaled(V: Matrix, factors: Array) -> Matrix:
 def _newton_step(V: Matrix, w: Array, image: Array, time: float) -> bool:
     """Move the non-zero weights, keeping their signs. Return whether another step would help."""
     support, active = np.flatnonzero(w), image > 0
-    if not 0 < (s := len(support)) <= MAX_ORDER or _CUBE * s**3 + _SQUARE * s**2 > time:
+    if not (s := len(support)):
         return False
     V, start, loss = V[support], w[support], np.maximum(image, 0)
     A, signs = V[:, active], np.sign(start)
     H, most_drops = dense(A @ A.T), min(s, 1 + int(time / (_DROP + s**2)))
     end = _signed_minimum(H, V @ loss + signs, start, most_drops)
     step, move = end - start, (end - start) @ V
-    for length in 0.5 ** np.arange(_HALVINGS):
-        after = np.maximum(image + length * move, 0)
-        is_exact = np.array_equal(after > 0, active)  # then the objective is the quadratic
-        if is_exact or (after - loss) @ (after + loss) / 2 + length * (signs @ step) <= 0:
-            w[support] += length * step
-            image += length * move
-            return not (is_exact and length == 1 and end.all())
-    return False
+    if not (slope := float(loss @ move + signs @ step)) < 0:
+        return False
+    after = image + move > 0
+    j, stays = np.flatnonzero(active != after), move[active & after]
+    ends = np.zeros(len(j)), np.full(len(j), np.inf)  # of the image where it has curvature
+    length = 1.0  # which is exact if no row gains or loses its loss
+    if j.size:
+        length = exact_line_search(slope, stays @ stays, image[j], -move[j], -move[j], *ends)
+    w[support] += length * step
+    image += length * move
+    return bool(j.size or not end.all())
 
 
 def _signed_minimum(H: Array, gradient: Array, start: Array, most_drops: int) -> Array:

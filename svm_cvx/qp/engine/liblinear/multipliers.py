@@ -69,10 +69,11 @@ def by_newton(
             z, change = centre + sigma * r, a - centre
             proximal = problems.dots(problems.C * change, change) / sigma
             small = (aim if problems.squared else _INEXACT) * proximal
-            moving &= ~exact & (-slope > small + _ROUNDING * problems.dots(w, w))
+            moving &= ~exact & (-slope > small + _ROUNDING * best.primal)
         best = best.or_better(problems.bounded(w, a))
         before, gaps = gaps, best.gaps
-        idle = 0 if ((gaps < _PROGRESS * before) | (gaps > _CONVERGING)).any() else idle + 1
+        is_early = gaps.max() > _CONVERGING and (problems.squared or steps < _MAX_STEPS)
+        idle = 0 if is_early or (gaps < _PROGRESS * before).any() else idle + 1
         patience = 1 if (gaps <= enough).all() else _PATIENCE
         if not (gaps > aim).any() or idle > patience or watch.expired:
             break

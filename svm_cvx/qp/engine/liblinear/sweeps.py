@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from svm_cvx.core.arrays import Array, Indices, Mask
+from svm_cvx.qp.engine.interpreter import checkpoint
 from svm_cvx.qp.engine.kernel.compilation import compiled, inner, inner_sum
 
 # Momentum starts after this many passes, and repeats at most this fraction of the last move.
@@ -56,6 +57,7 @@ def descend(
     n_active, is_full, passes, streak, random = m, True, 0, 0, 1
     work, threshold, aim, deadline = 0.0, np.inf, 0.0, 0.0
     while True:
+        checkpoint()
         momentum = min(streak / (streak + 3), _MOST_MOMENTUM)
         for c in range(k if passes >= _PLAIN_PASSES else 0):
             for p in range(image.shape[1]):

@@ -18,6 +18,8 @@ from svm_cvx.qp.liblinear import LinearProblems
 # functions' Hessians are formed from all the rows, in one product.
 _TINY = 2e6
 
+_RIDGE = 1e-14  # the share added to their diagonals, so that rounding leaves them positive definite
+
 MAX_ORDER = 3000  # of a matrix that is factorised for Crammer–Singer or the L1 penalty
 
 # Past that order, conjugate gradients stop at this relative residual, or after this many steps.
@@ -39,7 +41,8 @@ class NewtonSystems:
         step, j = np.zeros(rhs.shape), wanted[:, 0].nonzero()[0]
         if self.is_tiny:
             H = (self.X.T * (sigma * self.problems.C[j] * free[j])[:, None]) @ self.X
-            H += np.eye(rhs.shape[1])
+            diagonals = H.reshape(len(j), -1)[:, :: rhs.shape[1] + 1]
+            diagonals += 1 + _RIDGE * diagonals
             with suppress(np.linalg.LinAlgError):
                 step[j] = np.linalg.solve(H, rhs[j, :, None])[:, :, 0]
                 return step

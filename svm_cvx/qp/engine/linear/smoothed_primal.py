@@ -128,7 +128,9 @@ class Smoothed:
             inside = free & (beta_after == after)
             j, stays = np.flatnonzero(~inside & (beta_after != beta)), np.flatnonzero(inside)
             curvature = float(step[: self.width] @ step[: self.width] + move[stays] @ fall[stays])
-            length = _line_search(slope, curvature, z[j], move[j], fall[j], box.low[j], box.high[j])
+            length = exact_line_search(
+                slope, curvature, z[j], move[j], fall[j], box.low[j], box.high[j]
+            )
 
             x, gradient = x + length * step, gradient - length * move
             z = self.damped(centre + sigma * gradient, sigma)
@@ -148,7 +150,7 @@ class Smoothed:
         return lambda: float(np.abs(beta).max() / (np.abs(gradient).max() or np.inf)) or sigma
 
 
-def _line_search(
+def exact_line_search(
     slope: float, curvature: float, z: Array, move: Array, fall: Array, low: Array, high: Array
 ) -> float:
     """Return the length, at most 1, at which the slope along a step vanishes.
