@@ -48,7 +48,7 @@ class Sweeper:
         self,
         terms: Array,
         epsilon: float,
-        l1: bool,
+        l1: bool | None,
         z: Array,
         image: Array,
         goal: float,
@@ -87,7 +87,14 @@ def by_descent(
     while True:
         for c in pending:
             time = min(left[c], max(_ROUND, _ROUND_PASSES * one_pass))
-            own = terms[c], problems.epsilon, False, z[c], w[c], goals[c]
+            own = (
+                terms[c],
+                problems.epsilon,
+                None if problems.joint else False,
+                z[c],
+                w[c],
+                goals[c],
+            )
             reached[c], unspent = sweeper.run(*own, time)
             left[c] -= time - unspent
         found = problems.bounded(w.reshape(k, d), z.transpose(0, 2, 1).reshape(k, n) / C)

@@ -16,13 +16,15 @@ from svm_cvx.qp.engine.interpreter import checkpoint
 from svm_cvx.qp.engine.kernel.compilation import compiled, inner, inner_sum
 
 # Momentum starts after this many passes, and repeats at most this fraction of the last move.
-_PLAIN_PASSES = 12
-_MOST_MOMENTUM = 0.95
+_PLAIN_PASSES = 50
+_MOST_MOMENTUM = 0.99
 
 # Shrinking ends, for one pass, once the violation has fallen to this fraction of the last full
 # pass's, or after as much work as this many full passes.
-_CUT = 0.03
+_CUT = 0.01
 _MOST_SHRUNK = 10
+
+_HELD = 0.2  # shrinking counts a gradient as large from this share of the violation
 
 _MULTIPLIER = 48271  # of Park and Miller's random numbers, which are taken modulo 2³¹ − 1
 
@@ -38,7 +40,7 @@ def descend(
     vectors: Vectors,
     terms: Array,
     epsilon: float,
-    l1: bool,
+    l1: bool | None,
     z: Array,
     image: Array,
     goal: float,
@@ -51,9 +53,10 @@ def descend(
 
     `terms` has a row for each vector: its squared norm, linear term, two bounds and ridge. `z` has
     one column, or for Crammer–Singer one for each class, and the linear term is then the class.
+    That case has `l1=None`, so that each case is compiled without the other.
     """
     order, live, z_before, image_before, pushed, slack = memory
-    m, k = z.shape
+    m, k = len(z), z.shape[1] if l1 is None else 1
     n_active, is_full, passes, streak, random = m, True, 0, 0, 1
     work, threshold, aim, deadline = 0.0, np.inf, 0.0, 0.0
     while True:
@@ -74,7 +77,7 @@ def descend(
                 pushed[j, c] = z[j, c] + momentum * (z[j, c] - z_before[j, c])
                 z_before[j, c], z[j, c] = z[j, c], pushed[j, c]
 
-        if k > 1:
+        if l1 is None:
             violation = _simplex_pass(vectors, order[:n_active], terms, live, z, image, slack)
         else:
             violation = _box_pass(vectors, order[:n_active], terms, epsilon, l1, z, image, slack)
@@ -82,7 +85,7 @@ def descend(
             return violation, work
 
         # Shrinking: set aside a variable that rests on a bound, held there by a gradient that is
-        # larger than the previous pass's violation. One class alone cannot move in its simplex.
+        # large beside the previous pass's violation. One class alone cannot move in its simplex.
         agreement, kept = 0.0, 0
         for q in range(n_active):
             j, n_live, moved = order[q], 0, False
@@ -100,7 +103,7 @@ def descend(
         if is_full:
             aim, deadline = max(_CUT * violation, goal), work + _MOST_SHRUNK * m * k
         is_full = violation <= aim or work > deadline
-        n_active, threshold = m if is_full else kept, violation
+        n_active, threshold = m if is_full else kept, _HELD * violation
 
 
 @inner
