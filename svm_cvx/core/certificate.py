@@ -13,7 +13,7 @@ from svm_cvx.core.tables import Report, Reported
 
 DEFAULT_RTOL = 1e-6
 
-_WORST = 5  # how many rows a condition names
+_WORST = 5  # how many rows a condition names, and how many conditions an error spells out
 
 
 class Condition(NamedTuple):
@@ -119,6 +119,14 @@ def verdict_of(certificate: Certificate) -> str:
     if math.isinf(certificate.gap):
         return "optimality not certified"
     return f"NOT certified: gap {certificate.gap:.1e} exceeds {certificate.rtol:g}"
+
+
+def failure_of(certificate: Certificate) -> str:
+    """Return the verdict for an error message, with what the broken conditions say."""
+    broken = [c for c in conditions_of(certificate) if c.name in certificate.broken]
+    statements = "; ".join(f"{c.name} ({c.statement})" for c in broken[:_WORST])
+    unmet = [f"What should hold, and does not: {statements}."] if broken else []
+    return " ".join([f"{verdict_of(certificate)}.", *unmet, *certificate.notes])
 
 
 def by_row(name: str, statement: str, errors: Array, rows: Indices, *, add: bool) -> Condition:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Protocol
 import cvxpy as cp
 import numpy as np
 
-from svm_cvx.core.certificate import verdict_of, worst_error
+from svm_cvx.core.certificate import failure_of, worst_error
 from svm_cvx.core.errors import SolveError
 from svm_cvx.core.solution import Solution
 from svm_cvx.modelling.solvers import has_answer, run
@@ -64,14 +64,21 @@ def solve(
     if best.solution and best.answer:
         problem.load(best.answer)
         return best.solution, best.answer
-    verdict, notes = f"no answer ({attempts[0].status})", []
-    if best.solution:
-        verdict, notes = verdict_of(best.solution.certificate), [*best.solution.certificate.notes]
     advice = "Standardise the features, use a more moderate C, or try another solver."
     if problem.notation.point_set is None:
         advice = "Scale the data to moderate sizes, or try another solver."
-    message = " ".join([f"{name} with {method.solver}: {verdict}.", *notes, advice])
-    raise SolveError(message, best.solution)
+    broken = best.solution.certificate.broken if best.solution else ()
+    if broken and all(condition.startswith("model:") for condition in broken):
+        advice = ""  # the fault is in how the model is read from the answer, and not in the solve
+    raise failure(name, method.solver, attempts, advice)
+
+
+def failure(name: str, solver: str, attempts: list[Attempt], advice: str) -> SolveError:
+    """Return the error that says how the best of the attempts failed."""
+    solution = min(attempts, key=_rank).solution
+    finding = failure_of(solution.certificate) if solution else f"no answer ({attempts[0].status})."
+    ending = "" if advice in finding else f" {advice}"  # a note may have said it already
+    return SolveError(f"{name} with {solver}: {finding}{ending}", solution)
 
 
 def _attempt(scaled: ScaledProblem, method: Method, options: Mapping[str, Any]) -> Attempt:

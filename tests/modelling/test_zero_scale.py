@@ -73,6 +73,27 @@ def test_what_is_certified_has_the_true_value():
     assert set(map(outcome, range(len(INCREASING)))) == {"right", "refused"}
 
 
+def svm_outcome(seed):
+    """A soft margin in the variable w + shift, through `fit()` or `solve()`."""
+    rng = np.random.default_rng(seed)
+    weight, shift = rng.choice([1e-25, 1e-12, 1, 1e17]), rng.choice([0, 100, 1e6, 1e9])
+    X, y, C = rng.integers(-9, 9, (8, 2)), np.tile([1, -1], 4), rng.choice([1e-9, 1, 1e9])
+    w, b = cp.Variable(2), cp.Variable()
+    loss = cp.sum(cp.pos(1 - cp.multiply(y, X @ (w - shift) + b)))
+    objective = cp.Minimize(weight * (cp.sum_squares(w - shift) / 2 + C * loss))
+    model = svm.Formulation(svm.training_set(X, y), objective, {})
+    try:
+        value = (model.fit(tol=1e-6) if seed % 4 else model.solve(max_iter=4)).objective
+    except svm.SolveError:
+        return "refused"
+    optimum = weight * svm.soft_margin_primal(X, y, C=C).solve().objective
+    return "right" if abs(value - optimum) <= 2e-6 * optimum else f"wrong at seed {seed}"
+
+
+def test_a_shifted_svm_is_not_taken_for_0():
+    assert set(map(svm_outcome, range(8))) == {"right", "refused"}
+
+
 x, z = cp.Variable(), cp.Variable(2)
 
 
@@ -112,4 +133,5 @@ def test_the_dual_of_a_sum_of_squares_bound_of_0():
 
 
 if __name__ == "__main__":
-    print(Counter(map(outcome, range(*map(int, sys.argv[1:])))))
+    for draw in outcome, svm_outcome:
+        print(Counter(map(draw, range(*map(int, sys.argv[1:])))))

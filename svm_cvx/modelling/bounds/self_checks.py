@@ -80,7 +80,8 @@ def leads_back(
         errors.append(
             ratio(broken.max(initial=0), evaluator.size(constraint.expr, padded, nested=True).max())
         )
-    return Condition("recovery", "the primal's variables are optimal there", float(np.max(errors)))
+    statement = "the primal's variables, computed from this answer, are optimal"
+    return Condition("recovery", statement, float(np.max(errors)))
 
 
 def is_in_lagrangian(derivation: Derivation, kind: type[Evaluator], u: Values) -> Condition:

@@ -46,6 +46,7 @@ class Bounded(NamedTuple):
     answer: Assignment
     value: float
     certificate: Certificate
+    rounding: float  # how far apart the bounds would be at the exact optimum
 
 
 class PrimalDual:
@@ -151,7 +152,8 @@ class PrimalDual:
         slackness = ratio(self._slackness(multipliers, x), max(abs(value), scale))
         conditions.append(Condition("complementarity", "λ·g = 0", float(slackness)))
         certificate = Certificate(upper, lower, rtol, tuple(conditions), self._notes(scale), scale)
-        return Bounded(self.as_written(Assignment(dict(x), multipliers)), value, certificate)
+        answer = self.as_written(Assignment(dict(x), multipliers))
+        return Bounded(answer, value, certificate, 2 * ROUNDING * terms)
 
     def as_written(self, answer: Assignment) -> Assignment:
         """Leave out the variables and constraints that a rewriting in cones has added."""

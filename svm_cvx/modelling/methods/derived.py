@@ -20,9 +20,9 @@ from svm_cvx.modelling.bounds.weak_duality import Bounded, PrimalDual
 from svm_cvx.modelling.bounds.zero_scale import ZERO
 from svm_cvx.modelling.conflicts import explain
 from svm_cvx.modelling.optimum import Optimum, SolverOutput, ToSolution
-from svm_cvx.modelling.pipeline import Attempt, ScaledProblem
-from svm_cvx.modelling.scaling.factors import better_scaling, first_scaling
-from svm_cvx.modelling.scaling.matrix_form import MatrixAnswer, MatrixForm
+from svm_cvx.modelling.pipeline import Attempt, ScaledProblem, failure
+from svm_cvx.modelling.scaling.factors import better_scaling, first_scaling, magnified
+from svm_cvx.modelling.scaling.matrix_form import MatrixAnswer, MatrixForm, Scaling
 from svm_cvx.modelling.solvers import NEVER_INFEASIBLE, REMEDIES, TIGHTER, has_answer, run
 from svm_cvx.symbolic.expressions.description import Assignment, Constraint, Description
 from svm_cvx.symbolic.expressions.evaluator import Evaluator, Values
@@ -45,14 +45,22 @@ _SETTINGS = [TIGHTER | _STALLING, *(s | NEVER_INFEASIBLE | _STALLING for s in _R
 # If a certified answer's gap is wider than this, solve once more, since its w may be inaccurate.
 _FINE = 1e-9
 
+# With a relative gap below this, a failure is put down to accuracy, and not to a duality gap.
+_NARROW = 1e-2
+
 # Where strong duality fails, the iterates diverge, and at a huge point a violated cone constraint
 # can look like rounding. So a point this many times larger than the problem's constants suggest is
 # certified only if the problem or its dual is strictly feasible (Slater's condition).
 _RUNAWAY = 1e5
 
 _GAP_NOTE = (
-    "The solver's points grow without limit, and neither the problem nor its dual has a point "
-    "strictly inside its cones. There may be a duality gap."
+    "Slater's condition seems to fail: no point was found strictly inside the constraints, of the "
+    "problem or of its dual. So there may be a duality gap, and then no certificate exists."
+)
+
+_ROUNDING_NOTE = (
+    "The optimum lies between {lower:.9g} and {upper:.9g}, but it is so small beside the terms "
+    "that cancel in it that float64 cannot give a relative gap of {rtol:g}. Pass a larger rtol."
 )
 
 
@@ -80,6 +88,8 @@ class DerivedMethod:
         self.form = MatrixForm(self.pair.own.description, self.evaluator, n_intercepts)
         self.scaling = self._first_scaling = first_scaling(self.form)
         self.found: MatrixAnswer | None = None
+        self._closest: tuple[float, Scaling, MatrixAnswer] | None = None  # of least gap
+        self._rounding_note = ""
         self._interiors: dict[FeasibleSet, Values | None] = {}
         self._is_feasible = self._is_bounded = self._has_run_away = False  # in any attempt
 
@@ -96,9 +106,20 @@ class DerivedMethod:
             if self.found:
                 with np.errstate(all="ignore"):
                     self.scaling = better_scaling(self.form, self.scaling, self.found)
+        if self._closest and not any(a.answer for a in attempts):
+            self.form, self.scaling = magnified(self.form, *self._closest[1:])
+            problem, read = self.form.problem(self.scaling)
+            yield ScaledProblem(problem, _SETTINGS[1], partial(self._read, read))
+        if any(a.answer for a in attempts):
+            return
         if not (self._is_feasible and has_answer(attempts[0].status)):
             diagnose(attempts[0].status, final=True)
-        if self._has_run_away and not self._is_bounded and not any(a.answer for a in attempts):
+        if self._rounding_note:
+            raise failure(self.name, self.solver, attempts, self._rounding_note)
+        # Bounds that nearly meet leave no room for a duality gap.
+        if not (self._closest and self._closest[0] < _NARROW) and not self._meets_slater():
+            raise failure(self.name, self.solver, attempts, _GAP_NOTE)
+        if self._has_run_away and not self._is_bounded:
             raise SolveError(
                 f"{self.name}: it seems to be unbounded, or to have no point at which its optimum "
                 "is attained. The solver's points grow without limit, and the dual gives no bound."
@@ -122,12 +143,22 @@ class DerivedMethod:
         if certificate.ok and is_suspect and not self._meets_slater():
             failed = Condition("strong duality", "one of the two is strictly feasible", math.inf)
             certificate = Certificate(math.inf, -math.inf, self.rtol, (failed,), (_GAP_NOTE,))
+        self._note_progress(certificate, result.rounding)
         bounds = self.pair.upper_bounds(result.answer)
         optimum = Optimum(result.answer, result.value, certificate, evaluator, bounds, raw)
         solution = self.to_solution(optimum)
         # What looks like 0 may be a small optimum, which the next scaling magnifies.
         rough = not abs(certificate.gap) <= _FINE or certificate.scale > 0
         return Attempt(status, solution, result.answer if solution.certificate.ok else None, rough)
+
+    def _note_progress(self, certificate: Certificate, rounding: float) -> None:
+        """Keep the answer with the least gap, and whether rounding alone exceeds `rtol` there."""
+        gap, upper, lower = abs(certificate.gap), certificate.primal, certificate.dual
+        if self.found and gap < (self._closest[0] if self._closest else math.inf):
+            self._closest = gap, self.scaling, self.found
+            is_limit = gap < 1 and rounding > self.rtol * abs(upper)
+            note = _ROUNDING_NOTE.format(lower=lower, upper=upper, rtol=self.rtol)
+            self._rounding_note = note if is_limit else ""
 
     def _read(self, read: Callable[[], MatrixAnswer]) -> Assignment:
         self.found = read()

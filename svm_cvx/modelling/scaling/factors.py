@@ -108,6 +108,24 @@ def better_scaling(form: MatrixForm, last: Scaling, found: MatrixAnswer) -> Scal
     return _with_rows(form, scales, objective)
 
 
+def magnified(form: MatrixForm, last: Scaling, found: MatrixAnswer) -> tuple[MatrixForm, Scaling]:
+    """Return the problem for a small correction to `found`, as in iterative refinement.
+
+    Where terms of size 1 cancel to an optimum of 1e-8, a solver's ten digits leave it only two.
+    With `found` as the origin, those terms have cancelled before the solver sees them.
+    """
+    columns = better_scaling(form, last, found).columns
+    value = abs(float((form.matrix @ found.columns)[0]))
+    terms = float(np.abs(found.rows) @ (abs(form.matrix) @ np.abs(found.columns)))
+    share = max(value / terms, 1 / _MOST_CHANGE) if terms else 1.0
+    columns[form.is_variable] *= share
+    for key, place in form.columns.items():  # an atom's argument and result are not moved
+        if not form.is_variable[place].any() and (size := np.abs(found.columns[place]).max()):
+            columns[place] = size
+    moved = form.centred_at(found)
+    return moved, _with_rows(moved, columns, share * terms)
+
+
 def _scaled_objective(form: MatrixForm) -> float:
     return _OBJECTIVE * max(1.0, float(form.matrix.shape[1]) / _MANY)
 

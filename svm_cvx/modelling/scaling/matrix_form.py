@@ -8,6 +8,7 @@ that the atom's rule makes, so one solve gives both problems' answers.
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -60,6 +61,7 @@ class MatrixForm:
         self.exprs: dict[Any, Expr] = {None: description.objective * description.sign}
         self.exprs |= description.blocks
         self.columns = _slices(widths)
+        self.is_variable = _mask(self.columns, [*description.variables])
         self.rows = _slices({block: evaluator.length(expr) for block, expr in self.exprs.items()})
 
         # A semidefinite constraint needs no row: it is put on its t.
@@ -121,6 +123,15 @@ class MatrixForm:
             )
 
         return cp.Problem(cp.Minimize(objective), [*(c for _, c in constraints), *on_atoms]), read
+
+    def centred_at(self, found: MatrixAnswer) -> MatrixForm:
+        """Return the same problem, with the variables measured from their values in `found`."""
+        n, places = len(found.columns), np.flatnonzero(self.is_variable)
+        origin = found.columns[places], (places, np.full(len(places), n - 1))
+        shift = sparse.eye_array(n, format="csr") + sparse.csr_array(origin, shape=(n, n))
+        moved = copy.copy(self)
+        moved.matrix, moved.uncentre = self.matrix @ shift, self.uncentre @ shift
+        return moved
 
     def answer(self, found: MatrixAnswer) -> Assignment:
         """Return what a solver found, in the description's own terms."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from svm_cvx.core.arrays import Array, Indices
-from svm_cvx.core.certificate import verdict_of
+from svm_cvx.core.certificate import failure_of
 from svm_cvx.core.errors import NoEngineFormError, SolveError
 from svm_cvx.core.solution import Solution
 from svm_cvx.core.threads import own_threads
@@ -97,8 +97,7 @@ class Fitter:
             raise SolveError(f"{self.name}: it seems to have no optimum. Try solve().")
         certificate = failures[-1].certificate
         if any(name.startswith("model:") for name in certificate.broken):  # no tol would help
-            message = " ".join([f"{self.name}: {verdict_of(certificate)}.", *certificate.notes])
-            raise SolveError(message, failures[-1])
+            raise SolveError(f"{self.name}: {failure_of(certificate)}", failures[-1])
         raise uncertified_error(failures, tol, watch)
 
     def _certified(
