@@ -2,12 +2,14 @@
 
 From the bottom up: `symbols`, `layout` and `monomials` make strings. `glossary` chooses letters.
 `domains` finds what CVXPY leaves unsaid.
-`matrix_notation`, `selection_notation`, `index_notation` and `atoms` are the layers of one writer.
+`matrix_notation`, `selection_notation`, `index_notation`, `block_notation` and `atoms` are the
+layers of one writer.
 `blackboard` writes problems with it, and `kkt`, `lecture` and `numeric` build on that.
 """
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Literal, TypeAlias, get_args
 
 from svm_cvx.core.errors import InputError
@@ -42,7 +44,10 @@ def lagrangian_latex(problem: ConvexProblem, form: Form | None) -> Typeset:
 
 def kkt_latex(problem: ConvexProblem, form: Form | None) -> Typeset:
     """Return the KKT conditions."""
-    return kkt(_board(problem, form), problem.description)
+    dual = []
+    with suppress(InputError):  # if there is a dual, a letter means here what it means there
+        dual.append(problem.derivation().reduced.dual)
+    return kkt(_board(problem, form, *dual), problem.description)
 
 
 def derivation_latex(problem: ConvexProblem, form: Form | None) -> Typeset:

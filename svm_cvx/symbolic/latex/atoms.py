@@ -15,8 +15,9 @@ from svm_cvx.symbolic.expressions.atoms import SQUARES
 from svm_cvx.symbolic.expressions.linear_maps import Gather, Points
 from svm_cvx.symbolic.expressions.terms import Atom, Expr
 from svm_cvx.symbolic.latex import monomials as m
+from svm_cvx.symbolic.latex.block_notation import BlockWriter
 from svm_cvx.symbolic.latex.domains import clips_base
-from svm_cvx.symbolic.latex.index_notation import IndexWriter, entry_of, is_beta
+from svm_cvx.symbolic.latex.index_notation import entry_of, is_beta
 from svm_cvx.symbolic.latex.layout import UNBREAKABLE, width
 from svm_cvx.symbolic.latex.matrix_notation import (
     Index,
@@ -43,7 +44,7 @@ _OPERATORS = {
 _LARGEST_DENOMINATOR = 12
 
 
-class FormulaWriter(IndexWriter):
+class FormulaWriter(BlockWriter):
     """Writes any expression."""
 
     def atom(self, atom: Atom, index: Index, used: Letters) -> Sum:

@@ -41,6 +41,8 @@ def chains(constraints: Sequence[Constraint | Cone]) -> list[Chain | Cone]:
         if isinstance(c, Cone):
             lines.append(c)
             continue
+        if _is_truism(c):
+            continue
         if not c.applies or (c.is_symmetry and any(c.left.terms == E.terms for E in semidefinite)):
             continue
         line, order = chain(c), [RELATIONS[">="], RELATIONS["<="]]
@@ -115,6 +117,12 @@ def _norm_bound(e: Expr, bound: Expr) -> tuple[Expr, Expr]:
         return atoms.absolute(e), bound
     first = Gather(Gather.broadcast((), ()).index, bound.shape)
     return atoms.reduction("norm_inf", e, (), None), bound.through(first)
+
+
+def _is_truism(c: Constraint) -> bool:
+    """Whether it is one of ours, in which a substitution has left only numbers, as in 1 ≥ 0."""
+    g = c.expr.as_number
+    return c.original is None and c.relation != "==" and g is not None and g < 0
 
 
 def _is_mask(step: object, c: Constraint) -> bool:

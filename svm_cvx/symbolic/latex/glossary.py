@@ -58,6 +58,7 @@ class Glossary(Alphabet):
         self.classes = np.asarray(self.notation.y, np.intp) if is_multiclass else None
         self.other_sets: list[PointSet] = []
         self.subsets: set[str] = set()
+        self.identities: dict[int, Datum] = {}  # by size
         self.symmetries = Symmetries(description)
         self.scalar_C = Datum((), name="C") if _is_uniform(self.notation.C) else None
 
@@ -241,7 +242,30 @@ class Glossary(Alphabet):
         self._define(sentence("$, entry by entry", f"{name} {_values(values.shape, values)}"))
         return name
 
+    def family(self, datum: Datum, shape: tuple[int, ...], i: str) -> str:
+        """Return Aᵢ, the matrix of this shape that holds row i of `datum`."""
+        name = self._chosen(datum, _MATRICES)
+        self._define(f"{symbol(name, 'i')} {_values(shape, None)}")
+        return symbol(name, [i])
+
+    def identity(self, datum: Datum) -> tuple[float, Datum]:
+        """Return c and I if it is c·I and has no name, or else 1 and itself."""
+        M, n = datum.source, max(datum.shape, default=1)
+        if datum.name or not isinstance(M, np.ndarray) or M.shape != (n, n) or not M[0, 0]:
+            return 1.0, datum
+        if np.count_nonzero(M) > n or (M.diagonal() != M[0, 0]).any():
+            return 1.0, datum
+        return float(M[0, 0]), self.eye(n)
+
+    def eye(self, n: int) -> Datum:
+        """Return the identity of this size."""
+        return self.identities.setdefault(n, Datum((n, n)))
+
     def _constant_name(self, datum: Datum, choices: Sequence[str] = "") -> str:
+        if datum in self.identities.values():
+            name = self._chosen("identity", "IE")
+            self._define(sentence("$ is the identity", symbol(name)) * (name != "I"))
+            return name
         if _is_named(datum):
             name = self._given(datum, datum.name)
             is_row = len(datum.shape) == 2 and datum.shape[0] == 1 < datum.shape[1]
@@ -251,7 +275,8 @@ class Glossary(Alphabet):
             return name
         axes = sum(length > 1 for length in datum.shape)
         vectors = _COSTS if datum in self.costs else _VECTORS
-        name = self._chosen(datum, choices or [_SCALARS, vectors, _MATRICES][min(axes, 2)])
+        matrices = [x for x in _MATRICES if x not in self.notation.arrays] or _MATRICES
+        name = self._chosen(datum, choices or [_SCALARS, vectors, matrices][min(axes, 2)])
         self._define(f"{symbol(name)} {_values(datum.shape, datum.source)}")
         return name
 

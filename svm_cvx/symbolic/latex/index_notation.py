@@ -172,6 +172,9 @@ class IndexWriter(SelectionWriter):
                 and None in index
             ):
                 return self.group(step, inner, index, used)
+            case Stacking(pieces, None) if (place := "".join(map(str, index))).isdecimal():
+                if not any(long_axes(piece.shape) for piece in pieces):
+                    return self.listed(pieces[int(place) - 1], used)
             case Stacking(pieces, int(axis)) if index[axis] is None:
                 at = (
                     tuple(index[1 - axis] if i is None else i for i in whole_index(e.shape))

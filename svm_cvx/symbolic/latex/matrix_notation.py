@@ -135,7 +135,8 @@ class MatrixWriter(ABC):
 
     def factor(self, step: Scale) -> Expr:
         """Return what `step` multiplies by. Only here is a constant the leaf of a term."""
-        factor = step.datum.formula or Expr.of(cast("Variable", step.datum))
+        coef, datum = self.glossary.identity(step.datum)
+        factor = datum.formula or Expr.of(cast("Variable", datum)) * coef
         return factor.through(step.at) if step.at else factor
 
     def expansions(self, expr: Expr) -> list[tuple[Datum | Points, Expr]]:
@@ -166,6 +167,19 @@ class MatrixWriter(ABC):
 
     def _as_shown(self, term: Term) -> Term:
         leaf, C = term.leaf, self.glossary.scalar_C
+        match term.maps:  # Σ vec(A) ⊙ e is Σ A ⊙ mat(e)
+            case (
+                Scatter(Gather(source=())),
+                Scale(A, Gather(shape=(_,), source=(_, _)) as at, divide),
+                Gather() as e,
+                *rest,
+            ) if at.rearranges:
+                inner = Expr(e.shape, (Term(term.coef, (e, *rest), leaf),)).through(at.adjoint())
+                (term,) = (
+                    inner.through(Scale(A, Gather.broadcast(A.shape, A.shape), divide))
+                    .total()
+                    .terms
+                )
         if isinstance(leaf, Variable) and leaf.space and leaf.space.matrix:
             u = self._coefficients.setdefault(leaf, replace(leaf, space=None, per_feature=False))
             term = Term(term.coef, (*term.maps, MatMul(leaf.space.own_points, True)), u)
@@ -274,6 +288,9 @@ class MatrixWriter(ABC):
         if is_diagonal(gather):
             if len(long_axes(gather.shape)) > 1:
                 raise NeedsIndex
+            if is_sum and is_uniform(inner):
+                scalar = m.as_scalar(self.entry(inner, ("",) * len(inner.shape), used))
+                return m.matmul(scalar, vector(self.glossary.constant(self.glossary.eye(shape[0]))))
             diagonal = applied("diag", self.whole(inner, used))
             return m.transposed(diagonal) if transpose and not is_sum else diagonal
         if len(links) == 2:

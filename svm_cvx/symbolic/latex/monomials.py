@@ -135,7 +135,7 @@ def closed(terms: Sum) -> Sum:
 
 def bracket(inside: str) -> str:
     """Put brackets round LaTeX, as tall as it needs."""
-    size = r"\Big" if r"\sum" in inside or r"\frac" in inside else r"\big" * ("(" in inside)
+    size = r"\Big" if re.search(r"\\(sum|frac|begin)", inside) else r"\big" * ("(" in inside)
     inside = "{-}" + inside[1:] if size and inside.startswith("-") else inside  # not a subtraction
     return f"{size}({inside}{size})"
 
@@ -143,6 +143,8 @@ def bracket(inside: str) -> str:
 def bars(terms: Sum, kind: str = "vert") -> str:
     """Put |…| round a sum, or ‖…‖ for the kind "Vert". Neither needs a minus before every term."""
     inside = source(scaled(terms, -1) if all(term.coef < 0 for term in terms) else terms)
+    if kind == "vert" and inside.isdecimal():
+        return inside
     size = r"\Big" * (r"\sum" in inside or r"\frac" in inside)
     inside = "{-}" + inside[1:] if size and inside.startswith("-") else inside
     return rf"{size}\l{kind} {inside} {size}\r{kind}"

@@ -16,7 +16,7 @@ from svm_cvx.symbolic.latex.matrix_notation import (
     vector,
 )
 from svm_cvx.symbolic.latex.monomials import Sum
-from svm_cvx.symbolic.latex.selections import Selection, Stacking, Summand
+from svm_cvx.symbolic.latex.selections import Selection, Stacking, Summand, submatrix
 from svm_cvx.symbolic.latex.symbols import symbol
 
 
@@ -32,6 +32,11 @@ class SelectionWriter(MatrixWriter):
                 )
             case Selection() as selection:
                 return self._selection(selection, part.inner, used)
+            case Gather() as gather if found := submatrix(gather):
+                subsets = map(self.glossary.subset, (c.table for c in found), gather.source)
+                whole = m.tight(self.listed(part.inner, used), "_^")
+                written = vector(f"{whole}_{{{','.join(subsets)}}}")
+                return m.transposed(written) if found[0].axes == (1,) else written
             case Gather() as gather if gather.rearranges and (
                 written := self._reshaped(gather, part.inner, used)
             ):

@@ -102,6 +102,13 @@ def is_diagonal(gather: Gather) -> bool:
     return len(axes) == 2 and axes[0] == axes[1]
 
 
+def submatrix(gather: Gather) -> list[Coordinate]:
+    """Return the rows and the columns, if it takes some of each from a matrix. Else []."""
+    found = coordinates(gather) if len(gather.source) == len(gather.shape) == 2 else []
+    is_grid = {c.axes for c in found if not c.is_plain} == {(0,), (1,)}
+    return found if is_grid else []
+
+
 def is_uniform(expr: Expr) -> bool:
     """Return whether it is one scalar, repeated."""
     outermost = (
@@ -143,6 +150,8 @@ def _one_axis_at_a_time(term: Term, classes: Indices | None) -> Term:
     outer = term.maps[0] if term.maps else None
     gather = outer.gather if isinstance(outer, Scatter) else outer
     if not isinstance(gather, Gather) or (axis := _selected_axis(gather, classes)) is None:
+        return term
+    if outer is gather and submatrix(gather):
         return term
     c = coordinates(gather)[axis]
     take = Gather(np.take(positions(gather.source), c.table, axis), gather.source)

@@ -123,6 +123,8 @@ def meanings(board, description, values, source):
         match thing:
             case Datum() if key(symbol(name)) not in env:
                 value = column(evaluator.datum(thing))
+            case "identity":
+                value = np.eye(*letters.identities)
             case Points():
                 value = thing.rows
             case ("row", matrix):

@@ -34,7 +34,7 @@ def test_stationarity_holds_with_the_multipliers_that_cvxpy_reports(kind):
     row = least(objective, cone, trace).kkt().splitlines()[2]
     cp.Problem(cp.Minimize(objective), [cone, trace]).solve(cp.CLARABEL)
     env = {"C": C, "X": X.value, r"\Lambda": cone.dual_value, r"\nu": column(trace.dual_value)}
-    left, right = sides(row.replace(r"\mathbf{1}", "o"), env | {"o": np.ones((2, 1))})
+    left, right = sides(row, env | {"I": np.eye(2)})
     assert left == pytest.approx(right, abs=1e-4)
 
 
@@ -115,6 +115,47 @@ def test_a_variable_is_the_multiplier_of_the_equation_as_printed(problem):
     left, right = sides("&" + equation.replace("= 0", "= 0 c"), env)
     sign = -1 if isinstance(problem.objective, cp.Minimize) else 1  # the dual is then a maximum
     assert sign * env["x"].T @ (left - right) == pytest.approx(Parser(collected).sum()(env))
+
+
+def test_a_letter_means_one_thing():
+    z, u = cp.Variable((2, 5), name="z"), cp.Variable((2, 4), name="u")
+    problem = least(cp.sum_squares(z[:, 1:]) + cp.sum_squares(u), z[:, 1:] == C @ z[:, :-1] + u)
+    in_kkt, in_dual = (
+        set(re.findall(r"[ST] \w = \w_{\d{:}\d}", source))
+        for source in (problem.kkt(), problem.dual().latex())
+    )
+    assert in_kkt == in_dual != set()
+    source = least(cp.sum_squares(cp.kron(A, cp.Variable((2, 3), name="Z")))).latex()
+    assert not re.search(r"\bA\b", source)  # the matrix of the product is not the user's A
+    assert "stacks the columns" in source
+
+
+def test_numbers_are_simplified():
+    z = cp.Variable(3, name="z")
+    assert r"1 \ge 0" not in least(t - x[0], cp.ExpCone(x[0], x[1], t), x[1] == 2).dual().latex()
+    cone = cp.PowCone3D(z[0], z[1], z[2], 0.3)
+    assert ")_" not in least(-z[2], cone, z[0] + 2 * z[1] <= 1).dual().latex()
+
+
+def test_a_block_matrix_and_its_identities():
+    Y = cp.Variable((4, 2), name="Y")
+    problem = least(t, cp.bmat([[t * np.eye(4), A + Y], [(A + Y).T, 2 * np.eye(2)]]) >> 0)
+    assert r"\begin{bmatrix} t I & A + Y \\ A^\top + Y^\top & 2 I \end{bmatrix}" in problem.latex()
+    assert r"\Pi" not in problem.dual().latex()
+    row = cp.reshape(x, (1, 2), order="C")
+    source = least(t, cp.bmat([[C + C.T, row.T], [row, cp.reshape(t, (1, 1), "C")]]) >> 0).latex()
+    assert r"& x \\ x^\top & t \end" in source
+
+
+@pytest.mark.parametrize("is_trace", [True, False])
+def test_a_standard_semidefinite_program(is_trace):
+    X, Ms = cp.Variable((2, 2), name="X"), [C, C.T @ C, C + 1]
+    products = [cp.trace(M @ X) if is_trace else cp.sum(cp.multiply(M, X)) for M in Ms]
+    problem = least(cp.trace(X), X >> 0, *(e == k + 1 for k, e in enumerate(products)))
+    wanted = r"\\mathrm{tr}\(A_. X\)" if is_trace else r"\\langle A_., X \\rangle"
+    assert re.search(wanted, problem.latex().replace("B", "A"))
+    adjoint = re.search(r"\\sum_. \\nu_. [AB]_.(\^\\top)?", problem.dual().latex())
+    assert bool(adjoint[1]) == is_trace
 
 
 def test_a_constant_problem_says_that_it_has_no_conditions():
