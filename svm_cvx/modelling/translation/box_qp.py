@@ -59,13 +59,21 @@ class BoxQP:
         self.E: Array = dense(quadratic.A[self.shared] @ self.to_u)
         self.E[:, quadratic.size :] = slack
         corner = dense(self.to_u[:, [self.one]])[:, 0]
-        self.linear: Array = (quadratic.linear - quadratic.ridge * corner) @ self.to_u
-        self.ridge: Array = quadratic.ridge @ self.to_u.power(2)
-        self.ridge[self.one] = 0
+        self._linear: Array = (quadratic.linear - quadratic.ridge * corner) @ self.to_u
+        self._ridge: Array = quadratic.ridge @ self.to_u.power(2)
+        self._ridge[self.one] = 0
+        self.expand()
         is_same = self.size == quadratic.size and not in_cell.any()
         self.vectors = quadratic.vectors if is_same else quadratic.vectors.combined(self.to_u.T)
         # At the primal point x, variable j has the reduced gradient linearⱼ − ⟨normalⱼ, x⟩.
         self.normals = self.vectors.extended(self.E.T)
+
+    def expand(self) -> None:
+        """Set `linear` and `ridge`, with any entropies expanded about their present centres."""
+        self.linear, self.ridge = self._linear, self._ridge
+        if entropies := self.quadratic.entropies:
+            linear, ridge = entropies.expansion(self.size)
+            self.linear, self.ridge = self.linear + linear, self.ridge + ridge
 
     def unbounded_directions(self) -> tuple[Mask, Mask]:
         """Of the variables with no ridge, mark those unbounded above, and those unbounded below.
@@ -117,6 +125,10 @@ class BoxQP:
             best = np.divide(gradient, self.ridge, out=z.copy(), where=self.ridge > 0)
             at_ridge = best.clip(self.low, self.high)
         slope -= quadratic.ridge * (u_at_ridge := self.to_u @ at_ridge)
+        per_entropy = np.zeros(0)
+        if entropies := quadratic.entropies:
+            per_entropy = entropies.slopes(u_at_ridge, slope)
+            slope[:-1] -= per_entropy @ entropies.varying
 
         found = np.zeros(len(self._origin))
         for rows, variables, coefficients in self._bounding:
@@ -125,7 +137,7 @@ class BoxQP:
         found[self.shared] = intercepts
         found[len(quadratic.is_equality) :] *= -1
         per_row = np.bincount(self._origin, found).astype(np.float64)
-        return quadratic.answer(self.to_u @ z, w, u_at_ridge, per_row)
+        return quadratic.answer(self.to_u @ z, w, u_at_ridge, per_row, per_entropy)
 
     def _inequalities(self) -> tuple[Matrix, Array, Mask]:
         """Return G and h of Gu ≤ h, and the rows that may belong to a cell.
@@ -140,7 +152,10 @@ class BoxQP:
         if twice.size:
             G, h = sparse.vstack([G, -G[twice]], format="csr"), np.append(h, -h[twice])
         counts = np.diff(G.indptr)
-        return G, h, (counts == 1) | ((counts == 2) & ~self._is_equality)
+        is_pair = (counts == 2) & ~self._is_equality
+        if entropies := self.quadratic.entropies:  # a change of variables would couple them
+            is_pair &= np.diff(G[:, entropies.variables].indptr) == 0
+        return G, h, (counts == 1) | is_pair
 
     def _set_bounds(self, G: Matrix, h: Array, single: Indices) -> None:
         """Set `low` and `high`, and note the row of G that gives each bound."""
@@ -159,7 +174,8 @@ class BoxQP:
             ends.append(side * tightest + 0.0)
         self.high, self.low = ends
         self.low[self.cells.variables], self.high[self.cells.variables] = 0, self.cells.high
-        self.low[self.one :] = 0
+        zero = np.flatnonzero(self.quadratic.is_zero)
+        self.low[zero] = self.high[zero] = self.low[self.one :] = 0
         self.low[self.one] = self.high[self.one] = 1
 
     def bounding_rows(self, variables: Indices) -> Indices:

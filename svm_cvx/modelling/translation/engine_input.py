@@ -8,6 +8,7 @@ import numpy as np
 
 from svm_cvx.core.arrays import EPS, Array, Indices, Mask, Matrix, dense, diagonal, squared_norms
 from svm_cvx.modelling.translation.box_qp import BoxQP
+from svm_cvx.modelling.translation.entropies import Entropies
 from svm_cvx.modelling.translation.vectors import WIDE, Vectors
 from svm_cvx.qp.engine.driver import EngineMethod, first_few, linear_method
 from svm_cvx.qp.engine.linear.stacked_matrix import Stacked
@@ -25,6 +26,11 @@ _ZERO_TOL = 1e-7
 # A variable whose vector is not a single point may be rescaled by up to this factor, either way, to
 # make its coefficient in an equality equal to the others'.
 _MOST_STRETCH = 100.0
+
+# Newton's method on the entropies takes at most this many steps. It converges quadratically, so
+# each is solved to this fraction of the square of the gap that the last one left.
+_MOST_EXPANSIONS = 60
+_INNER_ACCURACY = 0.1
 
 _SAMPLE = 200  # about how many points are used to estimate a typical ‖φ(x)‖²
 
@@ -74,10 +80,34 @@ class EngineInput:
 
     def answers(self, tol: float, watch: Watch) -> Iterator[tuple[Array, Array]]:
         """Yield the engine's ever better answers, as z and x = (w, intercepts)."""
-        for iterate in first_few(self.method.iterates(self.program, tol, watch, None)):
+        if entropies := self.box_qp.quadratic.entropies:
+            iterates = self._newton(entropies, tol, watch)
+        else:
+            iterates = self.method.iterates(self.program, tol, watch, None)
+        for iterate in first_few(iterates):
             yield self._read(iterate)
 
-    def _read(self, iterate: Iterate) -> tuple[Array, Array]:
+    def _newton(self, entropies: Entropies, tol: float, watch: Watch) -> Iterator[Iterate]:
+        """Solve one expansion of the entropies after another, each from the last one's answer."""
+        iterate, error = None, 1.0
+        for step in range(1, _MOST_EXPANSIONS + 1):
+            goal = max(tol / 2, _INNER_ACCURACY * min(error, 1) ** 2)
+            iterate = next(self.method.iterates(self.program, goal, watch, iterate))
+            z = self._z(iterate)
+            error, is_last = entropies.error(z), step == _MOST_EXPANSIONS or watch.expired
+            if is_last or (goal <= tol and error <= max(tol / 2, EPS)):
+                yield iterate
+                tol /= 100
+            if is_last:
+                return
+            entropies.recentre(z)
+            self.box_qp.expand()
+            n, linear, ridge = len(self.kept), self.program.box.linear, self.program.ridge
+            assert ridge is not None
+            linear[:n] = self.box_qp.linear[self.kept] / self.scale
+            ridge[:n] = self.box_qp.ridge[self.kept] / self.scale**2
+
+    def _z(self, iterate: Iterate) -> Array:
         box_qp, kept = self.box_qp, self.kept
         box = Box(*(field[: len(kept)] for field in self.program.box))  # type: ignore[arg-type]
         beta, z = iterate.beta[: len(kept)], np.zeros(box_qp.size)
@@ -87,6 +117,10 @@ class EngineInput:
             [at_low, at_high], [box_qp.low[kept], box_qp.high[kept]], beta / self.scale
         )
         z[box_qp.one] = 1
+        return z
+
+    def _read(self, iterate: Iterate) -> tuple[Array, Array]:
+        box_qp, z = self.box_qp, self._z(iterate)
         intercepts = np.zeros(len(box_qp.E))
         intercepts[self._groups] = iterate.intercepts[: len(self._groups)] / self._factors
         intercepts[self._sides] = iterate.intercepts[len(iterate.intercepts) - len(self._sides) :]

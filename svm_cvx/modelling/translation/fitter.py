@@ -65,8 +65,10 @@ class Fitter:
         for self.as_written in (True, False) if looks_like_a_dual else (False, True):
             description = own if self.as_written else self.derivation.dual
             try:
-                require_quadratic(description)
-                self.box_qp = BoxQP(QuadraticProgram(description, self.evaluator))
+                require_quadratic(description, is_derived=not self.as_written)
+                self.box_qp = BoxQP(
+                    QuadraticProgram(description, self.evaluator, is_derived=not self.as_written)
+                )
                 return
             except OutsideFormError as error:
                 reasons.append(
@@ -152,8 +154,8 @@ def _thinned(answer: Assignment) -> Assignment:
     """Return the answer with at most _COMPARED non-zero coefficients in each kernel expansion."""
     values = dict(answer.values)
     for x, beta in values.items():
-        if x.space and len(used := np.flatnonzero(beta)) > _COMPARED:
+        if x.space and len(used := np.unique(np.nonzero(beta)[0])) > _COMPARED:
             kept = used[np.linspace(0, len(used) - 1, _COMPARED).astype(np.intp)]
-            values[x] = np.zeros(len(beta))
+            values[x] = np.zeros(beta.shape)
             values[x][kept] = beta[kept]
     return Assignment(values, answer.multipliers)

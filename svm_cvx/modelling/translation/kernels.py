@@ -18,6 +18,29 @@ from svm_cvx.qp.engine.standard_form import Box, StandardForm
 _MOST_IN_BORDER = 64
 
 
+class HeldSparse:
+    """A `Source` whose Gram matrix is sparse, as a graph's Laplacian is."""
+
+    cost = Held.cost
+
+    def __init__(self, gram: Matrix) -> None:
+        self.gram = sparse.csr_array(gram)
+
+    def add(
+        self,
+        rows: Indices,
+        coef: Array,
+        columns: Indices,
+        scores: Array,
+        slots: Indices,
+        store: Array,
+    ) -> None:
+        K, kept = self.gram[rows][:, columns], np.flatnonzero(slots >= 0)
+        scores += coef @ K
+        if kept.size:
+            store[slots[kept]] = dense(K[kept])
+
+
 def with_kernels(vectors: Vectors, program: StandardForm) -> tuple[Decomposition, StandardForm]:
     """Return the method, and the program with all variables grouped and `rows` set to match."""
     source, rows, n_vectors = _source(vectors, with_zero=bool(_ungrouped(program).any()))
@@ -90,5 +113,7 @@ def _distinct(vectors: Vectors, part: Part) -> tuple[Source, Matrix]:
     """Return the source of a part's distinct points, and P: Pᵢₖ = 1 if point i is its k-th."""
     space, n = vectors.evaluator.kernel_space(part.basis), part.weights.shape[1]
     if space is None:
-        return Held(vectors.evaluator.gram(part.basis)), sparse.eye_array(n, format="csr")
+        gram = vectors.evaluator.gram(part.basis)
+        source = HeldSparse(gram) if sparse.issparse(gram) else Held(gram)
+        return source, sparse.eye_array(n, format="csr")
     return source_of(space), sparse.csr_array((np.ones(n), space.rows, np.arange(n + 1)))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from svm_cvx.core.arrays import EPS, Array, Indices, Matrix
+from svm_cvx.core.arrays import EPS, Array, Indices, Matrix, dense
 from svm_cvx.core.data.training import unlabelled_set
 from svm_cvx.core.kernels.base import is_psd
 from svm_cvx.qp.spaces import ROUNDING, KernelSpace
@@ -81,13 +81,15 @@ class Tiled(Evaluator):
         """Return the Gram matrix of some of the points that span `space`."""
         points = self.kernel_space(space)
         if points is None:
-            return self.gram(space)[np.ix_(j, j)]
+            return dense(self.gram(space)[np.ix_(j, j)])
         return points.block(points.rows[j], points.rows[j])
 
     def times_gram(self, space: FeatureSpace, beta: Array) -> Array:
         """Return Kβ. If β = t·v on many entries, for an earlier v, reuse the cached Kv."""
         if (points := self.kernel_space(space)) is None:
             return super().times_gram(space, beta)
+        if beta.ndim > 1:
+            return np.column_stack([self.times_gram(space, column) for column in beta.T])
         cached = self._cache.setdefault(space, [])
         rest, product = beta, np.zeros(len(beta))
         while cached and rest.any():
@@ -110,6 +112,9 @@ class Tiled(Evaluator):
     def size_times_gram(self, space: FeatureSpace, size: Array, beta: Array) -> Array:
         if (points := self.kernel_space(space)) is None:
             return super().size_times_gram(space, size, beta)
+        if beta.ndim > 1:
+            columns = zip(size.T, beta.T, strict=True)
+            return np.column_stack([self.size_times_gram(space, *pair) for pair in columns])
         noise = points.noise(_per_distinct(points, size))
         return np.asarray(np.abs(self.times_gram(space, beta)) + noise[points.rows] / ROUNDING)
 
@@ -121,8 +126,9 @@ class Tiled(Evaluator):
                 if not source:  # pairwise summation rounds less than `bincount` does
                     return np.atleast_1d(flat.sum())
                 return np.bincount(index.ravel(), flat, int(np.prod(source))).astype(np.float64)
-            case MatMul(Points() as points, False, ()):
-                return self.times_gram(points.space, flat)[self.place(points)]
+            case MatMul(Points() as points, False, columns):
+                beta = flat.reshape(-1, *columns)
+                return self.times_gram(points.space, beta)[self.place(points)].ravel()
             case MatMul(Datum(), _, ()):
                 if (product := self._recalled(step, flat)) is None:
                     product = self._kept(step, flat, careful_product(self._matrix(step), flat))
@@ -135,8 +141,9 @@ class Tiled(Evaluator):
                 return self.mapped(step, size)
             case Scale():
                 return np.abs(self.mapped(step, size))
-            case MatMul(Points() as points, False, ()):
-                return self.size_times_gram(points.space, size, flat)[self.place(points)]
+            case MatMul(Points() as points, False, columns):
+                size, beta = size.reshape(-1, *columns), flat.reshape(-1, *columns)
+                return self.size_times_gram(points.space, size, beta)[self.place(points)].ravel()
             case MatMul(Datum() as datum, transposed, ()):
                 if (product := self._recalled((step, "size"), size)) is None:
                     product = _absolute_product(self.datum(datum), size, transposed)

@@ -1,6 +1,6 @@
 """Read a problem's `Description` as a quadratic program over one flat vector u:
 
-    maximise    linearᵀu − ½Σ ridgeⱼuⱼ² − ½‖Σuⱼvⱼ‖²
+    maximise    linearᵀu − ½Σ ridgeⱼuⱼ² − ½‖Σuⱼvⱼ‖² − any `entropies`
     subject to  (Au)ᵢ ≤ 0, or = 0 where `is_equality`
 
 The last entry of u is the number 1, so constants need no terms of their own.
@@ -8,21 +8,27 @@ The last entry of u is the number 1, so constants need no terms of their own.
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from svm_cvx.core.arrays import Array, Matrix, dense, diagonal
+from svm_cvx.modelling.translation.entropies import Entropies
+from svm_cvx.modelling.translation.presolve import dominated
 from svm_cvx.modelling.translation.products import FEW, Tiled
 from svm_cvx.modelling.translation.vectors import Part, Vectors
+from svm_cvx.qp.spaces import CANCELLED
 from svm_cvx.symbolic.expressions.description import Assignment, Block, Constraint, Description
 from svm_cvx.symbolic.expressions.linear_maps import Datum, MatMul, Points, is_scalar_factor
 from svm_cvx.symbolic.expressions.terms import Atom, Expr, Term, Variable
 
 PLAIN_SQUARES = "square", "sum_squares"
 
-NOT_QUADRATIC = "is not linear, a square, or a loss such as pos, abs or huber"
+NOT_QUADRATIC = "is not linear, a square, or a loss such as pos, abs, huber, logistic or exp"
+NOT_A_TERM = "is a square that is not a term of the objective"
+_SHARED_ARGUMENT = "is a smooth loss of a variable that has several constraints"
 _NOT_A_NORM = "uses a kernel or a matrix in more than a plain squared norm such as ‖w‖²"
 
 
@@ -47,48 +53,45 @@ class _Square(NamedTuple):
     matrix: Matrix = None
 
 
-def require_quadratic(description: Description) -> None:
-    """Raise unless the constraints are linear, and the objective is linear terms and squares."""
+def require_quadratic(description: Description, *, is_derived: bool) -> None:
+    """Raise unless the constraints are linear, and the objective is linear terms and squares.
+
+    A derived dual may also have entropies, and squares with a divisor.
+    """
     for constraint in description.effective_constraints:
         if not constraint.expr.is_affine:
             raise OutsideFormError("is not linear", constraint)
         if constraint.expr.space or _has_scores(constraint.expr):
             raise OutsideFormError(_NOT_A_NORM, constraint)
     for atom in description.atoms:
-        if atom.name not in PLAIN_SQUARES or not atom.args[0].is_affine:
+        if not (has_form(atom) if is_derived else atom.name in PLAIN_SQUARES):
             raise OutsideFormError(NOT_QUADRATIC, atom)
-        if atom.args[0].space and atom.args[0].shape[1:]:
-            raise OutsideFormError("is the norm of several functions at once", atom)
-        if _has_scores(atom.args[0]):
+        if not all(arg.is_affine for arg in atom.args):
+            raise OutsideFormError(NOT_QUADRATIC, atom)
+        if any(map(_has_scores, atom.args)):
             raise OutsideFormError(_NOT_A_NORM, atom)
     for x in description.variables:
-        if x.space:
+        if x.space and x.space.point_set:
             raise OutsideFormError(_NOT_A_NORM, x)
 
 
-class QuadraticProgram:
-    """The program above, for a description that has passed `require_quadratic`."""
+def has_form(atom: Atom) -> bool:
+    """Whether an atom may stand in the objective of a derived dual."""
+    is_entropy = atom.name == "rel_entr" and atom.args[1].is_constant
+    return is_entropy or atom.name in (*PLAIN_SQUARES, "sum_squares_over")
 
-    def __init__(self, description: Description, evaluator: Tiled) -> None:
+
+class QuadraticProgram:
+    """The program above, for a description that has passed `require_quadratic`.
+
+    `linear` and `ridge` leave out the `entropies`. `is_zero` marks variables to be fixed at 0.
+    """
+
+    def __init__(self, description: Description, evaluator: Tiled, *, is_derived: bool) -> None:
         self.description, self.evaluator = description, evaluator
         ends = np.cumsum([0, *(evaluator.length(Expr.of(x)) for x in description.variables)])
         self.starts = dict(zip(description.variables, ends.tolist(), strict=False))
         self.size = int(ends[-1]) + 1
-
-        objective = description.objective * -description.sign
-        self.linear = dense(self._matrix(objective.only(lambda t: not isinstance(t.leaf, Atom))))[0]
-        self.ridge = np.zeros(self.size)
-        self._squares: list[_Square] = []
-        parts: list[Part] = []
-        for atom in sorted(description.atoms, key=lambda atom: atom.args[0].space is None):
-            terms = objective.only(lambda term: term.leaf is atom).terms  # noqa: B023
-            weight = -sum(dense(evaluator.coefficients(term))[0] for term in terms)
-            parts += self._add_square(
-                atom, np.sqrt(2 * weight), parts[-1].place.stop if parts else 0
-            )
-        if not parts:
-            raise OutsideFormError("has no squared norm such as ‖w‖² in its objective")
-        self.vectors = Vectors(evaluator, tuple(parts))
 
         rows = [self._matrix(c.expr) for c in description.effective_constraints]
         self.A = sparse.vstack([sparse.csr_array((0, self.size)), *rows], format="csr")
@@ -99,39 +102,120 @@ class QuadraticProgram:
         )
         self.is_equality = np.repeat(equalities, np.diff(self._row_ends))
 
+        self._objective = objective = description.objective * -description.sign
+        self.linear = dense(self._matrix(objective.only(lambda t: not isinstance(t.leaf, Atom))))[0]
+        self.ridge, self.is_zero = np.zeros(self.size), np.zeros(self.size, dtype=bool)
+        if is_derived:  # otherwise the multiplier of uⱼ ≥ 0 is wanted, and it would be lost
+            self._drop_dominated()
+        self._logs = [atom for atom in description.atoms if atom.name == "rel_entr"]
+
+        self._squares: list[_Square] = []
+        parts: list[Part] = []
+        for atom in sorted(description.atoms, key=lambda atom: atom.args[0].space is None):
+            if atom not in self._logs:
+                parts += self._add_square(atom, parts[-1].place.stop if parts else 0)
+        if not parts:
+            raise OutsideFormError("has no squared norm such as ‖w‖² in its objective")
+        self.vectors = Vectors(evaluator, tuple(parts))
+        self.entropies = self._entropies() if self._logs else None
+
     def constraint_of(self, entry: int) -> Constraint:
         """Return the constraint that a row of A belongs to."""
         return self.description.effective_constraints[
             np.searchsorted(self._row_ends, entry, "right") - 1
         ]
 
-    def answer(self, u: Array, w: Array, at_ridge: Array, per_row: Array) -> Assignment:
+    def answer(
+        self, u: Array, w: Array, at_ridge: Array, per_row: Array, per_entropy: Array
+    ) -> Assignment:
         """Return the values u, with the multipliers of the constraints and of the squares.
 
-        `per_row` has one multiplier for each row of A. The multiplier of a square is its gradient
-        in its argument. That is taken at `w` if the square is part of ‖Σuⱼvⱼ‖², and at
-        u = `at_ridge` if it is part of the ridge.
+        `per_row` has one multiplier for each row of A, and `per_entropy` one for each entropy. The
+        multiplier of a square is its gradient in its argument. That is taken at `w` if the square
+        is part of ‖Σuⱼvⱼ‖², and at u = `at_ridge` if it is part of the ridge.
         """
         values = {
             x: u[start : start + self.evaluator.length(Expr.of(x))].reshape(x.shape)
             for x, start in self.starts.items()
         }
-        multipliers: dict[Block, Array] = {
-            constraint.name: part.reshape(constraint.expr.shape)
-            for constraint, part in zip(
-                self.description.effective_constraints,
-                np.split(per_row, self._row_ends[1:]),
-                strict=False,
-            )
-        }
+        multipliers: dict[Block, Array] = {}
+        for atom in self._logs:
+            own, per_entropy = np.split(per_entropy, [self.evaluator.length(atom.args[0])])
+            multipliers[atom.key, 0] = own.reshape(atom.shape)
         for atom, root, place, matrix in self._squares:
             slope = root * w[place] if place else root**2 * (matrix @ at_ridge)
-            multipliers[atom.key, 0] = slope.reshape(atom.args[0].shape)
+            multipliers[atom.key, 0] = slope = slope.reshape(atom.args[0].shape)
+            if atom.args[1:]:
+                # The square also has a gradient in its divisor, which the equality's multiplier
+                # has stood in for.
+                divisor, row, factor = self._divisor(atom)
+                square = self.evaluator.atom_value(atom, [slope, np.ones(())])
+                multipliers[atom.key, 1] = in_divisor = -square / (2 * root[0] ** 2 * divisor)
+                per_row[row] -= factor * in_divisor
+        constraints = self.description.effective_constraints
+        for c, part in zip(constraints, np.split(per_row, self._row_ends[1:]), strict=False):
+            multipliers[c.name] = part.reshape(c.expr.shape)
         return Assignment(values, multipliers)
 
-    def _add_square(self, atom: Atom, root: Array, start: int) -> list[Part]:
+    def _weight(self, atom: Atom) -> Array:
+        """Return what each of an atom's entries is multiplied by, to be subtracted."""
+        terms = self._objective.only(lambda term: term.leaf is atom).terms
+        return -np.asarray(sum(dense(self.evaluator.coefficients(term))[0] for term in terms))
+
+    def _drop_dominated(self) -> None:
+        """Fix at 0 the dominated variables, of those that are in no product with a matrix."""
+        atoms = self.description.atoms
+        plain = [a for a in atoms if a.name in PLAIN_SQUARES and not _has_product(a.args[0])]
+        if not plain:
+            return
+        squared = [self._matrix(atom.args[0]) for atom in plain]
+        self.is_zero = dominated(self.linear, self.A, self.is_equality, squared)
+        for x, start in self.starts.items():
+            if any(Expr.of(atom).contains(x) for atom in atoms if atom not in plain):
+                self.is_zero[start : start + self.evaluator.length(Expr.of(x))] = False
+        # A constraint that such a variable loosens always holds. It must not get a multiplier.
+        is_idle = (self.A < 0) @ self.is_zero
+        self.A = self._without_zeros(sparse.csr_array(diagonal(1.0 * ~is_idle) @ self.A))
+        self.A.sort_indices()
+
+    def _without_zeros(self, matrix: Matrix) -> Matrix:
+        matrix.data[self.is_zero[matrix.indices]] = 0
+        matrix.eliminate_zeros()
+        return matrix
+
+    def _entropies(self) -> Entropies:
+        matrices = [self._matrix(atom.args[0]) for atom in self._logs]
+        for atom, matrix in zip(self._logs, matrices, strict=True):
+            if np.diff(matrix[:, :-1].indptr).max() > 1:
+                raise OutsideFormError(_SHARED_ARGUMENT, atom)
+        entropies = Entropies(
+            sparse.vstack(matrices, format="csr"),
+            np.concatenate([self._weight(atom) for atom in self._logs]),
+            np.concatenate([self.evaluator.value(a.args[1], {}).ravel() for a in self._logs]),
+        )
+        self.is_zero[entropies.varying[entropies.is_void & (entropies.constant == 0)].indices] = (
+            True
+        )
+        return entropies
+
+    def _divisor(self, atom: Atom) -> tuple[float, int, float]:
+        """Return the value of a square's divisor, given that an equality fixes it, as Σα = 1 does.
+
+        Also return that equality's row of A, and its factor in the divisor.
+        """
+        divisor = dense(self._matrix(atom.args[1]))[0]
+        lead = int(np.abs(divisor[:-1]).argmax())
+        for k in np.flatnonzero(self.is_equality & (dense(self.A[:, [lead]])[:, 0] != 0)):
+            row = dense(self.A[[k]])[0]
+            rest = divisor - (factor := divisor[lead] / row[lead]) * row
+            if rest[-1] > 0 and (np.abs(rest) <= CANCELLED * np.abs(divisor))[:-1].all():
+                return float(rest[-1]), int(k), float(factor)
+        raise OutsideFormError(NOT_A_TERM, atom)
+
+    def _add_square(self, atom: Atom, start: int) -> list[Part]:
         """Return a square's parts of the vectors, which are none if it goes into the ridge."""
-        (e,) = atom.args
+        e, divisor = atom.args[0], self._divisor(atom)[0] if atom.args[1:] else 1.0
+        root = np.sqrt(2 * self._weight(atom) / divisor)
         place = slice(start, start + self.evaluator.length(e))
         root = np.broadcast_to(root, place.stop - start)
         parts, plain = [], []
@@ -141,7 +225,7 @@ class QuadraticProgram:
                 parts.append(Part(sparse.csr_array(weights.T), factored[0], place))
             else:
                 plain.append(term)
-        matrix = self._terms(plain, len(root))
+        matrix = self._without_zeros(self._terms(plain, len(root)))
         weighted = diagonal(root) @ matrix
         varying = weighted[:, :-1]
         if not (parts or e.space) and np.diff(varying.indptr).max() <= 1:
@@ -150,7 +234,12 @@ class QuadraticProgram:
             self._squares.append(_Square(atom, root, matrix=matrix))
             return []
         self._squares.append(_Square(atom, root, place))
-        parts += [Part(sparse.csr_array(weighted.T), e.space, place)] if plain else []
+        if e.space:  # several functions are as many parts, whose coordinates alternate
+            k, weights = math.prod(e.shape[1:]), sparse.csr_array(weighted.T)
+            return [
+                Part(weights[:, c::k], e.space, slice(start + c, place.stop, k)) for c in range(k)
+            ]
+        parts += [Part(sparse.csr_array(weighted.T), None, place)] if plain else []
         return _merged(parts)
 
     def _factored(self, term: Term) -> tuple[Matrix, Term] | None:
@@ -201,5 +290,12 @@ def _merged(parts: list[Part]) -> list[Part]:
 
 
 def _has_scores(expr: Expr) -> bool:
+    """Whether it multiplies by a kernel's matrix. A `quad_form`'s matrix does not count."""
     steps = (step for term in expr.terms for step in term.maps if isinstance(step, MatMul))
-    return any(isinstance(step.matrix, Points) and not step.transposed for step in steps)
+    matrices = (step.matrix for step in steps if not step.transposed)
+    return any(isinstance(matrix, Points) and matrix.space.point_set for matrix in matrices)
+
+
+def _has_product(expr: Expr) -> bool:
+    steps = (step for term in expr.terms for step in term.maps)
+    return bool(expr.space) or any(isinstance(step, MatMul) for step in steps)

@@ -6,9 +6,10 @@ The obstacle is usually found in the derived dual, and has to be traced back fro
 from __future__ import annotations
 
 from svm_cvx.modelling.translation.quadratic_program import (
+    NOT_A_TERM,
     NOT_QUADRATIC,
-    PLAIN_SQUARES,
     OutsideFormError,
+    has_form,
 )
 from svm_cvx.symbolic.duality import Derivation
 from svm_cvx.symbolic.duality.lagrangian import Step
@@ -45,9 +46,15 @@ def refusal_reason(error: OutsideFormError, own: Description, derivation: Deriva
     """
     part = error.part
     if derivation is not None:
-        if step := next(filter(_is_curved, derivation.lagrangian.steps), None):
+        steps = derivation.lagrangian.steps
+        if error.reason == NOT_A_TERM:  # its weight is a multiplier
+            square = next(
+                s for s in steps if s.is_square and (_is_curved(s) or not s.weight.is_constant)
+            )
+            return f"{_named(own, square.atom)} {NOT_A_TERM}"
+        if step := next(filter(_is_curved, steps), None):
             if step.is_square:
-                return f"{_named(own, step.atom)} is a square that is not a term of the objective"
+                return f"{_named(own, step.atom)} {NOT_A_TERM}"
             return f"{_named(own, step.atom)} {NOT_QUADRATIC}"
         part = part and _origin(derivation, part)
     return f"{_named(own, part)} {error.reason}"
@@ -66,10 +73,9 @@ def constraints_behind(derivation: Derivation, part: Variable | Constraint) -> l
 
 
 def _is_curved(step: Step) -> bool:
-    """Whether an atom gives the dual a non-linear constraint, or a term that is no square."""
+    """Whether an atom gives the dual a non-linear constraint, or a term outside the form."""
     atoms = (term.leaf for term in step.added.walk() if isinstance(term.leaf, Atom))
-    in_objective = any(atom.name not in PLAIN_SQUARES for atom in atoms)
-    return in_objective or not all(c.expr.is_affine for c in step.conditions)
+    return not all(map(has_form, atoms)) or not all(c.expr.is_affine for c in step.conditions)
 
 
 def _origin(
