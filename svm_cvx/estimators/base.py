@@ -160,7 +160,7 @@ class BaseSVM(FormulationKeywords, BaseEstimator):  # type: ignore[misc]
             model,
             parameters,
             kernel_by_name(kernel, self.gamma, self.degree, self.coef0, rows, weights),
-            kernel_chosen="kernel" if self.kernel != "rbf" else "gamma" * (self.gamma != "scale"),
+            kernel_chosen="kernel" if self.kernel != "rbf" else "gamma" * bool(self.gamma != "scale"),
             tol=gap_tolerance(self.tol),
             max_steps=most_steps(self.max_iter),
             progress=bool(self.verbose),
