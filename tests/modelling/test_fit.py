@@ -423,8 +423,7 @@ def test_constraints_on_all_the_rows_leave_sparse_data_sparse():
 )
 def test_variants_on_text(name, monkeypatch):
     X, y = documents(600)
-    if name != "signs":  # the one that coordinate descent hands on
-        monkeypatch.delattr("svm_cvx.qp.engine.linear.coordinate_descent.AugmentedLagrangian")
+    monkeypatch.delattr("svm_cvx.qp.engine.linear.coordinate_descent.AugmentedLagrangian")
     targets = y + np.sin(np.arange(600)) if name == "nu_regression" else y
     assert variants.VARIANTS[name](X, targets).fit().certificate.gap <= 1e-9
 

@@ -4,7 +4,8 @@ Such rows are nearly orthogonal, so each β can be optimised on its own, at the 
 equality eᵀβ = total is enforced by the method of multipliers: a pass subtracts the penalty
 ½ρ(eᵀβ − total)², and then adds ρ(eᵀβ − total) to the multiplier. The constraints of a user's own
 formulation couple the rows, so late passes get momentum. If even that is slow,
-`AugmentedLagrangian` takes over.
+`AugmentedLagrangian` takes over. A constraint or a penalty on each weight is applied in closed form
+(see `axes`), so a pass costs no more for having one variable for each feature.
 """
 
 from __future__ import annotations
@@ -16,13 +17,20 @@ from typing import Any
 import numpy as np
 
 from svm_cvx.core.arrays import Array, Indices, Matrix, squared_norms
-from svm_cvx.qp.engine.kernel.compilation import compiled, inner_sum
+from svm_cvx.qp.engine.kernel.compilation import compiled, inner
 from svm_cvx.qp.engine.linear.augmented_lagrangian import AugmentedLagrangian
+from svm_cvx.qp.engine.linear.axes import Axes
 from svm_cvx.qp.engine.linear.equalities import Equalities
 from svm_cvx.qp.engine.progress import Watch
 from svm_cvx.qp.engine.standard_form import Iterate, StandardForm, relative
 
-_PENALTY = 0.05  # ρ, as a fraction of the mean ‖x‖², for an equality whose coefficients are ±1
+# ρ, as a fraction of the points' mean curvature, for an equality whose coefficients are ±1.
+_PENALTY = 0.05
+
+# A weight that rests on its kink adds no curvature, but a step assumes at least this share of ‖x‖².
+# If the curvature along the step proves larger by the factor _OVERSHOOT, the step is shortened.
+_LEAST_CURVATURE = 0.02
+_OVERSHOOT = 1.5
 
 # Work is counted in passes over all the variables. Momentum starts after this many.
 _PLAIN_PASSES = 30
@@ -47,9 +55,10 @@ class CoordinateDescent:
         self, program: StandardForm, tol: float, watch: Watch, start: Iterate | None
     ) -> Iterator[Iterate]:
         """Yield ever better answers, from the first that seems to meet `tol` to the last."""
-        descent = _Descent(self.X, self.norms[program.rows], program, start)
+        descent = _Descent(self.X, self.norms, Axes(self.X, program), start)
         converged = descent.run(tol, watch)
-        start = Iterate(descent.beta, descent.w, descent.intercepts)
+        beta, w = descent.axes.completed(descent.beta), descent.axes.weights()
+        start = Iterate(beta, w, descent.intercepts)
         if converged or watch.expired:
             yield start
         if not watch.expired:
@@ -57,26 +66,26 @@ class CoordinateDescent:
 
 
 class _Descent:
-    """β, with the w and the imbalance of each equality that follow from it, changed in place."""
+    """β, with the v and the imbalance of each equality that follow from it, changed in place."""
 
-    def __init__(
-        self, X: Matrix, norms: Array, program: StandardForm, start: Iterate | None
-    ) -> None:
-        self.X, self.program, box, n = X, program, program.box, len(norms)
+    def __init__(self, X: Matrix, norms: Array, axes: Axes, start: Iterate | None) -> None:
+        self.X, self.axes, self.program = X, axes, (program := axes.rest)
+        self.norms, box, n = norms[program.rows], program.box, len(program.rows)
         self.E = Equalities.of(box.group, len(program.total), program.side).dense()
-        self.beta = np.clip(np.zeros(n) if start is None else start.beta, box.low, box.high)
+        beta = np.zeros(n) if start is None else axes.among_rest(start.beta)
+        self.beta = np.clip(beta, box.low, box.high)
         self.intercepts = np.zeros(self.E.shape[1]) if start is None else start.intercepts.copy()
-        coef = np.bincount(program.rows, self.beta, X.shape[0])
-        self.w = coef @ X if coef.any() else np.zeros(X.shape[1])
+        if self.beta.any():
+            axes.v[:] = np.bincount(program.rows, self.beta, X.shape[0]) @ X
         self.imbalance = self.beta @ self.E - np.append(program.total, program.side_total)
         self.gradient = np.zeros(n)
 
         self.is_point = np.ones(n, dtype=bool)
         self.is_point[program.long_vectors] = False
         largest = np.abs(self.E[self.is_point]).max(axis=0)
-        self.rho = _PENALTY * norms[self.is_point].mean() / np.where(largest, largest, 1) ** 2
+        self.penalties = _PENALTY / np.where(largest, largest, 1) ** 2
         self.ridge = np.zeros(n) if program.ridge is None else program.ridge
-        self.curvature = norms + self.ridge + self.E**2 @ self.rho + 1e-300
+        self.curvature = self.norms.copy()  # of ½‖w‖² along each variable, at its last step
 
         self.rng = np.random.default_rng(0)
         self.streak = 0  # the passes since momentum last started from rest
@@ -111,27 +120,29 @@ class _Descent:
         X, program, is_point = self.X, self.program, self.is_point[active]
         order = np.append(self.rng.permutation(active[is_point]), active[~is_point])
         rows = X.indptr, X.indices, X.data, program.rows
-        variables = *program.box[:3], self.ridge, self.curvature, self.beta, self.w
-        equalities = self.E, self.rho, self.intercepts, self.imbalance
-        return _sweep(*rows, *variables, *equalities, order, self.gradient)
+        variables = *program.box[:3], self.ridge, self.norms, self.curvature, self.beta
+        rho = self.penalties * self.curvature.mean(where=self.is_point)
+        equalities = self.E, rho, self.intercepts, self.imbalance
+        weights = self.axes.v, self.axes.table
+        return _sweep(*rows, *variables, *weights, *equalities, order, self.gradient)
 
     def _momentum_pass(self, active: Indices) -> float:
         """Repeat part of the last move first. The pass brings β back into its box."""
-        state = self.beta, self.w, self.imbalance
+        state = self.beta, self.axes.v, self.imbalance
         now = [values.copy() for values in state]
         if self.streak:
             momentum = min(self.streak / (self.streak + 3), _MOST_MOMENTUM)
             for values, before in zip(state, self.before, strict=True):
                 values += momentum * (values - before)
         pushed, violation = self.beta.copy(), self._pass(active)
-        overshot = ((self.beta - pushed) * self.curvature) @ (self.beta - now[0]) < 0
+        overshot = ((self.beta - pushed) * (self.curvature + self.ridge)) @ (self.beta - now[0]) < 0
         self.before, self.streak = now, 0 if overshot else self.streak + 1
         return violation
 
     def _gap(self) -> float:
         """Overestimate the relative gap, from each gradient as it was before its variable moved."""
         box, beta = self.program.box, self.beta
-        dual = float(box.linear @ beta - self.w @ self.w / 2 - self.ridge @ beta**2 / 2)
+        dual = float(box.linear @ beta + self.axes.objective() - self.ridge @ beta**2 / 2)
         error = box.gap_estimate(beta, self.gradient, self.program.ridge)
         error += float(np.abs(self.intercepts) @ np.abs(self.imbalance))
         return relative(error, dual + error)
@@ -147,9 +158,11 @@ def _sweep(
     low: Array,
     high: Array,
     ridge: Array,
-    curvature: Array,
+    norms: Array,
+    curvatures: Array,
     beta: Array,
-    w: Array,
+    v: Array,
+    table: Array | None,
     E: Array,
     rho: Array,
     intercepts: Array,
@@ -161,25 +174,46 @@ def _sweep(
     violation = 0.0
     for j in order:
         first, last = np.uintp(starts[rows[j]]), np.uintp(starts[rows[j] + 1])
-        gradient = linear[j] - _score(features, values, w, first, last) - ridge[j] * beta[j]
+        score, curvature = _score(features, values, v, table, first, last)
+        curvature = norms[j] if table is None else curvature + _LEAST_CURVATURE * norms[j]
+        old, gradient, other = beta[j], linear[j] - score - ridge[j] * beta[j], ridge[j] + 1e-300
         for k in range(len(intercepts)):
             gradient -= E[j, k] * (intercepts[k] + rho[k] * imbalance[k])
-        gradients[j], new = gradient, min(max(beta[j] + gradient / curvature[j], low[j]), high[j])
-        change = new - beta[j]
-        if change != 0:
-            beta[j], violation = new, max(violation, abs(gradient))
-            for k in range(len(intercepts)):
-                imbalance[k] += change * E[j, k]
+            other += rho[k] * E[j, k] ** 2
+        gradients[j] = gradient
+        for _ in range(2):
+            new = min(max(old + gradient / (curvature + other), low[j]), high[j])
+            if new == beta[j]:
+                break
             for p in range(first, last):
-                w[np.uintp(features[p])] += change * values[p]
+                v[np.uintp(features[p])] += (new - beta[j]) * values[p]
+            beta[j], violation = new, max(violation, abs(gradient))
+            if table is None:
+                break
+            secant = (_score(features, values, v, table, first, last)[0] - score) / (new - old)
+            if not secant > _OVERSHOOT * curvature:
+                break
+            curvature = min(secant, norms[j])
+        curvatures[j] = curvature
+        for k in range(len(intercepts)):
+            imbalance[k] += (beta[j] - old) * E[j, k]
     for k in range(len(intercepts)):
         intercepts[k] += rho[k] * imbalance[k]
     return violation
 
 
-@inner_sum
-def _score(features: Indices, values: Array, w: Array, first: Any, last: Any) -> float:
-    total = 0.0
+@inner
+def _score(
+    features: Indices, values: Array, v: Array, table: Array | None, first: Any, last: Any
+) -> tuple[float, float]:
+    """Return wᵀx, and with a `table` the part of ‖x‖² whose weights are off their kinks."""
+    total, curvature = 0.0, 0.0
     for p in range(first, last):
-        total += values[p] * w[np.uintp(features[p])]
-    return total
+        k = np.uintp(features[p])
+        if table is None:
+            total += values[p] * v[k]
+        else:
+            w = min(max(table[k, 1], table[k, 0] + table[k, 2]), table[k, 0] + table[k, 3])
+            total += values[p] * w
+            curvature += values[p] * values[p] * (w != table[k, 1])
+    return total, curvature
