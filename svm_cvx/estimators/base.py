@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from svm_cvx.core.arrays import Array, ArrayLike, Indices, Matrix, as_matrix, dense
 from svm_cvx.core.certificate import Certificate
@@ -31,14 +31,7 @@ from svm_cvx.estimators.pairs import Layout
 from svm_cvx.estimators.per_pair import solve_pairs, summarised
 from svm_cvx.estimators.probability import PairSigmoids, Sigmoids
 from svm_cvx.estimators.solvers import Fitted, Recipe, gap_tolerance, most_steps, warn_if_cut_short
-
-
-def validated(estimator: Any, *data: ArrayLike, **options: Any) -> Any:
-    """Return what scikit-learn's `validate_data` does, or raise our own error."""
-    try:
-        return validate_data(estimator, *data, accept_sparse="csr", dtype=np.float64, **options)
-    except ValueError as error:
-        raise InputError(str(error)) from None
+from svm_cvx.estimators.validation import are_rows, validated
 
 
 class BaseSVM(FormulationKeywords, BaseEstimator):  # type: ignore[misc]
@@ -127,7 +120,7 @@ class BaseSVM(FormulationKeywords, BaseEstimator):  # type: ignore[misc]
             if name in ("_answers", "_objects", "_calibrator", "_withheld") or name.endswith("_"):
                 delattr(self, name)
         X, *y = data
-        if not callable(self.kernel) or isinstance(self.kernel, Kernel) or _are_rows(X):
+        if not callable(self.kernel) or isinstance(self.kernel, Kernel) or are_rows(X):
             return validated(self, *data, **options)
         found = validated(self, self.kernel(X, X), *y, **options)
         self._objects = X
@@ -160,7 +153,9 @@ class BaseSVM(FormulationKeywords, BaseEstimator):  # type: ignore[misc]
             model,
             parameters,
             kernel_by_name(kernel, self.gamma, self.degree, self.coef0, rows, weights),
-            kernel_chosen="kernel" if self.kernel != "rbf" else "gamma" * bool(self.gamma != "scale"),
+            kernel_chosen="kernel"
+            if self.kernel != "rbf"
+            else "gamma" * bool(self.gamma != "scale"),
             tol=gap_tolerance(self.tol),
             max_steps=most_steps(self.max_iter),
             progress=bool(self.verbose),
@@ -309,15 +304,3 @@ def rows_of_pairs(estimator: BaseSVM) -> list[Indices]:
     answers = estimator._answers
     assert isinstance(answers, Answers)
     return [answers.rows_of(p) for p in range(answers.n_pairs)]
-
-
-def _are_rows(X: Any) -> bool:
-    """Whether X is a table of numbers, and not strings, graphs or sequences of unequal lengths."""
-    try:
-        array = X if sparse.issparse(X) else np.asarray(X)
-        is_text = array.dtype.kind in "US" or (
-            array.dtype == object and isinstance(array.flat[0], str)
-        )
-        return bool(not is_text and array.astype(np.float64, copy=False).ndim == 2)
-    except (TypeError, ValueError, IndexError):
-        return False

@@ -21,11 +21,11 @@ def classes_of(
     A class that has no weight is left out, and its rows get the number −1.
     """
     try:
-        if y.dtype.kind not in "biuU":  # booleans, integers and strings are always valid labels
+        if not _are_labels(y):
             check_classification_targets(y)
         labels, index = np.unique(y, return_inverse=True)
         factors = np.ones(len(labels))
-        if class_weight is not None:
+        if class_weight is not None and class_weight != "balanced":
             factors = compute_class_weight(class_weight, classes=labels, y=y)
     except ValueError as error:
         raise InputError(str(error)) from None
@@ -39,6 +39,13 @@ def classes_of(
     # "balanced" evens out the classes' total weights, so that a row of weight 2 counts as two rows.
     factors = totals[kept].mean() / totals[kept] if class_weight == "balanced" else factors[kept]
     return labels[kept], factors, np.where(kept, np.cumsum(kept) - 1, -1)[index]
+
+
+def _are_labels(y: NDArray[Any]) -> bool:
+    """Whether y holds booleans, strings or whole numbers, which scikit-learn always accepts."""
+    if y.dtype.kind == "f":
+        return bool(np.abs(y).max() < 2**31 and (y == y.round()).all())
+    return y.dtype.kind in "biuU"
 
 
 def tie_order(classifier: Any) -> Indices:

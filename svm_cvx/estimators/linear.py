@@ -18,9 +18,9 @@ from svm_cvx.core.arrays import Array, ArrayLike, Matrix, dense
 from svm_cvx.core.certificate import DEFAULT_RTOL, worst_error
 from svm_cvx.core.data.training import as_weights
 from svm_cvx.core.errors import InputError, SolveError
-from svm_cvx.estimators.base import validated
 from svm_cvx.estimators.classes import classes_of
 from svm_cvx.estimators.solvers import gap_tolerance, most_steps
+from svm_cvx.estimators.validation import validated
 from svm_cvx.qp.engine.driver import SMALL
 from svm_cvx.qp.engine.liblinear.driver import Stopping, solve_linear
 

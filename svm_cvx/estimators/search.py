@@ -19,11 +19,11 @@ from svm_cvx.core.arrays import Array, ArrayLike, as_positive
 from svm_cvx.core.data.training import as_weights
 from svm_cvx.core.errors import InputError
 from svm_cvx.core.kernels import KernelLike
-from svm_cvx.estimators.base import validated
 from svm_cvx.estimators.classes import classes_of
 from svm_cvx.estimators.classifiers import SVC
 from svm_cvx.estimators.keywords import FormulationKeywords, as_side_data, names_keyword, takes
 from svm_cvx.estimators.scoring import WITH_GAMMA, SearchData, fold_scores
+from svm_cvx.estimators.validation import validated
 from svm_cvx.modelling import Formulation
 from svm_cvx.qp.engine.progress import counted
 

@@ -7,11 +7,14 @@ import math
 import numpy as np
 from scipy import sparse
 
-from svm_cvx.core.arrays import Array, Matrix
+from svm_cvx.core.arrays import Array, Matrix, squared_norms
 from svm_cvx.core.errors import InputError
 from svm_cvx.core.kernels.base import Kernel, KernelLike, Precomputed, as_kernel
 from svm_cvx.core.kernels.constant import Constant, constant_value
 from svm_cvx.core.kernels.formulas import Gaussian, Linear, Polynomial, Sigmoid
+
+# Var X = E[X²] − E[X]² loses a digit once the second term is this share of the first.
+_CANCELLING = 0.9
 
 
 def kernel_by_name(
@@ -55,9 +58,15 @@ def kernel_by_name(
 
 
 def _variance(X: Matrix, weights: Array | None) -> float:
-    if not sparse.issparse(X) and (weights is None or not np.ptp(weights)):
-        return float(X.var())
-    mean = np.average(X.mean(axis=1), weights=weights)
+    """Return the variance of all entries, from their first two moments unless those cancel."""
+    shares = np.ones(X.shape[0]) if weights is None else weights / weights.max()
+    shares /= shares.sum() * X.shape[1]
     if sparse.issparse(X):
-        return float(np.average(X.power(2).mean(axis=1), weights=weights) - mean**2)
-    return float(np.average(((X - mean) ** 2).mean(axis=1), weights=weights))
+        terms = X.data * shares.repeat(np.diff(X.indptr))
+        return float((terms * X.data).sum() - terms.sum() ** 2)
+    mean, square = (shares * X.sum(axis=1)).sum(), (shares * squared_norms(X)).sum()
+    if mean**2 < _CANCELLING * square < math.inf:
+        return float(square - mean**2)
+    if weights is None or not np.ptp(weights):
+        return float(X.var())
+    return float((shares * squared_norms(X - mean)).sum())

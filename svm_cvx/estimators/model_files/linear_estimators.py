@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from svm_cvx.core.arrays import Array, ArrayLike, Matrix
-from svm_cvx.estimators.base import validated
 from svm_cvx.estimators.classes import tie_order
 from svm_cvx.estimators.file_model import require_columns, with_width
 from svm_cvx.estimators.linear import LinearSVC, LinearSVR
+from svm_cvx.estimators.validation import validated
 
 
 class FileLinearSVC(LinearSVC):
