@@ -148,7 +148,7 @@ class BaseSVM(FormulationKeywords, BaseEstimator):  # type: ignore[misc]
                 f"A precomputed kernel must be a square matrix; X has shape {X.shape}."
             )
         kernel = "precomputed" if self._precomputed else self.kernel
-        rows = as_matrix(X) if sparse.issparse(X) else X
+        rows = as_matrix(X) if sparse.issparse(X) and not X.has_canonical_format else X
         return Recipe(
             model,
             parameters,
@@ -233,7 +233,9 @@ class BaseSVM(FormulationKeywords, BaseEstimator):  # type: ignore[misc]
         self._note_status(kernel, fits)
 
     def _withhold(self, reasons: dict[str, str]) -> None:
-        self._withheld, self._no_vectors = reasons, self.support_vectors_[:0].copy()
+        self._withheld = reasons
+        if reasons:
+            self._no_vectors = self.support_vectors_[:0].copy()
         for name in reasons:
             self.__dict__.pop(name, None)
 

@@ -8,20 +8,24 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from svm_cvx.core.arrays import Array, Indices, Mask, Matrix, centre_of, dense
+from svm_cvx.core.arrays import Array, Indices, Mask, Matrix
 from svm_cvx.core.certificate import DEFAULT_RTOL
 from svm_cvx.core.kernels import Kernel, Linear, Polynomial, Precomputed, Sigmoid
 from svm_cvx.core.kernels.base import centred_kernel, is_psd
+from svm_cvx.core.kernels.distances import rough_centre
 from svm_cvx.core.kernels.mercer import asymmetry, eigenvalue_rounding
-from svm_cvx.core.kernels.products import expansion_at_own, kernel_product
-from svm_cvx.core.threads import for_each
 from svm_cvx.estimators.answers import Summary
-from svm_cvx.estimators.expansions import PairExpansions
 from svm_cvx.estimators.pair_problems import PairProblems, pair_problems
-from svm_cvx.estimators.pairs import Layout, pairs_of
+from svm_cvx.estimators.pairs import Layout
 from svm_cvx.estimators.solvers import Recipe
+from svm_cvx.estimators.training_scores import training_scores
 from svm_cvx.qp.batch import Batch, BatchEvaluation, certify_batch
-from svm_cvx.qp.engine.definiteness import definite_subsets, stationary_note
+from svm_cvx.qp.engine.definiteness import (
+    Untested,
+    definite_subsets,
+    stationary_note,
+    untested_if_refuted,
+)
 from svm_cvx.qp.engine.driver import SMALL
 from svm_cvx.qp.models.nu import NuClassification
 
@@ -38,10 +42,6 @@ _EXACT = 1e-11
 
 # So it is if an α is this near a bound, relative to the largest: it may be off it only by rounding.
 _ZERO_TOL = 1e-9
-
-# Up to this many kernel values, it is fastest to evaluate every pair's function at every row.
-_FEW_VALUES = 2**18
-_FEW_PRODUCTS = 2**24  # the same, in multiplications, when the Gram matrix is at hand
 
 
 class BatchedFit(NamedTuple):
@@ -66,17 +66,24 @@ def solve_batched(
     is_linear = isinstance(recipe.kernel, Linear)
     centre = None
     if is_linear and not sparse.issparse(X):  # a one-class SVM depends on where the origin is
-        centre = np.zeros(X.shape[1]) if recipe.model.task == "one-class" else centre_of(X)
+        centre = np.zeros(X.shape[1]) if recipe.model.task == "one-class" else rough_centre(X)
     nothing, rows = BatchedFit.nothing(layout, centre), layout.rows
     problems = pair_problems(recipe, layout, targets, weights) if _suits(recipe, layout) else None
     if problems is None:
         return nothing
     from svm_cvx.qp.engine.batch import PATIENCE, BatchSolver  # loads Numba
 
+    kernel, is_centrable = recipe.kernel, recipe.model.task != "one-class"
+    if layout.n_pairs == 1:
+        used = weights * (layout.class_of >= 0)
+        kernel = untested_if_refuted(kernel, X, used, centred=is_centrable)
     with np.errstate(all="ignore"):  # an overflow fails the certificate, and is reported later
-        if not (solver := BatchSolver.of(recipe.kernel, X if centre is None else X - centre)):
+        X = X if centre is None else X - centre
+        if not (solver := BatchSolver.of(kernel, X)):
             return nothing
-        if (is_convex := _are_convex(recipe, solver.matrix, layout, weights)) is None:
+        X = X if solver.held else solver.matrix  # which is dense
+        is_convex = _are_convex(kernel, solver.matrix, layout, weights, centred=is_centrable)
+        if is_convex is None:
             return nothing
         batch, counts = problems.batch, np.diff(layout.starts)
         copies = len(batch.linear) // len(rows)  # variables per row: 2 for α and α*
@@ -91,18 +98,13 @@ def solve_batched(
         if not (np.isfinite(coef).all() and np.isfinite(solver.diagonal).all() and coef.any()):
             return nothing
 
-        support, table = layout.support(coef)
-        ends = np.searchsorted(layout.class_of[support], np.arange(layout.n_classes + 1))
-        gram = solver.matrix if solver.held and not is_linear else None
-        vectors = X[support if gram is None else support[:0]]  # the Gram matrix stands for them
-        expansions = PairExpansions(recipe.kernel, vectors, table, 1.0, ends, centre)
-        scores = _training_scores(expansions, layout, X, gram, support, coef)
-        sizes = solver.sizes(is_psd(recipe.kernel))[rows]
+        scores, w = training_scores(kernel, X, solver.matrix if solver.held else None, layout, coef)
+        sizes = solver.sizes(kernel)[rows]
         both = (np.tile(scores, 2), np.tile(sizes, 2)) if copies == 2 else (scores, sizes)
         notes = () if all(is_convex) else (stationary_note(recipe.kernel),)
         no_bound = [() if convex else notes for convex in is_convex]
         evaluations = certify_batch(batch, beta, *both, recipe.tol, recipe.model, no_bound)
-        shift = 0.0 if centre is None else -(expansions.w @ centre)
+        shift = 0.0 if centre is None else -(w @ centre)
         summaries, divisor, constant = _summaries(recipe, problems, evaluations, shift)
         alpha, divisors = np.abs(coef), divisor.repeat(counts)
         # An α on its bound must stay equal to the `Summary`'s bound, to the last bit.
@@ -133,19 +135,21 @@ def _suits(recipe: Recipe, layout: Layout) -> bool:
     return plain and is_named and n_variables <= most
 
 
-def _are_convex(recipe: Recipe, K: Array, layout: Layout, weights: Array) -> list[bool] | None:
+def _are_convex(
+    kernel: Kernel, K: Array, layout: Layout, weights: Array, *, centred: bool
+) -> list[bool] | None:
     """Return whether the kernel is valid on each pair, or None if `PointSet.gram` must decide.
 
     It does for a matrix that is not finite, or a user's that is asymmetric or indefinite.
     """
-    if is_psd(recipe.kernel):
-        return [True] * layout.n_pairs
-    is_users, rounding = isinstance(recipe.kernel, Precomputed), eigenvalue_rounding(K)
+    if is_psd(kernel):
+        return [not isinstance(kernel, Untested)] * layout.n_pairs
+    is_users, rounding = isinstance(kernel, Precomputed), eigenvalue_rounding(K)
     if not math.isfinite(rounding) or (is_users and asymmetry(K) > rounding):
         return None
     used = np.flatnonzero(weights[layout.rows])
     subsets = layout.rows[used], used.searchsorted(layout.starts)
-    passed = definite_subsets(K, *subsets, centred=recipe.model.task != "one-class")
+    passed = definite_subsets(K, rounding, *subsets, centred=centred)
     return None if is_users and not all(passed) else passed
 
 
@@ -192,52 +196,3 @@ def _summaries(
         for proof, own in zip(found.certificates, numbers, strict=True)
     ]
     return summaries, divisor, constant
-
-
-def _training_scores(
-    expansions: PairExpansions,
-    layout: Layout,
-    X: Matrix,
-    gram: Array | None,
-    support: Indices,
-    entries: Array,
-) -> Array:
-    """Return wᵀφ(x) for each entry of the layout, in NumPy and from the coefficients alone.
-
-    `entries` has those of `expansions` again, in the order of the layout.
-    """
-    kernel, k, n = expansions.kernel, layout.n_classes, len(layout.class_of)
-    pair = np.arange(layout.n_pairs).repeat(np.diff(layout.starts))
-    if gram is not None and (k <= 2 or n * n * layout.n_pairs <= _FEW_PRODUCTS):
-        columns = np.zeros((n, layout.n_pairs))
-        columns[layout.rows, pair] = entries
-        return np.asarray((gram @ columns)[layout.rows, pair])
-    if gram is None and (k <= 2 or n * max(len(support), layout.n_pairs) <= _FEW_VALUES):
-        if k <= 2 and not isinstance(kernel, Linear) and n * len(support) > _FEW_VALUES:
-            coef = np.bincount(support, expansions.coef[0], n).astype(np.float64)
-            return expansion_at_own(kernel, X, coef)[layout.rows]
-        return np.asarray(expansions(X)[layout.rows, pair])
-
-    # A row of class c is needed only in the pairs that include c. Those use the support vectors of
-    # c, and of the other classes' support vectors only the coefficient against c.
-    table, owner = np.zeros((n, len(expansions.coef))), layout.class_of[support]
-
-    def fill(c: int) -> None:
-        rows, coef = np.flatnonzero(layout.class_of == c), expansions.coef.T * (owner == c)[:, None]
-        others = np.flatnonzero(owner != c)
-        own = owner[others]
-        coef[others, own - (own > c)] = expansions.coef[c - (c > own), others]
-        used = np.flatnonzero(coef.any(axis=1))
-        if gram is not None:
-            for some in np.array_split(rows, 1 + len(rows) // 64):
-                table[some] = gram[some].take(support[used], axis=1) @ coef[used]
-        elif isinstance(kernel, Linear):
-            w = expansions.w[(pairs_of(k) == c).any(axis=1)]
-            table[rows] = dense(
-                (X[rows] if expansions.centre is None else X[rows] - expansions.centre) @ w.T
-            )
-        else:
-            table[rows] = kernel_product(kernel, X[rows], expansions.vectors[used], coef[used])
-
-    for_each(fill, range(k), 0 if isinstance(kernel, Linear) else 2 * n * len(support))
-    return np.asarray(table[layout.rows, layout.against])

@@ -84,7 +84,9 @@ class PairExpansions:
         if self.given is not None:
             return self.given
         if not sparse.issparse(self.vectors):
-            return self.combined((self.vectors - self.centre).T).T
+            return self.combined(
+                (self.vectors if self.centre is None else self.vectors - self.centre).T
+            ).T
         rows = [sparse.csr_array(self.of_pair(p)[None]) for p in range(len(self._places[0]))]
         return sparse.vstack(rows, format="csr") @ self._rows
 

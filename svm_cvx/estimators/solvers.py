@@ -22,7 +22,7 @@ from svm_cvx.core.solution import Solution
 from svm_cvx.estimators.keywords import takes
 from svm_cvx.modelling import Formulation
 from svm_cvx.modelling.formulation import route_of
-from svm_cvx.qp.engine.definiteness import Untested, as_stationary
+from svm_cvx.qp.engine.definiteness import Untested, as_stationary, untested_if_refuted
 from svm_cvx.qp.engine.driver import solve_to_point
 from svm_cvx.qp.engine.progress import Watch
 from svm_cvx.qp.models.base import Model
@@ -147,11 +147,13 @@ class Recipe:
                     f"{self.model.task} one."
                 )
             return by_any_means(problem, self.tol, self.progress)
-        try:
-            return self._by_engine(X, y, weights)
-        except NotPSDError:
-            if not isinstance(self.kernel, Sigmoid | Polynomial):
-                raise
+        centred = self.model.task != "one-class"
+        if untested_if_refuted(self.kernel, X, weights, centred=centred) is self.kernel:
+            try:
+                return self._by_engine(X, y, weights)
+            except NotPSDError:
+                if not isinstance(self.kernel, Sigmoid | Polynomial):
+                    raise
         # As LIBSVM does, go on with an indefinite kernel, to a stationary point.
         fit = replace(self, kernel=Untested(self.kernel))._by_engine(X, y, weights)
         return fit._replace(solution=as_stationary(fit.solution, self.kernel))

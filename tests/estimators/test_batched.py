@@ -14,7 +14,7 @@ from sklearn.preprocessing import scale
 
 import svm_cvx as svm
 from svm_cvx.core.certificate import conditions_of
-from svm_cvx.estimators import SVC, SVR, NuSVC, solvers
+from svm_cvx.estimators import SVC, SVR, NuSVC, solvers, training_scores
 from svm_cvx.qp.engine.batch import BatchSolver
 
 X, Y = datasets.load_wine(return_X_y=True)
@@ -136,6 +136,45 @@ def test_only_the_pairs_with_an_indefinite_matrix_lose_their_bound():
         for pair in combinations(range(3), 2)
     ]
     assert [proof.ok for proof in model.certificates_] == is_valid == [True, False, False]
+
+
+@pytest.mark.parametrize("max_iter", [-1, 10**6], ids=["batched", "alone"])
+@pytest.mark.parametrize("name", ["SVC", "SVR", "OneClassSVM"])
+def test_a_kernel_that_a_sample_refutes_needs_no_gram_matrix(name, max_iter, monkeypatch):
+    X, y = datasets.make_classification(700, 6, random_state=0)
+    monkeypatch.setattr("svm_cvx.qp.engine.batch.gram_matrix", None)
+    monkeypatch.setattr("svm_cvx.core.kernels.gram.symmetric", None)
+    model = getattr(svm.estimators, name)(kernel="sigmoid", coef0=-0.5, max_iter=max_iter)
+    with pytest.warns(UserWarning, match="stationary point"):
+        (solution,) = model.fit(X, y).solutions_
+    assert (solution.certificate.dual, solution.certificate.broken) == (-np.inf, ())
+    # No pair of variables violates the KKT conditions by more than LIBSVM allows.
+    beta, f = solution.dual_coef, np.tanh(X @ X.T / (6 * X.var()) - 0.5) @ solution.dual_coef
+    up, down = {"SVC": (2 * y - 1, 2 * y - 1), "SVR": (y - 0.1, y + 0.1)}.get(name, (0, 0))
+    low, high = {"SVC": (y - 1, y), "SVR": (-1, 1)}.get(name, (0, 1))
+    rises, falls = np.where(beta >= 0, up, down) - f, np.where(beta <= 0, down, up) - f
+    assert rises[beta < high].max() - falls[beta > low].min() <= 1e-3
+
+
+def test_rows_without_weight_do_not_refute_a_kernel():
+    rows = np.random.default_rng(0).normal(size=(1100, 2)) * np.tile([30, 1e-6], 550)[:, None]
+    model = SVC(kernel="sigmoid", gamma=1).fit(rows, rows[:, 0] > 0, np.arange(1100) % 2)
+    assert model.certificates_[0].ok
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear", "precomputed"])
+@pytest.mark.parametrize("spread", [0.5, 20])  # few of the rows are support vectors, or nearly all
+def test_scores_that_are_found_class_by_class(kernel, spread, monkeypatch):
+    X, y = datasets.make_blobs(240, 3, centers=8, cluster_std=spread, random_state=0)
+    X = rbf_kernel(X, gamma=0.01) if kernel == "precomputed" else X / spread
+    monkeypatch.setattr(solvers.Recipe, "solve", lambda *_: pytest.fail("a pair was left over"))
+    for limit in "_FEW_VALUES", "_FEW_PRODUCTS", "_ENTRIES_AT_ONCE":
+        monkeypatch.setattr(training_scores, limit, 1000)
+    model = SVC(kernel=kernel, decision_function_shape="ovo").fit(X, y)
+    values = model.decision_function(X)
+    for p, (first, second) in enumerate(combinations(range(8), 2)):
+        margins = (values[:, p] * np.where(y == first, 1, -1))[np.isin(y, [first, second])]
+        assert model.solutions_[p].points().functional_margin.to_numpy() == pytest.approx(margins)
 
 
 @pytest.mark.parametrize("name", ["NuSVC", "NuSVR", "OneClassSVM"])

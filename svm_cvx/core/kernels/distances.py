@@ -32,6 +32,8 @@ FAR = 16.0
 # A safe bound on the rounding error of that expansion, relative to γ‖x − centre‖².
 _EXPANSION_ERROR = 64 * EPS
 
+_ROWS_FOR_CENTRE = 16  # at most, in `rough_centre`
+
 # Block sizes, which bound the memory: sparse rows made dense, and entries hashed, at one time.
 _SPARSE_ROWS_AT_ONCE = 256
 _HASHED_AT_ONCE = 2**15
@@ -188,22 +190,41 @@ class GaussianExponents:
 
     def between(self, left: Prepared, right: Prepared) -> Array:
         """Return the exponents, of which some may be above 0 by rounding."""
-        out = dense(left.factor @ right.factor)
-        if (far := np.flatnonzero(left.norms > FAR)).size and (right.norms > FAR).any():
-            # An exponent is off by about EPS·norm, so K is off by K·EPS·norm. That is within
-            # FAR·EPS where K < FAR/norm. The other pairs of far points are computed again.
-            norms = left.norms[far, None]
-            harmless = out[far] < -np.log(norms / FAR) - _EXPANSION_ERROR * norms
-            harmless |= right.norms <= FAR
-            i, j = far[~harmless.all(axis=1)], np.flatnonzero(~harmless.all(axis=0))
-            if i.size:
-                distances = by_differences(left.rows[i], right.rows[j], squared_distances)
-                out[np.ix_(i, j)] = -self.gamma * distances
-        return out
+        return _mend_far(dense(left.factor @ right.factor), left, right, self.gamma)
 
     @cached_property
     def _all_of_Z(self) -> Prepared:
         return self.right(slice(None))
+
+
+def own_exponents(X: Array, gamma: float) -> Array:
+    """Return `GaussianExponents(X, gamma)(X)`, by a symmetric product and with one copy of X."""
+    centred = X - rough_centre(X)
+    out = centred @ centred.T
+    points = Prepared(X, centred, gamma * out.diagonal())
+    out *= 2 * gamma
+    out -= points.norms + points.norms[:, None]
+    return _mend_far(out, points, points, gamma)
+
+
+def rough_centre(X: Array) -> Array:
+    """Return the `centre_of` a few of the rows, which is cheap however wide they are."""
+    return centre_of(X[:: 1 + len(X) // _ROWS_FOR_CENTRE])
+
+
+def _mend_far(out: Array, left: Prepared, right: Prepared, gamma: float) -> Array:
+    """Compute from differences those of the exponents `out` in which too many digits cancelled."""
+    if (far := np.flatnonzero(left.norms > FAR)).size and (right.norms > FAR).any():
+        # An exponent is off by about EPS·norm, so K is off by K·EPS·norm. That is within
+        # FAR·EPS where K < FAR/norm. The other pairs of far points are computed again.
+        norms = left.norms[far, None]
+        harmless = out[far] < -np.log(norms / FAR) - _EXPANSION_ERROR * norms
+        harmless |= right.norms <= FAR
+        i, j = far[~harmless.all(axis=1)], np.flatnonzero(~harmless.all(axis=0))
+        if i.size:
+            distances = by_differences(left.rows[i], right.rows[j], squared_distances)
+            out[np.ix_(i, j)] = -gamma * distances
+    return out
 
 
 def _joined(rows: Matrix, extra: Array, sparse_below: float) -> Matrix:

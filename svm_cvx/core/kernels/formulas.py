@@ -204,7 +204,14 @@ class Sigmoid(Kernel):
 
     def _against(self, Z: Matrix) -> Block:
         inner = inner_products(Z)
-        return lambda X: np.tanh(self.gamma * inner(X) + self.coef0)
+
+        def block(X: Matrix) -> Array:
+            base = inner(X)
+            base *= self.gamma
+            base += self.coef0
+            return np.tanh(base, out=base)
+
+        return block
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,16 +8,21 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 import numpy as np
+from scipy import sparse
 
 from svm_cvx.core.arrays import Array, Matrix
 from svm_cvx.core.kernels.base import Kernel, finite, is_psd, kernel_against
-from svm_cvx.core.kernels.distances import GaussianExponents
+from svm_cvx.core.kernels.distances import GaussianExponents, own_exponents
 from svm_cvx.core.kernels.formulas import Gaussian
 from svm_cvx.core.threads import for_each
 
 # A tile of K takes 1 MB, so that it stays in the processor's cache. A band is one row of tiles.
 _TILE_ROWS = 512
 _TILE_COLUMNS = 256
+
+# The side of a tile of a whole Gram matrix. With a power of 2, the entries of a column would
+# compete for one place in the processor's cache when the tile is transposed.
+_GRAM_TILE = 504
 
 # If Z has too few points to fill a tile's columns, a tile takes up to this many times the rows.
 _MAX_HEIGHT_FACTOR = 4
@@ -89,13 +94,18 @@ def _mirrored_product(kernel: Kernel, X: Matrix, coef: Array) -> Array:
 
 def gram_matrix(kernel: Kernel, X: Matrix) -> Array:
     """Return K(X, X) for a kernel with no user's callable in it, computing only one triangle."""
-    n = X.shape[0]
-    K, spans = np.empty((n, n)), [slice(j, j + _TILE_ROWS) for j in range(0, n, _TILE_ROWS)]
+    n, d = X.shape
+    if isinstance(kernel, Gaussian) and not sparse.issparse(X) and d > n:
+        with np.errstate(over="ignore", invalid="ignore"):  # X costs more to copy than K does
+            return np.exp(K := own_exponents(X, kernel.gamma), out=K)
+    K, spans = np.empty((n, n)), [slice(j, j + _GRAM_TILE) for j in range(0, n, _GRAM_TILE)]
 
     def fill(band: int) -> None:
         rows = spans[band]
         for span, tile in zip(spans[band:], tiles(X[rows], band), strict=True):
-            K[span, rows], K[rows, span] = tile.T, tile
+            K[rows, span] = tile
+            if span != rows:
+                K[span, rows] = tile.T
 
     with np.errstate(over="ignore", invalid="ignore"):
         tiles = _tiles(kernel, X, spans)

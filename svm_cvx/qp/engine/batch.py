@@ -7,15 +7,17 @@ from scipy import sparse
 
 from svm_cvx.core.arrays import Array, Indices, Matrix, dense, squared_norms
 from svm_cvx.core.kernels import Kernel, Precomputed
-from svm_cvx.core.kernels.base import is_psd
+from svm_cvx.core.kernels.base import is_psd, kernel_against
 from svm_cvx.core.kernels.products import gram_matrix
 from svm_cvx.core.threads import for_each
 from svm_cvx.qp.batch import Batch
 from svm_cvx.qp.engine import interpreter
+from svm_cvx.qp.engine.definiteness import Untested
 from svm_cvx.qp.engine.kernel.formulas import (
+    GAUSSIAN,
     HELD,
     LAPLACIAN,
-    POLYNOMIAL,
+    SIGMOID,
     Formula,
     formula_of,
     padded,
@@ -51,25 +53,31 @@ class BatchSolver:
     @classmethod
     def of(cls, kernel: Kernel, X: Matrix) -> BatchSolver | None:
         """Return a solver for the rows of X, or None if it would need too large a Gram matrix."""
-        formula, (n, d) = formula_of(kernel), X.shape
+        formula = formula_of(kernel.kernel if isinstance(kernel, Untested) else kernel)
+        n, d = X.shape
         limit = _MAX_LAPLACIAN_FEATURES if formula.kind == LAPLACIAN else _MAX_FEATURES
         if isinstance(kernel, Precomputed):
             return cls.from_gram(np.require(dense(X), None, ["C", "W"]))
         if formula.kind == HELD or d > limit or not is_psd(kernel):  # whose test needs it whole
             return cls.from_gram(gram_matrix(kernel, X)) if n * n <= GRAM_BUDGET else None
         X = np.require(dense(X) if sparse.issparse(X) else X, None, ["C", "W"])
-        if formula.kind != POLYNOMIAL:
+        if formula.kind in (GAUSSIAN, LAPLACIAN):
             return cls(formula, X, np.ones(n))
-        return cls(formula, X, (formula.gamma * squared_norms(X) + formula.coef0) ** formula.degree)
+        base = formula.gamma * squared_norms(X) + formula.coef0
+        return cls(formula, X, np.tanh(base) if formula.kind == SIGMOID else base**formula.degree)
 
     @classmethod
     def from_gram(cls, K: Array) -> BatchSolver:
         return cls(Formula(), K, K.diagonal().copy())
 
-    def sizes(self, is_valid: bool) -> Array:
+    def sizes(self, kernel: Kernel) -> Array:
         """Return r such that |Kᵢⱼ| is at most about rᵢrⱼ. A valid K's diagonal is enough."""
-        sample = 0 if is_valid else np.abs(self.matrix[:: 1 + len(self.matrix) // 8]).max(axis=0)
-        return np.asarray(np.sqrt(np.maximum(np.abs(self.diagonal), sample)))
+        sizes = np.abs(self.diagonal)
+        if isinstance(kernel, Untested) or not is_psd(kernel):
+            some = self.matrix[:: 1 + len(self.matrix) // 8]
+            sample = some if self.held else kernel_against(kernel, self.matrix)(some)
+            sizes = np.maximum(sizes, np.abs(sample).max(axis=0))
+        return np.sqrt(sizes)
 
     def solve(
         self, rows: Indices, batch: Batch, beta: Array, scores: Array, stopping_rules: Array

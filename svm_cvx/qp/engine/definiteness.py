@@ -17,6 +17,7 @@ import numpy as np
 from svm_cvx.core.arrays import MAX_ENTRIES, Array, Indices, Matrix
 from svm_cvx.core.data.training import input_rows, is_centrable, per_input_row
 from svm_cvx.core.errors import NotPSDError
+from svm_cvx.core.kernels import Polynomial, Sigmoid
 from svm_cvx.core.kernels.base import Block, Kernel, is_psd, kernel_against
 from svm_cvx.core.kernels.mercer import (
     ENTRY_ROUNDING,
@@ -34,6 +35,7 @@ from svm_cvx.qp.models.base import Model
 MAX_TESTED_ROWS = math.isqrt(MAX_ENTRIES)
 _SAMPLE = 2000  # about how many rows are tested when there are more than MAX_TESTED_ROWS
 _BLOCK = 1000  # rows of the Gram matrix computed at a time
+_FIRST_SAMPLE = 128  # rows on which a kernel is tried before its whole Gram matrix is formed
 _FEW_ROWS = 16  # of each of many subsets are tried first, which refutes most indefinite ones
 
 
@@ -72,6 +74,20 @@ class Untested(Kernel):
         return kernel_against(self.kernel, Z)
 
 
+def untested_if_refuted(kernel: Kernel, X: Matrix, weights: Array, *, centred: bool) -> Kernel:
+    """Return `Untested(kernel)` if a sample of the rows shows a named kernel to be indefinite.
+
+    That spares its Gram matrix. Otherwise, or if that matrix is small, return `kernel`.
+    """
+    if is_psd(kernel) or not isinstance(kernel, Sigmoid | Polynomial):
+        return kernel
+    if len(rows := np.flatnonzero(weights)) < 4 * _FIRST_SAMPLE:
+        return kernel
+    K = kernel(X[rows[:: len(rows) // _FIRST_SAMPLE]])
+    rounding = eigenvalue_rounding(K) * len(rows) / len(K)  # the whole matrix is allowed as much
+    return kernel if negative_direction(K, rounding, centred=centred) is None else Untested(kernel)
+
+
 def as_stationary(solution: Solution, kernel: Kernel) -> Solution:
     """Return the answer for `Untested(kernel)` as one for `kernel`, which has no lower bound."""
     certificate = replace(solution.certificate, dual=-math.inf, notes=(stationary_note(kernel),))
@@ -88,15 +104,20 @@ def stationary_note(kernel: Kernel) -> str:
     )
 
 
-def definite_subsets(K: Array, rows: Indices, starts: Indices, *, centred: bool) -> list[bool]:
+def definite_subsets(
+    K: Array, rounding: float, rows: Indices, starts: Indices, *, centred: bool
+) -> list[bool]:
     """Return whether the symmetric K is positive semidefinite on each subset of its rows.
 
     Subset p is rows[starts[p]:starts[p + 1]]. If K passes as a whole, that serves for all.
+    `rounding` is the `eigenvalue_rounding` of K.
     """
     first, counts = starts[:-1], np.diff(starts)
 
     def passes(own: Indices) -> bool:
-        part = K if len(own) == len(K) else K[np.ix_(own, own)]
+        if len(own) == len(K):
+            return negative_direction(K, rounding, centred=centred) is None
+        part = K[own[:, None], own]
         return negative_direction(part, eigenvalue_rounding(part), centred=centred) is None
 
     if len(counts) == 1:
@@ -106,9 +127,7 @@ def definite_subsets(K: Array, rows: Indices, starts: Indices, *, centred: bool)
     if least and negative_direction(K, least, centred=centred) is None:
         return [True] * len(counts)
     few = rows[first[:, None] + np.arange(_FEW_ROWS) * counts[:, None] // _FEW_ROWS]
-    refuted = are_indefinite(
-        K[few[:, :, None], few[:, None]], eigenvalue_rounding(K), centred=centred
-    )
+    refuted = are_indefinite(K[few[:, :, None], few[:, None]], rounding, centred=centred)
     return [not no and passes(rows[starts[p] : starts[p + 1]]) for p, no in enumerate(refuted)]
 
 

@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 import svm_cvx as svm
 from svm_cvx.core.data.training import unlabelled_set
 from svm_cvx.core.kernels import distances
-from svm_cvx.core.kernels.products import kernel_product
+from svm_cvx.core.kernels.products import gram_matrix, kernel_product
 from svm_cvx.qp.engine.kernel.cache import RowCache
 from svm_cvx.qp.engine.kernel.initial_smo import initial_smo
 from svm_cvx.qp.engine.kernel.sources import CompiledSource, source_of
@@ -64,6 +64,12 @@ def test_rows_through_the_cache(kind, capacity):
     np.testing.assert_allclose(cache.block(which), K[np.ix_(which, which)], rtol=0, atol=3e-14)
     block = cache.subset(some).block(which)
     np.testing.assert_allclose(block, K[np.ix_(some[which], some[which])], rtol=0, atol=3e-14)
+
+
+@pytest.mark.parametrize("n", [5, 200, 701])
+def test_the_gram_matrix(kind, n):
+    X = rows_of(kind)[:n]
+    np.testing.assert_allclose(gram_matrix(KERNEL, X), definition(X), rtol=0, atol=3e-14)
 
 
 @pytest.mark.parametrize("columns", [(), (3,)])

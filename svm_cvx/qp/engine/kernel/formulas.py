@@ -7,14 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from svm_cvx.core.arrays import Array, Indices
-from svm_cvx.core.kernels import Gaussian, Kernel, Laplacian, Linear, Polynomial
+from svm_cvx.core.kernels import Gaussian, Kernel, Laplacian, Linear, Polynomial, Sigmoid
 from svm_cvx.qp.engine.kernel.compilation import compiled, inner
 from svm_cvx.qp.engine.kernel.gaussian import LOG2_E
 from svm_cvx.qp.engine.kernel.lanes import LANES, exp2, load, save
 
-HELD, GAUSSIAN, LAPLACIAN, POLYNOMIAL = range(4)  # the kinds of `Formula`
+HELD, GAUSSIAN, LAPLACIAN, POLYNOMIAL, SIGMOID = range(5)  # the kinds of `Formula`
 
 _TILE = 256  # columns taken at a time, so that their features stay in the processor's cache
+
+_SATURATED = 20.0  # from here on, tanh rounds to 1
 
 
 class Formula(NamedTuple):
@@ -35,6 +37,8 @@ def formula_of(kernel: Kernel) -> Formula:
             return Formula(LAPLACIAN, kernel.gamma)
         case Polynomial():
             return Formula(POLYNOMIAL, kernel.gamma, kernel.coef0, kernel.degree)
+        case Sigmoid():
+            return Formula(SIGMOID, kernel.gamma, kernel.coef0)
         case Linear():
             return Formula(POLYNOMIAL)
     return Formula()
@@ -76,7 +80,10 @@ def fill_row(formula: Formula, x: Array, columns: Array, out: Array) -> None:
         else:
             for k in range(n):
                 out[k] += p[k] * a + q[k] * b + (r[k] * c + s[k] * e)
-    if kind != POLYNOMIAL:
+    if kind == SIGMOID:
+        for k in range(n):
+            out[k] = _tanh(gamma * out[k] + coef0)
+    elif kind != POLYNOMIAL:
         for k in range(n):
             out[k] *= -gamma * LOG2_E
         for first in range(0, n, LANES):
@@ -88,6 +95,22 @@ def fill_row(formula: Formula, x: Array, columns: Array, out: Array) -> None:
     else:
         for k in range(n):
             out[k] = (gamma * out[k] + coef0) ** degree
+
+
+@inner
+def _tanh(x: float) -> float:
+    """Return tanh x, in arithmetic that vectorises.
+
+    Lambert's continued fraction gives tanh(x/16) as p/q, and the argument is then doubled 4 times.
+    """
+    y = (_SATURATED if x > _SATURATED else -_SATURATED if x < -_SATURATED else x) / 16
+    p, q = 1.0, 21.0
+    for k in range(10):
+        p, q = q, (19 - 2 * k) * q + y * y * p
+    p *= y
+    for _ in range(4):
+        p, q = 2 * p * q, p * p + q * q
+    return p / q
 
 
 @compiled

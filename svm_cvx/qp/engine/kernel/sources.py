@@ -13,7 +13,8 @@ from svm_cvx.core.kernels import Gaussian, finite
 from svm_cvx.core.kernels.base import is_psd, kernel_against
 from svm_cvx.core.kernels.distances import GaussianExponents, Prepared
 from svm_cvx.core.threads import for_each
-from svm_cvx.qp.engine.kernel.formulas import HELD, POLYNOMIAL, dense_rows, formula_of
+from svm_cvx.qp.engine.definiteness import Untested
+from svm_cvx.qp.engine.kernel.formulas import HELD, POLYNOMIAL, SIGMOID, dense_rows, formula_of
 from svm_cvx.qp.engine.kernel.gaussian import gaussian_rows, pack
 from svm_cvx.qp.engine.kernel.lanes import LANES
 from svm_cvx.qp.spaces import KernelSpace
@@ -25,7 +26,7 @@ _PIECE = 1e6
 # BLAS product.
 _EXP_COST = 100
 
-# Past this many features, BLAS computes a polynomial kernel faster than our loop.
+# Past this many features, BLAS computes a polynomial or sigmoid kernel faster than our loop.
 _MAX_LOOP_FEATURES = 40
 
 # Sparse rows with up to this many features are made dense for the loop.
@@ -149,11 +150,12 @@ def source_of(space: KernelSpace) -> Source:
     """Return the fastest source for the space's kernel."""
     X, kernel = space.X, space.kernel
     if not isinstance(kernel, Gaussian):
-        formula = formula_of(kernel)
-        by_blas = formula.kind == POLYNOMIAL and X.shape[1] > _MAX_LOOP_FEATURES
+        formula = formula_of(kernel.kernel if isinstance(kernel, Untested) else kernel)
+        by_blas = formula.kind in (POLYNOMIAL, SIGMOID) and X.shape[1] > _MAX_LOOP_FEATURES
         if (
             formula.kind == HELD
             or by_blas
+            or (space.gram is not None and not is_psd(kernel))  # which its test may have changed
             or (sparse.issparse(X) and X.shape[1] > _MAX_DENSIFIED_FEATURES)
         ):
             return BlockSource(space)
