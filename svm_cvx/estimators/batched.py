@@ -104,7 +104,7 @@ def solve_batched(
         notes = () if all(is_convex) else (stationary_note(recipe.kernel),)
         no_bound = [() if convex else notes for convex in is_convex]
         evaluations = certify_batch(batch, beta, *both, recipe.tol, recipe.model, no_bound)
-        shift = 0.0 if centre is None else -(w @ centre)
+        shift = 0.0 if centre is None or w is None else -(w @ centre)
         summaries, divisor, constant = _summaries(recipe, problems, evaluations, shift)
         alpha, divisors = np.abs(coef), divisor.repeat(counts)
         # An α on its bound must stay equal to the `Summary`'s bound, to the last bit.
