@@ -21,14 +21,14 @@ each pass over X.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from svm_cvx.core.arrays import Array, Mask, Matrix
+from svm_cvx.core.arrays import Array, Indices, Mask, Matrix
 from svm_cvx.core.certificate import Certificate, Condition
 
 
@@ -83,6 +83,10 @@ class LinearProblems:
             return -most, most
         return np.where(self.targets < 0, -most, 0), np.where(self.targets > 0, most, 0)
 
+    def on_rows(self, j: Indices) -> LinearProblems:
+        """Return the problems on some of the rows."""
+        return replace(self, X=self.X[j], targets=self.targets[:, j], C=self.C[:, j])
+
     def dots(self, u: Array, v: Array) -> Array:
         """Return a column with uᵀv for each problem."""
         each = (u[:, None] @ v[:, :, None])[:, 0]
@@ -110,6 +114,13 @@ class LinearProblems:
             z = z - np.minimum(np.maximum(z, -step * self.epsilon), step * self.epsilon)
         a = np.minimum(np.maximum(z, self.limits[0]), self.limits[1])
         return a, (a == z) & (z != 0) if self.epsilon else a == z
+
+    def clearance(self, z: Array, a: Array, step: float) -> Array:
+        """Return how far `z` can move before its proximal point `a` does. It is 0 if a is free."""
+        if self.joint:
+            lowest = np.partition(z - a, 1, axis=0)
+            return np.asarray(lowest[1:2] - lowest[:1]) / 2
+        return np.asarray(np.abs(np.abs(z - a) - step * self.epsilon))
 
     def primal(self, w: Array) -> Array:
         """Return the objective at `w`, which is an upper bound."""

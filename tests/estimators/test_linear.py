@@ -14,7 +14,7 @@ import svm_cvx as svm
 from svm_cvx.checks.liblinear import classifier_problems, regression_problem
 from svm_cvx.estimators import LinearSVC, LinearSVR
 from svm_cvx.formulations.liblinear import liblinear_primal
-from svm_cvx.qp.engine.liblinear import descent, driver, systems
+from svm_cvx.qp.engine.liblinear import descent, driver, multipliers, systems
 
 MODELS = {
     "squared": LinearSVC(),
@@ -72,7 +72,8 @@ def test_both_bounds_are_the_formulations_optimum(seed, case, monkeypatch):
     changes = [(driver, "_BATCH", driver._BATCH), (descent, "_NEWTON_STEPS", 0)]
     for change in [
         *changes,
-        (systems, "_TINY", 0),
+        (multipliers, "_FEWEST_TO_SCREEN", 0),
+        (systems, "_AFRESH", 0),
         (systems, "MAX_ORDER", 0),
         (driver, "_BATCH", 1),
     ]:

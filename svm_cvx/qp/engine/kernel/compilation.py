@@ -72,15 +72,17 @@ def compiled(function: F) -> F:
         folder, python = loop.stats.cache_path, "py{}{}".format(*sys.version_info)
         return [*Path(folder).glob(f"*.{function.__qualname__}-*.{python}*")] if folder else []
 
+    has_run = False  # in compiled form
+
     @wraps(function)
     def call(*arguments: Any) -> Any:
-        nonlocal loop
+        nonlocal loop, has_run
         if interpreter.is_running():
             return function(*arguments)
-        if interpreter.is_allowed() and not (loop.signatures or stored()):
+        if interpreter.is_allowed() and not (has_run or stored()):
             with interpreter.running():
                 return function(*arguments)
-        tried = loop
+        tried, has_run = loop, True
         try:
             return tried(*arguments)
         except Exception as error:
@@ -107,6 +109,12 @@ def inner(function: F) -> F:
 def inner_sum(function: F) -> F:
     """Like `inner`, and let a sum be taken in any order, which it needs to vectorise."""
     return register_jitable(**{**_OPTIONS, "fastmath": {"contract", "reassoc"}})(function)
+
+
+def inlined(function: F) -> F:
+    """Like `inner_sum`, for a loop so short that counting references to its arrays would show."""
+    options = {**_OPTIONS, "fastmath": {"contract", "reassoc"}, "forceinline": True}
+    return register_jitable(**options)(function)
 
 
 def _fingerprint(name: str) -> str:

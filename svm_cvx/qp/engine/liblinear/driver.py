@@ -18,7 +18,7 @@ from svm_cvx.qp.engine.liblinear.descent import Sweeper, by_descent
 from svm_cvx.qp.engine.liblinear.l1 import with_l1
 from svm_cvx.qp.engine.liblinear.multipliers import by_newton
 from svm_cvx.qp.engine.progress import Watch
-from svm_cvx.qp.liblinear import BoundedPoints, LinearProblems
+from svm_cvx.qp.liblinear import BoundedPoints, LinearLoss, LinearProblems
 
 # Problems are solved in batches whose arrays have about this many entries, and so fit in the cache.
 _BATCH = 2**15
@@ -101,6 +101,13 @@ class _Methods:
 
     def solve(self, whole: LinearProblems, stop: Stopping, watch: Watch) -> BoundedPoints:
         """Return the best answers found, with bounds that are computed on the caller's own X."""
+        if whole.joint and len(whole.targets) == 2:
+            # The two functions are opposite, and their difference minimises the hinge with 2C.
+            y, signs = np.diff(whole.targets, axis=0), np.array([[-1.0], [1.0]])
+            found = self.solve(
+                LinearProblems(whole.X, y, 2 * whole.C, LinearLoss.HINGE), stop, watch
+            )
+            return whole.bounded(signs * found.w / 2, signs * found.a)
         own = whole if self.X is whole.X else replace(whole, X=self.X)
         if own.l1:
             best = with_l1(own, self.columns, stop.aim, watch)

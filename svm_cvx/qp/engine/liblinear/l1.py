@@ -3,7 +3,7 @@
 Descent finds which weights are 0. With their signs fixed the objective is smooth, and a Newton step
 on the others is not slowed by features that are correlated or badly scaled. Both work on V, which
 is Xᵀ with each point multiplied by −y√(2C). The loss is then ½‖max(image, 0)‖², where the image is
-√(2C) + wV.
+√(2C) + wV. Each round works on a working set of the features, and then checks them all.
 """
 
 from __future__ import annotations
@@ -12,17 +12,18 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from svm_cvx.core.arrays import Array, Matrix, dense
+from svm_cvx.core.arrays import Array, Indices, Matrix, dense
 from svm_cvx.qp.engine.liblinear.descent import Sweeper
 from svm_cvx.qp.engine.liblinear.systems import MAX_ORDER
+from svm_cvx.qp.engine.linear.hessian import for_products
 from svm_cvx.qp.engine.linear.smoothed_primal import exact_line_search
 from svm_cvx.qp.engine.progress import Watch
 from svm_cvx.qp.liblinear import BoundedPoints, LinearProblems
 
-# The first round of descent gets this many nanoseconds, and the time of this many passes. Each of
-# the next _GROWING rounds is longer by the factor _GROWTH.
-_FIRST_ROUND, _PASSES = 2e5, 10
-_GROWING, _GROWTH = 12, 1.5
+# A round of descent gets this many nanoseconds, this many for each entry of X, and the time of this
+# many passes. If that is too little, the next is longer by _GROWTH, up to _MOST_EFFORT in all.
+_FIRST_ROUND, _ENTRY, _PASSES = 2e5, 1.0, 10
+_GROWTH, _MOST_EFFORT = 1.5, 130.0
 
 # Rough nanoseconds for a Newton step on s weights: _CUBE·s³ + _SQUARE·s², and
 # _DROP + s² for each weight that it drops.
@@ -31,9 +32,11 @@ _CUBE, _SQUARE, _DROP = 0.02, 20.0, 2e4
 # After a round come at most this many Newton steps, for at most this multiple of its time.
 _MOST_STEPS, _NEWTON_SHARE = 50, 2.0
 
-# With more features than rows, the penalty starts where w = 0 and falls by this factor, so that few
-# weights leave 0 in vain. Each is solved to a violation of half its size.
-_FALL = 4.0
+# A working set is this multiple of the support, and has at least this many features.
+_SET_FACTOR, _SMALLEST_SET = 2.0, 100
+
+# It is solved to this share of the largest violation outside it, or this share of the largest.
+_LEFT_OUT, _CUT = 0.3, 1e-3
 
 # More weights than rows with a loss make the Hessian singular, so its diagonal grows by this share.
 _RIDGE = 1e-11
@@ -45,43 +48,57 @@ _PATIENCE, _PROGRESS, _ROUNDING = 10, 0.9, 1e-13
 
 def with_l1(problems: LinearProblems, columns: Matrix, aim: float, watch: Watch) -> BoundedPoints:
     """Solve until every gap is within `aim`, or stalls. `columns` is Xᵀ, stored by rows."""
-    (k, n), d = problems.targets.shape, columns.shape[0]
+    (k, _), d = problems.targets.shape, columns.shape[0]
     roots, w = np.sqrt(2 * problems.C), np.zeros((k, d))
-    images, terms = roots.copy(), np.zeros((k, d, 5))
-    V = [_scaled(columns, factors) for factors in -problems.targets * roots]
-    sweepers = [Sweeper(each) for each in V]
-    terms[..., 0], terms[..., 2:4] = [each.norms for each in sweepers], (-np.inf, np.inf)
-    time = _FIRST_ROUND + _PASSES * sweepers[0].pass_time
-
-    def descend(c: int, penalty: float, goal: float) -> bool:
-        own = terms[c], penalty, True, w[c, :, None], images[c, None]
-        return sweepers[c].run(*own, goal, time)[1] > 0
-
-    for c in range(k if d > n else 0):
-        penalty = np.abs(V[c] @ images[c]).max()
-        while _FALL < penalty < np.inf:
-            penalty /= _FALL
-            descend(c, penalty, penalty / 2)
-    best, pending, idle, goal = None, np.arange(k), 0, aim
+    images, factors, efforts = roots.copy(), -problems.targets * roots, np.ones(k)
+    gradients = problems.combination(2 * problems.targets)
+    best, pending, idle, finest = None, np.arange(k), 0, aim
     while True:
         for c in pending.tolist():
-            if descend(c, 1.0, goal):
-                continue
-            s = np.count_nonzero(w[c])
-            affordable = _NEWTON_SHARE * time / (_CUBE * s**3 + _SQUARE * s**2 + _DROP)
-            for _ in range(min(int(affordable), _MOST_STEPS) if s <= MAX_ORDER else 0):
-                if not _newton_step(V[c], w[c], images[c], time):
-                    break
-        found = problems.bounded(w.copy(), 2 * problems.targets * np.maximum(images, 0) / roots)
+            j, goal = _working_set(w[c], gradients[c])
+            own = w[c, j]
+            V = _scaled(columns[j], factors[c])
+            if not _improve(V, own, images[c], max(goal, finest), efforts[c], columns.size):
+                efforts[c] = min(efforts[c] * _GROWTH, _MOST_EFFORT)
+            w[c, j] = own
+        a = 2 * problems.targets * np.maximum(images, 0) / roots
+        found = problems.bounded(w.copy(), a)
+        # `bounded` has shortened a, and the gradient with it.
+        gradients = found.combination * np.fmax(problems.dots(a, a) / problems.dots(a, found.a), 1)
         before = best or found
         # The objective is flat to rounding near the optimum, so it cannot tell the better w.
         best = before.or_better(found)._replace(w=found.w, primal=found.primal)
         lower = best.primal < before.primal * (1 - _ROUNDING)
         idle = 0 if (lower | (best.gaps < _PROGRESS * before.gaps)).any() else idle + 1
-        pending, goal = np.flatnonzero(best.gaps > aim), goal / 2
+        pending, finest = np.flatnonzero(best.gaps > aim), finest / (2 if idle else 1)
         if not watch.proceed(best.gaps.max) or not pending.size or idle > _PATIENCE:
             return best
-        time *= _GROWTH if watch.steps <= _GROWING else 1
+
+
+def _working_set(w: Array, gradient: Array) -> tuple[Indices, float]:
+    """Return the support with the features nearest to joining it, and the violation to aim at."""
+    n_left_out = len(w) - max(_SMALLEST_SET, int(_SET_FACTOR * np.count_nonzero(w)))
+    if n_left_out <= 0:
+        return np.arange(len(w)), 0.0
+    violations = np.abs(gradient - np.sign(w)) - (w == 0)
+    order = np.argpartition(np.where(w == 0, violations, np.inf), n_left_out - 1)
+    left_out = violations[order[n_left_out - 1]]
+    return np.sort(order[n_left_out:]), max(_LEFT_OUT * left_out, _CUT * violations.max())
+
+
+def _improve(V: Matrix, w: Array, image: Array, goal: float, effort: float, entries: int) -> bool:
+    """Run one round in place. Return whether either method finished within its time."""
+    sweeper, terms = Sweeper(V), np.zeros((len(w), 5))
+    terms[:, 0], terms[:, 2:4] = sweeper.norms, (-np.inf, np.inf)
+    time = effort * (_FIRST_ROUND + _ENTRY * entries + _PASSES * sweeper.pass_time)
+    if sweeper.run(terms, 1.0, True, w[:, None], image[None], goal, time)[1] > 0:
+        return True
+    s = np.count_nonzero(w)
+    affordable = _NEWTON_SHARE * time / (_CUBE * s**3 + _SQUARE * s**2 + _DROP)
+    for _ in range(min(int(affordable), _MOST_STEPS) if s <= MAX_ORDER else 0):
+        if not _newton_step(V, w, image, time):
+            return True
+    return False
 
 
 def _scaled(V: Matrix, factors: Array) -> Matrix:
@@ -97,10 +114,10 @@ def _newton_step(V: Matrix, w: Array, image: Array, time: float) -> bool:
     if not (s := len(support)):
         return False
     V, start, loss = V[support], w[support], np.maximum(image, 0)
-    A, signs = V[:, active], np.sign(start)
+    A, signs = for_products(V[:, active]), np.sign(start)
     H, most_drops = dense(A @ A.T), min(s, 1 + int(time / (_DROP + s**2)))
-    end = _signed_minimum(H, V @ loss + signs, start, most_drops)
-    step, move = end - start, (end - start) @ V
+    step = _signed_step(H, V @ loss + signs, start, most_drops)
+    move = step @ V
     if not (slope := float(loss @ move + signs @ step)) < 0:
         return False
     after = image + move > 0
@@ -111,31 +128,33 @@ def _newton_step(V: Matrix, w: Array, image: Array, time: float) -> bool:
         length = exact_line_search(slope, stays @ stays, image[j], -move[j], -move[j], *ends)
     w[support] += length * step
     image += length * move
-    return bool(j.size or not end.all())
+    return bool(j.size or not w[support].all())
 
 
-def _signed_minimum(H: Array, gradient: Array, start: Array, most_drops: int) -> Array:
-    """Minimise a quadratic from `start`. A weight that reaches 0 is dropped, and the rest go on.
+def _signed_step(H: Array, gradient: Array, start: Array, most_drops: int) -> Array:
+    """Step to a quadratic's minimum. A weight that reaches 0 is dropped, and the rest go on.
 
-    With the dropped weights held at 0, the inverse Hessian is H⁻¹ − heldᵀ·held.
+    With the dropped weights held at 0, the inverse Hessian is H⁻¹ − heldᵀ·held. The step is summed
+    apart from `start`, since the dual point needs digits of it that w cannot hold.
     """
-    s, w = len(H), start.copy()
+    s, w, total = len(H), start, np.zeros(len(H))
     H.flat[:: s + 1] += _RIDGE * np.where(H.diagonal() > 0, H.diagonal(), 1 / np.abs(start))
     factor, failed = lapack.dpotrf(H.T, lower=True, overwrite_a=True, clean=False)
     if failed:
-        return w
+        return total
     step, held = -lapack.dpotrs(factor, gradient, lower=True)[0], np.zeros((most_drops, s))
     for drops in range(most_drops):
         shrinkage = np.where(w != 0, -step / w, 0)
         j = shrinkage.argmax()
         length = 1 / max(shrinkage[j], 1)
-        w += length * step * (w != 0)
+        total += length * step * (w != 0)
         if length == 1:
             break
-        w[j], step = 0, (1 - length) * step
+        total[j] = -start[j]
+        w, step = start + total, (1 - length) * step
         column = lapack.dpotrs(factor, 1.0 * (np.arange(s) == j), lower=True)[0]
         column -= held[:drops, j] @ held[:drops]
         if not column[j] > 0:
             break
         held[drops], step = column / np.sqrt(column[j]), step - column * (step[j] / column[j])
-    return w
+    return total

@@ -8,6 +8,10 @@ take each step at once.
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
 import numpy as np
 
 from svm_cvx.core.arrays import Array, Mask, squared_norms
@@ -31,6 +35,12 @@ _INEXACT, _ROUNDING, _MAX_STEPS = 0.01, 1e-26, 50
 _PATIENCE, _PROGRESS, _CONVERGING = 6, 0.9, 1e-2
 _MAX_STAGES = 60
 
+# Screening: predict that no residual changes by more than the most that one did in the last stage,
+# and hold each a that would then stay where it is. If that proves wrong, go on with all the rows.
+# It pays from this many entries of a, and if at most this share of the rows is kept.
+_FEWEST_TO_SCREEN, _MOST_KEPT = 2000, 0.6
+_FIRST_REACH = 4.0  # the first stage's prediction, as a multiple of a residual's likely error
+
 # A line search ends when this share of the slope is left. With the share _EXACT left after a whole
 # step, the objective was quadratic along it.
 _FLAT, _EXACT, _MAX_TRIALS = 0.1, 1e-9, 80
@@ -50,26 +60,18 @@ def by_newton(
     if ((gaps := best.gaps) <= aim).all():
         return best
     systems, w, a = NewtonSystems(problems), best.w, best.a
-    r, sigma, idle = problems.targets - problems.scores(w), 2.0, 0
+    r, sigma, idle, reach = problems.targets - problems.scores(w), 2.0, 0, np.inf
     if not problems.squared:
         unit = 1.0 if problems.joint else np.abs(problems.targets).mean()
         stiffest = _FIRST_STIFFNESS / (problems.C.mean() * squared_norms(problems.X).mean())
-        sigma = min(1 / (unit * min(gaps.max(), 1) ** 0.5), stiffest)
+        error = unit * min(gaps.max(), 1) ** 0.5  # about that of a residual
+        sigma, reach = min(1 / error, stiffest), _FIRST_REACH * error
     for _ in range(_MAX_STAGES):
-        centre, moving, steps = 0.0 if problems.squared else a, gaps > aim, 0
-        z = centre + sigma * r
-        a, free = problems.proximal(z, sigma)
-        while moving.any() and steps < _MAX_STEPS and watch.proceed(gaps.max):
-            downhill, steps = problems.combination(a) - w, steps + 1
-            step = systems.solve(free, sigma, downhill, moving)
-            move, slope = problems.scores(step), -problems.dots(downhill, step)
-            length, exact, a, free = _line_search(problems, z, a, sigma, step, move, slope)
-            # r is updated, not recomputed: σ would magnify each fresh rounding error.
-            w, r = w + length * step, r - length * move
-            z, change = centre + sigma * r, a - centre
-            proximal = problems.dots(problems.C * change, change) / sigma
-            small = (aim if problems.squared else _INEXACT) * proximal
-            moving &= ~exact & (-slope > small + _ROUNDING * best.primal)
+        centre, inexact = (0 * a, aim) if problems.squared else (a, _INEXACT)
+        proceed, first, r_before = partial(watch.proceed, gaps.max), watch.steps, r
+        stage = _Stage(sigma, gaps > aim, inexact, _ROUNDING * best.primal, proceed)
+        w, r, a = stage.screened(systems, w, r, centre, reach)
+        steps, reach = watch.steps - first, np.abs(r - r_before).max(axis=1, keepdims=True)
         best = best.or_better(problems.bounded(w, a))
         before, gaps = gaps, best.gaps
         is_early = gaps.max() > _CONVERGING and (problems.squared or steps < _MAX_STEPS)
@@ -80,6 +82,56 @@ def by_newton(
         if not problems.squared and steps < _MAX_STEPS:
             sigma *= _GROWTH if steps > _EASY else _GROWTH**2
     return best
+
+
+class _Stage(NamedTuple):
+    """Minimises the smoothed primal of the problems that are `wanted`."""
+
+    sigma: float
+    wanted: Mask
+    inexact: float
+    rounding: Array
+    proceed: Callable[[], bool]
+
+    def screened(
+        self, systems: NewtonSystems, w: Array, r: Array, centre: Array, reach: Array | float
+    ) -> tuple[Array, Array, Array]:
+        """Return w, r and a, working first on the rows that are within `reach` of a corner."""
+        whole, sigma = systems.problems, self.sigma
+        if r.size >= _FEWEST_TO_SCREEN:
+            a = whole.proximal(z := centre + sigma * r, sigma)[0]
+            is_near = (whole.clearance(z, a, sigma) <= sigma * reach) & self.wanted
+            j = np.flatnonzero(is_near.any(axis=0))
+            if 0 < len(j) <= _MOST_KEPT * r.shape[1]:
+                part, start = NewtonSystems(whole.on_rows(j)), w
+                held = whole.combination(a * ~is_near.any(axis=0))
+                w, near_r, a[:, j] = self.minimum(part, w, r[:, j], centre[:, j], held)
+                r = r - whole.scores(w - start)
+                r[:, j] = near_r
+                moved = np.abs(whole.proximal(centre + sigma * r, sigma)[0] - a) * self.wanted
+                if not np.delete(moved, j, axis=1).any():
+                    return w, r, a
+        return self.minimum(systems, w, r, centre, 0.0)
+
+    def minimum(
+        self, systems: NewtonSystems, w: Array, r: Array, centre: Array, held: Array | float
+    ) -> tuple[Array, Array, Array]:
+        """Return w, r and a. `held` is Σ Cᵢaᵢxᵢ over any rows that were left out."""
+        problems, sigma, moving = systems.problems, self.sigma, self.wanted.copy()
+        a, free = problems.proximal(z := centre + sigma * r, sigma)
+        for _ in range(_MAX_STEPS):
+            if not (moving.any() and self.proceed()):
+                break
+            downhill = problems.combination(a) + held - w
+            step = systems.solve(free, sigma, downhill, moving)
+            move, slope = problems.scores(step), -problems.dots(downhill, step)
+            length, exact, a, free = _line_search(problems, z, a, sigma, step, move, slope)
+            # r is updated, not recomputed: σ would magnify each fresh rounding error.
+            w, r = w + length * step, r - length * move
+            z, change = centre + sigma * r, a - centre
+            proximal = problems.dots(problems.C * change, change) / sigma
+            moving &= ~exact & (-slope > self.inexact * proximal + self.rounding)
+        return w, r, a
 
 
 def _line_search(

@@ -13,7 +13,7 @@ import numpy as np
 
 from svm_cvx.core.arrays import Array, Indices, Mask
 from svm_cvx.qp.engine.interpreter import checkpoint
-from svm_cvx.qp.engine.kernel.compilation import compiled, inner, inner_sum
+from svm_cvx.qp.engine.kernel.compilation import compiled, inlined, inner
 
 # Momentum starts after this many passes, and repeats at most this fraction of the last move.
 _PLAIN_PASSES = 50
@@ -30,6 +30,8 @@ _MULTIPLIER = 48271  # of Park and Miller's random numbers, which are taken modu
 
 # With the L1 penalty a curvature is at least this fraction of the vector's squared norm.
 _LEAST_CURVATURE = 1e-12
+
+_ONE = np.uintp(1)  # adding a signed 1 to an unsigned index would make it a float
 
 # The vectors in CSR form, as (starts, places, values). Dense ones have no places.
 Vectors = tuple[Any, Any, Array]
@@ -182,44 +184,52 @@ def _simplex_pass(
     return violation
 
 
-@inner
+@inlined
 def _dot(places: Any, values: Array, first: Any, last: Any, line: Array) -> float:
+    total, other, p = 0.0, 0.0, first
     if not len(places):
-        return _dense_dot(values, first, last, line)
-    total = 0.0
-    for p in range(first, last):  # summed in order, since vectorised gathers are slower
+        for p in range(first, last):
+            total += values[p] * line[p - first]
+        return total
+    while p + _ONE < last:  # two sums at once, which is faster than one, and than vector gathers
         total += values[p] * line[places[p]]
-    return total
+        other += values[p + _ONE] * line[places[p + _ONE]]
+        p += _ONE + _ONE
+    return total + other + (values[p] * line[places[p]] if p < last else 0.0)
 
 
-@inner_sum
-def _dense_dot(values: Array, first: Any, last: Any, line: Array) -> float:
-    total = 0.0
-    for p in range(first, last):
-        total += values[p] * line[p - first]
-    return total
-
-
-# In these loops the compiler moves the test for dense vectors outside, and vectorises that case.
-@inner_sum
+# Here and below, the compiler moves the test for dense vectors outside, and vectorises that case.
+@inlined
 def _add(places: Any, values: Array, first: Any, last: Any, factor: float, line: Array) -> None:
     for p in range(first, last):
         line[places[p] if len(places) else p - first] += factor * values[p]
 
 
-@inner_sum
+@inlined
 def _loss_derivatives(
+    places: Any, values: Array, first: Any, last: Any, line: Array
+) -> tuple[float, float]:
+    if len(places):
+        return _sparse_loss_derivatives(places, values, first, last, line)
+    slope, curvature = 0.0, 0.0
+    for p in range(first, last):
+        value = values[p] * (line[p - first] > 0)
+        slope, curvature = slope + value * line[p - first], curvature + value * value
+    return slope, curvature
+
+
+@inner  # summed in order, or it would use vector gathers
+def _sparse_loss_derivatives(
     places: Any, values: Array, first: Any, last: Any, line: Array
 ) -> tuple[float, float]:
     slope, curvature = 0.0, 0.0
     for p in range(first, last):
-        entry = line[places[p] if len(places) else p - first]
-        value = values[p] * (entry > 0)
-        slope, curvature = slope + value * entry, curvature + value * value
+        value = values[p] * (line[places[p]] > 0)
+        slope, curvature = slope + value * line[places[p]], curvature + value * value
     return slope, curvature
 
 
-@inner_sum
+@inlined
 def _add_and_measure(
     places: Any, values: Array, first: Any, last: Any, factor: float, line: Array
 ) -> float:

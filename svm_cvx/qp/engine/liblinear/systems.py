@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
@@ -11,14 +10,12 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from svm_cvx.core.arrays import Array, Mask, dense
 from svm_cvx.qp.engine.linear.equalities import Equalities
-from svm_cvx.qp.engine.linear.hessian import Hessian, solve_definite
+from svm_cvx.qp.engine.linear.hessian import NARROW, Hessian, for_products, solve_definite
 from svm_cvx.qp.liblinear import LinearProblems
 
-# Up to this many multiplications for a Hessian, Python's overhead outweighs them. So all the
-# functions' Hessians are formed from all the rows, in one product.
-_TINY = 2e6
-
-_RIDGE = 1e-14  # the share added to their diagonals, so that rounding leaves them positive definite
+# Up to this many multiplications, and this many entries of sparse rows made dense, it is faster to
+# form a Hessian afresh than to keep it up to date.
+_AFRESH, _DENSE = 3e6, 1e5
 
 MAX_ORDER = 3000  # of a matrix that is factorised for Crammer–Singer or the L1 penalty
 
@@ -32,22 +29,24 @@ class NewtonSystems:
 
     def __init__(self, problems: LinearProblems) -> None:
         self.problems, self.X = problems, problems.X
-        self.is_tiny = not sparse.issparse(self.X) and self.X.size * self.X.shape[1] <= _TINY
+        self.is_sparse = sparse.issparse(self.X)
 
     def solve(self, free: Mask, sigma: float, rhs: Array, wanted: Mask) -> Array:
         """Return the step of each function, or 0 where its problem is not `wanted`."""
         if self.problems.joint:
             return self._joint(free, sigma, rhs)
-        step, j = np.zeros(rhs.shape), wanted[:, 0].nonzero()[0]
-        if self.is_tiny:
-            H = (self.X.T * (sigma * self.problems.C[j] * free[j])[:, None]) @ self.X
-            diagonals = H.reshape(len(j), -1)[:, :: rhs.shape[1] + 1]
-            diagonals += 1 + _RIDGE * diagonals
-            with suppress(np.linalg.LinAlgError):
-                step[j] = np.linalg.solve(H, rhs[j, :, None])[:, :, 0]
-                return step
-        for c in j:
-            step[c] = self._hessians[c].solve(np.flatnonzero(free[c]), sigma, rhs[c], float)
+        step, d = np.zeros(rhs.shape), rhs.shape[1]
+        for c in wanted[:, 0].nonzero()[0].tolist():
+            j = free[c].nonzero()[0]
+            if len(j) * d * min(len(j), d) > _AFRESH or (self.is_sparse and len(j) * d > _DENSE):
+                step[c] = self._hessians[c].solve(j, sigma, rhs[c], float)
+                continue
+            A = self.X[j].toarray() if self.is_sparse else self.X.take(j, axis=0)
+            A *= np.sqrt(sigma * self.problems.C[c].take(j))[:, None]
+            if len(j) < d and d > NARROW:
+                step[c] = rhs[c] - solve_definite(A @ A.T, 1.0, A @ rhs[c]) @ A
+            else:
+                step[c] = solve_definite(A.T @ A, 1.0, rhs[c])
         return step
 
     @cached_property
@@ -69,7 +68,7 @@ class NewtonSystems:
         m, ranks = rank[classes, rows][:, None], rank[:, rows].T
         U = ((ranks > 0) & (ranks < m)) - (m - 1.0) * (ranks == m)
         U *= np.sqrt(sigma * self.problems.C[0, rows, None] / (m * (m - 1)))
-        X = self.X[rows]
+        X = for_products(self.X[rows])
 
         def times(v: Array) -> Array:
             return np.asarray(np.einsum("ic,ic->i", X @ v.reshape(rhs.shape).T, U))
@@ -81,7 +80,7 @@ class NewtonSystems:
             return rhs
         if len(rows) <= min(1.5 * rhs.size, MAX_ORDER):
             gram = dense(X @ X.T) * (U @ U.T)
-            return rhs - transposed(solve_definite(gram, np.ones(len(rows)), times(rhs)))
+            return rhs - transposed(solve_definite(gram, 1.0, times(rhs)))
         if rhs.size <= MAX_ORDER:
             (k, d), gram = rhs.shape, np.zeros((rhs.size, rhs.size))
             for c in range(k):
@@ -90,7 +89,7 @@ class NewtonSystems:
                     i = j[U[j, e] != 0]
                     block = dense((X[i].T * (U[i, c] * U[i, e])) @ X[i])
                     gram.reshape(k, d, k, d)[c, :, e] = gram.reshape(k, d, k, d)[e, :, c] = block
-            return solve_definite(gram, np.ones(rhs.size), rhs.ravel()).reshape(rhs.shape)
+            return solve_definite(gram, 1.0, rhs.ravel()).reshape(rhs.shape)
         H = LinearOperator((rhs.size,) * 2, lambda v: v + transposed(times(v)).ravel(), dtype=float)
         scaling = sparse.diags_array(1 / (1 + (U.T**2 @ X**2).ravel()))
         step = cg(H, rhs.ravel(), rtol=_CG_RESIDUAL, maxiter=_CG_STEPS, M=scaling)[0]

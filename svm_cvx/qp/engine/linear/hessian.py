@@ -12,14 +12,15 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
+from scipy.linalg import lapack
 from scipy.sparse.linalg import LinearOperator, cg
 
 from svm_cvx.core.arrays import EPS, Array, Indices, Matrix, dense, squared_norms
 from svm_cvx.qp.engine.linear.equalities import Equalities
 
 _MAX_FACTORISED = 2000  # the order of the largest matrix that is factorised
-_NARROW = 100  # up to this many features, use AᵀA however few rows are free
+NARROW = 100  # up to this many features, use AᵀA however few rows are free
 
 # Conjugate gradients stop at this relative residual. The next Newton step corrects what is left.
 _CG_RESIDUAL = 1e-3
@@ -31,6 +32,8 @@ _ENTRIES_AT_ONCE = 2**18  # of A that are copied out of X at a time, to add to A
 # product would take at least _WORTH_COMPILING multiplications, which pays for loading Numba.
 _SPARSE_SHARE = 0.5
 _WORTH_COMPILING = 3e7
+
+_DENSE_PRODUCT = 30  # a product is faster in dense form if one entry in this many is not 0
 
 
 class Hessian:
@@ -59,7 +62,7 @@ class Hessian:
         """
         empty = self.equalities.take(free).absent()
         D_b = empty * (flat() if empty.any() else 0.0)
-        if self.width <= min(_MAX_FACTORISED, max(2 * len(free), _NARROW)):
+        if self.width <= min(_MAX_FACTORISED, max(2 * len(free), NARROW)):
             D = np.append(np.ones(self.width), D_b)
             return solve_definite(sigma * self._updated_gram(free), D, rhs)
         method = _by_rows if len(free) <= _MAX_FACTORISED else _by_iteration
@@ -108,8 +111,12 @@ class Hessian:
         X, E = self.X[self.rows[j]], self.equalities.take(j).dense()
         if self.row_scales is None:
             return X, E
-        scales = sparse.diags_array(self.row_scales[j], format="csr")
-        return scales @ X, scales @ E
+        scales = self.row_scales[j, None]
+        if sparse.issparse(X):
+            X.data *= scales.repeat(np.diff(X.indptr))
+        else:
+            X *= scales
+        return X, scales * E
 
 
 def _by_rows(A: Matrix, E: Array, sigma: float, D_b: Array, rhs: Array) -> Array:
@@ -119,7 +126,7 @@ def _by_rows(A: Matrix, E: Array, sigma: float, D_b: Array, rhs: Array) -> Array
 
         dw = r − Aᵀv,   (AAᵀ + I/σ)v = Ar + E·db,   Eᵀv + D_b·db = r_b
     """
-    r, r_b = np.split(rhs, [A.shape[1]])
+    A, (r, r_b) = for_products(A), np.split(rhs, [A.shape[1]])
     solved = solve_definite(dense(A @ A.T), np.full(len(E), 1 / sigma), np.column_stack([A @ r, E]))
     db = solve_definite(E.T @ solved[:, 1:], D_b, r_b - E.T @ solved[:, 0])
     return np.append(r - (solved[:, 0] + solved[:, 1:] @ db) @ A, db)
@@ -139,14 +146,17 @@ def _by_iteration(A: Matrix, E: Array, sigma: float, D_b: Array, rhs: Array) -> 
     return np.asarray(cg(operator, rhs, rtol=_CG_RESIDUAL, maxiter=_CG_STEPS, M=scaling)[0])
 
 
-def solve_definite(M: Array, diagonal: Array, rhs: Array) -> Array:
+def for_products(A: Matrix) -> Matrix:
+    """Return `A` in the form in which AAᵀ and AᵀA are computed faster."""
+    return dense(A) if A.shape[0] * A.shape[1] <= _DENSE_PRODUCT * A.size else A
+
+
+def solve_definite(M: Array, diagonal: Array | float, rhs: Array) -> Array:
     """Solve (M + diag)x = rhs, with the least extra on the diagonal that lets it factorise."""
     own = np.abs(M.diagonal())
-    for ridge in EPS * 100.0 ** np.arange(10):
-        M.flat[:: len(M) + 1] = own * (1 + ridge) + diagonal
-        try:
-            factor = linalg.cho_factor(M.T, lower=True, check_finite=False)
-        except linalg.LinAlgError:
-            continue
-        return np.asarray(linalg.cho_solve(factor, rhs, check_finite=False))
+    for power in range(10 if rhs.size else 0):
+        M.flat[:: len(M) + 1] = own * (1 + EPS * 100.0**power) + diagonal
+        _, x, failed = lapack.dposv(M.T, rhs, lower=True)
+        if not failed:
+            return np.asarray(x)
     return np.zeros_like(rhs)
