@@ -56,9 +56,11 @@ def test_the_api_page_lists_every_public_name():
     assert not [name for part in parts for name in part.__all__ if f"`{name}" not in text]
 
 
-def test_the_readme_shows_the_dual_that_its_example_prints(capsys):
-    exec(examples(PAGES[0])[0], {})
-    assert capsys.readouterr().out in PAGES[0].read_text("utf-8")
+def test_the_readme_shows_the_duals_that_its_examples_print(capsys):
+    namespace = {}
+    for example in examples(PAGES[0])[:2]:
+        exec(example, namespace)
+        assert f"```math\n{capsys.readouterr().out}```" in PAGES[0].read_text("utf-8")
 
 
 def test_the_census_example_runs_on_a_small_stand_in(tmp_path, monkeypatch, capsys):

@@ -119,7 +119,7 @@ def magnified(form: MatrixForm, last: Scaling, found: MatrixAnswer) -> tuple[Mat
     terms = float(np.abs(found.rows) @ (abs(form.matrix) @ np.abs(found.columns)))
     share = max(value / terms, 1 / _MOST_CHANGE) if terms else 1.0
     columns[form.is_variable] *= share
-    for key, place in form.columns.items():  # an atom's argument and result are not moved
+    for place in form.columns.values():  # an atom's argument and result are not moved
         if not form.is_variable[place].any() and (size := np.abs(found.columns[place]).max()):
             columns[place] = size
     moved = form.centred_at(found)
