@@ -54,9 +54,10 @@ def test_an_optimum_far_below_its_terms_is_certified():
 
 
 def test_an_optimum_that_float64_cannot_resolve():
-    objective = cp.norm_inf(minimax_errors(7))
-    assert "float64 cannot give a relative gap of 1e-06" in message(objective)
-    assert svm.from_cvxpy(cp.Problem(cp.Minimize(objective))).solve(rtol=1e-4).certificate
+    model = svm.from_cvxpy(cp.Problem(cp.Minimize(cp.norm_inf(minimax_errors(7)))))
+    with pytest.raises(svm.SolveError, match="cannot give a relative gap of 1e-06") as caught:
+        model.solve()
+    assert 0 < caught.value.solution.certificate.gap < 1e-4
 
 
 @pytest.mark.parametrize("method", ["solve", "fit"])

@@ -94,6 +94,20 @@ def test_a_shifted_svm_is_not_taken_for_0():
     assert set(map(svm_outcome, range(8))) == {"right", "refused"}
 
 
+@pytest.mark.parametrize("method", ["solve", "fit"])
+@pytest.mark.parametrize("kernel", [svm.Linear(), svm.Gaussian(sigma=1), svm.Polynomial(2)])
+@pytest.mark.parametrize("C", [1e-3, 1, 1e3])
+def test_points_that_an_unpenalised_term_separates_cost_nothing(C, kernel, method):
+    X, y = svm.datasets.separable(20)
+    data = svm.training_set(X, y, C, kernel=kernel)
+    f, c = data.function(), cp.Variable(2)
+    loss = data.C @ cp.pos(1 - cp.multiply(data.y, f(X) + X @ c))
+    objective = cp.Minimize(f.squared_norm / 2 + loss)
+    solution = getattr(svm.Formulation(data, objective, predict=lambda Z: f(Z) + Z @ c), method)()
+    assert abs(solution.objective) < 1e-10 * C
+    assert (solution.predict(X) == y).all()
+
+
 x, z = cp.Variable(), cp.Variable(2)
 
 

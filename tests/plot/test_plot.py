@@ -145,8 +145,8 @@ def test_a_variant_is_not_given_its_parents_staircase(ax):
 
 def test_a_formulation_without_alpha_has_a_boundary_and_no_staircase(ax):
     data, w = svm.training_set(X, y), cp.Variable(2, name="w")
-    hinge = cp.sum(cp.pos(1 - cp.multiply(data.y, data.X @ w)))
-    solution = svm.Formulation(data, cp.Minimize(cp.pnorm(w, 3) + hinge), {}).solve()
+    distance = cp.sum_squares(w - data.y @ data.X)  # no point has a loss of its own
+    solution = svm.Formulation(data, cp.Minimize(distance), predict=lambda Z: Z @ w).solve()
     assert "support" not in plot.boundary(solution, ax=ax).get_title()
     with pytest.raises(svm.InputError, match="needs α"):
         plot.staircase(solution)

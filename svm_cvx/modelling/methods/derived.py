@@ -60,7 +60,8 @@ _GAP_NOTE = (
 
 _ROUNDING_NOTE = (
     "The optimum lies between {lower:.9g} and {upper:.9g}, but it is so small beside the terms "
-    "that cancel in it that float64 cannot give a relative gap of {rtol:g}. Pass a larger rtol."
+    "that cancel in it that float64 cannot give a relative gap of {rtol:g}. This error's "
+    "`solution` is the best answer found."
 )
 
 
@@ -131,7 +132,8 @@ class DerivedMethod:
         raw = SolverOutput(self.solver, status, self.pair.as_written(answer), value)
         scales = self.form.sizes(self.scaling, answer)
         usual = self.form.sizes(self._first_scaling, answer)
-        self.pair.usual = usual.values
+        # The constants suggest no size for the coefficients of a kernel expansion, so they get 1.
+        self.pair.usual = {x: np.maximum(v, 1) if x.space else v for x, v in usual.values.items()}
         result = self.pair.refined(answer, scales, self.rtol, self._interior)
         certificate = checked(problem, evaluator, result, result.answer)
         own_bound, dual_bound = (certificate.primal, certificate.dual)[:: own.sign]
