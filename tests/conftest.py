@@ -1,8 +1,15 @@
+import gc
 import os
 from pathlib import Path
 
 import pytest
 from threadpoolctl import threadpool_limits
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector the modules and test cases, which last for the whole run."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session", autouse=True)

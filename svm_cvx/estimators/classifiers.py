@@ -154,6 +154,10 @@ class _Classifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
         else:
             self._solve(recipe, X, weights, index=index, classes=self.classes_)
 
+    def _solve_fold(self, recipe: Recipe, X: Matrix, index: Indices, weights: Array) -> None:
+        self._is_fold = True
+        self._solve_classes(recipe, X, index, weights)
+
     def _held_out_values(
         self,
         recipe: Recipe,
@@ -176,8 +180,7 @@ class _Classifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
                 own = X[train][:, train] if self._precomputed else X[train]
                 try:
                     trial = copy(self)
-                    trial._is_fold = True
-                    trial._solve_classes(recipe.on_rows(train), own, index[train], weights[train])
+                    trial._solve_fold(recipe.on_rows(train), own, index[train], weights[train])
                     model, columns = trial, train if self._precomputed else columns
                     if trial.fit_status_ and not self.fit_status_:
                         faults.append(f"The solver stopped at max_iter={self.max_iter}.")

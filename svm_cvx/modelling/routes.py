@@ -25,12 +25,13 @@ from svm_cvx.core.kernels.base import is_psd
 from svm_cvx.core.kernels.mercer import MAX_GRAM_ROWS, require_gram_fits
 from svm_cvx.core.solution import Solution
 from svm_cvx.modelling import pipeline
+from svm_cvx.modelling.bounds.zero_scale import ZERO, natural_size_of
 from svm_cvx.modelling.candidates.builtin import certify_builtin
 from svm_cvx.modelling.candidates.candidate import Candidate
 from svm_cvx.modelling.candidates.variant import Reference, certify_variant
 from svm_cvx.modelling.methods.builtin import BuiltinMethod, BuiltinModel, NamedAnswer
 from svm_cvx.modelling.methods.derived import DerivedMethod
-from svm_cvx.modelling.methods.uncertified import UncertifiedMethod, negligible
+from svm_cvx.modelling.methods.uncertified import UncertifiedMethod
 from svm_cvx.modelling.model.fields import solution_of
 from svm_cvx.modelling.model.reader import ModelReader
 from svm_cvx.modelling.model.specification import ModelSpec
@@ -78,15 +79,15 @@ class GeneralRoute:
         shared = name, self.problem, self._to_solution(), solver, rtol
         method: pipeline.Method
         if obstacles(self.problem.description):
-            method = UncertifiedMethod(*shared, negligible(self.data))
+            method = UncertifiedMethod(*shared, ZERO * natural_size_of(self.data))
         else:
             n_intercepts = math.prod(f_columns(self.data)) if self.data else 1
-            method = DerivedMethod(*shared, n_intercepts, partial(negligible, self.data))
+            method = DerivedMethod(*shared, n_intercepts, partial(natural_size_of, self.data))
         return pipeline.solve(name, self.problem, method, options)
 
     def fit(self, name: str, tol: float, watch: Watch) -> Solution:
         """Solve with the engine."""
-        return Fitter(name, self.problem, self._to_solution()).fit(tol, watch)
+        return self._fitter(name).fit(tol, watch)
 
     def certify(self, name: str, candidate: Candidate, rtol: float) -> Certificate:
         """Certify somebody else's answer, against the best one that we can find."""
@@ -108,9 +109,12 @@ class GeneralRoute:
                     "is only part of the model. To certify the multipliers alone, pass alpha."
                 )
 
+    def _fitter(self, name: str) -> Fitter:
+        return Fitter(name, self.problem, self._to_solution(), partial(natural_size_of, self.data))
+
     def _reference(self, name: str, rtol: float) -> Reference:
         with suppress(NoEngineFormError, SolveError), Watch(_REFERENCE_GAP, None, None) as watch:
-            fitter = Fitter(name, self.problem, self._to_solution())
+            fitter = self._fitter(name)
             solution = fitter.fit(min(rtol / 100, _REFERENCE_GAP), watch)
             return Reference(solution, fitter.answer)
         return Reference(*self.solve(name, cp.CLARABEL, {}, DEFAULT_RTOL))
@@ -133,7 +137,7 @@ class GeneralRoute:
             advice = "Use fewer rows, or a kernel that needs no test, such as Gaussian."
         else:
             try:
-                Fitter(name, self.problem, self._to_solution())
+                self._fitter(name)
             except NoEngineFormError as error:
                 advice = f"Use fewer rows: the engine cannot take it, because {error.reason}."
         require_gram_fits(max(sizes), advice)

@@ -19,8 +19,8 @@ from svm_cvx.checks.comparison.values import (
 from svm_cvx.core.arrays import Array
 from svm_cvx.core.certificate import ratio
 from svm_cvx.core.solution.solution import BareSolution
+from svm_cvx.modelling.bounds.zero_scale import ZERO, natural_size_of
 from svm_cvx.modelling.formulation import route_of
-from svm_cvx.modelling.methods.uncertified import negligible
 
 RELATIVE_TO = {
     "objective": "the larger optimum",
@@ -44,7 +44,7 @@ def differences(first: Answer, second: Answer, rtol: float, solver: str) -> dict
     s, t = first.solution, second.solution
     gap = _distance(s.objective, t.objective)
     if gap > rtol and not (s.certificate.ok and t.certificate.ok):
-        zero = negligible(route_of(first.formulation).data)
+        zero = ZERO * natural_size_of(route_of(first.formulation).data)
         if max(abs(s.objective), abs(t.objective)) < zero:
             gap = abs(s.objective - t.objective)
     found = {"objective": Difference(gap, gap <= rtol, "agree" if gap <= rtol else "DIFFER")}

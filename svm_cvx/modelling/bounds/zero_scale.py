@@ -6,11 +6,20 @@ would not do: (x − 1e8)² has terms of 1e16, beside which any value looks like
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from svm_cvx.core.arrays import EPS, Array
+from svm_cvx.core.arrays import EPS, Array, squared_norms
+from svm_cvx.core.data.training import (
+    C_per_row,
+    TrainingSet,
+    some_rows,
+    with_numeric_C,
+    without_zero_weights,
+)
+from svm_cvx.core.kernels import Linear
 from svm_cvx.symbolic.expressions.evaluator import Evaluator, Values
 from svm_cvx.symbolic.expressions.terms import Atom, Expr, Variable
 
@@ -26,6 +35,8 @@ _SECANT = 1e-2
 # A bad answer can be huge where the objective is flat. So a variable counts as at most this many
 # times the size that the problem's constants suggest.
 _MOST_GROWTH = 1e3
+
+_SAMPLE = 2000  # the largest K(x, x) is looked for among at most this many points
 
 # These atoms have bounded slopes, so the steeper side of a kink cannot inflate the scale.
 _KINKED = ("maximum", "max", "sum_largest", "lambda_max")
@@ -63,8 +74,26 @@ def scale_of_zero(
         + _NOISE * np.minimum(evaluator.size(term, x), evaluator.size(term, clipped))
         for term in terms
     )
-    at_usual = 0.0 if usual is None else min(slope(usual), natural_size())
+    usual = usual or {k: np.maximum(v, 1) if k.space else v for k, v in sizes.items()}
+    at_usual = min(slope(usual), natural_size())
     return max(slope(sizes), at_usual, rounding / ZERO)
+
+
+def natural_size_of(data: TrainingSet | None) -> float:
+    """Return the size that the data gives an SVM's objective, but at most 1.
+
+    Large features or a small C make the whole objective tiny without making it 0.
+    """
+    if data is None:
+        return 1.0
+    data = without_zero_weights(with_numeric_C(data))
+    if isinstance(data.kernel, Linear):
+        lengths = squared_norms(data.X)
+    else:
+        step = math.ceil(data.n_rows / _SAMPLE)
+        lengths = some_rows(data, np.arange(0, data.n_rows, step)).gram.diagonal()
+    reach, height = float(lengths.max()) or 1.0, float(np.ptp(data.y)) or 1.0
+    return min(1.0, height**2 / reach, height * float(C_per_row(data).min()))
 
 
 def _least(changes: Iterable[Array]) -> float:

@@ -17,7 +17,6 @@ from svm_cvx.core.errors import SolveError
 from svm_cvx.modelling.bounds.feasibility import FeasibleSet
 from svm_cvx.modelling.bounds.self_checks import is_in_lagrangian, leads_back, read_faithfully
 from svm_cvx.modelling.bounds.weak_duality import Bounded, PrimalDual
-from svm_cvx.modelling.bounds.zero_scale import ZERO
 from svm_cvx.modelling.conflicts import explain
 from svm_cvx.modelling.optimum import Optimum, SolverOutput, ToSolution
 from svm_cvx.modelling.pipeline import Attempt, ScaledProblem, failure
@@ -69,7 +68,7 @@ class DerivedMethod:
     """Solves the matrix form, scaled anew from each answer, until the derived dual certifies it.
 
     A variable with at most `n_intercepts` entries may absorb a shift of the data. An optimal
-    value below `zero()` may be 0.
+    value far below `natural_size()` may be 0.
     """
 
     def __init__(
@@ -80,12 +79,12 @@ class DerivedMethod:
         solver: str,
         rtol: float,
         n_intercepts: int,
-        zero: Callable[[], float],
+        natural_size: Callable[[], float],
     ) -> None:
         self.name, self.problem, self.to_solution = name, problem, to_solution
         self.solver, self.rtol, self.n_intercepts = solver, rtol, n_intercepts
         self.evaluator = Evaluator(problem.description)
-        self.pair = PrimalDual(problem.derivation(), self.evaluator, cache(lambda: zero() / ZERO))
+        self.pair = PrimalDual(problem.derivation(), self.evaluator, cache(natural_size))
         self.form = MatrixForm(self.pair.own.description, self.evaluator, n_intercepts)
         self.scaling = self._first_scaling = first_scaling(self.form)
         self.found: MatrixAnswer | None = None
@@ -132,8 +131,10 @@ class DerivedMethod:
         raw = SolverOutput(self.solver, status, self.pair.as_written(answer), value)
         scales = self.form.sizes(self.scaling, answer)
         usual = self.form.sizes(self._first_scaling, answer)
-        # The constants suggest no size for the coefficients of a kernel expansion, so they get 1.
-        self.pair.usual = {x: np.maximum(v, 1) if x.space else v for x, v in usual.values.items()}
+        expansions = self.form.evaluator.spaces  # no constant suggests their size, so they get 1
+        self.pair.usual = {
+            x: np.maximum(size, 1) if x in expansions else size for x, size in usual.values.items()
+        }
         result = self.pair.refined(answer, scales, self.rtol, self._interior)
         certificate = checked(problem, evaluator, result, result.answer)
         own_bound, dual_bound = (certificate.primal, certificate.dual)[:: own.sign]

@@ -12,10 +12,8 @@ from functools import partial
 import cvxpy as cp
 import numpy as np
 
-from svm_cvx.core.arrays import dense, squared_norms
+from svm_cvx.core.arrays import dense
 from svm_cvx.core.certificate import Certificate, Condition, by_row, ratio
-from svm_cvx.core.data.training import C_per_row, TrainingSet, with_numeric_C, without_zero_weights
-from svm_cvx.core.kernels import Linear
 from svm_cvx.modelling.bounds.zero_scale import ZERO
 from svm_cvx.modelling.conflicts import explain
 from svm_cvx.modelling.optimum import Optimum, SolverOutput, ToSolution
@@ -92,17 +90,3 @@ class UncertifiedMethod:
     def _status(self, names: list[str]) -> str:
         constraints = [self.problem.in_cvxpy[1][name] for name in names]
         return run(cp.Problem(cp.Minimize(0), constraints), self.solver, {})
-
-
-def negligible(data: TrainingSet | None) -> float:
-    """Return the size below which an optimal value counts as 0, and errors as absolute.
-
-    Large features or a small C make the whole objective tiny without making it 0.
-    """
-    if data is None:
-        return ZERO
-    data = without_zero_weights(with_numeric_C(data))
-    linear = isinstance(data.kernel, Linear)
-    reach = float((squared_norms(data.X) if linear else data.gram.diagonal()).max()) or 1.0
-    height = float(np.ptp(data.y)) or 1.0
-    return ZERO * min(1.0, height**2 / reach, height * float(C_per_row(data).min()))

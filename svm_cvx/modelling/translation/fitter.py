@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import cache
+
 import numpy as np
 
 from svm_cvx.core.arrays import Array, Indices
@@ -50,9 +53,15 @@ class Fitter:
     `as_written` is True if the engine solves the problem itself, and False if it solves the dual.
     """
 
-    def __init__(self, name: str, problem: ConvexProblem, to_solution: ToSolution) -> None:
+    def __init__(
+        self,
+        name: str,
+        problem: ConvexProblem,
+        to_solution: ToSolution,
+        natural_size: Callable[[], float],
+    ) -> None:
         self.name, self.problem, self.to_solution = name, problem, to_solution
-        own = problem.description
+        self.natural_size, own = cache(natural_size), problem.description
         if reason := conic_part(own):
             raise NoEngineFormError(name, reason)
         if found := obstacles(own):
@@ -78,7 +87,8 @@ class Fitter:
 
     def fit(self, tol: float, watch: Watch) -> Solution:
         """Return a certified answer, and leave it in `answer` and the caller's variables."""
-        problem, pair, failures = self.problem, PrimalDual(self.derivation, self.evaluator), []
+        problem, failures = self.problem, []
+        pair = PrimalDual(self.derivation, self.evaluator, self.natural_size)
         goal = tol if problem.notation.n_points > SMALL else min(tol, _SMALLEST_GAP)
         with own_threads(), np.errstate(all="ignore"):
             self._require_an_optimum(watch)
