@@ -212,7 +212,7 @@ class BaseSVM(FormulationKeywords, BaseEstimator):  # type: ignore[misc]
         class_of = index.astype(np.min_scalar_type(-layout.n_classes))  # to keep pickles small
         rows = Rows(recipe.model.task, X.shape[1], class_of, classes, None, None, None)
         if any(isinstance(pair, Summary) for pair in pairs):
-            ends = np.append(0, self.n_support_.cumsum())
+            ends = index[support].searchsorted(np.arange(layout.n_classes + 1))
             vectors = self.support_[:, None] if self._precomputed else self.support_vectors_
             expansions = PairExpansions(kernel, vectors, table, sign, ends, centre)
             if isinstance(kernel, Linear) and fits:

@@ -74,18 +74,18 @@ def solve_batched(
     from svm_cvx.qp.engine.batch import PATIENCE, BatchSolver  # loads Numba
 
     kernel, is_centrable = recipe.kernel, recipe.model.task != "one-class"
-    if layout.n_pairs == 1:
+    if layout.n_pairs == 1 and not is_psd(kernel):
         used = weights * (layout.class_of >= 0)
         kernel = untested_if_refuted(kernel, X, used, centred=is_centrable)
     with np.errstate(all="ignore"):  # an overflow fails the certificate, and is reported later
         X = X if centre is None else X - centre
-        if not (solver := BatchSolver.of(kernel, X)):
+        if not (solver := BatchSolver.of(kernel, X, layout.n_pairs)):
             return nothing
         X = X if solver.held else solver.matrix  # which is dense
         is_convex = _are_convex(kernel, solver.matrix, layout, weights, centred=is_centrable)
         if is_convex is None:
             return nothing
-        batch, counts = problems.batch, np.diff(layout.starts)
+        batch, counts = problems.batch, layout.counts
         copies = len(batch.linear) // len(rows)  # variables per row: 2 for α and α*
 
         is_small = np.add.reduceat(weights[rows] > 0, layout.starts[:-1], dtype=np.intp) <= SMALL
@@ -100,12 +100,12 @@ def solve_batched(
 
         scores, w = training_scores(kernel, X, solver.matrix if solver.held else None, layout, coef)
         sizes = solver.sizes(kernel)[rows]
-        both = (np.tile(scores, 2), np.tile(sizes, 2)) if copies == 2 else (scores, sizes)
+        both = np.concatenate([scores] * copies), np.concatenate([sizes] * copies)
         notes = () if all(is_convex) else (stationary_note(recipe.kernel),)
         no_bound = [() if convex else notes for convex in is_convex]
-        evaluations = certify_batch(batch, beta, *both, recipe.tol, recipe.model, no_bound)
+        found = certify_batch(batch, beta, *both, recipe.tol, recipe.model, no_bound)
         shift = 0.0 if centre is None or w is None else -(w @ centre)
-        summaries, divisor, constant = _summaries(recipe, problems, evaluations, shift)
+        summaries, divisor, constant = _summaries(recipe, problems, found, shift)
         alpha, divisors = np.abs(coef), divisor.repeat(counts)
         # An α on its bound must stay equal to the `Summary`'s bound, to the last bit.
         bounds = (problems.unit_bound / divisor).repeat(counts) * weights[rows]
@@ -113,25 +113,24 @@ def solve_batched(
         coef = np.where(is_bounded, np.sign(coef) * bounds, coef / divisors)
         f = scores / divisors + constant.repeat(counts)
 
-    is_exact = _are_exact(recipe.kernel, X, batch, evaluations, alpha, layout)
-    kept: list[Summary | None] = []
-    for p, summary in enumerate(summaries):
-        proof = summary.certificate
-        if is_convex[p]:
-            is_finished = is_exact[p] if is_small[p] else steps[p] >= 0
-            is_solved = is_finished and proof.ok and summary.margin < math.inf
-        else:  # as LIBSVM does, settle for a stationary point
-            is_solved = not proof.broken
-        kept.append(summary if is_solved else None)
+        is_exact = _are_exact(recipe.kernel, X, batch, found, alpha, layout)
+
+    is_optimal = np.where(is_small, is_exact, steps >= 0) & (np.abs(found.gap) <= recipe.tol)
+    is_optimal &= found.squared_norm > 0
+    # With an indefinite kernel, settle for a stationary point, as LIBSVM does.
+    is_solved = np.where(is_convex, is_optimal, True) & (found.residual <= recipe.tol)
+    if recipe.max_steps < math.inf:
+        is_solved &= (steps >= 0) & (np.maximum(steps, 1) <= recipe.max_steps)
+    kept = [own if yes else None for own, yes in zip(summaries, is_solved.tolist(), strict=True)]
     return BatchedFit(kept, np.maximum(steps, 1), coef, f, centre)
 
 
 def _suits(recipe: Recipe, layout: Layout) -> bool:
     """Return whether the fit is a built-in model's, with small pairs and no user's callable."""
-    plain = recipe.formulation is None and recipe.max_steps == math.inf and not recipe.progress
+    plain = recipe.formulation is None and not recipe.progress
     is_named = is_psd(recipe.kernel) or isinstance(recipe.kernel, _TESTED_KERNELS)
     most = _MOST_LINEAR if isinstance(recipe.kernel, Linear) else _MOST_VARIABLES
-    n_variables = int(np.diff(layout.starts).max()) * len(recipe.model.suffixes)
+    n_variables = int(layout.counts.max()) * len(recipe.model.suffixes)
     return plain and is_named and n_variables <= most
 
 
@@ -160,8 +159,7 @@ def _are_exact(
     first = layout.starts[:-1]
     room = np.minimum(alpha, (batch.high - batch.low)[: len(alpha)] - alpha)
     nearest = np.minimum.reduceat(np.where(room > 0, room, np.inf), first)
-    gaps = np.array([proof.gap for proof in found.certificates])
-    is_optimal = gaps <= _EXACT
+    is_optimal = found.gap <= _EXACT
     if len(batch.linear) > len(alpha):  # in a regression, C times rounding can be most of the gap
         is_optimal |= found.violation <= _EXACT * np.abs(batch.linear).max()
     # Only explicit features, or a centred kernel, would keep more digits than the batch has.
@@ -169,7 +167,7 @@ def _are_exact(
         not (is_optimal.all() or isinstance(kernel, Linear | Polynomial))
         and centred_kernel(kernel, X) is kernel
     ):
-        is_optimal |= (found.violation <= found.noise) & (gaps <= DEFAULT_RTOL)
+        is_optimal |= (found.violation <= found.noise) & (found.gap <= DEFAULT_RTOL)
     return np.asarray(is_optimal & (nearest >= _ZERO_TOL * np.maximum.reduceat(alpha, first)))
 
 

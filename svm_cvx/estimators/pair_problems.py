@@ -47,10 +47,10 @@ def pair_problems(
     if model is NuClassification:
         classes = np.concatenate([[0], 1 + np.flatnonzero(sign[1:] != sign[:-1]), [len(sign)]])
         shares = np.add.reduceat(upper, classes[:-1]).reshape(-1, 2)
-        unit, counts = 1 / shares.sum(axis=1), np.diff(starts)
+        unit, counts = 1 / shares.sum(axis=1), layout.counts
         if nu > 2 * (unit[:, None] * shares).min():
             return None
-        total = np.tile([-nu / 2, nu / 2], (layout.n_pairs, 1))
+        total = np.full((layout.n_pairs, 2), [-nu / 2, nu / 2])
         batch = Batch.of(classes, sign, zero, upper * unit.repeat(counts), total)
         return PairProblems(batch, unit, LIBSVM_VIOLATION / counts)
 
@@ -58,7 +58,7 @@ def pair_problems(
         return None
     baseline = float(centre_of(targets[:, None])[0])
     y = targets - baseline
-    variables = np.append(sign, -sign), np.append(y - epsilon, y + epsilon), np.tile(upper, 2)
+    variables = np.concatenate([sign, -sign, y - epsilon, y + epsilon, upper, upper]).reshape(3, -1)
     if model is Regression:
         batch = Batch.of(2 * starts, *variables)
     else:

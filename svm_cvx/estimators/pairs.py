@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from svm_cvx.core.arrays import Array, Indices
+from svm_cvx.qp.batch import lengths
 
 
 class Layout(NamedTuple):
@@ -32,18 +33,25 @@ class Layout(NamedTuple):
         n = len(index)
         if n_classes == 1:
             return cls(index, 1, np.arange(n), np.array([0, n]), np.ones(n), np.zeros(n, np.intp))
-        members = [np.flatnonzero(index == c) for c in range(n_classes)]
-        pairs = pairs_of(n_classes)
-        halves = [members[c] for c in pairs.ravel().tolist()]
-        sizes = np.array([len(half) for half in halves])
-        starts = np.append(0, sizes.cumsum()[1::2])
-        sign = np.tile([-1.0, 1.0], len(pairs)).repeat(sizes)
-        against = (pairs[:, ::-1] - [1, 0]).ravel().repeat(sizes).astype(np.intp)
-        return cls(index, n_classes, np.concatenate(halves), starts, sign, against)
+        order, pairs = index.argsort(kind="stable"), pairs_of(n_classes)
+        firsts = index[order].searchsorted(np.arange(n_classes + 1))  # of each class, in `order`
+        sizes = lengths(firsts)[pairs.ravel()]
+        ends = sizes.cumsum()
+        places = np.arange(ends[-1]) + (firsts[1:][pairs.ravel()] - ends).repeat(sizes)
+        sign = (np.arange(len(sizes)) % 2 * 2.0 - 1).repeat(sizes)
+        against = (pairs[:, ::-1] - [1, 0]).ravel().repeat(sizes)
+        return cls(
+            index, n_classes, order[places], np.concatenate([[0], ends[1::2]]), sign, against
+        )
 
     @property
     def n_pairs(self) -> int:
         return len(self.starts) - 1
+
+    @property
+    def counts(self) -> Indices:
+        """The number of rows in each pair."""
+        return lengths(self.starts)
 
     def entries(self, p: int) -> Indices:
         """Return the places of one pair's rows, in the order of X."""
@@ -57,8 +65,8 @@ class Layout(NamedTuple):
         """
         table = np.zeros((max(self.n_classes - 1, 1), len(self.class_of)))
         table[self.against, self.rows] = coef
-        support = np.flatnonzero((np.abs(table) > 0).any(axis=0))
-        support = support[np.argsort(self.class_of[support], kind="stable")]
+        support = table.any(axis=0).nonzero()[0]
+        support = support[self.class_of[support].argsort(kind="stable")]
         return support, table[:, support]
 
 

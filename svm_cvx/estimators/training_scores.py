@@ -28,7 +28,7 @@ def training_scores(
 ) -> tuple[Array, Matrix | None]:
     """Return a score for each entry of `coef`, and with the linear kernel each pair's w."""
     k, n, is_linear = layout.n_classes, len(layout.class_of), isinstance(kernel, Linear)
-    pair = np.arange(layout.n_pairs).repeat(np.diff(layout.starts))
+    pair = np.arange(layout.n_pairs).repeat(layout.counts)
     if gram is not None and not is_linear and (k <= 2 or n * n * layout.n_pairs <= _FEW_PRODUCTS):
         columns = np.zeros((n, layout.n_pairs))
         columns[layout.rows, pair] = coef

@@ -53,15 +53,22 @@ class Batch(NamedTuple):
     def snapped(self, beta: Array) -> Array:
         """Return β with each entry that only rounding keeps off a bound on that bound."""
         starts = self.problem_starts
-        near = _ROUNDED * np.maximum.reduceat(np.abs(beta), starts[:-1]).repeat(np.diff(starts))
+        near = _ROUNDED * np.maximum.reduceat(np.abs(beta), starts[:-1]).repeat(lengths(starts))
         bound = np.where(2 * beta < self.low + self.high, self.low, self.high)
         return np.where(np.abs(bound - beta) < near, bound, beta)
+
+
+def lengths(starts: Indices) -> Indices:
+    """Return `np.diff(starts)`, whose overhead would show in a small fit."""
+    return starts[1:] - starts[:-1]
 
 
 class BatchEvaluation(NamedTuple):
     """One entry for each problem."""
 
     certificates: list[Certificate]
+    gap: Array  # each certificate's
+    residual: Array  # the largest of each certificate's
     objective: Array
     squared_norm: Array
     intercepts: Array  # a column for each group
@@ -103,7 +110,7 @@ def certify_batch(
     `no_bound` has a note for each problem that is not convex, and so gets no lower bound.
     """
     starts, linear, low, high, totals = batch
-    first, counts = batch.problem_starts[:-1], np.diff(batch.problem_starts)
+    first, counts = batch.problem_starts[:-1], lengths(batch.problem_starts)
 
     def total(values: Array) -> Array:
         return np.add.reduceat(values, first)
@@ -116,7 +123,7 @@ def certify_batch(
     b, half_widths = (values.reshape(totals.shape) for values in found)
 
     # As in `KernelSpace.noise`, the rounding errors of the entries of K add in quadrature.
-    intercepts = b.ravel().repeat(np.diff(starts))
+    intercepts = b.ravel().repeat(lengths(starts))
     score_noise = ROUNDING * sizes * np.sqrt(total((sizes * beta) ** 2)).repeat(counts)
     noise = score_noise + ROUNDING * (np.abs(intercepts) + np.abs(linear))
     gradient -= intercepts
@@ -144,14 +151,15 @@ def certify_batch(
 
     shares = (bound - beta) * gradient  # each variable's part of the gap
     beyond = total(shares * (bound == 0))
-    residuals = np.zeros((len(first), len(CONDITIONS)))
-    residuals[:, 1] = np.where(most(-room) > 0, np.inf, 0)
-    residuals[:, 2] = ratio(imbalance.max(axis=1), masses.sum(axis=1))
-    residuals[:, 4:] = ratio(np.array([beyond, total(shares) - beyond]), np.abs(primal)).T
+    errors = np.array([imbalance.max(axis=1), beyond, total(shares) - beyond, upper - lower])
+    relative = ratio(errors, np.abs([masses.sum(axis=1), primal, primal, upper]))
+    residuals = np.zeros((len(CONDITIONS), len(first)))
+    residuals[1] = np.where(most(-room) > 0, np.inf, 0)
+    residuals[2], residuals[4:] = relative[0], relative[1:3]
     met = [Condition(name, model.wording.get(name, text), 0.0) for name, text in CONDITIONS.items()]
     certificates = []
     for up, down, own, notes in zip(
-        upper.tolist(), lower.tolist(), residuals.tolist(), no_bound, strict=True
+        upper.tolist(), lower.tolist(), residuals.T.tolist(), no_bound, strict=True
     ):
         conditions = [Condition(c[0], c[1], r) if r else c for c, r in zip(met, own, strict=True)]
         certificates.append(
@@ -160,6 +168,8 @@ def certify_batch(
     violation = most(np.abs(gradient) * (bound != beta))
     return BatchEvaluation(
         certificates,
+        relative[3],
+        residuals.max(axis=0),
         primal,
         squared_norm,
         b,

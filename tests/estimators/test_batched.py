@@ -14,7 +14,7 @@ from sklearn.preprocessing import scale
 
 import svm_cvx as svm
 from svm_cvx.core.certificate import conditions_of
-from svm_cvx.estimators import SVC, SVR, NuSVC, solvers, training_scores
+from svm_cvx.estimators import SVC, SVR, NuSVC, batched, solvers, training_scores
 from svm_cvx.qp.engine.batch import BatchSolver
 
 X, Y = datasets.load_wine(return_X_y=True)
@@ -35,6 +35,12 @@ def never_per_pair(monkeypatch):
     monkeypatch.setattr(solvers.Recipe, "solve", lambda *_: pytest.fail("a pair was left over"))
 
 
+def fit_per_pair(model, *data):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(batched, "_suits", lambda *_: False)
+        return model.fit(*data)
+
+
 def assert_same(found, exact, rows):
     assert found.certificate.ok
     assert found.certificate.dual <= exact.objective <= found.certificate.primal
@@ -50,8 +56,10 @@ def assert_same(found, exact, rows):
 
 @pytest.mark.parametrize("kernel", KERNELS, ids=repr)
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("few", [0, 10**6], ids=["rows on demand", "a Gram matrix"])
 @pytest.mark.usefixtures("never_per_pair")
-def test_each_pair_is_the_exact_optimum(kernel, form):
+def test_each_pair_is_the_exact_optimum(kernel, form, few, monkeypatch):
+    monkeypatch.setattr("svm_cvx.qp.engine.batch._FEW_ENTRIES", few)
     model = pickle.loads(pickle.dumps(SVC(C=0.2, kernel=kernel).fit(form(X), Y, WEIGHTS)))
     values = model.set_params(decision_function_shape="ovo").decision_function(form(X))
     for p, pair in enumerate(combinations(range(3), 2)):
@@ -106,7 +114,7 @@ def test_ten_classes_agree_with_libsvm(kernel, wide):
 def test_every_model_is_batched_and_gives_what_it_does_alone(name, kernel, weights, request):
     rows = rbf_kernel(X) if kernel == "precomputed" else X[:, 1:] + (name == "OneClassSVM")
     y, make = 50 + X[:, 0] if name.endswith("R") else Y, getattr(svm.estimators, name)
-    alone = make(kernel=kernel, max_iter=10**6).fit(rows, y, weights)  # a limit rules out a batch
+    alone = fit_per_pair(make(kernel=kernel), rows, y, weights)
     request.getfixturevalue("never_per_pair")
     model = pickle.loads(pickle.dumps(make(kernel=kernel).fit(rows, y, weights)))
     for found, exact in zip(model.solutions_, alone.solutions_, strict=True):
@@ -138,15 +146,15 @@ def test_only_the_pairs_with_an_indefinite_matrix_lose_their_bound():
     assert [proof.ok for proof in model.certificates_] == is_valid == [True, False, False]
 
 
-@pytest.mark.parametrize("max_iter", [-1, 10**6], ids=["batched", "alone"])
+@pytest.mark.parametrize("fit", [lambda model, *data: model.fit(*data), fit_per_pair])
 @pytest.mark.parametrize("name", ["SVC", "SVR", "OneClassSVM"])
-def test_a_kernel_that_a_sample_refutes_needs_no_gram_matrix(name, max_iter, monkeypatch):
+def test_a_kernel_that_a_sample_refutes_needs_no_gram_matrix(name, fit, monkeypatch):
     X, y = datasets.make_classification(700, 6, random_state=0)
     monkeypatch.setattr("svm_cvx.qp.engine.batch.gram_matrix", None)
     monkeypatch.setattr("svm_cvx.core.kernels.gram.symmetric", None)
-    model = getattr(svm.estimators, name)(kernel="sigmoid", coef0=-0.5, max_iter=max_iter)
+    model = getattr(svm.estimators, name)(kernel="sigmoid", coef0=-0.5)
     with pytest.warns(UserWarning, match="stationary point"):
-        (solution,) = model.fit(X, y).solutions_
+        (solution,) = fit(model, X, y).solutions_
     assert (solution.certificate.dual, solution.certificate.broken) == (-np.inf, ())
     # No pair of variables violates the KKT conditions by more than LIBSVM allows.
     beta, f = solution.dual_coef, np.tanh(X @ X.T / (6 * X.var()) - 0.5) @ solution.dual_coef
@@ -154,6 +162,13 @@ def test_a_kernel_that_a_sample_refutes_needs_no_gram_matrix(name, max_iter, mon
     low, high = {"SVC": (y - 1, y), "SVR": (-1, 1)}.get(name, (0, 1))
     rises, falls = np.where(beta >= 0, up, down) - f, np.where(beta <= 0, down, up) - f
     assert rises[beta < high].max() - falls[beta > low].min() <= 1e-3
+
+
+def test_a_batch_is_kept_only_within_max_iter(request):
+    steps = SVC(C=100).fit(X, Y).n_iter_
+    assert (SVC(C=100, max_iter=steps.max() - 1).fit(X, Y).n_iter_ < steps.max()).all()
+    request.getfixturevalue("never_per_pair")
+    assert np.array_equal(SVC(C=100, max_iter=steps.max()).fit(X, Y).n_iter_, steps)
 
 
 def test_rows_without_weight_do_not_refute_a_kernel():
@@ -170,6 +185,7 @@ def test_scores_that_are_found_class_by_class(kernel, spread, monkeypatch):
     monkeypatch.setattr(solvers.Recipe, "solve", lambda *_: pytest.fail("a pair was left over"))
     for limit in "_FEW_VALUES", "_FEW_PRODUCTS", "_ENTRIES_AT_ONCE":
         monkeypatch.setattr(training_scores, limit, 1000)
+    monkeypatch.setattr("svm_cvx.qp.engine.batch._FEW_ENTRIES", 0)
     model = SVC(kernel=kernel, decision_function_shape="ovo").fit(X, y)
     values = model.decision_function(X)
     for p, (first, second) in enumerate(combinations(range(8), 2)):
@@ -213,7 +229,7 @@ def test_a_wrong_answer_of_the_compiled_solver_is_not_kept(name, slip, monkeypat
 
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
 def test_pairs_solved_one_by_one_are_stored_once_too(kernel):
-    model = pickle.loads(pickle.dumps(NuSVC(kernel=kernel, gamma=0.1, max_iter=10**6).fit(X, Y)))
+    model = pickle.loads(pickle.dumps(fit_per_pair(NuSVC(kernel=kernel, gamma=0.1), X, Y)))
     exact = svm.formulations.nu_dual(X[Y < 2], Y[Y < 2], kernel=model.solutions_[0].kernel).fit()
     assert_same(model.solutions_[0], exact, X)
     theirs = peer.NuSVC(kernel=kernel, gamma=0.1).fit(X, Y)

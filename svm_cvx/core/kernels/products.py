@@ -95,9 +95,12 @@ def _mirrored_product(kernel: Kernel, X: Matrix, coef: Array) -> Array:
 def gram_matrix(kernel: Kernel, X: Matrix) -> Array:
     """Return K(X, X) for a kernel with no user's callable in it, computing only one triangle."""
     n, d = X.shape
-    if isinstance(kernel, Gaussian) and not sparse.issparse(X) and d > n:
-        with np.errstate(over="ignore", invalid="ignore"):  # X costs more to copy than K does
+    with np.errstate(over="ignore", invalid="ignore"):
+        # Tiles copy X several times, which pays only if K is large, and larger than X.
+        if isinstance(kernel, Gaussian) and not sparse.issparse(X) and n <= max(d, _GRAM_TILE):
             return np.exp(K := own_exponents(X, kernel.gamma), out=K)
+        if n <= _GRAM_TILE:
+            return kernel_against(kernel, X)(X)
     K, spans = np.empty((n, n)), [slice(j, j + _GRAM_TILE) for j in range(0, n, _GRAM_TILE)]
 
     def fill(band: int) -> None:

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy import sparse
 
 from svm_cvx.core.arrays import Array, Indices, Matrix, dense, squared_norms
 from svm_cvx.core.kernels import Kernel, Precomputed
 from svm_cvx.core.kernels.base import is_psd, kernel_against
 from svm_cvx.core.kernels.products import gram_matrix
 from svm_cvx.core.threads import for_each
-from svm_cvx.qp.batch import Batch
+from svm_cvx.qp.batch import Batch, lengths
 from svm_cvx.qp.engine import interpreter
 from svm_cvx.qp.engine.definiteness import Untested
 from svm_cvx.qp.engine.kernel.formulas import (
@@ -33,6 +32,10 @@ GRAM_BUDGET = 2**27
 _MAX_FEATURES = 100
 _MAX_LAPLACIAN_FEATURES = 1000
 
+# A matrix with this many entries costs less to form than to do without. For the Gram matrix it is
+# up to four times as many, if several problems share it.
+_FEW_ENTRIES = 2**16
+
 # A problem is given up after about this many nanoseconds: Ctrl-C cannot stop compiled code.
 PATIENCE = 3e8
 
@@ -51,16 +54,18 @@ class BatchSolver:
         self.held = formula.kind == HELD
 
     @classmethod
-    def of(cls, kernel: Kernel, X: Matrix) -> BatchSolver | None:
+    def of(cls, kernel: Kernel, X: Matrix, n_problems: int) -> BatchSolver | None:
         """Return a solver for the rows of X, or None if it would need too large a Gram matrix."""
-        formula = formula_of(kernel.kernel if isinstance(kernel, Untested) else kernel)
-        n, d = X.shape
-        limit = _MAX_LAPLACIAN_FEATURES if formula.kind == LAPLACIAN else _MAX_FEATURES
         if isinstance(kernel, Precomputed):
             return cls.from_gram(np.require(dense(X), None, ["C", "W"]))
-        if formula.kind == HELD or d > limit or not is_psd(kernel):  # whose test needs it whole
+        formula = formula_of(kernel.kernel if isinstance(kernel, Untested) else kernel)
+        n, d = X.shape
+        is_narrow = d <= (_MAX_LAPLACIAN_FEATURES if formula.kind == LAPLACIAN else _MAX_FEATURES)
+        X = dense(X) if is_narrow or n * d <= _FEW_ENTRIES else X
+        has_loop = formula.kind != HELD and is_narrow and is_psd(kernel)  # a test needs K whole
+        if not has_loop or n * n <= _FEW_ENTRIES * min(n_problems, 4):
             return cls.from_gram(gram_matrix(kernel, X)) if n * n <= GRAM_BUDGET else None
-        X = np.require(dense(X) if sparse.issparse(X) else X, None, ["C", "W"])
+        X = np.require(X, None, ["C", "W"])
         if formula.kind in (GAUSSIAN, LAPLACIAN):
             return cls(formula, X, np.ones(n))
         base = formula.gamma * squared_norms(X) + formula.coef0
@@ -89,7 +94,8 @@ class BatchSolver:
         """
         copies, n = len(beta) // len(rows), len(stopping_rules)
         starts, steps = batch.problem_starts // copies, np.empty(n, np.intp)
-        group = (np.arange(batch.total.size) % batch.total.shape[1]).repeat(np.diff(batch.starts))
+        group = (np.arange(batch.total.size) % batch.total.shape[1]).repeat(lengths(batch.starts))
+        counts = lengths(starts)
         is_whole = self.held and n == 1 and np.array_equal(rows, np.arange(len(self.matrix)))
         cost = _COST_PER_VARIABLE * len(beta)
         step = max(min(int(n * _PIECE / cost), (n + 3) // 4), 1) if cost > _PIECE / 10 else n
@@ -109,11 +115,11 @@ class BatchSolver:
                 scores[i],
                 stopping_rules[some],
             )
-            most = 0 if is_whole else int(np.diff(own).max())
+            most = 0 if is_whole else int(counts[some].max())
             # The cache of kernel rows. NumPy allocates it in huge pages, which Numba would not.
             store = np.empty((most, padded(most)))
             solve_each(self.formula, self.matrix, self.diagonal, *problems, steps[some], store)
 
-        with interpreter.allowed_if_small(copies * int(np.square(np.diff(starts)).sum())):
+        with interpreter.allowed_if_small(copies * int(counts @ counts)):
             for_each(piece, range(0, n, step), cost)
         return steps

@@ -13,11 +13,13 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba import types
 from numba.core import event
-from numba.extending import overload, register_jitable
+from numba.extending import lower_builtin, overload, register_jitable, type_callable
 
 from svm_cvx.qp.engine import interpreter
 
+T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
 # The prefix of the modules whose code may be compiled into a loop.
@@ -115,6 +117,31 @@ def inlined(function: F) -> F:
     """Like `inner_sum`, for a loop so short that counting references to its arrays would show."""
     options = {**_OPTIONS, "fastmath": {"contract", "reassoc"}, "forceinline": True}
     return register_jitable(**options)(function)
+
+
+def borrowed(argument: T) -> T:
+    """Return an array, or a tuple with arrays, as views whose references are not counted.
+
+    Compiled code counts them with atomic instructions, which can take a third of a short step. The
+    views do not keep their memory alive. So pass only a function's own argument, which its caller
+    holds, and do not return them.
+    """
+    return argument
+
+
+type_callable(borrowed)(lambda _: lambda argument: argument)
+
+
+@lower_builtin(borrowed, types.Any)  # type: ignore[no-untyped-call, untyped-decorator]
+def _borrowed(_: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def view(kind: Any, value: Any) -> Any:
+        if isinstance(kind, types.Array):  # its first field points to the counter
+            return builder.insert_value(value, value.type.elements[0](None), 0)
+        for k, member in enumerate(kind if isinstance(kind, types.BaseTuple) else ()):
+            value = builder.insert_value(value, view(member, builder.extract_value(value, k)), k)
+        return value
+
+    return view(signature.args[0], arguments[0])
 
 
 def _fingerprint(name: str) -> str:

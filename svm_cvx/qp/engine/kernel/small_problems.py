@@ -14,18 +14,20 @@ import numpy as np
 
 from svm_cvx.core.arrays import EPS, Array, Indices
 from svm_cvx.qp.engine.interpreter import checkpoint
-from svm_cvx.qp.engine.kernel.compilation import compiled, inner
+from svm_cvx.qp.engine.kernel.compilation import borrowed, compiled, inner
 from svm_cvx.qp.engine.kernel.formulas import HELD, Formula, by_feature, fill_row
 from svm_cvx.qp.engine.kernel.newton import axpy, newton_cost, small_newton
-from svm_cvx.qp.engine.kernel.smo import move, select_first, select_second, smo_state
+from svm_cvx.qp.engine.kernel.smo import SmoState, move, select_first, select_second, smo_state
 from svm_cvx.qp.engine.standard_form import Box
 
 # A stage ends when the violation has fallen to this fraction, or after _STEPS steps per variable.
 _CUT = 0.1
 _STEPS = 3
 
-# With up to this many variables, setting some aside costs more than it saves.
+# With up to this many variables, setting some aside costs more than it saves. So it does if more
+# than this share of the points remain, since their part of each kernel row must be copied.
 _FEW_VARIABLES = 64
+_MOST_SHARE = 0.6
 
 _OVERSHOOT = 1.3  # over-relaxation, as in `block`
 
@@ -110,6 +112,7 @@ def solve_each(
 def _solve(
     rows: _KernelRows, variables: Variables, total: Array, scores: Array, stop: StoppingRule
 ) -> int:
+    rows, variables, scores = borrowed((rows, variables, scores))
     (linear, low, high, group), beta = variables
     n, n_groups, goal = len(beta), len(total), stop.violation
     gradient, active = np.empty(n), np.empty(n, np.intp)
@@ -145,13 +148,9 @@ def _solve(
                 return stages
             goal = violation / 4
 
-        stages, m, finished = stages + 1, 0, False
+        stages, finished = stages + 1, False
         if violation > goal or polishes % 2:
-            for j in range(n):
-                may_rise = beta[j] < high[j] and gradient[j] >= bottom[group[j]]
-                may_fall = beta[j] > low[j] and gradient[j] <= top[group[j]]
-                if may_rise or may_fall or n <= _FEW_VARIABLES:
-                    active[m], m = j, m + 1
+            m = _choose_active(variables, len(scores), gradient, top, bottom, active)
             cut = _CUT if n > _FEW_VARIABLES or violation <= goal else 0.0
             target = max(cut * violation, rounding, goal / 2 if violation > goal else 0.0)
             taken = _stage(rows, variables, n_groups, scores, gradient, active[:m], target, size)
@@ -187,6 +186,29 @@ def _feasible_start(variables: Variables, total: Array) -> Array:
 
 
 @inner
+def _choose_active(
+    variables: Variables, n_points: int, gradient: Array, top: Array, bottom: Array, active: Indices
+) -> int:
+    """List in `active` the variables that can be part of a violating pair, and return how many.
+
+    If they are many, list one for every point instead: of α and α*, the one that violates more.
+    """
+    (_, low, high, group), beta = variables
+    m, violation = 0, np.empty(len(beta))
+    for j in range(len(beta)):
+        rise = gradient[j] - bottom[group[j]] if beta[j] < high[j] else -np.inf
+        fall = top[group[j]] - gradient[j] if beta[j] > low[j] else -np.inf
+        active[m], violation[j] = j, max(rise, fall)
+        m += violation[j] >= 0
+    if m <= _MOST_SHARE * n_points and len(beta) > _FEW_VARIABLES:
+        return m
+    for k in range(n_points):
+        twin = k + len(beta) - n_points
+        active[k] = twin if violation[twin] > violation[k] else k
+    return n_points
+
+
+@inner
 def _stage(
     rows: _KernelRows,
     variables: Variables,
@@ -204,10 +226,27 @@ def _stage(
     for k in range(m):
         at[k] = _point(active[k], n)
         gradient[k], diagonal[k] = all_gradients[active[k]], rows.diagonal[rows.points[at[k]]]
-    is_all = m == n == len(all_gradients)
-    store, slot = np.empty((0 if is_all else m, m)), np.zeros(m + 1, np.intp)
+    store, slot = np.empty((0 if m == n else m, m)), np.zeros(m + 1, np.intp)
     slot[:m] = -1
     state = smo_state(gradient, beta, low, high, group, n_groups, diagonal, EPS * size + 1e-300)
+    steps = _steps(rows, state, n_groups, goal, at, store, slot)
+    _assign(rows, variables, scores, active, beta)
+    return steps
+
+
+@inner
+def _steps(
+    rows: _KernelRows,
+    state: SmoState,
+    n_groups: int,
+    goal: float,
+    at: Indices,
+    store: Array,
+    slot: Indices,
+) -> int:
+    """Take a stage's steps on the points `at`. `store` is empty if those are all the points."""
+    state, at, store, slot = borrowed((state, at, store, slot))
+    m, is_all = len(at), len(store) == 0
     steps, settled, g = 0, 0, 0
     while steps < _STEPS * m and settled < n_groups:
         g = g + 1 if g + 1 < n_groups else 0
@@ -219,7 +258,6 @@ def _stage(
             K_j = _row(rows, j) if is_all else _part_of_row(rows, at, j, store, slot)
             move(state, g, i, j, K_i, K_j, _OVERSHOOT)
             steps += 1
-    _assign(rows, variables, scores, active, beta)
     return steps
 
 
