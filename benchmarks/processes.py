@@ -14,7 +14,17 @@ from peers import timed
 
 import svm_cvx as svm
 
-_FIRST_FIT = """
+_SMALL_FITS = """
+import time
+from sklearn.datasets import load_iris
+from svm_cvx.estimators import SVC, NuSVC
+X, y = load_iris(return_X_y=True)
+began = time.perf_counter()
+SVC().fit(X, y), NuSVC().fit(X, y)
+print(time.perf_counter() - began)
+"""
+
+_LARGE_FITS = """
 import time, numpy as np, svm_cvx as svm
 X = np.random.default_rng(0).normal(size=(4000, 30))
 began = time.perf_counter()
@@ -41,9 +51,13 @@ def tall(rows, features):
 
 
 def first_fits():
-    """Return the seconds of the same kernel fits with Numba's disk cache empty, and then full."""
+    """Return the seconds of small fits and of large ones, with Numba's disk cache empty.
+
+    The third number is for the large fits again, once it is full.
+    """
     with tempfile.TemporaryDirectory() as cache:
-        return [_python(_FIRST_FIT, NUMBA_CACHE_DIR=cache) for _ in range(2)]
+        scripts = _SMALL_FITS, _LARGE_FITS, _LARGE_FITS
+        return [_python(script, NUMBA_CACHE_DIR=cache) for script in scripts]
 
 
 def extra_import_seconds():

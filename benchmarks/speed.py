@@ -134,9 +134,10 @@ def memory(suite):
 
 
 def start_up(_):
-    first, later = processes.first_fits()
+    small, first, later = processes.first_fits()
     header("Start-up", "in a new process", "time")
-    row("two kernel fits, the first time ever", f"{first:.3g} s")
+    row("SVC and then NuSVC on iris, the first time ever", f"{small:.2g} s")
+    row("two kernel fits on 4,000 rows, the first time ever", f"{first:.3g} s")
     row("the same, afterwards", f"{later:.3g} s")
     row("import svm_cvx, after import cvxpy", f"{processes.extra_import_seconds():.2g} s")
 

@@ -81,6 +81,30 @@ def test_a_full_disk_does_not_stop_a_loop(start, monkeypatch):
     assert loop(1) == 2
 
 
+def test_a_loop_needs_neither_a_folder_to_write_to_nor_a_c_compiler(start, tmp_path, monkeypatch):
+    (tmp_path / "__pycache__").touch()  # a file, so that not even root can store anything in it
+    for name in "XDG_CACHE_HOME", "HOME", "PATH":
+        monkeypatch.setenv(name, str(tmp_path / "__pycache__"))
+    monkeypatch.setattr(interpreter, "seconds_left", 1)
+    loop = start()
+    with interpreter.allowed_if_small(100):
+        assert (loop(1), interpreter.seconds_left < 1) == (2, True)
+    assert (loop(1), stored(tmp_path)) == (2, {})
+
+
+def test_borrowed_arrays_are_the_callers_own_and_leak_nothing(start, tmp_path):
+    (tmp_path / "loop.py").write_text(
+        HEAD + "from svm_cvx.qp.engine.kernel.compilation import borrowed\n"
+        "@compiled\ndef loop(given):\n    (x, step), y = borrowed(given)\n"
+        "    x[1:] += step * y[::2]\n"
+    )
+    x, loop = np.zeros(3), start()
+    loop(((np.zeros(3), 1.0), np.ones(4)))  # the compiler would keep a reference of its own
+    references = sys.getrefcount(x)
+    loop(((x, 2.0), np.arange(4.0)))
+    assert (x.tolist(), sys.getrefcount(x) - references) == ([0, 0, 4], 0)
+
+
 def test_small_fits_are_interpreted_until_their_time_is_spent(start, tmp_path, monkeypatch):
     monkeypatch.setattr(interpreter, "seconds_left", 0.01)
     loop = start()

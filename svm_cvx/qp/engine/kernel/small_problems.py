@@ -226,8 +226,10 @@ def _stage(
     for k in range(m):
         at[k] = _point(active[k], n)
         gradient[k], diagonal[k] = all_gradients[active[k]], rows.diagonal[rows.points[at[k]]]
-    store, slot = np.empty((0 if m == n else m, m)), np.zeros(m + 1, np.intp)
-    slot[:m] = -1
+    store, slot = rows.store, rows.slot
+    if m < n:
+        store, slot = np.empty((m, m)), np.zeros(m + 1, np.intp)
+        slot[:m] = -1
     state = smo_state(gradient, beta, low, high, group, n_groups, diagonal, EPS * size + 1e-300)
     steps = _steps(rows, state, n_groups, goal, at, store, slot)
     _assign(rows, variables, scores, active, beta)
@@ -244,19 +246,20 @@ def _steps(
     store: Array,
     slot: Indices,
 ) -> int:
-    """Take a stage's steps on the points `at`. `store` is empty if those are all the points."""
+    """Take a stage's steps on the points `at`. `store` and `slot` cache K among them."""
     state, at, store, slot = borrowed((state, at, store, slot))
-    m, is_all = len(at), len(store) == 0
     steps, settled, g = 0, 0, 0
-    while steps < _STEPS * m and settled < n_groups:
+    while steps < _STEPS * len(at) and settled < n_groups:
         g = g + 1 if g + 1 < n_groups else 0
         i = select_first(state, g)
-        K_i = _row(rows, i) if is_all else _part_of_row(rows, at, i, store, slot)
-        j, _ = select_second(state, g, i, K_i, goal)
+        if slot[i] < 0:
+            _cache_row(rows, at, i, store, slot)
+        j, _ = select_second(state, g, i, store[slot[i]], goal)
         settled = settled + 1 if j < 0 else 0
         if j >= 0:
-            K_j = _row(rows, j) if is_all else _part_of_row(rows, at, j, store, slot)
-            move(state, g, i, j, K_i, K_j, _OVERSHOOT)
+            if slot[j] < 0:
+                _cache_row(rows, at, j, store, slot)
+            move(state, g, i, j, store[slot[i]], store[slot[j]], _OVERSHOOT)
             steps += 1
     return steps
 
@@ -321,14 +324,14 @@ def _row(rows: _KernelRows, i: int) -> Array:
 
 
 @inner
-def _part_of_row(rows: _KernelRows, at: Indices, i: int, store: Array, slot: Indices) -> Array:
-    """Return the kernel between point at[i] and the points `at`, cached in `store` and `slot`."""
-    if slot[i] < 0:
+def _cache_row(rows: _KernelRows, at: Indices, i: int, store: Array, slot: Indices) -> None:
+    """Put the kernel between point at[i] and the points `at` in `store`."""
+    source = _row(rows, at[i])
+    if slot[i] < 0:  # unless `store` is that of `rows`
         slot[i], slot[-1] = slot[-1], slot[-1] + 1
-        out, source = store[slot[i]], _row(rows, at[i])
+        out = store[slot[i]]
         for k in range(len(at)):
             out[k] = source[np.uintp(at[k])]
-    return store[slot[i]]  # type: ignore[no-any-return]
 
 
 @inner
