@@ -181,9 +181,9 @@ class BaseSVM(FormulationKeywords, BaseEstimator):  # type: ignore[misc]
         left = [p for p, summary in enumerate(summaries) if summary is None]
         fits: list[Fitted] = []
         if left and classes is None:
-            fits = [recipe.solve(X, targets, weights)]
+            fits = [recipe.solve(X, targets, weights, coef)]
         elif left and classes is not None:
-            solve = partial(solve_pairs, recipe, X, layout, weights, classes, left)
+            solve = partial(solve_pairs, recipe, X, layout, weights, classes, coef, left)
             try:
                 fits = solve(getattr(self, "n_jobs", 1))
             except NotPicklableError:  # a solution with the user's own rule cannot leave a worker

@@ -45,7 +45,10 @@ _ZERO_TOL = 1e-9
 
 
 class BatchedFit(NamedTuple):
-    """A `Summary` for each pair, or None if it is unsolved. `coef` and `f` follow the `Layout`."""
+    """A `Summary` for each pair, or None if it is unsolved. `coef` and `f` follow the `Layout`.
+
+    An unsolved pair's `coef` is the solver's last β, or 0.
+    """
 
     summaries: list[Summary | None]
     steps: Indices
@@ -110,7 +113,7 @@ def solve_batched(
         # An α on its bound must stay equal to the `Summary`'s bound, to the last bit.
         bounds = (problems.unit_bound / divisor).repeat(counts) * weights[rows]
         is_bounded = alpha == (batch.high - batch.low)[: len(rows)]
-        coef = np.where(is_bounded, np.sign(coef) * bounds, coef / divisors)
+        divided = np.where(is_bounded, np.sign(coef) * bounds, coef / divisors)
         f = scores / divisors + constant.repeat(counts)
 
         is_exact = _are_exact(recipe.kernel, X, batch, found, alpha, layout)
@@ -122,6 +125,7 @@ def solve_batched(
     if recipe.max_steps < math.inf:
         is_solved &= (steps >= 0) & (np.maximum(steps, 1) <= recipe.max_steps)
     kept = [own if yes else None for own, yes in zip(summaries, is_solved.tolist(), strict=True)]
+    coef = np.where(is_solved.repeat(counts), divided, coef)
     return BatchedFit(kept, np.maximum(steps, 1), coef, f, centre)
 
 

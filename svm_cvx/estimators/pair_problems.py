@@ -58,11 +58,12 @@ def pair_problems(
         return None
     baseline = float(centre_of(targets[:, None])[0])
     y = targets - baseline
-    variables = np.concatenate([sign, -sign, y - epsilon, y + epsilon, upper, upper]).reshape(3, -1)
+    sign, upper = np.concatenate([sign, -sign]), np.concatenate([upper, upper])
+    variables = sign, np.concatenate([y - epsilon, y + epsilon]), upper
     if model is Regression:
         batch = Batch.of(2 * starts, *variables)
     else:
-        total = np.array([[1, -1]]) * nu * upper.sum() / 2
+        total = np.array([[1, -1]]) * nu * upper[: len(y)].sum() / 2
         batch = Batch.of(np.arange(3) * len(y), *variables, total)
     return PairProblems(
         batch, unit, LIBSVM_VIOLATION * min(np.abs(batch.linear).max(), 1), baseline

@@ -39,7 +39,7 @@ class Layout(NamedTuple):
         ends = sizes.cumsum()
         places = np.arange(ends[-1]) + (firsts[1:][pairs.ravel()] - ends).repeat(sizes)
         sign = (np.arange(len(sizes)) % 2 * 2.0 - 1).repeat(sizes)
-        against = (pairs[:, ::-1] - [1, 0]).ravel().repeat(sizes)
+        against = (pairs[:, ::-1] - [1, 0]).ravel().astype(np.intp).repeat(sizes)
         return cls(
             index, n_classes, order[places], np.concatenate([[0], ends[1::2]]), sign, against
         )
@@ -65,7 +65,7 @@ class Layout(NamedTuple):
         """
         table = np.zeros((max(self.n_classes - 1, 1), len(self.class_of)))
         table[self.against, self.rows] = coef
-        support = table.any(axis=0).nonzero()[0]
+        support = np.flatnonzero(table.any(axis=0))
         support = support[self.class_of[support].argsort(kind="stable")]
         return support, table[:, support]
 

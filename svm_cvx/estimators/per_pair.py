@@ -27,10 +27,11 @@ def solve_pairs(
     layout: Layout,
     weights: Array,
     classes: NDArray[Any],
+    guess: Array,
     which: list[int],
     n_jobs: int | None,
 ) -> list[Fitted]:
-    """Solve some of the pairs through joblib."""
+    """Solve some of the pairs through joblib. `guess` has an αᵢyᵢ for each entry."""
     n = len(layout.class_of)
 
     def job(p: int) -> Any:
@@ -40,16 +41,22 @@ def solve_pairs(
         if own is not X and isinstance(recipe.kernel, Precomputed):
             own = own[:, rows]
         labels = classes[pairs_of(len(classes))[p]]
-        return delayed(_fit_pair)(recipe.on_rows(rows), own, y, weights[rows], labels, rows, n)
+        return delayed(_fit_pair)(
+            recipe.on_rows(rows), (own, y, weights[rows], guess[entries]), labels, rows, n
+        )
 
     return list(Parallel(n_jobs=n_jobs if len(which) > 1 else 1)(map(job, which)))
 
 
 def _fit_pair(
-    recipe: Recipe, X: Matrix, y: Array, weights: Array, labels: NDArray[Any], rows: Indices, n: int
+    recipe: Recipe,
+    data: tuple[Matrix, Array, Array, Array],
+    labels: NDArray[Any],
+    rows: Indices,
+    n: int,
 ) -> Fitted:
     try:
-        fit = recipe.solve(X, y, weights)
+        fit = recipe.solve(*data)
     except SVMError as error:
         if len(rows) < n:  # name the pair, and give its proof one entry per row of the whole
             first, second = labels.tolist()

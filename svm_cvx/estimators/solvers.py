@@ -137,8 +137,10 @@ class Recipe:
         """Return the recipe for some of the rows."""
         return replace(self, side={name: values[rows] for name, values in self.side.items()})
 
-    def solve(self, X: Matrix, y: Array | None, weights: Array) -> Fitted:
-        """Solve for labels ±1, for real targets, or without `y`."""
+    def solve(
+        self, X: Matrix, y: Array | None, weights: Array, guess: Array | None = None
+    ) -> Fitted:
+        """Solve for labels ±1, for real targets, or without `y`. A `guess` has each αᵢyᵢ."""
         if self.formulation is not None:
             problem = self._formulated(X, y, weights)
             if problem.data.task != self.model.task:
@@ -150,7 +152,7 @@ class Recipe:
         centred = self.model.task != "one-class"
         if untested_if_refuted(self.kernel, X, weights, centred=centred) is self.kernel:
             try:
-                return self._by_engine(X, y, weights)
+                return self._by_engine(X, y, weights, guess)
             except NotPSDError:
                 if not isinstance(self.kernel, Sigmoid | Polynomial):
                     raise
@@ -158,11 +160,14 @@ class Recipe:
         fit = replace(self, kernel=Untested(self.kernel))._by_engine(X, y, weights)
         return fit._replace(solution=as_stationary(fit.solution, self.kernel))
 
-    def _by_engine(self, X: Matrix, y: Array | None, weights: Array) -> Fitted:
+    def _by_engine(
+        self, X: Matrix, y: Array | None, weights: Array, guess: Array | None = None
+    ) -> Fitted:
+        guess = guess if guess is not None and guess.any() and self.max_steps == math.inf else None
         model = self._model(X, y, weights)
         with Watch(self.tol, None, self.progress, self.max_steps) as watch:
             try:
-                solution = solve_to_point(model, self.tol, watch)[0]
+                solution = solve_to_point(model, self.tol, watch, guess)[0]
             except SolveError as error:
                 if watch.expired:
                     return Fitted(error.solution, int(self.max_steps), cut_short=True)

@@ -227,6 +227,15 @@ def test_a_wrong_answer_of_the_compiled_solver_is_not_kept(name, slip, monkeypat
     assert make().fit(X, Y).dual_coef_ == pytest.approx(right, abs=1e-8)
 
 
+@pytest.mark.parametrize("name", ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"])
+def test_an_inexact_answer_of_the_batch_is_refined_and_not_solved_again(name, monkeypatch):
+    make, y = getattr(svm.estimators, name), X[:, 0] if name.endswith("R") else Y
+    right = make().fit(X, y, WEIGHTS).dual_coef_
+    monkeypatch.setattr(batched, "_are_exact", lambda *_: False)
+    monkeypatch.setattr("svm_cvx.qp.engine.driver.method_for", None)
+    assert make().fit(X, y, WEIGHTS).dual_coef_ == pytest.approx(right, abs=1e-8)
+
+
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
 def test_pairs_solved_one_by_one_are_stored_once_too(kernel):
     model = pickle.loads(pickle.dumps(fit_per_pair(NuSVC(kernel=kernel, gamma=0.1), X, Y)))

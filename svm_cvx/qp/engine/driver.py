@@ -7,7 +7,9 @@ from typing import Protocol
 
 import numpy as np
 
-from svm_cvx.core.arrays import Matrix, as_number
+from svm_cvx.core.arrays import Array, Matrix, as_number
+from svm_cvx.core.certificate import worst_error
+from svm_cvx.core.data.training import input_rows
 from svm_cvx.core.errors import SolveError
 from svm_cvx.core.kernels.mercer import MAX_GRAM_ROWS
 from svm_cvx.core.solution import Solution
@@ -56,13 +58,28 @@ def solve(
         return solve_to_point(model, tol, watch)[0]
 
 
-def solve_to_point(model: Model, tol: float, watch: Watch) -> tuple[Solution, Point]:
-    """Do `solve`'s work under the caller's own `watch`. Also return the answer as a `Point`."""
+def solve_to_point(
+    model: Model, tol: float, watch: Watch, guess: Array | None = None
+) -> tuple[Solution, Point]:
+    """Do `solve`'s work under the caller's own `watch`. Also return the answer as a `Point`.
+
+    `guess` has an αᵢyᵢ for each row. If it refines to the optimum, no method is run.
+    """
+
+    def candidates() -> Iterator[Point]:
+        if guess is not None and model.data.n_rows <= SMALL:
+            if isinstance(model.space, KernelSpace):
+                model.space.hold_gram()
+            alpha = model.program.feasible(model.alpha_from(guess[input_rows(model.data)]))
+            point = model.refine(model.program.point(alpha))
+            if worst_error(model.certify(point, tol).certificate) <= _NEARLY_EXACT:
+                yield point
+        yield from attempts(method_for(model.space), model, tol, watch, None)
+
     proved = is_proved(model)
     with own_threads(), interpreter.allowed_if_small(model.data.n_rows * len(model.program.rows)):
         model.diagnose(lambda: watch.expired)
-        candidates = attempts(method_for(model.space), model, tol, watch, None)
-        solution, point = certified(model, candidates, tol, watch)
+        solution, point = certified(model, candidates(), tol, watch)
     return solution if proved else withdraw_bound(model, solution), point
 
 

@@ -137,7 +137,7 @@ def _borrowed(_: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     def view(kind: Any, value: Any) -> Any:
         if isinstance(kind, types.Array):  # its first field points to the counter
             return builder.insert_value(value, value.type.elements[0](None), 0)
-        for k, member in enumerate(kind if isinstance(kind, types.BaseTuple) else ()):
+        for k, member in enumerate(getattr(kind, "types", ())):  # of a tuple
             value = builder.insert_value(value, view(member, builder.extract_value(value, k)), k)
         return value
 

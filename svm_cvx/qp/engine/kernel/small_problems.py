@@ -192,6 +192,7 @@ def _choose_active(
     """List in `active` the variables that can be part of a violating pair, and return how many.
 
     If they are many, list one for every point instead: of α and α*, the one that violates more.
+    That will not do if both are in use, as in a ν-regression whose tube has no width.
     """
     (_, low, high, group), beta = variables
     m, violation = 0, np.empty(len(beta))
@@ -202,6 +203,9 @@ def _choose_active(
         m += violation[j] >= 0
     if m <= _MOST_SHARE * n_points and len(beta) > _FEW_VARIABLES:
         return m
+    for k in range(len(beta) - n_points):
+        if beta[k] != 0 and beta[k + n_points] != 0:
+            return m
     for k in range(n_points):
         twin = k + len(beta) - n_points
         active[k] = twin if violation[twin] > violation[k] else k
@@ -221,13 +225,15 @@ def _stage(
 ) -> int:
     """Run SMO on the `active` variables, and return the number of steps."""
     m, n = len(active), len(scores)
+    is_all = m == n
     gradient, diagonal, at = np.empty(m), np.empty(m), np.empty(m, np.intp)
     (_, low, high, group), beta = _taken(variables, active)
     for k in range(m):
         at[k] = _point(active[k], n)
+        is_all &= at[k] == k
         gradient[k], diagonal[k] = all_gradients[active[k]], rows.diagonal[rows.points[at[k]]]
     store, slot = rows.store, rows.slot
-    if m < n:
+    if not is_all:
         store, slot = np.empty((m, m)), np.zeros(m + 1, np.intp)
         slot[:m] = -1
     state = smo_state(gradient, beta, low, high, group, n_groups, diagonal, EPS * size + 1e-300)
