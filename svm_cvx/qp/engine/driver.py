@@ -63,18 +63,23 @@ def solve_to_point(
 ) -> tuple[Solution, Point]:
     """Do `solve`'s work under the caller's own `watch`. Also return the answer as a `Point`.
 
-    `guess` has an αᵢyᵢ for each row. If it refines to the optimum, no method is run.
+    `guess` has an αᵢyᵢ for each row. A small problem may need only its refinement, and a large one
+    with a kernel starts from it.
     """
 
     def candidates() -> Iterator[Point]:
-        if guess is not None and model.data.n_rows <= SMALL:
-            if isinstance(model.space, KernelSpace):
-                model.space.hold_gram()
-            alpha = model.program.feasible(model.alpha_from(guess[input_rows(model.data)]))
-            point = model.refine(model.program.point(alpha))
-            if worst_error(model.certify(point, tol).certificate) <= _NEARLY_EXACT:
-                yield point
-        yield from attempts(method_for(model.space), model, tol, watch, None)
+        program, start, is_small = model.program, None, model.data.n_rows <= SMALL
+        if guess is not None and (is_small or isinstance(model.space, KernelSpace)):
+            alpha = program.feasible(model.alpha_from(guess[input_rows(model.data)]))
+            if is_small:
+                if isinstance(model.space, KernelSpace):
+                    model.space.hold_gram()
+                point = model.refine(program.point(alpha))
+                if worst_error(model.certify(point, tol).certificate) <= _NEARLY_EXACT:
+                    yield point
+            else:
+                start = Point(alpha, program.coef(alpha), np.zeros(len(program.total)))
+        yield from attempts(method_for(model.space), model, tol, watch, start)
 
     proved = is_proved(model)
     with own_threads(), interpreter.allowed_if_small(model.data.n_rows * len(model.program.rows)):
