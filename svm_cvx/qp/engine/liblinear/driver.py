@@ -101,13 +101,19 @@ class _Methods:
 
     def solve(self, whole: LinearProblems, stop: Stopping, watch: Watch) -> BoundedPoints:
         """Return the best answers found, with bounds that are computed on the caller's own X."""
-        if whole.joint and len(whole.targets) == 2:
-            # The two functions are opposite, and their difference minimises the hinge with 2C.
-            y, signs = np.diff(whole.targets, axis=0), np.array([[-1.0], [1.0]])
-            found = self.solve(
-                LinearProblems(whole.X, y, 2 * whole.C, LinearLoss.HINGE), stop, watch
-            )
-            return whole.bounded(signs * found.w / 2, signs * found.a)
+        method = self._as_hinge if whole.joint and len(whole.targets) == 2 else self._best
+        best = method(whole, stop, watch)
+        for stretch in () if (best.gaps <= stop.enough).all() else _STRETCHES:
+            best = best.or_better(whole.bounded(best.w * (1 + stretch), best.a))
+        return best
+
+    def _as_hinge(self, whole: LinearProblems, stop: Stopping, watch: Watch) -> BoundedPoints:
+        """Crammer–Singer's two functions are opposite. Their difference is the hinge's w at 2C."""
+        y, signs = np.diff(whole.targets, axis=0), np.array([[-1.0], [1.0]])
+        found = self._best(LinearProblems(whole.X, y, 2 * whole.C, LinearLoss.HINGE), stop, watch)
+        return whole.bounded(signs * found.w / 2, signs * found.a)
+
+    def _best(self, whole: LinearProblems, stop: Stopping, watch: Watch) -> BoundedPoints:
         own = whole if self.X is whole.X else replace(whole, X=self.X)
         if own.l1:
             best = with_l1(own, self.columns, stop.aim, watch)
@@ -121,6 +127,4 @@ class _Methods:
         elif own is not whole:
             best = whole.bounded(whole.combination(best.a), best.a)
             best = by_newton(whole, best, stop.enough, stop.enough, watch)
-        for stretch in () if (best.gaps <= stop.enough).all() else _STRETCHES:
-            best = best.or_better(whole.bounded(best.w * (1 + stretch), best.a))
         return best

@@ -81,6 +81,8 @@ def by_newton(
             break
         if not problems.squared and steps < _MAX_STEPS:
             sigma *= _GROWTH if steps > _EASY else _GROWTH**2
+        elif not problems.squared:  # an unfinished stage's a is a poor centre
+            a, sigma = centre, sigma / _GROWTH
     return best
 
 
@@ -148,7 +150,7 @@ def _line_search(
     Also return whether the whole step was exact, and the new a with where it is free.
     """
     weighted, fall, squares = problems.C * move, sigma * move, problems.dots(step, step)
-    length, short, long = np.ones(slope.shape), np.zeros(slope.shape), np.ones(slope.shape)
+    length, short, long = 1.0 * (slope < 0), np.zeros(slope.shape), np.ones(slope.shape)
     for trial in range(_MAX_TRIALS):
         new, free = problems.proximal(z - length * fall, sigma)
         now = slope + length * squares + problems.dots(weighted, a - new)

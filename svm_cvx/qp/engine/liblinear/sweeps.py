@@ -31,6 +31,8 @@ _MULTIPLIER = 48271  # of Park and Miller's random numbers, which are taken modu
 # With the L1 penalty a curvature is at least this fraction of the vector's squared norm.
 _LEAST_CURVATURE = 1e-12
 
+_ROUNDING = 1e-12  # a smaller relative rise in the objective is noise
+
 _ONE = np.uintp(1)  # adding a signed 1 to an unsigned index would make it a float
 
 # The vectors in CSR form, as (starts, places, values). Dense ones have no places.
@@ -83,6 +85,9 @@ def descend(
             violation = _simplex_pass(vectors, order[:n_active], terms, live, z, image, slack)
         else:
             violation = _box_pass(vectors, order[:n_active], terms, epsilon, l1, z, image, slack)
+            if l1 and streak and _undone(order[:n_active], z, z_before, image[0], image_before[0]):
+                streak = 0
+                continue
         if work >= budget or (is_full and not violation > goal):
             return violation, work
 
@@ -106,6 +111,23 @@ def descend(
             aim, deadline = max(_CUT * violation, goal), work + _MOST_SHRUNK * m * k
         is_full = violation <= aim or work > deadline
         n_active, threshold = m if is_full else kept, _HELD * violation
+
+
+@inner
+def _undone(order: Indices, z: Array, z_before: Array, image: Array, image_before: Array) -> bool:
+    """Undo a pass that raised the L1 objective, as momentum can where the curvature varies."""
+    now, before = 0.0, 0.0
+    for j in order:
+        now, before = now + abs(z[j, 0]), before + abs(z_before[j, 0])
+    for p in range(len(image)):
+        now, before = now + max(image[p], 0) ** 2 / 2, before + max(image_before[p], 0) ** 2 / 2
+    if now <= before * (1 + _ROUNDING):
+        return False
+    for j in order:
+        z[j, 0] = z_before[j, 0]
+    for p in range(len(image)):
+        image[p] = image_before[p]
+    return True
 
 
 @inner

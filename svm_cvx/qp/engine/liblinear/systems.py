@@ -8,16 +8,18 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
-from svm_cvx.core.arrays import Array, Mask, dense
+from svm_cvx.core.arrays import Array, Indices, Mask, dense
 from svm_cvx.qp.engine.linear.equalities import Equalities
-from svm_cvx.qp.engine.linear.hessian import NARROW, Hessian, for_products, solve_definite
+from svm_cvx.qp.engine.linear.hessian import NARROW, Hessian, for_products, scaled_rows, solve_definite
 from svm_cvx.qp.liblinear import LinearProblems
 
 # Up to this many multiplications, and this many entries of sparse rows made dense, it is faster to
 # form a Hessian afresh than to keep it up to date.
 _AFRESH, _DENSE = 3e6, 1e5
 
-MAX_ORDER = 3000  # of a matrix that is factorised for Crammer–Singer or the L1 penalty
+_MOST_ERROR = 0.01  # of a step's curvature, relative to what the system implies
+
+MAX_ORDER = 3000  # of a matrix that is factorised
 
 # Past that order, conjugate gradients stop at this relative residual, or after this many steps.
 _CG_RESIDUAL = 1e-2
@@ -35,19 +37,22 @@ class NewtonSystems:
         """Return the step of each function, or 0 where its problem is not `wanted`."""
         if self.problems.joint:
             return self._joint(free, sigma, rhs)
-        step, d = np.zeros(rhs.shape), rhs.shape[1]
+        step = np.zeros(rhs.shape)
         for c in wanted[:, 0].nonzero()[0].tolist():
-            j = free[c].nonzero()[0]
-            if len(j) * d * min(len(j), d) > _AFRESH or (self.is_sparse and len(j) * d > _DENSE):
-                step[c] = self._hessians[c].solve(j, sigma, rhs[c], float)
-                continue
-            A = self.X[j].toarray() if self.is_sparse else self.X.take(j, axis=0)
-            A *= np.sqrt(sigma * self.problems.C[c].take(j))[:, None]
-            if len(j) < d and d > NARROW:
-                step[c] = rhs[c] - solve_definite(A @ A.T, 1.0, A @ rhs[c]) @ A
-            else:
-                step[c] = solve_definite(A.T @ A, 1.0, rhs[c])
+            step[c] = self._single(c, free[c].nonzero()[0], sigma, rhs[c])
         return step
+
+    def _single(self, c: int, j: Indices, sigma: float, rhs: Array) -> Array:
+        m, d = len(j), len(rhs)
+        by_rows = max(m, NARROW) < d and m <= MAX_ORDER
+        if not by_rows and (m * d * d > _AFRESH or (self.is_sparse and m * d > _DENSE)):
+            return self._hessians[c].solve(j, sigma, rhs, float)
+        A = scaled_rows(for_products(self.X[j]), np.sqrt(sigma * self.problems.C[c].take(j)))
+        if by_rows:
+            step = rhs - solve_definite(dense(A @ A.T), 1.0, A @ rhs) @ A
+            if d > MAX_ORDER or _is_solution(step, A @ step, rhs):
+                return np.asarray(step)
+        return solve_definite(dense(A.T @ A), 1.0, rhs)
 
     @cached_property
     def _hessians(self) -> list[Hessian]:
@@ -80,7 +85,9 @@ class NewtonSystems:
             return rhs
         if len(rows) <= min(1.5 * rhs.size, MAX_ORDER):
             gram = dense(X @ X.T) * (U @ U.T)
-            return rhs - transposed(solve_definite(gram, 1.0, times(rhs)))
+            step = rhs - transposed(solve_definite(gram, 1.0, times(rhs)))
+            if rhs.size > MAX_ORDER or _is_solution(step, times(step), rhs):
+                return step
         if rhs.size <= MAX_ORDER:
             (k, d), gram = rhs.shape, np.zeros((rhs.size, rhs.size))
             for c in range(k):
@@ -94,3 +101,12 @@ class NewtonSystems:
         scaling = sparse.diags_array(1 / (1 + (U.T**2 @ X**2).ravel()))
         step = cg(H, rhs.ravel(), rtol=_CG_RESIDUAL, maxiter=_CG_STEPS, M=scaling)[0]
         return np.asarray(step.reshape(rhs.shape))
+
+
+def _is_solution(step: Array, image: Array, rhs: Array) -> bool:
+    """Test a step that was found in the space of the rows, by its curvature. `image` is A·step.
+
+    Features of very different sizes can ruin such a step, but not one from AᵀA.
+    """
+    descent = np.vdot(step, rhs)
+    return bool(abs(np.vdot(step, step) + image @ image - descent) <= _MOST_ERROR * descent)

@@ -111,12 +111,7 @@ class Hessian:
         X, E = self.X[self.rows[j]], self.equalities.take(j).dense()
         if self.row_scales is None:
             return X, E
-        scales = self.row_scales[j, None]
-        if sparse.issparse(X):
-            X.data *= scales.repeat(np.diff(X.indptr))
-        else:
-            X *= scales
-        return X, scales * E
+        return scaled_rows(X, self.row_scales[j]), scaled_rows(E, self.row_scales[j])
 
 
 def _by_rows(A: Matrix, E: Array, sigma: float, D_b: Array, rhs: Array) -> Array:
@@ -144,6 +139,15 @@ def _by_iteration(A: Matrix, E: Array, sigma: float, D_b: Array, rhs: Array) -> 
     operator = LinearOperator((len(rhs),) * 2, times, dtype=np.float64)
     scaling = sparse.diags_array(1 / diagonal)
     return np.asarray(cg(operator, rhs, rtol=_CG_RESIDUAL, maxiter=_CG_STEPS, M=scaling)[0])
+
+
+def scaled_rows(A: Matrix, scales: Array) -> Matrix:
+    """Multiply each row of a dense or CSR matrix by its scale, in place."""
+    if isinstance(A, np.ndarray):
+        A *= scales[:, None]
+    else:
+        A.data *= scales.repeat(np.diff(A.indptr))
+    return A
 
 
 def for_products(A: Matrix) -> Matrix:
