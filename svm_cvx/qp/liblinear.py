@@ -31,6 +31,11 @@ import numpy as np
 from svm_cvx.core.arrays import Array, Indices, Mask, Matrix
 from svm_cvx.core.certificate import Certificate, Condition
 
+# With a huge C, a margin that rounding leaves short of 1 costs more than the gap allows. Making w
+# longer by one of these shares repairs it.
+_STRETCHES = 1e-14, 1e-12, 1e-10, 1e-8
+_WORTH = 0.5  # they are tried if they could close this share of the gap
+
 
 class LinearLoss(IntEnum):
     HINGE = 0
@@ -103,12 +108,11 @@ class LinearProblems:
     def proximal(self, z: Array, step: float) -> tuple[Array, Mask]:
         """Return the a in range that minimises ½‖a − z‖² + step·ε|a|, and where it is free."""
         if self.joint:  # a projection on a simplex, for each row
-            excess = z - self.targets
-            sums = np.cumsum(np.sort(excess, axis=0), axis=0)
-            shift = ((sums + 1) / np.arange(1, len(z) + 1)[:, None]).min(axis=0)
-            free = excess <= shift
-            # The same shift again, without the 1 that would cost a tiny a its digits.
-            shift = np.where(free, z, self.targets).sum(axis=0) / free.sum(axis=0)
+            # The row's own class is kept apart, as its limit of 1 would cost a tiny a its digits.
+            own, m = (z * self.targets).sum(axis=0), np.arange(1, len(z))[:, None]
+            sums = np.cumsum(np.sort(np.where(self.targets > 0, np.inf, z), axis=0)[:-1], axis=0)
+            shift = np.minimum(np.minimum((sums + own) / (m + 1), (sums + 1) / m).min(axis=0), own)
+            free = z - self.targets <= shift
             return np.where(free, z - shift, self.targets), free
         if self.epsilon:
             z = z - np.minimum(np.maximum(z, -step * self.epsilon), step * self.epsilon)
@@ -151,6 +155,17 @@ class LinearProblems:
         return BoundedPoints(
             w, self.primal(w), a, v, dual if self.l1 else dual - self.dots(v, v) / 2
         )
+
+    def stretched(self, found: BoundedPoints, aim: float) -> BoundedPoints:
+        """Try a longer w, if a gap is above `aim` and rounding in the margins could explain it."""
+        if ((gaps := found.gaps) <= aim).all() or self.loss == LinearLoss.INSENSITIVE:
+            return found
+        most_gain = self.C.sum(axis=1, keepdims=True) * _STRETCHES[-1] ** (1 + self.squared)
+        may_help = (gaps > aim) & (most_gain > _WORTH * gaps * found.primal)
+        for stretch in _STRETCHES if may_help.any() else ():
+            w = found.w * (1 + stretch)
+            found = found.or_better(found._replace(w=w, primal=self.primal(w)))
+        return found
 
     def certificates(self, found: BoundedPoints, rtol: float) -> list[Certificate]:
         """Return each problem's certificate. Its residual is the penalty's share of the gap."""

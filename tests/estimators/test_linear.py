@@ -6,6 +6,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn import svm as sklearn_svm
 from sklearn.datasets import load_breast_cancer, load_wine
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
@@ -14,7 +15,7 @@ import svm_cvx as svm
 from svm_cvx.checks.liblinear import classifier_problems, regression_problem
 from svm_cvx.estimators import LinearSVC, LinearSVR
 from svm_cvx.formulations.liblinear import liblinear_primal
-from svm_cvx.qp.engine.liblinear import descent, driver, multipliers, systems
+from svm_cvx.qp.engine.liblinear import descent, driver, l1, multipliers, systems
 
 MODELS = {
     "squared": LinearSVC(),
@@ -48,6 +49,12 @@ def draw(seed, n, d, density):
     return (X if density == 1 else sparse.csr_array(X)), y, weights
 
 
+def problems_of(kind, model, X, y, weights):
+    if "tube" in kind:
+        return regression_problem(model, X, y, weights).some(slice(None))
+    return classifier_problems(model, X, y, weights, np.ones(3)).some(slice(None))
+
+
 def optima(kind, model, X, y, weights):
     """Return what CVXPY finds for each of the model's problems."""
     options = {"scaling": model.intercept_scaling if model.fit_intercept else None}
@@ -68,10 +75,10 @@ def test_both_bounds_are_the_formulations_optimum(seed, case, monkeypatch):
     X, y, weights = draw(seed, *SHAPES[shape])
     options = {"C": rng.choice([0.3, 5]), "fit_intercept": seed % 3 > 0, "intercept_scaling": 2}
     expected = optima(kind, model_of(kind, **options), X, y, weights)
-    # As it comes; by Newton's method after one pass of descent; and by its large-scale algebra.
-    changes = [(driver, "_BATCH", driver._BATCH), (descent, "_NEWTON_STEPS", 0)]
+    # As it comes; by Newton's method after one pass of descent; and by the large-scale methods.
     for change in [
-        *changes,
+        (driver, "_BATCH", driver._BATCH),
+        (l1, "_SMALLEST_SET", 2) if kind == "l1" else (descent, "_NEWTON_STEPS", 0),
         (multipliers, "_FEWEST_TO_SCREEN", 0),
         (systems, "_AFRESH", 0),
         (systems, "MAX_ORDER", 0),
@@ -93,10 +100,7 @@ def test_both_bounds_are_the_formulations_optimum(seed, case, monkeypatch):
 def test_no_dual_point_gives_a_bound_above_the_optimum(kind):
     X, y, weights = draw(0, *SHAPES["tall"])
     model, rng = model_of(kind, C=0.2 if kind == "l1" else 0.01), np.random.default_rng(0)
-    if "tube" in kind:
-        problems = regression_problem(model, X, y, weights).some(slice(None))
-    else:
-        problems = classifier_problems(model, X, y, weights, np.ones(3)).some(slice(None))
+    problems = problems_of(kind, model, X, y, weights)
     expected = np.array(optima(kind, model, X, y, weights))[:, None]
     stop, methods = driver.Stopping(1e-9, 1e-6, 1000), driver._Methods(problems)
     with np.errstate(all="ignore"):
@@ -115,6 +119,56 @@ def test_no_dual_point_gives_a_bound_above_the_optimum(kind):
 def test_features_in_their_own_units_are_certified(kind, load, C):
     X, y = load(return_X_y=True)
     assert max(c.gap for c in model_of(kind, C=C).fit(X, y).certificates_) <= 1e-6
+
+
+@pytest.mark.parametrize("kind", ["squared", "hinge", "l1", "joint"])
+@pytest.mark.parametrize("seed", range(4))
+def test_wide_rows_with_features_of_every_size_are_certified(kind, seed):
+    rng = np.random.default_rng(seed)
+    X, y, _ = draw(seed, 45, 80 + 40 * seed, 1)
+    if kind == "squared":
+        X = np.exp(X[:, :15] @ rng.normal(size=(15, X.shape[1])) / 2)
+    X, y = X * 10 ** rng.uniform(-2, 4, X.shape[1]), y % (2 + seed % 2)
+    weights = 10 ** rng.uniform(-3, 3, len(y) - 2)
+    model = model_of(kind).fit(X[2:], y[2:], weights)
+    assert max(c.gap for c in model.certificates_) <= 1e-6
+    assert model.n_iter_ < model.max_iter
+
+
+def test_crammer_and_singer_on_two_classes_reach_their_own_optimum():
+    X, y, weights = draw(0, *SHAPES["tall"])
+    model = model_of("joint").fit(X, y > 0, weights)
+    (expected,), (proof,) = optima("joint", model, X, y > 0, weights), model.certificates_
+    assert (proof.primal, proof.dual) == pytest.approx((expected, expected), rel=1e-6)
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_a_stays_where_it_is_within_its_clearance(kind):
+    X, y, weights = draw(0, *SHAPES["tall"])
+    problems, rng = problems_of(kind, model_of(kind), X, y, weights), np.random.default_rng(0)
+    z = 2 * rng.normal(size=problems.targets.shape)
+    a = problems.proximal(z, 3.0)[0]
+    clearance, signs = problems.clearance(z, a, 3.0), rng.choice([-1, 1], (200, *z.shape))
+
+    def moves(share):
+        """Return whether any of the corners of a box around z moves each a."""
+        found = [problems.proximal(z + s * (share * clearance + 1e-6), 3.0)[0] for s in signs]
+        moved = np.abs(np.array(found) - a).max(axis=0) > 1e-9
+        return moved.any(axis=0, keepdims=True) if problems.joint else moved
+
+    assert moves(1.01).all()
+    assert np.array_equal(moves(0.99), clearance < 1e-12)
+
+
+@pytest.mark.parametrize("kind", ["l1", "joint"])
+def test_scikit_learns_fit_is_judged_by_the_formulations_optimum(kind):
+    X, y, _ = draw(0, *SHAPES["tall"])
+    options = model_of(kind, tol=1e-9, max_iter=10**6, random_state=0).get_params()
+    close, rough = (sklearn_svm.LinearSVC(**options | more) for more in ({}, {"tol": 0.9}))
+    expected = optima(kind, close, X, y, np.ones(len(y)))
+    assert svm.certify_estimator(close.fit(X, y), X, y)
+    assert not (proof := svm.certify_estimator(rough.fit(X, y), X, y))
+    assert np.isclose(proof.dual, expected, rtol=1e-6).any()
 
 
 @pytest.mark.parametrize("kind", ["l1", "joint"])

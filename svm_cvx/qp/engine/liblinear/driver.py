@@ -29,10 +29,6 @@ _NARROW = 500
 _NANOSECONDS = 30.0  # that a problem takes for each entry of X, at the least
 _GRAM_ENTRIES = 50  # of a kernel fit that take as long in the interpreter as one entry of X
 
-# With a huge C, a margin that rounding leaves short of 1 costs more than the gap allows. Making w
-# longer by one of these shares repairs it.
-_STRETCHES = 1e-14, 1e-12, 1e-10, 1e-8
-
 
 @dataclass(frozen=True)
 class Stopping:
@@ -102,10 +98,7 @@ class _Methods:
     def solve(self, whole: LinearProblems, stop: Stopping, watch: Watch) -> BoundedPoints:
         """Return the best answers found, with bounds that are computed on the caller's own X."""
         method = self._as_hinge if whole.joint and len(whole.targets) == 2 else self._best
-        best = method(whole, stop, watch)
-        for stretch in () if (best.gaps <= stop.enough).all() else _STRETCHES:
-            best = best.or_better(whole.bounded(best.w * (1 + stretch), best.a))
-        return best
+        return whole.stretched(method(whole, stop, watch), stop.enough)
 
     def _as_hinge(self, whole: LinearProblems, stop: Stopping, watch: Watch) -> BoundedPoints:
         """Crammer–Singer's two functions are opposite. Their difference is the hinge's w at 2C."""

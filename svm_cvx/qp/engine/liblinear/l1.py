@@ -38,6 +38,13 @@ _SET_FACTOR, _SMALLEST_SET = 2.0, 100
 # It is solved to this share of the largest violation outside it, or this share of the largest.
 _LEFT_OUT, _CUT = 0.3, 1e-3
 
+# The penalty starts where w = 0 and falls by this factor, so that few weights leave 0 in vain.
+# Until it is 1, the violation may be this share of what it has left to fall.
+_FALL, _LOOSE = 5.0, 0.05
+
+# With this many rows for each feature, it is faster to start on the whole problem.
+_TALL = 10
+
 # More weights than rows with a loss make the Hessian singular, so its diagonal grows by this share.
 _RIDGE = 1e-11
 
@@ -48,17 +55,21 @@ _PATIENCE, _PROGRESS, _ROUNDING = 10, 0.9, 1e-13
 
 def with_l1(problems: LinearProblems, columns: Matrix, aim: float, watch: Watch) -> BoundedPoints:
     """Solve until every gap is within `aim`, or stalls. `columns` is Xᵀ, stored by rows."""
-    (k, _), d = problems.targets.shape, columns.shape[0]
+    (k, n), d = problems.targets.shape, columns.shape[0]
     roots, w = np.sqrt(2 * problems.C), np.zeros((k, d))
     images, factors, efforts = roots.copy(), -problems.targets * roots, np.ones(k)
     gradients = problems.combination(2 * problems.targets)
+    is_tall = n >= _TALL * d or d <= _SMALLEST_SET
+    penalties = np.full(k, 1.0 if is_tall else np.inf)
     best, pending, idle, finest = None, np.arange(k), 0, aim
     while True:
         for c in pending.tolist():
-            j, goal = _working_set(w[c], gradients[c])
+            penalty = penalties[c] = max(min(penalties[c], np.abs(gradients[c]).max() / _FALL), 1.0)
+            j, goal = (slice(None), 0.0) if is_tall else _working_set(w[c], gradients[c], penalty)
+            goal = max(goal, finest, _LOOSE * (penalty - 1))
             own = w[c, j]
             V = _scaled(columns[j], factors[c])
-            if not _improve(V, own, images[c], max(goal, finest), efforts[c], columns.size):
+            if not _improve(V, own, images[c], penalty, goal, efforts[c], columns.size):
                 efforts[c] = min(efforts[c] * _GROWTH, _MOST_EFFORT)
             w[c, j] = own
         a = 2 * problems.targets * np.maximum(images, 0) / roots
@@ -75,28 +86,30 @@ def with_l1(problems: LinearProblems, columns: Matrix, aim: float, watch: Watch)
             return best
 
 
-def _working_set(w: Array, gradient: Array) -> tuple[Indices, float]:
+def _working_set(w: Array, gradient: Array, penalty: float) -> tuple[Indices, float]:
     """Return the support with the features nearest to joining it, and the violation to aim at."""
     n_left_out = len(w) - max(_SMALLEST_SET, int(_SET_FACTOR * np.count_nonzero(w)))
     if n_left_out <= 0:
         return np.arange(len(w)), 0.0
-    violations = np.abs(gradient - np.sign(w)) - (w == 0)
+    violations = np.abs(gradient - penalty * np.sign(w)) - penalty * (w == 0)
     order = np.argpartition(np.where(w == 0, violations, np.inf), n_left_out - 1)
     left_out = violations[order[n_left_out - 1]]
     return np.sort(order[n_left_out:]), max(_LEFT_OUT * left_out, _CUT * violations.max())
 
 
-def _improve(V: Matrix, w: Array, image: Array, goal: float, effort: float, entries: int) -> bool:
+def _improve(
+    V: Matrix, w: Array, image: Array, penalty: float, goal: float, effort: float, entries: int
+) -> bool:
     """Run one round in place. Return whether either method finished within its time."""
     sweeper, terms = Sweeper(V), np.zeros((len(w), 5))
     terms[:, 0], terms[:, 2:4] = sweeper.norms, (-np.inf, np.inf)
     time = effort * (_FIRST_ROUND + _ENTRY * entries + _PASSES * sweeper.pass_time)
-    if sweeper.run(terms, 1.0, True, w[:, None], image[None], goal, time)[1] > 0:
+    if sweeper.run(terms, penalty, True, w[:, None], image[None], goal, time)[1] > 0:
         return True
     s = np.count_nonzero(w)
     affordable = _NEWTON_SHARE * time / (_CUBE * s**3 + _SQUARE * s**2 + _DROP)
     for _ in range(min(int(affordable), _MOST_STEPS) if s <= MAX_ORDER else 0):
-        if not _newton_step(V, w, image, time):
+        if not _newton_step(V, w, image, penalty, time):
             return True
     return False
 
@@ -108,13 +121,13 @@ def _scaled(V: Matrix, factors: Array) -> Matrix:
     return V * factors
 
 
-def _newton_step(V: Matrix, w: Array, image: Array, time: float) -> bool:
+def _newton_step(V: Matrix, w: Array, image: Array, penalty: float, time: float) -> bool:
     """Move the non-zero weights, keeping their signs. Return whether another step would help."""
     support, active = np.flatnonzero(w), image > 0
     if not (s := len(support)):
         return False
     V, start, loss = V[support], w[support], np.maximum(image, 0)
-    A, signs = for_products(V[:, active]), np.sign(start)
+    A, signs = for_products(V[:, active]), penalty * np.sign(start)
     H, most_drops = dense(A @ A.T), min(s, 1 + int(time / (_DROP + s**2)))
     step = _signed_step(H, V @ loss + signs, start, most_drops)
     move = step @ V

@@ -57,6 +57,7 @@ def by_newton(
     if best is None:
         (k, n), d = problems.targets.shape, problems.X.shape[1]
         best = problems.bounded(np.zeros((k, d)), np.zeros((k, n)))
+    best = problems.stretched(best, aim)
     if ((gaps := best.gaps) <= aim).all():
         return best
     systems, w, a = NewtonSystems(problems), best.w, best.a
@@ -72,7 +73,7 @@ def by_newton(
         stage = _Stage(sigma, gaps > aim, inexact, _ROUNDING * best.primal, proceed)
         w, r, a = stage.screened(systems, w, r, centre, reach)
         steps, reach = watch.steps - first, np.abs(r - r_before).max(axis=1, keepdims=True)
-        best = best.or_better(problems.bounded(w, a))
+        best = best.or_better(problems.stretched(problems.bounded(w, a), aim))
         before, gaps = gaps, best.gaps
         is_early = gaps.max() > _CONVERGING and (problems.squared or steps < _MAX_STEPS)
         idle = 0 if is_early or (gaps < _PROGRESS * before).any() else idle + 1

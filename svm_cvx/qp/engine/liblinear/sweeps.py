@@ -85,7 +85,11 @@ def descend(
             violation = _simplex_pass(vectors, order[:n_active], terms, live, z, image, slack)
         else:
             violation = _box_pass(vectors, order[:n_active], terms, epsilon, l1, z, image, slack)
-            if l1 and streak and _undone(order[:n_active], z, z_before, image[0], image_before[0]):
+            if (
+                l1
+                and streak
+                and _undone(order[:n_active], epsilon, z, z_before, image[0], image_before[0])
+            ):
                 streak = 0
                 continue
         if work >= budget or (is_full and not violation > goal):
@@ -114,11 +118,13 @@ def descend(
 
 
 @inner
-def _undone(order: Indices, z: Array, z_before: Array, image: Array, image_before: Array) -> bool:
+def _undone(
+    order: Indices, epsilon: float, z: Array, z_before: Array, image: Array, image_before: Array
+) -> bool:
     """Undo a pass that raised the L1 objective, as momentum can where the curvature varies."""
     now, before = 0.0, 0.0
     for j in order:
-        now, before = now + abs(z[j, 0]), before + abs(z_before[j, 0])
+        now, before = now + epsilon * abs(z[j, 0]), before + epsilon * abs(z_before[j, 0])
     for p in range(len(image)):
         now, before = now + max(image[p], 0) ** 2 / 2, before + max(image_before[p], 0) ** 2 / 2
     if now <= before * (1 + _ROUNDING):

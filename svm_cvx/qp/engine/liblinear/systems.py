@@ -10,7 +10,13 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from svm_cvx.core.arrays import Array, Indices, Mask, dense
 from svm_cvx.qp.engine.linear.equalities import Equalities
-from svm_cvx.qp.engine.linear.hessian import NARROW, Hessian, for_products, scaled_rows, solve_definite
+from svm_cvx.qp.engine.linear.hessian import (
+    NARROW,
+    Hessian,
+    for_products,
+    scaled_rows,
+    solve_definite,
+)
 from svm_cvx.qp.liblinear import LinearProblems
 
 # Up to this many multiplications, and this many entries of sparse rows made dense, it is faster to
