@@ -151,7 +151,8 @@ def _line_search(
     Also return whether the whole step was exact, and the new a with where it is free.
     """
     weighted, fall, squares = problems.C * move, sigma * move, problems.dots(step, step)
-    length, short, long = 1.0 * (slope < 0), np.zeros(slope.shape), np.ones(slope.shape)
+    length = np.where(slope < 0, 1.0, 0.0)  # rounding can spoil a step
+    short, long = np.zeros(slope.shape), np.ones(slope.shape)
     for trial in range(_MAX_TRIALS):
         new, free = problems.proximal(z - length * fall, sigma)
         now = slope + length * squares + problems.dots(weighted, a - new)
