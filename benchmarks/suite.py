@@ -48,6 +48,13 @@ class Suite:
         """Return X and y. X is CSR where the file is."""
         return self._generate(name) if self.folder is None else self._read(name)
 
+    def with_classes(self, name):
+        """Return X of letter or shuttle, and y with all of its classes."""
+        if self.folder is not None:
+            return self._table(f"{name}.csv", 0 if name == "letter" else -1, lambda y: y)
+        X, y = self._generate(name)
+        return X, 2 * y + (X[:, 0] > 0)
+
     def _read(self, name):
         match name:
             case "magic":

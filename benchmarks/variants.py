@@ -2,17 +2,21 @@
 
     python benchmarks/variants.py --data FOLDER           every section
     python benchmarks/variants.py linear --data FOLDER    one section
+    python benchmarks/variants.py papers memory --only Huber SVDD    some variants of these two
 
-A variant's time includes stating it, deriving its dual and certifying it, at a gap of 1e-9.
+A variant's time includes stating it, deriving its dual and certifying it, at a gap of 1e-9. In the
+sections papers and memory the gap is 1e-6, and the times are CPU times.
 """
 
 from __future__ import annotations
 
 import argparse
 import importlib.util
+import resource
 import time
 import tracemalloc
 import warnings
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -20,6 +24,8 @@ import cvxpy as cp
 import numpy as np
 from racing import duration, header, race, row
 from scipy import sparse
+from scipy.sparse import csgraph
+from sklearn.neighbors import kneighbors_graph
 from suite import SETTINGS, Suite
 
 import svm_cvx as svm
@@ -68,6 +74,99 @@ def signs(X, y):
 def elastic_net(X, y):
     primal = svm.soft_margin_primal(X, y)
     return primal.plus(lasso=10 * cp.norm1(primal.variables["w"]))
+
+
+def with_loss(loss, X, y, C, kernel):
+    data = svm.training_set(X, y, C, kernel=kernel)
+    f = data.function()
+    total = data.C @ loss(cp.multiply(data.y, f(data.X)))
+    return svm.Formulation(data, cp.Minimize(f.squared_norm / 2 + total), {})
+
+
+def logistic(X, y, C, kernel):
+    return with_loss(lambda margin: cp.logistic(-margin), X, y, C, kernel)
+
+
+def exponential(X, y, C, kernel):
+    return with_loss(lambda margin: cp.exp(-margin), X, y, C, kernel)
+
+
+def huber(X, y, C, kernel):
+    data = svm.training_set(X, y, C, kernel=kernel)
+    f, xi = data.function(), cp.Variable(data.n_rows, name="xi")
+    constraints = {"margin": cp.multiply(data.y, f(data.X)) >= 1 - xi, "slack": xi >= 0}
+    objective = f.squared_norm / 2 + data.C @ cp.huber(xi, 0.5)
+    return svm.Formulation(data, cp.Minimize(objective), constraints)
+
+
+def laplacian(X, y, C, kernel):
+    """The graph joins each row to six near neighbours, among the rows in a block of 2,000."""
+    data, f, objective = soft_margin(X, y, C, kernel)
+    blocks = (X[i : i + 2000] for i in range(0, data.n_rows, 2000))
+    W = sparse.block_diag([kneighbors_graph(block, 6) for block in blocks], format="csr")
+    L = csgraph.laplacian(W.maximum(W.T))
+    smoothness = cp.quad_form(f(data.X), cp.psd_wrap(L))
+    return svm.Formulation(data, cp.Minimize(objective + C * smoothness / 100), {})
+
+
+def svdd(X, y, C, kernel):
+    data = svm.training_set(X, None, kernel=kernel, task="one-class")
+    centre = data.function(intercept=False)
+    r2, xi = cp.Variable(name="r2"), cp.Variable(data.n_rows, name="xi", nonneg=True)
+
+    def depth(Z):
+        return r2 - (1 - 2 * centre(Z) + centre.squared_norm)
+
+    objective = cp.Minimize(r2 + cp.mean(xi) / 0.1)
+    return svm.Formulation(data, objective, [depth(data.X) >= -xi], predict=depth)
+
+
+def two_kernels(X, y, C, kernel):
+    data = svm.training_set(X, y, C, kernel=kernel)
+    f, g = data.function(), data.function(False, kernel=svm.Gaussian(gamma=4 * kernel.gamma))
+    loss = data.C @ cp.pos(1 - cp.multiply(data.y, f(data.X) + g(data.X)))
+    objective = cp.Minimize(f.squared_norm + g.squared_norm + loss)
+    return svm.Formulation(data, objective, {}, predict=lambda Z: f(Z) + g(Z))
+
+
+def many_classes(loss, intercept, X, y, C, kernel):
+    """`loss` takes each class's score less that of the row's own, and the margins to ask for."""
+    data = svm.training_set(X, y, C, kernel=kernel, task="multiclass")
+    f, own = data.function(intercept), np.eye(len(data.classes))[data.y]
+    scores = f(data.X)
+    lead = scores - cp.sum(cp.multiply(own, scores), axis=1, keepdims=True)
+    return svm.Formulation(data, cp.Minimize(f.squared_norm / 2 + data.C @ loss(lead, 1 - own)), {})
+
+
+def crammer_singer(lead, margins):
+    return cp.max(lead + margins, axis=1)
+
+
+def weston_watkins(lead, margins):
+    return cp.sum(cp.pos(lead + margins), axis=1)
+
+
+def softmax(lead, _):
+    return cp.log_sum_exp(lead, axis=1)
+
+
+TWO_CLASSES = {
+    "logistic": logistic,
+    "exponential": exponential,
+    "Huber": huber,
+    "Laplacian": laplacian,
+    "SVDD": svdd,
+    "two kernels": two_kernels,
+}
+MANY_CLASSES = {
+    name + ", intercepts" * intercept: partial(many_classes, loss, intercept)
+    for name, loss in [
+        ("Crammer-Singer", crammer_singer),
+        ("Weston-Watkins", weston_watkins),
+        ("softmax", softmax),
+    ]
+    for intercept in (False, True)
+}
 
 
 def fitted(state, *arguments):
@@ -149,7 +248,69 @@ def large(suite):
     row(f"{n:,} × 50", *cells)
 
 
-SECTIONS = {section.__name__: section for section in (gaussian, linear, rehline, large)}
+def paper_cases(suite, names, n, only):
+    """Yield each set's name, and each variant's with its function and arguments, on n rows."""
+    for variants, load, own in zip(
+        (TWO_CLASSES, MANY_CLASSES), (suite.load, suite.with_classes), names, strict=True
+    ):
+        for name in own:
+            (X, y), (C, gamma) = load(name), SETTINGS[name]
+            j = np.random.default_rng(0).permutation(len(y))[:n]
+            arguments = X[j], np.unique(y[j], return_inverse=True)[1], C, svm.Gaussian(gamma=gamma)
+            for variant, state in variants.items():
+                if not only or variant in only:
+                    yield name, variant, state, arguments
+
+
+def cpu_time(work):
+    began = time.process_time()
+    result = work()
+    return time.process_time() - began, result
+
+
+def beside_plain(state, X, y, C, kernel):
+    """Return a table's cells. The plain fit tells the odd classes from the even ones."""
+    k, plain = y.max() + 1, partial(svm.fit, X, y % 2, C=C, kernel=kernel, tol=1e-6)
+    state(X[:200], y[:200] % 3, C, kernel).fit(tol=1e-6)  # so that compiling is not timed
+    before = min(cpu_time(plain)[0] for _ in range(2))
+    seconds, solution = cpu_time(lambda: state(X, y, C, kernel).fit(tol=1e-6))
+    ratio = seconds / before / (k if k > 2 else 1)
+    return k, with_gap(seconds, solution), duration(before), f"{ratio:.1f}×"
+
+
+def with_peak(state, *arguments):
+    cells = beside_plain(state, *arguments)
+    return *cells, f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB"
+
+
+PAPER_COLUMNS = (
+    "set",
+    "variant",
+    "classes",
+    "fit() (gap)",
+    "plain fit",
+    "time ratio, for each class",
+)
+
+
+def papers(suite, only=()):
+    header("Variants from papers, on 8,000 rows", *PAPER_COLUMNS)
+    names = ["magic", "a9a"], ["shuttle", "letter"]
+    for name, variant, state, arguments in paper_cases(suite, names, 8000, only):
+        row(name, variant, *beside_plain(state, *arguments))
+
+
+def memory(suite, only=()):
+    """Each variant gets a new process, whose peak on Linux includes the interpreter's 300 MB."""
+    header("Variants from papers, on 50,000 rows", *PAPER_COLUMNS, "peak memory")
+    for name, variant, state, arguments in paper_cases(suite, [["shuttle"]] * 2, 50_000, only):
+        with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
+            row(name, variant, *pool.submit(with_peak, state, *arguments).result())
+
+
+SECTIONS = {
+    section.__name__: section for section in (gaussian, linear, rehline, large, papers, memory)
+}
 
 
 def main():
@@ -158,11 +319,13 @@ def main():
     )
     parser.add_argument("sections", nargs="*", help=f"some of {', '.join(SECTIONS)}")
     parser.add_argument("--data", type=Path, help="the folder of data sets")
+    parser.add_argument("--only", nargs="+", choices=[*TWO_CLASSES, *MANY_CLASSES], metavar="NAME")
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - set(SECTIONS):
         parser.error(f"there is no section {unknown.pop()!r}")
     for name in arguments.sections or SECTIONS:
-        SECTIONS[name](Suite(arguments.data))
+        options = {"only": arguments.only} if name in ("papers", "memory") else {}
+        SECTIONS[name](Suite(arguments.data), **options)
 
 
 if __name__ == "__main__":

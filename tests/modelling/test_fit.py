@@ -22,7 +22,6 @@ GAUSSIAN = svm.Gaussian(sigma=1.5)
 OUTSIDE = {
     "robust": "the atom norm2 in the objective",
     "norm_ball": "the atom sum_squares in the constraint 'ball'",
-    "crammer_singer": "the atom max in the objective",
 }
 
 
@@ -117,64 +116,6 @@ def test_other_statements(name, kernel):
     assert_same(formulation(name, kernel, n=90))
 
 
-def with_a_loss(loss, spelling, kernel, seed):
-    """State one loss of 1 − margin, inline or by a slack variable, under weights with zeros."""
-    rng = np.random.default_rng(seed)
-    weights, C = rng.choice([0, 0.5, 1, 3], 80), rng.choice([0.1, 1, 30])
-    data = svm.training_set(*blobs(seed, n=80, d=3), C, sample_weight=weights, kernel=kernel)
-    f = data.function(intercept=seed % 3 > 0)
-    short = 1 - cp.multiply(data.y, f(data.X))
-    xi = cp.Variable(data.n_rows, name="xi", nonneg=spelling == "attribute")
-    constraints = {} if spelling == "inline" else {"margin": short <= xi}
-    constraints |= {"sign": 2 * xi >= 0} if spelling == "signed" else {}
-    total = data.C @ loss(short if spelling == "inline" else xi)
-    return svm.Formulation(data, cp.Minimize(f.squared_norm / 2 + total), constraints)
-
-
-LOSSES = {
-    "huber": (lambda e: cp.huber(e, 0.4), ["slack", "signed", "attribute"]),
-    "square": (cp.square, ["signed", "attribute"]),
-    "logistic": (lambda e: cp.logistic(3 * e) / 3, ["inline", "slack"]),
-    "exp": (lambda e: cp.exp(e / 2), ["inline", "slack"]),
-    "mixed": (lambda e: cp.logistic(e) + cp.pos(e) + cp.exp(e - 2), ["inline"]),
-}
-
-
-@pytest.mark.parametrize("kernel", [svm.Linear(), GAUSSIAN], ids=["linear", "gaussian"])
-@pytest.mark.parametrize(("name", "spelling"), [(k, s) for k in LOSSES for s in LOSSES[k][1]])
-def test_losses_in_several_spellings(name, spelling, kernel):
-    assert_same(with_a_loss(LOSSES[name][0], spelling, kernel, seed=len(name + spelling)))
-
-
-@pytest.mark.parametrize("kernel", [svm.Linear(), GAUSSIAN], ids=["linear", "gaussian"])
-@pytest.mark.parametrize("spelling", ["sparse", "dense", "edges"])
-def test_the_laplacian_svm(spelling, kernel):
-    data = svm.training_set(*blobs(12, n=50, d=3), kernel=kernel)
-    f, every = data.function(), np.vstack([data.X, blobs(13, n=40, d=3)[0]])
-    i, j = np.nonzero(np.triu(svm.Gaussian(gamma=1)(every) > 0.3, 1))
-    B = sparse.eye_array(90, format="csr")[i] - sparse.eye_array(90, format="csr")[j]
-    L, scores = (B.T @ B).toarray() if spelling == "dense" else B.T @ B, f(every)
-    smooth = cp.quad_form(scores, cp.psd_wrap(L))
-    smooth = cp.sum_squares(scores[i] - scores[j]) if spelling == "edges" else smooth
-    hinge = cp.sum(cp.pos(1 - cp.multiply(data.y, f(data.X))))
-    assert_same(svm.Formulation(data, cp.Minimize(f.squared_norm + smooth / 10 + hinge), {}))
-
-
-@pytest.mark.parametrize("kernel", [svm.Linear(), GAUSSIAN], ids=["linear", "gaussian"])
-@pytest.mark.parametrize(("radius", "side"), [(1, 1), (3, 0.5)])
-def test_support_vector_data_description(radius, side, kernel):
-    data = svm.training_set(blobs(14, n=80, d=3)[0], None, kernel=kernel, task="one-class")
-    f, r2, xi = data.function(intercept=False), cp.Variable(name="r2"), cp.Variable(80, "xi")
-
-    def depth(Z):
-        return r2 - (kernel(Z).diagonal() - 2 * f(Z) + f.squared_norm)
-
-    constraints = {"inside": side * (depth(data.X) + xi) >= 0, "slack": xi >= 0}
-    objective = cp.Minimize(radius * r2 + cp.sum(xi) / 8.5)
-    model = svm.Formulation(data, objective, constraints, predict=depth)
-    assert_same(model, predicts=False)
-
-
 def test_a_sum_of_functions_is_the_sum_of_their_kernels():
     (X, y), other = blobs(15, n=80, d=3), svm.Laplacian(1.0)
     data = svm.training_set(X, y, kernel=GAUSSIAN)
@@ -184,26 +125,6 @@ def test_a_sum_of_functions_is_the_sum_of_their_kernels():
     fitted = svm.Formulation(data, objective, {}, predict=lambda Z: f(Z) + g(Z)).fit()
     expected = svm.fit(X, y, kernel=GAUSSIAN + other).decision_function(X + 0.3)
     assert fitted.decision_function(X + 0.3) == pytest.approx(expected, abs=1e-6)
-
-
-@pytest.mark.parametrize("intercept", [False, True])
-@pytest.mark.parametrize("spelling", ["weston_watkins"])
-def test_many_classes_with_a_kernel(spelling, intercept):
-    X, y = blobs(len(spelling), n=75, d=3)
-    y = 2 * (y == y.max()) + (X[:, 1] > np.median(X[:, 1]))
-    weights = np.resize([1, 2, 0.5, 0, 1], 75)
-    data = svm.training_set(X, y, 2.0, sample_weight=weights, kernel=GAUSSIAN, task="multiclass")
-    f, xi = data.function(intercept), cp.Variable(data.n_rows, name="xi")
-    scores, own = f(data.X), np.eye(4)[data.y]
-    lead = scores - cp.sum(cp.multiply(own, scores), axis=1, keepdims=True)
-    loss, constraints = {
-        "weston_watkins": (cp.sum(cp.pos(lead + 1 - own), axis=1), {}),
-        "max": (cp.max(lead + 1 - own, axis=1), {}),
-        "slack": (xi, {"margin": lead + 1 - own <= xi[:, None]}),
-        "signed slack": (xi, {"margin": lead + 1 - own <= xi[:, None], "sign": xi >= 0}),
-        "softmax": (cp.log_sum_exp(lead, axis=1), {}),
-    }[spelling]
-    assert_same(svm.Formulation(data, cp.Minimize(f.squared_norm + data.C @ loss), constraints))
 
 
 @pytest.mark.parametrize(
@@ -268,7 +189,7 @@ def test_our_own_formulations(name):
 @pytest.mark.parametrize("name", OUTSIDE)
 def test_what_is_in_the_way_is_named(name):
     X, y = blobs(6, n=90, d=3)
-    with pytest.raises(svm.InputError, match=rf"{OUTSIDE[name]} .*Use solve\(\)") as caught:
+    with pytest.raises(svm.InputError, match=rf"{OUTSIDE[name]}, on .*Use solve\(\)") as caught:
         variants.VARIANTS[name](X, variants.targets(name, X, y)).fit()
     assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
 
@@ -278,7 +199,7 @@ def test_a_term_and_a_missing_norm_are_named():
     primal = svm.soft_margin_primal(X, y)
     with pytest.raises(svm.InputError, match="norm2 in the term 'group'"):
         primal.plus(group=cp.norm(primal.variables["w"][:2])).fit()
-    with pytest.raises(svm.InputError, match=r"'xi', in .*'budget', couples .* 91 constraints"):
+    with pytest.raises(svm.InputError, match=r"'xi', in .*'budget', ties .* 91 constraints"):
         primal.subject_to(budget=cp.sum(primal.variables["xi"]) <= 40).fit()
     with pytest.raises(svm.InputError, match="no squared norm"):
         formulations.l1_primal(X, y).fit()
@@ -315,6 +236,18 @@ def test_a_refusal_names_what_the_user_wrote(name, kernel):
             f"the constraint 'mine' .* {name}\\.",
         )
     with pytest.raises(NoEngineFormError, match=rf"{expected}.* Use solve\(\)"):
+        model.fit()
+
+
+@pytest.mark.parametrize("loss", ["logistic", "exp", "huber", "square"])
+@pytest.mark.parametrize("sense", [cp.Minimize, lambda cost: cp.Maximize(-cost)])
+def test_a_loss_in_a_constraint_is_sent_to_the_objective(loss, sense):
+    data = svm.training_set(*blobs(6, n=20, d=2), kernel=GAUSSIAN)
+    f = data.function()
+    cost = f.squared_norm + cp.sum(cp.pos(1 - cp.multiply(data.y, f(data.X))))
+    model = svm.Formulation(data, sense(cost), {"cap": getattr(cp, loss)(f(data.X)) <= 3})
+    expected = f"{loss} in the constraint 'cap', on w and b, .* Make it a term of the objective"
+    with pytest.raises(NoEngineFormError, match=expected):
         model.fit()
 
 

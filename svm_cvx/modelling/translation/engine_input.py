@@ -52,7 +52,8 @@ class EngineInput:
 
         E, totals = box_qp.E[:, self.kept], -box_qp.E[:, box_qp.one]
         E[:, self.kept == box_qp.one] = 0
-        group = self._find_groups(E, is_point, ~has_vector[self.kept])
+        simplex = self._find_simplices(has_vector[self.kept])
+        group = self._find_groups(E, is_point, ~has_vector[self.kept], simplex)
         self._sides = np.setdiff1d(np.flatnonzero(E.any(axis=1)), self._groups)
 
         ends = box_qp.low[self.kept] * self.scale, box_qp.high[self.kept] * self.scale
@@ -63,13 +64,16 @@ class EngineInput:
         self.program = StandardForm(
             rows=np.arange(len(group)),
             box=box,
-            total=totals[self._groups] / self._factors,
+            total=np.pad(totals[self._groups] / self._factors, (0, simplex.max(initial=-1) + 1)),
             side=np.ascontiguousarray((E[self._sides] / self.scale).T),
             side_total=totals[self._sides],
             ridge=ridge if ridge.any() else None,
         )
         self.method: EngineMethod
-        if (vectors := vectors.combined(diagonal(1 / self.scale))).in_kernels:
+        self._last: Iterate | None = None
+        vectors = vectors.combined(diagonal(1 / self.scale))
+        self._decomposes = bool(vectors.in_kernels or box_qp.simplices)
+        if self._decomposes:
             from svm_cvx.modelling.translation.kernels import with_kernels  # loads Numba
 
             self.method, self.program = with_kernels(vectors, self.program)
@@ -83,29 +87,57 @@ class EngineInput:
         if entropies := self.box_qp.quadratic.entropies:
             iterates = self._newton(entropies, tol, watch)
         else:
-            iterates = self.method.iterates(self.program, tol, watch, None)
+            iterates = self.method.iterates(self.program, tol, watch, self._last)
         for iterate in first_few(iterates):
-            yield self._read(iterate)
+            z = self._z(iterate)
+            w = self.box_qp.vectors.total(z) if self._decomposes else iterate.w
+            yield z, np.append(w, self._intercepts(iterate))
+
+    def start_at(self, z: Array) -> None:
+        """Have the decomposition start from z, which must meet the equalities."""
+        beta = np.pad(z[self.kept] * self.scale, (0, len(self.program.rows) - len(self.kept)))
+        box = self.program.box
+        if len(beta) > len(self.kept):  # the last variable balances those that were in no group
+            beta[-1] = -beta[box.group == box.group[-1]].sum()
+        self._last = Iterate(beta, np.zeros(0), np.zeros(0))
+
+    def solved(self, linear: Array, tol: float, watch: Watch) -> tuple[Array, Array]:
+        """Return z and the intercepts for another linear term, starting from the last answer."""
+        self.program.box.linear[: len(self.kept)] = linear[self.kept] / self.scale
+        self._last = next(self.method.iterates(self.program, tol, watch, self._last))
+        return self._z(self._last), self._intercepts(self._last)
+
+    def add_features(self, F: Array, n_subtracted: int) -> None:
+        """Add ±FFᵀ to the inner products of the kept variables, in place of any earlier F."""
+        padding = (0, len(self.program.rows) - len(F)), (0, 0)
+        self.method.add_features(np.pad(F / self.scale[:, None], padding), n_subtracted)  # type: ignore[attr-defined]
+
+    def gap_estimate(self, z: Array, gradient: Array) -> float:
+        """Estimate the kept variables' share of the gap, given their gradients with no ridge."""
+        box_qp, j = self.box_qp, self.kept
+        if simplices := box_qp.simplices:
+            gradient = (
+                gradient - simplices.multipliers(gradient, z, box_qp.ridge) @ simplices.matrix
+            )
+        box = Box(gradient[j], box_qp.low[j], box_qp.high[j], j)
+        return box.gap_estimate(z[j], (gradient - box_qp.ridge * z)[j], box_qp.ridge[j])
 
     def _newton(self, entropies: Entropies, tol: float, watch: Watch) -> Iterator[Iterate]:
         """Solve one expansion of the entropies after another, each from the last one's answer."""
-        iterate, error = None, 1.0
+        error, ridge = 1.0, self.program.ridge
+        assert ridge is not None
         for step in range(1, _MOST_EXPANSIONS + 1):
             goal = max(tol / 2, _INNER_ACCURACY * min(error, 1) ** 2)
-            iterate = next(self.method.iterates(self.program, goal, watch, iterate))
-            z = self._z(iterate)
+            ridge[: len(self.kept)] = self.box_qp.ridge[self.kept] / self.scale**2
+            z, _ = self.solved(self.box_qp.linear, goal, watch)
             error, is_last = entropies.error(z), step == _MOST_EXPANSIONS or watch.expired
-            if is_last or (goal <= tol and error <= max(tol / 2, EPS)):
-                yield iterate
+            if self._last and (is_last or (goal <= tol and error <= max(tol / 2, EPS))):
+                yield self._last
                 tol /= 100
             if is_last:
                 return
             entropies.recentre(z)
             self.box_qp.expand()
-            n, linear, ridge = len(self.kept), self.program.box.linear, self.program.ridge
-            assert ridge is not None
-            linear[:n] = self.box_qp.linear[self.kept] / self.scale
-            ridge[:n] = self.box_qp.ridge[self.kept] / self.scale**2
 
     def _z(self, iterate: Iterate) -> Array:
         box_qp, kept = self.box_qp, self.kept
@@ -119,17 +151,28 @@ class EngineInput:
         z[box_qp.one] = 1
         return z
 
-    def _read(self, iterate: Iterate) -> tuple[Array, Array]:
-        box_qp, z = self.box_qp, self._z(iterate)
-        intercepts = np.zeros(len(box_qp.E))
+    def _intercepts(self, iterate: Iterate) -> Array:
+        intercepts = np.zeros(len(self.box_qp.E))
         intercepts[self._groups] = iterate.intercepts[: len(self._groups)] / self._factors
         intercepts[self._sides] = iterate.intercepts[len(iterate.intercepts) - len(self._sides) :]
-        w = box_qp.vectors.total(z) if box_qp.vectors.in_kernels else iterate.w
-        return z, np.append(w, intercepts)
+        return intercepts
 
-    def _find_groups(self, E: Array, is_point: Mask, is_zero: Mask) -> Indices:
-        """Return each variable's group. Vectors that are not points are rescaled to join one."""
-        group, factors = np.full(E.shape[1], -1), []
+    def _find_simplices(self, has_vector: Mask) -> Indices:
+        """Rescale so that the simplices are groups, and return each variable's, or −1."""
+        matrix = self.box_qp.simplices.matrix[:, self.kept].tocoo()
+        used, owner = np.unique(matrix.row, return_inverse=True)
+        simplex, factors, j = np.full(len(self.kept), -1), np.zeros(len(used)), matrix.col
+        np.maximum.at(factors, owner, np.abs(self.scale[j] / matrix.data) * has_vector[j])
+        factors[factors == 0] = 1
+        simplex[j], self.scale[j] = owner, matrix.data * factors[owner]
+        return simplex
+
+    def _find_groups(self, E: Array, is_point: Mask, is_zero: Mask, simplex: Indices) -> Indices:
+        """Return each variable's group. Vectors that are not points are rescaled to join one.
+
+        The groups from the rows of E come first, and then the simplices.
+        """
+        group, factors = simplex.copy(), []
         rows: list[int] = []
         for k, row in enumerate(E):
             if not row.any():
@@ -149,7 +192,8 @@ class EngineInput:
                 rows.append(k)
                 factors.append(factor)
         self._groups, self._factors = np.array(rows, dtype=np.intp), np.array(factors)
-        return np.where(group < 0, len(rows), group)
+        group[simplex >= 0] += len(rows)
+        return np.where(group < 0, group.max(initial=-1) + 1, group)
 
 
 def _as_rows(vectors: Vectors) -> tuple[Matrix, Indices]:

@@ -37,6 +37,10 @@ class Entropies:
         """The variables that the terms depend on."""
         return np.unique(self.varying.indices)
 
+    def move_origin(self, corner: Array) -> None:
+        """Measure the variables from `corner` from now on."""
+        self.constant = self._at(corner)
+
     def expansion(self, size: int) -> tuple[Array, Array]:
         """Return what the expansions add to the linear term and the ridge, padded to `size`."""
         linear = -self._slopes_at(self.constant) @ self.varying
@@ -52,9 +56,10 @@ class Entropies:
         lengths = self.varying.power(2).sum(axis=1)
         return np.asarray(self._slopes_at(self._at(u)) + void / np.where(lengths, lengths, 1))
 
-    def recentre(self, u: Array) -> None:
-        """Move the centres towards u."""
-        self.centre = np.maximum(self._at(u), np.maximum(self.centre / _MOST_FALL, self._floor))
+    def recentre(self, u: Array, *, at_once: bool = False) -> None:
+        """Move the centres towards u, or all the way if u is not the optimum of an expansion."""
+        least = self._floor if at_once else np.maximum(self.centre / _MOST_FALL, self._floor)
+        self.centre = np.maximum(self._at(u), least)
 
     def error(self, u: Array) -> float:
         """Estimate the relative gap that is left at u, if u is optimal for the expansions."""

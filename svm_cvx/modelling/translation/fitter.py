@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
+from itertools import islice
 
 import numpy as np
 
@@ -21,12 +22,15 @@ from svm_cvx.modelling.translation.engine_input import EngineInput
 from svm_cvx.modelling.translation.infeasibility import conflict, contradictory_rows
 from svm_cvx.modelling.translation.products import Tiled
 from svm_cvx.modelling.translation.quadratic_program import (
+    NOT_LINEAR,
+    NOT_QUADRATIC,
     OutsideFormError,
     QuadraticProgram,
     require_quadratic,
 )
 from svm_cvx.modelling.translation.refusals import conic_part, constraints_behind, refusal_reason
 from svm_cvx.modelling.translation.repair import dual_feasible, primal_feasible
+from svm_cvx.modelling.translation.smooth_terms import SmoothTerms
 from svm_cvx.qp.engine.driver import SMALL, uncertified_error
 from svm_cvx.qp.engine.progress import Watch
 from svm_cvx.symbolic.duality import obstacles
@@ -45,6 +49,12 @@ _SMALLEST_GAP = 1e-18
 # violate g ≥ 0. So an infeasible answer is tried again, with every entry below this fraction of the
 # largest set to exactly 0.
 _ZERO_TOL = 1e-9
+
+# With a huge C, margins that are below 1 only by rounding add much to the objective. So an answer
+# that misses `tol` is tried again, with f stretched by a part of this or of `tol`.
+_STRETCH = 1e-8
+
+_MOST_PRIMAL = 4  # answers that the method for the primal may offer
 
 
 class Fitter:
@@ -80,9 +90,10 @@ class Fitter:
                 )
                 return
             except OutsideFormError as error:
-                reasons.append(
-                    refusal_reason(error, own, None if self.as_written else self.derivation)
-                )
+                reason = refusal_reason(error, own, None if self.as_written else self.derivation)
+                # A loss that is not quadratic is no obstacle in itself: the dual may take it.
+                if not (self.as_written and error.reason in (NOT_QUADRATIC, NOT_LINEAR)):
+                    reasons.append(reason)
         raise NoEngineFormError(name, reasons[0])
 
     def fit(self, tol: float, watch: Watch) -> Solution:
@@ -92,25 +103,58 @@ class Fitter:
         goal = tol if problem.notation.n_points > SMALL else min(tol, _SMALLEST_GAP)
         with own_threads(), np.errstate(all="ignore"):
             self._require_an_optimum(watch)
-            for z, x in EngineInput(self.box_qp).answers(goal, watch):
+            for z, x in self._answers(goal, watch):
                 if not (np.isfinite(z).all() and np.isfinite(x).all()):
                     break
                 result = self._certified(pair, z, x, tol, 0.0)
                 if result.certificate.gap == np.inf:
                     retried = self._certified(pair, z, x, tol, _ZERO_TOL)
                     result = retried if retried.certificate.gap < np.inf else result
+                elif result.certificate.gap > tol:
+                    retried = self._certified(pair, z, x * (1 + min(tol, _STRETCH) / 8), tol, 0.0)
+                    result = retried if retried.certificate.ok else result
                 solution = self._solution(pair, result)
                 if solution.certificate.ok:
                     self.answer = result.answer
                     problem.load(result.answer)
                     return solution
                 failures.append(solution)
+                if _is_at_rounding(result, tol) and not solution.certificate.broken:
+                    raise self._rounding_error(solution, tol)
         if not failures:
             raise SolveError(f"{self.name}: it seems to have no optimum. Try solve().")
         certificate = failures[-1].certificate
         if any(name.startswith("model:") for name in certificate.broken):  # no tol would help
             raise SolveError(f"{self.name}: {failure_of(certificate)}", failures[-1])
         raise uncertified_error(failures, tol, watch)
+
+    def _rounding_error(self, solution: Solution, tol: float) -> SolveError:
+        gap = solution.certificate.gap
+        return SolveError(
+            f"{self.name}: the answer is optimal to within rounding, but large terms cancel in it, "
+            f"so the gap that can be proved is {gap:.1e}, short of a certificate at tol = {tol:g}. "
+            f"Pass tol={10.0 ** np.ceil(np.log10(gap)):g}, or lower C. The answer is in .solution.",
+            solution,
+        )
+
+    def _answers(self, tol: float, watch: Watch) -> Iterator[tuple[Array, Array]]:
+        """Yield ever better answers. The engine goes on from where a method for the primal ends."""
+        box_qp, start = self.box_qp, None
+        if box_qp.vectors.in_kernels and (smooth := SmoothTerms(box_qp)).are_many:
+            from svm_cvx.modelling.translation.proximal_newton import ProximalNewton  # loads Numba
+
+            for z, x in islice(ProximalNewton(box_qp, smooth).answers(tol, watch), _MOST_PRIMAL):
+                if not np.isfinite(z).all():
+                    break
+                if entropies := box_qp.quadratic.entropies:
+                    entropies.recentre(z, at_once=True)
+                    box_qp.expand()
+                start = z
+                yield z, x
+        engine = EngineInput(box_qp)
+        if start is not None:
+            engine.start_at(dual_feasible(box_qp, start, 0.0))
+        yield from engine.answers(tol, watch)
 
     def _certified(
         self, pair: PrimalDual, z: Array, x: Array, tol: float, zero_tol: float
@@ -151,13 +195,20 @@ class Fitter:
             return [[] for _ in j]
         variables, starts = zip(*box_qp.quadratic.starts.items(), strict=True)
         behind = [constraints_behind(derivation, x) for x in variables]
-        slacks = box_qp.shared[~box_qp.quadratic.is_equality[box_qp.shared]]
+        slacks = box_qp.with_slack
         behind += [
             [],
             *(constraints_behind(derivation, box_qp.quadratic.constraint_of(k)) for k in slacks),
         ]
         places = np.searchsorted([*starts, *range(box_qp.one, box_qp.size)], j, "right") - 1
         return [behind[k] for k in places]
+
+
+def _is_at_rounding(result: Bounded, tol: float) -> bool:
+    """Whether the allowance for rounding is half of the gap or more, and alone exceeds `tol`."""
+    certificate = result.certificate
+    width = certificate.primal - certificate.dual
+    return 0 < certificate.gap < 1 and max(tol / certificate.gap, 0.5) * width < result.rounding
 
 
 def _thinned(answer: Assignment) -> Assignment:

@@ -36,6 +36,7 @@ _SAME = 4 * EPS
 _MOST_CANCELLING = 4.0
 
 _ROWS_AT_ONCE = 4096  # of |X|, so that it is never a whole copy of X
+_FEW_ROWS = 32  # of a kernel, which take less time to compute than the cache takes to search
 _PRODUCTS_KEPT = 6  # for each data matrix
 
 # `careful_product` sums pairwise if a matrix has at most FEW rows of more than _LONG entries.
@@ -91,8 +92,11 @@ class Tiled(Evaluator):
         if beta.ndim > 1:
             return np.column_stack([self.times_gram(space, column) for column in beta.T])
         cached = self._cache.setdefault(space, [])
+        for earlier in cached:
+            if np.array_equal(earlier.vector, beta):
+                return earlier.product.copy()
         rest, product = beta, np.zeros(len(beta))
-        while cached and rest.any():
+        while cached and np.count_nonzero(rest) > _FEW_ROWS:
             splits = [(*_split(rest, earlier.vector), earlier.product) for earlier in cached]
             factor, less, part = min(splits, key=lambda split: np.count_nonzero(split[1]))
             if np.count_nonzero(less) > 0.9 * np.count_nonzero(rest):

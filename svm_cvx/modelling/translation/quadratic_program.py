@@ -26,9 +26,12 @@ from svm_cvx.symbolic.expressions.terms import Atom, Expr, Term, Variable
 
 PLAIN_SQUARES = "square", "sum_squares"
 
-NOT_QUADRATIC = "is not linear, a square, or a loss such as pos, abs, huber, logistic or exp"
-NOT_A_TERM = "is a square that is not a term of the objective"
-_SHARED_ARGUMENT = "is a smooth loss of a variable that has several constraints"
+NOT_QUADRATIC = "is not piecewise linear, a square, or one of huber, logistic, exp and log_sum_exp"
+NOT_A_TERM = "is inside a constraint or another atom. Make it a term of the objective, if you can"
+NOT_LINEAR = "is not linear"
+_SHARED_ARGUMENT = (
+    "is a smooth loss of a variable with several constraints. Write it in terms of f, if you can"
+)
 _NOT_A_NORM = "uses a kernel or a matrix in more than a plain squared norm such as ‖w‖²"
 
 
@@ -60,7 +63,7 @@ def require_quadratic(description: Description, *, is_derived: bool) -> None:
     """
     for constraint in description.effective_constraints:
         if not constraint.expr.is_affine:
-            raise OutsideFormError("is not linear", constraint)
+            raise OutsideFormError(NOT_LINEAR, constraint)
         if constraint.expr.space or _has_scores(constraint.expr):
             raise OutsideFormError(_NOT_A_NORM, constraint)
     for atom in description.atoms:
@@ -115,7 +118,9 @@ class QuadraticProgram:
             if atom not in self._logs:
                 parts += self._add_square(atom, parts[-1].place.stop if parts else 0)
         if not parts:
-            raise OutsideFormError("has no squared norm such as ‖w‖² in its objective")
+            raise OutsideFormError(
+                "has no squared norm such as ‖w‖² in its objective. Add one, if you can"
+            )
         self.vectors = Vectors(evaluator, tuple(parts))
         self.entropies = self._entropies() if self._logs else None
 

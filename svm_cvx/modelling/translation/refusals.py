@@ -25,6 +25,11 @@ _CVXPY_NAMES = {
     "even_power": "power",
 }
 
+# These can be terms of the objective, as squares can.
+_SMOOTH_LOSSES = "huber", "logistic", "exp", "log_sum_exp"
+
+_MOST_NAMED = 3  # variables of an atom, which tell it from others of its kind
+
 
 def conic_part(own: Description) -> str | None:
     """Name a cone constraint, or an atom whose dual needs one. No quadratic program has either."""
@@ -47,15 +52,12 @@ def refusal_reason(error: OutsideFormError, own: Description, derivation: Deriva
     part = error.part
     if derivation is not None:
         steps = derivation.lagrangian.steps
-        if error.reason == NOT_A_TERM:  # its weight is a multiplier
-            square = next(
-                s for s in steps if s.is_square and (_is_curved(s) or not s.weight.is_constant)
-            )
-            return f"{_named(own, square.atom)} {NOT_A_TERM}"
-        if step := next(filter(_is_curved, steps), None):
-            if step.is_square:
-                return f"{_named(own, step.atom)} {NOT_A_TERM}"
-            return f"{_named(own, step.atom)} {NOT_QUADRATIC}"
+        step = next(filter(_is_curved, steps), None)
+        if not step and error.reason == NOT_A_TERM:  # its weight is a multiplier
+            step = next(s for s in steps if s.is_square and not s.weight.is_constant)
+        if step:
+            is_loss = step.is_square or step.atom.name in _SMOOTH_LOSSES
+            return f"{_named(own, step.atom)} {NOT_A_TERM if is_loss else NOT_QUADRATIC}"
         part = part and _origin(derivation, part)
     return f"{_named(own, part)} {error.reason}"
 
@@ -113,4 +115,5 @@ def _named(own: Description, part: Constraint | Atom | Variable | None) -> str:
     space = part.args[0].space
     # quad_form(v, P) is read as a squared norm, in a space whose Gram matrix is P.
     name = "quad_form" if space and not space.point_set else _CVXPY_NAMES.get(part.name, part.name)
-    return f"the atom {name}{''.join(places[:1])}"
+    inside = [x.name for x in own.variables if any(arg.contains(x) for arg in part.args)]
+    return f"the atom {name}{''.join(places[:1])}, on {' and '.join(inside[:_MOST_NAMED])},"

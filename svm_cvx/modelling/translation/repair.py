@@ -35,13 +35,23 @@ def dual_feasible(box_qp: BoxQP, z: Array, zero_tol: float) -> Array:
     left = np.where(np.count_nonzero(z[cells.variables], axis=1) == 2, left / 2, left)
     high[cells.variables] = z[cells.variables] + cells._replace(room=left).high
 
+    # In a simplex, one variable follows the others, and E becomes the effect of both changes.
+    simplices = box_qp.simplices
+    pivots = simplices.pivots(z)
+    if simplices:
+        leaders = pivots[simplices.owner]
+        E = E.copy()
+        follows = E[:, simplices.variables[leaders]] * (simplices.a / simplices.a[leaders])
+        E[:, simplices.variables] -= follows
+
     def cleaned(z: Array) -> Array:
-        return np.asarray(np.where(np.abs(z) < negligible, 0, z).clip(low, high))
+        z = np.where(np.abs(z) < negligible, 0, z).clip(low, high)
+        return np.asarray(simplices.met(z, pivots).clip(low, high))
 
     z = cleaned(z)
     for attempt in range(_MOST_ROUNDS):
-        excess = (E * z).sum(axis=1)
-        if (np.abs(excess) <= EPS * (np.abs(E) @ np.abs(z))).all():
+        excess = (box_qp.E * z).sum(axis=1)
+        if (np.abs(excess) <= EPS * (np.abs(box_qp.E) @ np.abs(z))).all():
             break
         # First only free variables move. If they cannot do it, those on a bound move inwards.
         room = np.minimum(z - low, high - z)
@@ -63,6 +73,7 @@ def primal_feasible(box_qp: BoxQP, z: Array, x: Array, zero_tol: float) -> Array
     """
     normals, (rises, falls) = box_qp.normals, box_qp.unbounded_directions()
     alone, coordinate, coefficient = _on_one_axis(normals)
+    alone[box_qp.simplices.variables] = False
     active = (z > box_qp.low) & (z < box_qp.high) & (box_qp.ridge == 0) & (rises | falls | alone)
     if not (active | rises | falls).any():
         return x

@@ -14,6 +14,7 @@ from collections.abc import Callable
 import numpy as np
 
 from svm_cvx.core.arrays import Array
+from svm_cvx.qp.engine.kernel import small_groups
 from svm_cvx.qp.engine.kernel.newton import most_bounds, newton, newton_cost
 from svm_cvx.qp.engine.kernel.smo import smo
 from svm_cvx.qp.engine.standard_form import Box
@@ -46,7 +47,8 @@ def solve_block(
     n, rounds, spent, overshoot = len(beta), 0, 0.0, _FIRST_OVERSHOOT
     last_violation, last_free, run = math.inf, 0, _STEP_COST * _STEPS * len(beta) ** 2
     problem = K, gradient, beta, box.low, box.high, box.group, n_groups, goal, _STEPS * n
-    while violation := smo(*problem, overshoot):
+    steps = smo if n_groups <= small_groups.FEW_GROUPS else small_groups.smo
+    while violation := steps(*problem, overshoot):
         if rounds == _MAX_NEWTON_ROUNDS or not proceed():
             return
         j, spent, overshoot = np.flatnonzero(box.free(beta)), spent + run, _LATER_OVERSHOOT
@@ -69,7 +71,8 @@ def _newton_step(K: Array, gradient: Array, beta: Array, box: Box, n_groups: int
     j, new = np.flatnonzero(box.free(beta)), beta.copy()
     if len(j) < 2:
         return False
-    new[j] = newton(K[j].take(j, axis=1), gradient[j], beta[j], box.take(j), n_groups)
+    step = newton if n_groups <= small_groups.FEW_GROUPS else small_groups.pivoted_newton
+    new[j] = step(K[j].take(j, axis=1), gradient[j], beta[j], box.take(j), n_groups)
     decrease = K @ (new - beta)
     if not (new - beta) @ (gradient - decrease / 2) > 0:  # rounding can spoil a step
         return False

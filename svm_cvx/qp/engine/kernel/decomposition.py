@@ -14,7 +14,7 @@ from svm_cvx.qp.engine.kernel import cache
 from svm_cvx.qp.engine.kernel.duplicates import Merged
 from svm_cvx.qp.engine.kernel.extra_terms import ExtraTerms, SideMultipliers
 from svm_cvx.qp.engine.kernel.initial_smo import initial_smo
-from svm_cvx.qp.engine.kernel.shrinking import SharedTotals, Subproblem
+from svm_cvx.qp.engine.kernel.shrinking import FEW_ACTIVE, SharedTotals, Subproblem
 from svm_cvx.qp.engine.kernel.sources import Source
 from svm_cvx.qp.engine.progress import Watch
 from svm_cvx.qp.engine.standard_form import Box, Iterate, StandardForm
@@ -24,9 +24,13 @@ from svm_cvx.qp.engine.standard_form import Box, Iterate, StandardForm
 _SAME = 8 * EPS
 
 # The method of multipliers solves each inner problem inexactly: to a violation of this fraction of
-# the change that the last multiplier update made in the gradient.
+# the last one's error: its violation, or the change that its update made in the gradient.
 _INNER_ACCURACY = 0.02
 _MAX_UPDATES = 60
+_MAX_IDLE = 2  # updates that do not halve the error, once rounding stops the inner problem
+
+# A variant whose variables all fit one working set has stalled after this many idle rounds.
+_FEW_ROUNDS = 3
 
 
 class Decomposition:
@@ -37,6 +41,12 @@ class Decomposition:
 
     def __init__(self, source: Source, rows: Indices, features: Array | None = None) -> None:
         self.cache, self.features = cache.RowCache(source, rows, cache.CACHE_ENTRIES), features
+        self.n_subtracted, self._own_features = 0, features
+
+    def add_features(self, F: Array, n_subtracted: int) -> None:
+        """Add FFᵀ to the Hessian, in place of any earlier F. See `ExtraTerms` for the signs."""
+        self.features = F if self._own_features is None else np.hstack([F, self._own_features])
+        self.n_subtracted = n_subtracted
 
     def iterates(
         self, program: StandardForm, tol: float, watch: Watch, start: Iterate | None
@@ -44,7 +54,7 @@ class Decomposition:
         """Yield ever better answers, from the first that seems to meet `tol` to the last."""
         n_rows, n_groups = len(self.cache.rows), len(program.total)
         features = program.side[:, :0] if self.features is None else self.features
-        extra = ExtraTerms(program.ridge, features)
+        extra = ExtraTerms(program.ridge, features, self.n_subtracted)
         plain = extra.absent and not program.side.size
         merged = Merged(program.rows, program.box, n_rows, merge=plain)
         box, row = merged.box, program.rows[merged.first]
@@ -60,6 +70,8 @@ class Decomposition:
         # With H the extra terms, the dual objective is βᵀ(linear − Hβ/2 − scores/2), hence β/2.
         linear = extra.shifted(box.linear, beta / 2)
         totals = SharedTotals(watch, dual=float(beta @ (linear - scores[row] / 2)))
+        if not plain and len(beta) <= FEW_ACTIVE:
+            totals.patience = _FEW_ROUNDS
         problem = Subproblem(self.cache, row, box, extra, n_groups, beta, scores, totals)
         descend: Callable[[float], float] = problem.descend
         side = None
@@ -94,21 +106,26 @@ class Decomposition:
 
 def _with_side(problem: Subproblem, side: SideMultipliers) -> Callable[[float], float]:
     """Return a `descend` that also updates the side constraints' multipliers, until they settle."""
-    linear, features = problem.box.linear, problem.extra.factors
-    shift = float(np.abs(linear).max()) or 1.0
+    linear, others = problem.box.linear, problem.extra
+    error = float(np.abs(linear).max()) or 1.0
 
     def descend(goal: float) -> float:
-        nonlocal shift
+        nonlocal error
+        totals, least, idle = problem.totals, np.inf, 0
         for _ in range(_MAX_UPDATES):
             problem.box = problem.box._replace(linear=side.shifted(linear))
-            problem.extra = problem.extra._replace(factors=np.hstack([features, side.factors()]))
-            aim = max(goal, _INNER_ACCURACY * shift)
-            violation, shift = problem.descend(aim), side.update(problem.beta)
-            if violation > aim or (aim == goal and shift <= goal):
+            problem.extra = others.plus(side.factors())
+            totals.kernel_size, totals.stopped = 0.0, False
+            aim = max(goal, _INNER_ACCURACY * error)
+            violation = problem.descend(aim)
+            # Where rounding stops the inner problem, go on only while that halves the error.
+            error = max(violation, side.update(problem.beta, is_solved=violation <= aim))
+            least, idle = (error, 0) if error < least / 2 else (least, idle + (violation > aim))
+            if (aim == goal and error <= goal) or idle > _MAX_IDLE or totals.watch.expired:
                 break
-        held = ExtraTerms(problem.extra.ridge, features).shifted(linear, problem.beta / 2)
+        held = others.shifted(linear, problem.beta / 2)
         problem.totals.dual = float(problem.beta @ (held - problem.scores[problem.row] / 2))
-        return max(violation, shift)
+        return error
 
     return descend
 

@@ -13,16 +13,21 @@ import numpy as np
 
 from svm_cvx.core.arrays import Array, Indices
 
-# ρ grows by this factor whenever an update fails to divide the constraints' residual by it.
+# ρ grows by this factor whenever an update fails to divide the constraints' residual by it. It
+# falls again after an update that divides the residual by its cube.
 _GROWTH = 4.0
 _MOST_GROWTH = 1e6  # in all; a larger penalty would swamp the kernel's digits
 
 
 class ExtraTerms(NamedTuple):
-    """The ridge, or None, and F, which often has no column."""
+    """The ridge, or None, and F, which often has no column.
+
+    In FFᵀ, the first `n_subtracted` columns count negatively.
+    """
 
     ridge: Array | None
     factors: Array
+    n_subtracted: int = 0
 
     @property
     def absent(self) -> bool:
@@ -32,20 +37,32 @@ class ExtraTerms(NamedTuple):
         """Return the terms of some variables."""
         if self.absent:
             return self
-        return ExtraTerms(None if self.ridge is None else self.ridge[j], self.factors[j])
+        ridge = None if self.ridge is None else self.ridge[j]
+        return ExtraTerms(ridge, self.factors[j], self.n_subtracted)
+
+    def plus(self, factors: Array) -> ExtraTerms:
+        """Return the terms with more columns in F."""
+        return self._replace(factors=np.hstack([self.factors, factors]))
 
     def shifted(self, linear: Array, beta: Array) -> Array:
         """Return linear − (diag(ridge) + FFᵀ)β, which minus the scores is the gradient."""
         if self.ridge is not None:
             linear = linear - self.ridge * beta
-        return linear - self.factors @ (beta @ self.factors) if self.factors.size else linear
+        if self.factors.size:
+            total = beta @ self.factors
+            total[: self.n_subtracted] *= -1
+            linear = linear - self.factors @ total
+        return linear
 
     def add_to(self, K: Array) -> None:
         """Add these terms to the variables' Gram matrix."""
         if self.ridge is not None:
             K.flat[:: len(K) + 1] += self.ridge
         if self.factors.size:
-            K += self.factors @ self.factors.T
+            subtracted, added = np.hsplit(self.factors, [self.n_subtracted])
+            for F, update in (added, np.add), (subtracted, np.subtract):
+                if F.size:
+                    update(K, F @ F.T, out=K)
 
 
 class SideMultipliers:
@@ -66,14 +83,18 @@ class SideMultipliers:
             linear - self.side @ (self.intercepts - self.growth * self.rho * self.total)
         )
 
-    def update(self, beta: Array) -> float:
-        """Update the multipliers, and return the largest change that this makes in a gradient."""
+    def update(self, beta: Array, *, is_solved: bool) -> float:
+        """Update the multipliers, and return the largest change that this makes in a gradient.
+
+        Unless the inner problem `is_solved`, rounding has stopped it, and a larger ρ adds to that.
+        """
         step = self.growth * self.rho * (beta @ self.side - self.total)
         self.intercepts = self.intercepts + step
         shift = float(np.abs(self.side @ step).max())
-        if shift / self.growth > self.last_shift / _GROWTH:
-            self.last_shift, self.growth = shift / self.growth, self.growth * _GROWTH
-            self.growth = min(self.growth, _MOST_GROWTH)
-        else:
-            self.last_shift = shift / self.growth
+        residual = shift / self.growth
+        if not is_solved or residual < self.last_shift / _GROWTH**3:
+            self.growth = max(self.growth / _GROWTH, 1.0)
+        elif residual > self.last_shift / _GROWTH:
+            self.growth = min(self.growth * _GROWTH, _MOST_GROWTH)
+        self.last_shift = residual
         return shift

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from svm_cvx.core.arrays import EPS, Array, Indices
+from svm_cvx.qp.engine.kernel import small_groups
 from svm_cvx.qp.engine.kernel.block import solve_block
 from svm_cvx.qp.engine.kernel.cache import RowCache
 from svm_cvx.qp.engine.kernel.extra_terms import ExtraTerms
@@ -47,9 +48,9 @@ _SHRINK_THRESHOLD = 0.3
 _SPARE_FRACTION = 0.1
 _SPARE_COUNT = 16
 
-# The active variables are solved as one working set if there are at most _FEW_ACTIVE of them, or at
+# The active variables are solved as one working set if there are at most FEW_ACTIVE of them, or at
 # most _ACTIVE_PER_FREE for each free variable.
-_FEW_ACTIVE = 400
+FEW_ACTIVE = 400
 _ACTIVE_PER_FREE = 1.3
 
 # Otherwise they become a shrunk problem, if they are at most this fraction of a problem that has at
@@ -71,6 +72,7 @@ class SharedTotals:
     dual: float  # the objective so far
     kernel_size: float = 0.0  # the largest kernel value seen, which sets the rounding error
     stopped: bool = False
+    patience: int = _PATIENCE
 
 
 class Subproblem:
@@ -94,7 +96,10 @@ class Subproblem:
         self.cache, self.row, self.box, self.n_groups = cache, row, box, n_groups
         self.extra, self.beta, self.scores, self.totals = extra, beta, scores, totals
         self.gradient, self.intercepts = np.empty(len(beta)), np.zeros(n_groups)
-        self.selector = Selector(box, n_groups, beta, self.gradient)
+        self.has_few_groups = few = n_groups <= small_groups.FEW_GROUPS
+        selector = Selector if few else small_groups.PairSelector
+        self.selector = selector(box, n_groups, beta, self.gradient)
+        self.violation = kkt_violation if few else small_groups.kkt_violation
 
     def descend(self, goal: float) -> float:
         """Work until the violation is below `goal` or no longer falls, and return it."""
@@ -105,20 +110,20 @@ class Subproblem:
         while True:
             linear = self.extra.shifted(self.box.linear, self.beta)
             variables = self.scores, self.row, self.beta, linear, *self.box[1:]
-            violation, n_free = kkt_violation(*variables, self.gradient, self.intercepts)
+            violation, n_free = self.violation(*variables, self.gradient, self.intercepts)
             if violation < 0.9 * lowest or totals.dual - mark > _NEGLIGIBLE * abs(mark):
                 lowest, mark, idle = min(lowest, violation), totals.dual, 0
             idle += 1
             rounding = 4 * EPS * totals.kernel_size * math.sqrt(self.beta @ self.beta)
             if violation <= (enough := max(goal, rounding)):
                 return violation
-            if totals.stopped or idle > _PATIENCE or not self._proceed():
+            if totals.stopped or idle > totals.patience or not self._proceed():
                 totals.stopped = True
                 return violation
 
             cut = cut**2 if violation <= _CONFIRMED * aim else _SHRUNK_CUT
             j, aim = self._active_variables(violation), max(enough / 2, cut * violation)
-            if len(j) <= max(_FEW_ACTIVE, min(_ACTIVE_PER_FREE * n_free, _MAX_FREE)):
+            if len(j) <= max(FEW_ACTIVE, min(_ACTIVE_PER_FREE * n_free, _MAX_FREE)):
                 self._round(j, enough / 2 if len(j) == n else aim)
                 continue
             if n >= _FEWEST_TO_SHRINK and len(j) <= _MAX_ACTIVE_FRACTION * n:
@@ -154,6 +159,8 @@ class Subproblem:
 
     def _round(self, j: Indices, goal: float) -> None:
         """Solve for the working set `j` to the violation `goal`, and update every score."""
+        if not self.has_few_groups:
+            j = j[np.argsort(self.box.group[j], kind="stable")]
         totals, box, beta, gradient = self.totals, self.box.take(j), self.beta[j], self.gradient[j]
         K = self.cache.block(self.row[j])
         self.extra.take(j).add_to(K)

@@ -1,0 +1,67 @@
+"""`fit()` takes the variants that papers state, however they are spelt."""
+
+import tracemalloc
+
+import numpy as np
+import papers
+import pytest
+
+import svm_cvx as svm
+from svm_cvx.modelling.translation import fitter, primal_space
+from svm_cvx.qp.engine.kernel import shrinking
+
+NAMES = list(papers.SPELLINGS)
+
+
+@pytest.mark.parametrize("seed", range(len(NAMES)), ids=NAMES)
+def test_fit_agrees_with_solve(seed):
+    model, _ = papers.drawn(seed, n=24, largest_C=4, kernels=papers.KERNELS[:3])
+    fitted, solved = model.fit(tol=1e-8), model.solve()
+    assert fitted.certificate.gap <= 1e-8
+    assert fitted.objective == pytest.approx(solved.objective, rel=1e-6)
+    f, g = (s.decision_function(model.data.X + 0.3) for s in (fitted, solved))
+    assert f - f[0] == pytest.approx(g - g[0], abs=2e-3)  # an intercept need not be unique
+
+
+def stated(name, n, intercept=True):
+    rng, (state, task) = np.random.default_rng(0), papers.SPELLINGS[name]
+    y = np.arange(n) % (3 if task == "multiclass" else 2)
+    X = rng.normal(size=(n, 3)) + 2 * np.eye(3)[y]
+    return state(name, svm.training_set(X, y, 2.0, kernel=papers.KERNELS[0], task=task), intercept)
+
+
+@pytest.mark.parametrize("name", ["max less own", "signed slack"])
+def test_simplices_through_working_sets_and_shrinking(name, monkeypatch):
+    monkeypatch.setattr(shrinking, "FEW_ACTIVE", 50)
+    monkeypatch.setattr(shrinking, "_FEWEST_TO_SHRINK", 100)
+    solution = stated(name, 300).fit(tol=1e-8)
+    assert solution.certificate.ok
+    assert np.count_nonzero(solution.values["beta"].any(axis=1)) < 150
+
+
+@pytest.mark.parametrize(
+    "name", ["logistic", "exponential", "softmax", "Laplacian normalised", "Laplacian logistic"]
+)
+def test_smooth_terms_need_neither_a_full_rank_nor_the_dual_method(name, monkeypatch):
+    monkeypatch.setattr(primal_space, "_MOST_RANK", 20)
+    monkeypatch.delattr(fitter, "EngineInput")
+    assert stated(name, 90).fit(tol=1e-7).certificate.ok
+
+
+def test_a_smooth_loss_forms_no_gram_matrix(monkeypatch):
+    monkeypatch.setattr(primal_space, "_MOST_RANK", 100)
+    stated("logistic", 30).fit(tol=1e-6)  # the compiler's memory does not count
+    model = stated("logistic", n := 2500, intercept=False)
+    tracemalloc.start()
+    solution = model.fit(tol=1e-4)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert solution.certificate.ok
+    assert peak < 8 * n * n
+
+
+def test_a_gap_that_rounding_sets_comes_with_the_tol_to_pass():
+    model, _ = papers.drawn(NAMES.index("signed slack"))
+    with pytest.raises(svm.SolveError, match=r"within rounding.* Pass tol=1e-07") as caught:
+        model.fit()
+    assert model.fit(tol=1e-7).objective == pytest.approx(caught.value.solution.objective)
