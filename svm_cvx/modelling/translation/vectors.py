@@ -109,12 +109,13 @@ class Vectors:
         start, end = self.explicit_place.start, self.explicit_place.stop
         shape = len(self), end - start
         is_dense = sum(map(_n_entries, parts)) >= _DENSE_SHARE * shape[0] * shape[1]
-        result = None if is_dense else sparse.csr_array(shape)
+        result: Any = None
         for weights, basis, place in sorted(parts, key=_n_entries, reverse=True):
             first = place.start - start
             if not is_dense:
                 rows = weights if basis is None else _sparse_product(weights, basis)
-                result += sparse.csr_array((rows.data, rows.indices + first, rows.indptr), shape)
+                rows = sparse.csr_array((rows.data, rows.indices + first, rows.indptr), shape)
+                result = rows if result is None else result + rows
             elif result is None and basis is not None and basis.shape[1] == shape[1]:
                 result = dense(weights @ basis)  # the one copy of the data
             else:

@@ -26,19 +26,22 @@ class Axes:
         j = j[is_axis if program.ridge is None else is_axis & (program.ridge[j] == 0)]
         features, lengths = X.indices[X.indptr[rows[j]]], X.data[X.indptr[rows[j]]]
 
-        # The columns are v, kink, least and most. A feature's four share a line of the cache.
-        self.table = np.zeros((d, 4)) if j.size else None
-        self.v = np.zeros(d) if self.table is None else self.table[:, 0]
-        self.rest, self.size = program, len(rows)
-        if self.table is None:
+        self.v, self.rest, self.size = np.zeros(d), program, len(rows)
+        self.table: Array | None = None
+        if not j.size:
             return
-        self.table[features, 1] = kinks = box.linear[j] / lengths
-        same = self.table[features, 1] == kinks
+        kinks = np.zeros(d)
+        kinks[features] = box.linear[j] / lengths
+        same = kinks[features] == box.linear[j] / lengths
         self.own, self.features, self.lengths = j[same], features[same], lengths[same]
         self.low, self.high = box.low[self.own], box.high[self.own]
         ends = self.low * self.lengths, self.high * self.lengths
-        self.table[:, 2] = np.bincount(self.features, np.minimum(*ends), d)
-        self.table[:, 3] = np.bincount(self.features, np.maximum(*ends), d)
+        least, most = (
+            np.bincount(self.features, end(*ends), d) for end in (np.minimum, np.maximum)
+        )
+        # A row for each feature, or one for them all, which leaves the cache to v.
+        alike = all((column == column[0]).all() for column in (kinks, least, most))
+        self.table = np.column_stack([each[: 1 if alike else d] for each in (kinks, least, most)])
 
         is_other, is_long = np.ones(self.size, dtype=bool), np.zeros(self.size, dtype=bool)
         is_other[self.own], is_long[program.long_vectors] = False, True
@@ -55,13 +58,14 @@ class Axes:
         """Return w."""
         if self.table is None:
             return self.v
-        v, kink, least, most = self.table.T
-        return np.asarray(np.minimum(np.maximum(kink, v + least), v + most))
+        kink, least, most = self.table.T
+        return np.asarray(np.minimum(np.maximum(kink, self.v + least), self.v + most))
 
     def objective(self) -> float:
         """Return −½‖w‖², plus the linear terms of the axis variables."""
         w = self.weights()
-        return float((0 if self.table is None else self.table[:, 1] @ (w - self.v)) - w @ w / 2)
+        linear = 0 if self.table is None else (self.table[:, 0] * (w - self.v)).sum()
+        return float(linear - w @ w / 2)
 
     def among_rest(self, beta: Array) -> Array:
         """Return the entries of a whole β that belong to `rest`."""
@@ -74,7 +78,7 @@ class Axes:
         features, lengths, d = self.features, self.lengths, len(self.v)
         own, waiting = np.clip(0, self.low, self.high), np.arange(len(features))
         while waiting.size:  # a feature's variables take turns to bring it nearer to its kink
-            short = self.table[:, 1] - self.v - np.bincount(features, own * lengths, d)
+            short = self.table[:, 0] - self.v - np.bincount(features, own * lengths, d)
             turn = np.full(d, -1)
             turn[features[waiting]] = waiting
             j, waiting = turn[turn >= 0], waiting[turn[features[waiting]] != waiting]

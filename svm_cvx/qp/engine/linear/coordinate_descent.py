@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from svm_cvx.core.arrays import Array, Indices, Matrix, squared_norms
-from svm_cvx.qp.engine.kernel.compilation import compiled, inner
+from svm_cvx.qp.engine.kernel.compilation import compiled, inner, inner_sum
 from svm_cvx.qp.engine.linear.augmented_lagrangian import AugmentedLagrangian
 from svm_cvx.qp.engine.linear.axes import Axes
 from svm_cvx.qp.engine.linear.equalities import Equalities
@@ -25,7 +25,7 @@ from svm_cvx.qp.engine.progress import Watch
 from svm_cvx.qp.engine.standard_form import Iterate, StandardForm, relative
 
 # ρ, as a fraction of the points' mean curvature, for an equality whose coefficients are ±1.
-_PENALTY = 0.05
+_PENALTY = 0.03
 
 # A weight that rests on its kink adds no curvature, but a step assumes at least this share of ‖x‖².
 # If the curvature along the step proves larger by the factor _OVERSHOOT, the step is shortened.
@@ -33,7 +33,7 @@ _LEAST_CURVATURE = 0.02
 _OVERSHOOT = 1.5
 
 # Work is counted in passes over all the variables. Momentum starts after this many.
-_PLAIN_PASSES = 30
+_PLAIN_PASSES = 15
 _MOST_MOMENTUM = 0.9  # the largest fraction of the last move that is repeated
 
 # Give up if this many passes do not cut the violation to the fraction _PROGRESS.
@@ -83,6 +83,7 @@ class _Descent:
         self.is_point = np.ones(n, dtype=bool)
         self.is_point[program.long_vectors] = False
         largest = np.abs(self.E[self.is_point]).max(axis=0)
+        self.shares = self.is_point / self.is_point.sum()  # of each variable in a mean over points
         self.penalties = _PENALTY / np.where(largest, largest, 1) ** 2
         self.ridge = np.zeros(n) if program.ridge is None else program.ridge
         self.curvature = self.norms.copy()  # of ½‖w‖² along each variable, at its last step
@@ -121,7 +122,7 @@ class _Descent:
         order = np.append(self.rng.permutation(active[is_point]), active[~is_point])
         rows = X.indptr, X.indices, X.data, program.rows
         variables = *program.box[:3], self.ridge, self.norms, self.curvature, self.beta
-        rho = self.penalties * self.curvature.mean(where=self.is_point)
+        rho = self.penalties * (self.curvature @ self.shares)
         equalities = self.E, rho, self.intercepts, self.imbalance
         weights = self.axes.v, self.axes.table
         return _sweep(*rows, *variables, *weights, *equalities, order, self.gradient)
@@ -174,8 +175,11 @@ def _sweep(
     violation = 0.0
     for j in order:
         first, last = np.uintp(starts[rows[j]]), np.uintp(starts[rows[j] + 1])
-        score, curvature = _score(features, values, v, table, first, last)
-        curvature = norms[j] if table is None else curvature + _LEAST_CURVATURE * norms[j]
+        if table is None:
+            score, curvature = _score(features, values, v, first, last), norms[j]
+        else:
+            score, curvature = _proximal_score(features, values, v, table, first, last)
+            curvature += _LEAST_CURVATURE * norms[j]
         old, gradient, other = beta[j], linear[j] - score - ridge[j] * beta[j], ridge[j] + 1e-300
         for k in range(len(intercepts)):
             gradient -= E[j, k] * (intercepts[k] + rho[k] * imbalance[k])
@@ -190,7 +194,8 @@ def _sweep(
             beta[j], violation = new, max(violation, abs(gradient))
             if table is None:
                 break
-            secant = (_score(features, values, v, table, first, last)[0] - score) / (new - old)
+            rise = _proximal_score(features, values, v, table, first, last)[0] - score
+            secant = rise / (new - old)
             if not secant > _OVERSHOOT * curvature:
                 break
             curvature = min(secant, norms[j])
@@ -202,18 +207,24 @@ def _sweep(
     return violation
 
 
+@inner_sum
+def _score(features: Indices, values: Array, w: Array, first: Any, last: Any) -> float:
+    total = 0.0
+    for p in range(first, last):
+        total += values[p] * w[np.uintp(features[p])]
+    return total
+
+
 @inner
-def _score(
-    features: Indices, values: Array, v: Array, table: Array | None, first: Any, last: Any
+def _proximal_score(
+    features: Indices, values: Array, v: Array, table: Array, first: Any, last: Any
 ) -> tuple[float, float]:
-    """Return wᵀx, and with a `table` the part of ‖x‖² whose weights are off their kinks."""
+    """Return wᵀx, and the part of ‖x‖² whose weights are off their kinks."""
     total, curvature = 0.0, 0.0
     for p in range(first, last):
         k = np.uintp(features[p])
-        if table is None:
-            total += values[p] * v[k]
-        else:
-            w = min(max(table[k, 1], table[k, 0] + table[k, 2]), table[k, 0] + table[k, 3])
-            total += values[p] * w
-            curvature += values[p] * values[p] * (w != table[k, 1])
+        row = min(k, np.uintp(len(table) - 1))
+        w = min(max(table[row, 0], v[k] + table[row, 1]), v[k] + table[row, 2])
+        total += values[p] * w
+        curvature += values[p] * values[p] * (w != table[row, 0])
     return total, curvature
