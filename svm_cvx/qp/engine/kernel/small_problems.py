@@ -35,6 +35,10 @@ _OVERSHOOT = 1.3  # over-relaxation, as in `block`
 _STEP_COST = 1.5
 _FIXED_COST = 60.0
 
+# If LIBSVM would stop while the gap still proves nothing, as under a ν that leaves almost no
+# margin, the problem is ill-conditioned. It is then given up after this share of its time.
+_TRIAL = 0.1
+
 # Polishing takes a problem from its tolerance to the exact optimum, by Newton steps with a stage
 # before every second one. It gives up after this many steps.
 _MOST_POLISHES = 30
@@ -146,6 +150,9 @@ def _solve(
         if violation <= goal and stop.gap > 0:
             if _gap_is_below(stop.gap / 2, variables, gradient, intercepts):
                 return stages
+            is_late = spent > _TRIAL * stop.nanoseconds
+            if is_late and not _gap_is_below(1.0, variables, gradient, intercepts):
+                return -1
             goal = violation / 4
 
         stages, finished = stages + 1, False
