@@ -15,8 +15,9 @@ import numpy as np
 from svm_cvx.core.arrays import EPS, Array, Indices
 from svm_cvx.qp.engine.interpreter import checkpoint
 from svm_cvx.qp.engine.kernel.compilation import borrowed, compiled, inner
-from svm_cvx.qp.engine.kernel.formulas import HELD, Formula, by_feature, fill_row
+from svm_cvx.qp.engine.kernel.formulas import HELD, Formula, by_feature
 from svm_cvx.qp.engine.kernel.newton import axpy, newton_cost, small_newton
+from svm_cvx.qp.engine.kernel.small_rows import KernelRows, cache_row, kernel_row
 from svm_cvx.qp.engine.kernel.smo import SmoState, move, select_first, select_second, smo_state
 from svm_cvx.qp.engine.standard_form import Box
 
@@ -62,18 +63,6 @@ class StoppingRule(NamedTuple):
     nanoseconds: float
 
 
-class _KernelRows(NamedTuple):
-    """One problem's kernel rows, each computed when it is first needed."""
-
-    formula: Formula
-    X: Array  # the features of all points, or their Gram matrix
-    points: Indices
-    columns: Array  # the problem's points, from `by_feature`
-    diagonal: Array
-    store: Array
-    slot: Indices  # where each point's row is, or −1; the last entry counts the rows
-
-
 @compiled
 def solve_each(
     formula: Formula,
@@ -104,7 +93,7 @@ def solve_each(
         columns = by_feature(X, own) if formula.kind != HELD else X
         (linear, low, high, group), beta = variables
         steps[p] = _solve(
-            _KernelRows(formula, X, own, columns, diagonal, store, slot),
+            KernelRows(formula, X, own, columns, diagonal, store, slot),
             Variables(Box(linear[a:b], low[a:b], high[a:b], group[a:b]), beta[a:b]),
             totals[p],
             scores[starts[p] : starts[p + 1]],
@@ -114,7 +103,7 @@ def solve_each(
 
 @inner
 def _solve(
-    rows: _KernelRows, variables: Variables, total: Array, scores: Array, stop: StoppingRule
+    rows: KernelRows, variables: Variables, total: Array, scores: Array, stop: StoppingRule
 ) -> int:
     rows, variables, scores = borrowed((rows, variables, scores))
     (linear, low, high, group), beta = variables
@@ -127,7 +116,7 @@ def _solve(
     for j in range(n):
         highest, active[j] = max(highest, abs(linear[j])), j
     _assign(rows, variables, scores, active, _feasible_start(variables, total))
-    stages, polishes, spent, since_newton = 0, 0, 0.0, 0.0
+    stages, polishes, spent, since_newton, previous = 0, 0, 0.0, 0.0, np.inf
     while spent < stop.nanoseconds and polishes < _MOST_POLISHES:
         checkpoint()
         violation, squares, largest = -np.inf, 0.0, highest
@@ -157,7 +146,8 @@ def _solve(
 
         stages, finished = stages + 1, False
         if violation > goal or polishes % 2:
-            m = _choose_active(variables, len(scores), gradient, top, bottom, active)
+            is_slow, previous = violation > previous / 2, violation
+            m = _choose_active(variables, len(scores), gradient, top, bottom, is_slow, active)
             cut = _CUT if n > _FEW_VARIABLES or violation <= goal else 0.0
             target = max(cut * violation, rounding, goal / 2 if violation > goal else 0.0)
             taken = _stage(rows, variables, n_groups, scores, gradient, active[:m], target, size)
@@ -194,12 +184,18 @@ def _feasible_start(variables: Variables, total: Array) -> Array:
 
 @inner
 def _choose_active(
-    variables: Variables, n_points: int, gradient: Array, top: Array, bottom: Array, active: Indices
+    variables: Variables,
+    n_points: int,
+    gradient: Array,
+    top: Array,
+    bottom: Array,
+    is_slow: bool,
+    active: Indices,
 ) -> int:
     """List in `active` the variables that can be part of a violating pair, and return how many.
 
     If they are many, list one for every point instead: of α and α*, the one that violates more.
-    That will not do if both are in use, as in a ν-regression whose tube has no width.
+    That will not do if progress `is_slow`, or if both are in use, as when a ν-regression has ε = 0.
     """
     (_, low, high, group), beta = variables
     m, violation = 0, np.empty(len(beta))
@@ -211,7 +207,7 @@ def _choose_active(
     if m <= _MOST_SHARE * n_points and len(beta) > _FEW_VARIABLES:
         return m
     for k in range(len(beta) - n_points):
-        if beta[k] != 0 and beta[k + n_points] != 0:
+        if is_slow or (beta[k] != 0 and beta[k + n_points] != 0):
             return m
     for k in range(n_points):
         twin = k + len(beta) - n_points
@@ -221,7 +217,7 @@ def _choose_active(
 
 @inner
 def _stage(
-    rows: _KernelRows,
+    rows: KernelRows,
     variables: Variables,
     n_groups: int,
     scores: Array,
@@ -251,7 +247,7 @@ def _stage(
 
 @inner
 def _steps(
-    rows: _KernelRows,
+    rows: KernelRows,
     state: SmoState,
     n_groups: int,
     goal: float,
@@ -266,12 +262,12 @@ def _steps(
         g = g + 1 if g + 1 < n_groups else 0
         i = select_first(state, g)
         if slot[i] < 0:
-            _cache_row(rows, at, i, store, slot)
+            cache_row(rows, at, i, store, slot)
         j, _ = select_second(state, g, i, store[slot[i]], goal)
         settled = settled + 1 if j < 0 else 0
         if j >= 0:
             if slot[j] < 0:
-                _cache_row(rows, at, j, store, slot)
+                cache_row(rows, at, j, store, slot)
             move(state, g, i, j, store[slot[i]], store[slot[j]], _OVERSHOOT)
             steps += 1
     return steps
@@ -279,7 +275,7 @@ def _steps(
 
 @inner
 def _newton_step(
-    rows: _KernelRows,
+    rows: KernelRows,
     variables: Variables,
     intercepts: Array,
     scores: Array,
@@ -289,7 +285,7 @@ def _newton_step(
     m, n = len(free), len(scores)
     K, gradient, (box, beta) = np.empty((m, m)), np.empty(m), _taken(variables, free)
     for a in range(m):
-        row = _row(rows, _point(free[a], n))
+        row = kernel_row(rows, _point(free[a], n))
         # With each Σβ fixed the intercepts change no step, and subtracting them saves digits.
         gradient[a] = box.linear[a] - scores[_point(free[a], n)] - intercepts[box.group[a]]
         for b in range(a + 1):
@@ -299,14 +295,12 @@ def _newton_step(
 
 
 @inner
-def _assign(
-    rows: _KernelRows, variables: Variables, scores: Array, j: Indices, beta: Array
-) -> None:
+def _assign(rows: KernelRows, variables: Variables, scores: Array, j: Indices, beta: Array) -> None:
     """Give the variables `j` their new values, and bring the scores up to date."""
     for k in range(len(j)):
         change = beta[k] - variables.beta[j[k]]
         if change != 0:
-            axpy(scores, change, _row(rows, _point(j[k], len(scores))), len(scores))
+            axpy(scores, change, kernel_row(rows, _point(j[k], len(scores))), len(scores))
             variables.beta[j[k]] = beta[k]
 
 
@@ -319,32 +313,6 @@ def _gap_is_below(tol: float, variables: Variables, gradient: Array, intercepts:
         gap += excess * ((high[j] if excess > 0 else low[j]) - beta[j])
         dual += beta[j] * (linear[j] + gradient[j]) / 2
     return gap <= tol * abs(dual)
-
-
-@inner
-def _row(rows: _KernelRows, i: int) -> Array:
-    """Return the kernel between point i and all the problem's points."""
-    formula, X, points, columns, _, store, slot = rows
-    if slot[i] < 0:
-        slot[i], slot[-1] = slot[-1], slot[-1] + 1
-        out, source = store[slot[i]], X[points[i]]
-        if formula.kind == HELD:
-            for k in range(len(points)):
-                out[k] = source[np.uintp(points[k])]
-        else:
-            fill_row(formula, source, columns, out)
-    return store[slot[i]]  # type: ignore[no-any-return]
-
-
-@inner
-def _cache_row(rows: _KernelRows, at: Indices, i: int, store: Array, slot: Indices) -> None:
-    """Put the kernel between point at[i] and the points `at` in `store`."""
-    source = _row(rows, at[i])
-    if slot[i] < 0:  # unless `store` is that of `rows`
-        slot[i], slot[-1] = slot[-1], slot[-1] + 1
-        out = store[slot[i]]
-        for k in range(len(at)):
-            out[k] = source[np.uintp(at[k])]
 
 
 @inner
