@@ -13,9 +13,9 @@ from svm_cvx.qp.liblinear import BoundedPoints, LinearProblems
 # Rough costs in nanoseconds, which decide when Newton's method takes over. No clock is read, so a
 # fit is repeatable.
 _UPDATE, _SPARSE_ENTRY, _DENSE_ENTRY = 40.0, 2.0, 0.4  # of descent, and for each entry of a vector
-_PYTHON = 2e5  # the overhead of a Newton step
+_PYTHON = 3e5  # the overhead of a Newton step
 _CUBE = 0.04  # its linear algebra, for each unit of the matrix's order cubed
-_NEWTON_STEPS = 12  # that a fit takes
+_NEWTON_STEPS = 18  # that a fit takes
 
 # Descent returns to Python after this many nanoseconds, or this many passes if that is longer.
 _ROUND, _ROUND_PASSES = 3e8, 30
