@@ -135,6 +135,17 @@ def test_wide_rows_with_features_of_every_size_are_certified(kind, seed):
     assert model.n_iter_ < model.max_iter
 
 
+@pytest.mark.parametrize("kind", [kind for kind in MODELS if kind != "l1"])
+def test_descent_alone_solves_text_with_a_large_constant_feature(kind, monkeypatch):
+    X = sparse.random_array((60, 400), density=0.05, rng=0, format="csr") / 3
+    y, weights, model = np.arange(60) % 3, np.ones(60), model_of(kind, intercept_scaling=3)
+    monkeypatch.setattr(driver, "_NARROW", 0)
+    monkeypatch.setattr(driver, "is_wide", sparse.issparse)
+    monkeypatch.delattr(multipliers, "NewtonSystems")
+    found = [c.primal for c in model.fit(X, y).certificates_]
+    assert found == pytest.approx(optima(kind, model, X, y, weights), rel=1e-6)
+
+
 def test_crammer_and_singer_on_two_classes_reach_their_own_optimum():
     X, y, weights = draw(0, *SHAPES["tall"])
     model = model_of("joint").fit(X, y > 0, weights)

@@ -1,4 +1,10 @@
-"""Coordinate descent: the input of its compiled loop, and its use on the L2 penalty's duals."""
+"""Coordinate descent: the input of its compiled loop, and its use on the L2 penalty's duals.
+
+On text the constant feature is half of each curvature ‖x‖², which halves every step.
+So its term ½u², with u = Σzᵢxᵢ over that feature, is handled by the method of multipliers. A pass
+gives the feature the weight (1 − θ)λ + θu, and that weight is the next λ. This is descent with the
+feature scaled by √θ, and a correction to its entry of the image after each pass.
+"""
 
 from __future__ import annotations
 
@@ -25,12 +31,17 @@ _ROUND, _ROUND_PASSES = 3e8, 30
 _FIRST_GOAL = 3.0
 _FINEST_GOAL = 100 * EPS  # a smaller violation is rounding
 
+_LAST_SHARE = 0.1  # θ makes the last feature at most this share of the others' mean ‖x‖²
+
 
 class Sweeper:
-    """Runs `sweeps.descend` on the rows of a CSR or C-ordered matrix."""
+    """Runs `sweeps.descend` on the rows of a CSR or C-ordered matrix.
 
-    def __init__(self, V: Matrix) -> None:
-        m, length = V.shape
+    `scale_last` applies the method of multipliers to a CSR matrix's last feature, if it is large.
+    """
+
+    def __init__(self, V: Matrix, scale_last: bool = False) -> None:
+        (m, length), norms, self.theta = V.shape, squared_norms(V), 1.0
         if sparse.issparse(V):
             starts, places, values, each = V.indptr, V.indices, V.data, _SPARSE_ENTRY
         else:
@@ -39,9 +50,17 @@ class Sweeper:
         # Unsigned indices spare Numba its test for negative ones. Read-only values would make it
         # compile the loop again.
         values = np.require(values, requirements=["C", "W"])
+        if scale_last:
+            rows = np.flatnonzero(np.diff(starts))
+            rows = rows[places[starts[rows + 1] - 1] == length - 1]
+            ends = starts[rows + 1] - 1
+            own = values[ends] ** 2
+            if 0 < (most := _LAST_SHARE * (norms.sum() - own.sum())) < own.sum() / 2:
+                self.theta, values = most / own.sum(), values.copy()
+                values[ends] *= np.sqrt(self.theta)
+                norms[rows] = np.maximum(norms[rows] - own, 0) + self.theta * own
         self.vectors = starts.astype(np.uintp), places.astype(np.uint32), values
         self.pass_time = _UPDATE * m + each * len(values)
-        norms = squared_norms(V)
         self.norms = np.where(norms > 0, norms, EPS * norms.max() or 1.0)  # steps divide by them
 
     def run(
@@ -60,7 +79,8 @@ class Sweeper:
         live, scratch = np.ones(z.shape, dtype=bool), np.zeros((2, *z.shape))
         memory = np.arange(len(z)), live, z.copy(), np.zeros(image.shape), scratch[0], scratch[1]
         budget = time / self.pass_time * len(z)
-        violation, work = descend(self.vectors, terms, epsilon, l1, z, image, goal, budget, memory)
+        own = self.vectors, terms, epsilon, 1 - self.theta, l1
+        violation, work = descend(*own, z, image, goal, budget, memory)
         return violation, time - work / len(z) * self.pass_time
 
 
@@ -76,7 +96,7 @@ def by_descent(
     else:
         terms[..., 1], terms[..., 4] = problems.targets, problems.squared / (2 * C)
         terms[..., 2], terms[..., 3] = (C * limit for limit in problems.limits)
-    z, w = np.zeros((len(C), n, width)), np.zeros((len(C), width, d))
+    z, w = np.zeros((len(C), n, width)), np.zeros((len(C), width, d + 1))
 
     power, unit = 0.5 if problems.squared else 1.0, np.abs(problems.targets).max() or 1.0
     stiffness = max(C.mean() * sweeper.norms.mean(), 1)
@@ -97,7 +117,9 @@ def by_descent(
             )
             reached[c], unspent = sweeper.run(*own, time)
             left[c] -= time - unspent
-        found = problems.bounded(w.reshape(k, d), z.transpose(0, 2, 1).reshape(k, n) / C)
+        weights = w[..., :d].reshape(k, d).copy()
+        weights[:, -1] *= np.sqrt(sweeper.theta)
+        found = problems.bounded(weights, z.transpose(0, 2, 1).reshape(k, n) / C)
         gaps = found.gaps[:, 0]
         goals = reached * (aim / gaps / 2) ** power
         pending = np.flatnonzero((gaps > aim) & (left > 0) & (reached > _FINEST_GOAL * unit))

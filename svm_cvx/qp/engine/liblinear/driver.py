@@ -19,6 +19,7 @@ from svm_cvx.qp.engine.liblinear.l1 import with_l1
 from svm_cvx.qp.engine.liblinear.multipliers import by_newton
 from svm_cvx.qp.engine.progress import Watch
 from svm_cvx.qp.liblinear import BoundedPoints, LinearLoss, LinearProblems
+from svm_cvx.qp.spaces import is_wide
 
 # Problems are solved in batches whose arrays have about this many entries, and so fit in the cache.
 _BATCH = 2**15
@@ -93,7 +94,7 @@ class _Methods:
         if first.l1:
             self.columns = sparse.csr_array(X.T) if sparse.issparse(X) else X.T.copy()
         elif not first.squared or X.shape[1] > _NARROW:
-            self.sweeper = Sweeper(X)
+            self.sweeper = Sweeper(X, scale_last=is_wide(X))  # on narrow X it slows descent
 
     def solve(self, whole: LinearProblems, stop: Stopping, watch: Watch) -> BoundedPoints:
         """Return the best answers found, with bounds that are computed on the caller's own X."""

@@ -44,6 +44,7 @@ def descend(
     vectors: Vectors,
     terms: Array,
     epsilon: float,
+    lag: float,
     l1: bool | None,
     z: Array,
     image: Array,
@@ -57,7 +58,8 @@ def descend(
 
     `terms` has a row for each vector: its squared norm, linear term, two bounds and ridge. `z` has
     one column, or for Crammer–Singer one for each class, and the linear term is then the class.
-    That case has `l1=None`, so that each case is compiled without the other.
+    That case has `l1=None`, so that each case is compiled without the other. With a `lag`, the
+    image ends in one more entry: the multiplier of the feature before it (see `descent`).
     """
     order, live, z_before, image_before, pushed, slack = memory
     m, k = len(z), z.shape[1] if l1 is None else 1
@@ -92,6 +94,9 @@ def descend(
             ):
                 streak = 0
                 continue
+        for c in range(k if lag else 0):
+            change = image[c, -2] - image[c, -1]
+            image[c, -1], image[c, -2] = image[c, -2], image[c, -2] + lag * change
         if work >= budget or (is_full and not violation > goal):
             return violation, work
 
