@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from svm_cvx.core.errors import InputError
 from svm_cvx.core.kernels import KernelLike, Linear, as_kernel
 from svm_cvx.core.tables import Report, Reported, Typeset
 from svm_cvx.datasets.grader import Feedback, grade
+from svm_cvx.datasets.rational_solver import as_fraction
 from svm_cvx.datasets.sampler import LEVELS, draw_any, draw_at_level, exact_gram
 from svm_cvx.datasets.sheet import document, exercise_latex
 from svm_cvx.datasets.solved_problem import SolvedProblem
@@ -103,7 +103,7 @@ def exercise(
     (4, True)
     """
     C = as_number(C, "C", "positive, or math.inf for the hard margin", lambda c: c > 0)
-    bound = C if math.isinf(C) else Fraction(str(C))  # 0.1 means a tenth
+    bound = C if math.isinf(C) else as_fraction(C)
     kernel, rng = as_kernel(kernel), generator(seed)
     linear = isinstance(kernel, Linear)
     if level is None and linear:

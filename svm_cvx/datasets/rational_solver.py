@@ -16,6 +16,9 @@ from typing import NamedTuple
 Number = int | float | Fraction
 Vector = tuple[Fraction, ...]
 
+# A float stands for a fraction, as 1/3 does, if one with a denominator up to this rounds to it.
+_LARGEST_DENOMINATOR = 1000
+
 
 class ExactOptimum(NamedTuple):
     """An optimum. w is unique, every b in `b_interval` is optimal, and α may be one of many."""
@@ -110,3 +113,9 @@ def _solve(augmented: Sequence[Sequence[Number]]) -> list[Fraction] | None:
         rows = [[a - row[k] * t for a, t in zip(row, top, strict=True)] for row in rows]
         rows[k] = top
     return [row[-1] for row in rows]
+
+
+def as_fraction(value: float) -> Fraction:
+    """Return the simple fraction that rounds to this number, or else its decimals."""
+    simple = Fraction(value).limit_denominator(_LARGEST_DENOMINATOR)
+    return simple if float(simple) == value else Fraction(str(value))

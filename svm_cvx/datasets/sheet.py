@@ -21,6 +21,11 @@ _PREAMBLE = r"""\documentclass[10pt]{article}
 \setlength{\parskip}{1.5ex}
 \raggedbottom"""
 
+# α depends on how the objective is scaled, and books differ in that.
+_CONVENTIONS = r"""The soft margin minimises $\tfrac12 \lVert w \rVert^2 + C \sum_i \xi_i$
+subject to $y_i f(x_i) \ge 1 - \xi_i$, whose multiplier is $\alpha_i$, and $\xi_i \ge 0$.
+The hard margin has $\xi = 0$."""
+
 # A setting such as γ or C is written as a fraction if one with a denominator up to this equals it.
 _LARGEST_DENOMINATOR = 1000
 
@@ -33,7 +38,8 @@ def document(tasks: Sequence[SolvedProblem], solutions: bool) -> str:
         for k, task in enumerate(tasks, start=1)
     ]
     body = ("\n\\newpage\n" if solutions else "\n\n").join(parts)
-    lines = [_PREAMBLE, r"\begin{document}", rf"\section*{{{title}}}", body, r"\end{document}"]
+    heading = rf"\section*{{{title}}}"
+    lines = [_PREAMBLE, r"\begin{document}", heading, _CONVENTIONS, body, r"\end{document}"]
     return "\n".join(lines) + "\n"
 
 
@@ -50,14 +56,14 @@ def exercise_latex(task: SolvedProblem, solution: bool) -> str:
         r"\end{minipage}\hfill",
         r"\begin{minipage}[t]{0.42\linewidth}\vspace{0pt}\centering",
         picture(task, solution),
-        r"\end{minipage}",
+        r"\end{minipage}\par",
     ]
     steps = worked_steps(task) if solution else {}
     for k, (title, formulas) in enumerate(steps.items(), start=1):
         # Formulas in running text, since there LaTeX breaks a long one into lines.
         body = "\\\\*[0.5ex]\n".join([rf"\textbf{{{k}. {title}}}", *(f"${f}$" for f in formulas)])
         lines += ["", rf"{{\small\raggedright\renewcommand{{\arraystretch}}{{1.25}} {body}\par}}"]
-    return "\n".join(lines)
+    return "\n".join(lines) + "\n"
 
 
 def _question(task: SolvedProblem) -> str:

@@ -97,3 +97,9 @@ def test_the_feedback_says_what_went_wrong():
     assert check_answer("1.2", {"w": [0.05, 1], "margin": 2}).right == {"w": True, "margin": False}
     with pytest.raises(svm.InputError, match=re.escape('as a string, such as "3.1"')):
         check_answer(3.1, 0)
+
+
+def test_names_are_read_from_a_dict_and_a_misspelt_one_is_pointed_out():
+    assert check_answer("8.1", {"balance": False, "box": True, "nonnegative": True})
+    assert not check_answer("8.1", {"box": True, "nonnegative": False})
+    assert "non-negative" in check_answer("8.1", ["box", "non-negative"]).hints[0]

@@ -143,3 +143,9 @@ def test_a_sheet_compiles_and_fits_its_pages(solutions, tmp_path):
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout
     assert "Overfull" not in run.stdout
+
+
+@pytest.mark.parametrize("C", [Fraction(1, 3), 2 / 3, 0.1])
+def test_a_fraction_for_C_keeps_the_answer_simple(C):
+    task = svm.datasets.exercise(0, C=C, level=2)
+    assert max(task.alpha) == Fraction(C).limit_denominator(10)

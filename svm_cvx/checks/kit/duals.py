@@ -21,9 +21,9 @@ from svm_cvx.checks.kit.trials import (
     Builder,
     Sample,
     SolvedSide,
+    default_generator,
     differ,
     optimum,
-    random_problem,
     shared_keywords,
     varied,
 )
@@ -121,6 +121,7 @@ def check_dual(
     generator
         A function of a NumPy generator that returns (X, y). The default gives 6 to 24 rows of
         2 to 4 features, labelled ±1, and varies their balance, overlap, scale, sign and centre.
+        If a `Formulation` says that it is a regression, y has real targets.
     w
         A formula to check too: `w(X, y, values)`, where `values` holds the dual's variables and
         multipliers by name, must equal the primal's variable `w`.
@@ -141,9 +142,9 @@ def check_dual(
     defaults = shared_keywords(primal, dual)
     bound: dict[str, bool] = {}  # whether each constraint has bound in some trial
     outcomes: Counter[str] = Counter()
-    refusal = None
+    refusal, generate = None, generator or default_generator(primal, dual)
     for trial in range(int(trials)):
-        sample = Sample(*map(np.asarray, (generator or random_problem)(rng)))
+        sample = Sample(*map(np.asarray, generate(rng)))
         # Every fourth trial keeps the defaults.
         claim = _Claim(primal, dual, w, varied(defaults, keyword_rng) if trial % 4 else {})
         try:
@@ -155,7 +156,7 @@ def check_dual(
             continue
         if claim.discrepancy(sample, sides):
             # Samples of one size, so that a mistake such as α ≤ C/n has the same size on all.
-            draw = partial(generator or partial(random_problem, n=len(sample.y)), rng)
+            draw = partial(generator or partial(generate, n=len(sample.y)), rng)
             hint = claim.hint(sample, sides, draw)
             return _disagreement(*_simplified(claim, sample), hint, reveal)
         values = np.array([side.value for side in sides])

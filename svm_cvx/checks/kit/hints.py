@@ -144,7 +144,10 @@ def _words(mistake: Mistake, first: Exhibit) -> str:
     if mistake.objective:
         return f"{words} The same goes for the objective."
     if mistake.kind == "missing" and len(first.places) >= len(first.derived.effective_constraints):
-        return f"{words} If you wrote it, its bound or its direction is such that it does nothing."
+        return (
+            f"{words} If you wrote it, it does nothing on these problems: check its bound, its "
+            "direction, and whether it should be an equality."
+        )
     return words
 
 
@@ -198,21 +201,21 @@ def _symptom(exhibits: list[Exhibit]) -> str:
         return "The optimal values are very close. Is a number rounded, or a small term added?"
     if all(match(exhibit.value, 0.0) for exhibit in exhibits):
         return (
-            "Your optimum is always 0. Check the sign of each term of the objective, and then "
-            "whether your constraints allow anything but 0."
+            "Your optimum is always 0. Check that the objective has every term, each with its "
+            "sign, and then whether your constraints allow anything but 0."
         )
     if all(sign * exhibit.value == -math.inf for exhibit in wrong):
         return (
             "Nothing meets all your constraints. Check the direction of each inequality, and the "
             "sign and size of each bound."
         )
-    start = "No one slip accounts for your dual, so there may be several. Its optimum"
+    start = "No one slip accounts for your dual, so there may be several."
     if any(sign * exhibit.value > sign * exhibit.right_value for exhibit in wrong):
         return (
-            f"{start} passes the primal's, which weak duality forbids: it lacks a constraint, or "
-            "its objective is not the minimum of L."
+            f"{start} On some problems that we tried, its optimum passes the primal's, which weak "
+            "duality forbids: it lacks a constraint, or its objective is not the minimum of L."
         )
     return (
-        f"{start} falls short of the primal's: it constrains too much, or lacks a multiplier, or "
-        "its objective is not the minimum of L."
+        f"{start} Its optimum falls short of the primal's: it constrains too much, or lacks a "
+        "multiplier, or its objective is not the minimum of L."
     )

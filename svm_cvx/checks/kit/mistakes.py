@@ -132,11 +132,12 @@ def _in_constraints(group: list[Constraint]) -> Iterator[Mistake]:
 
 def _in_objective(objective: Expr) -> Iterator[Mistake]:
     yield Mistake("factor", objective=_scaled)
-    for numbers in _like_terms(objective):
-        yield Mistake("sign", objective=partial(_in_terms, numbers, _negated))
+    # A wrong sign can equal a missing term, as εΣα − εΣα* is 0. The missing term is likelier.
     for numbers in _outer_terms(objective):
         yield Mistake("term", objective=partial(_in_terms, numbers, _dropped))
         yield Mistake("factor", objective=partial(_in_terms, numbers, _scaled))
+    for numbers in _like_terms(objective):
+        yield Mistake("sign", objective=partial(_in_terms, numbers, _negated))
 
 
 def _like_terms(expr: Expr) -> list[frozenset[int]]:

@@ -13,6 +13,8 @@ from svm_cvx.symbolic.expressions.description import Constraint, Description
 from svm_cvx.symbolic.expressions.evaluator import Evaluator
 from svm_cvx.symbolic.expressions.terms import Expr, Variable
 
+_NO_SIGN = "Only the multiplier of an inequality has a sign."
+
 
 def origin(derivation: Derivation, names: Iterable[str]) -> str:
     """Name the steps that give these constraints of the derived dual."""
@@ -37,6 +39,11 @@ def why_extra(derivation: Derivation, written: Description, name: str, y: Array)
             return False
         return _parallel(rows, other) or _parallel(rows * y, other)  # the variable may be α or yα
 
+    has_constant = np.any(Evaluator(written).value(extra.expr, _zeros(extra.expr)))
+    is_bound = is_like(np.eye(len(y))) and extra.relation != "=="
+    primal = derivation.lagrangian.description
+    if is_bound and not has_constant and any(c.relation == "==" for c in primal.constraints):
+        return _NO_SIGN
     for x, slope in derivation.lagrangian.slopes.items():
         if x.space or not is_like(_rows(derivation.dual, slope, len(y))):
             continue
@@ -46,16 +53,15 @@ def why_extra(derivation: Derivation, written: Description, name: str, y: Array)
             f"It would come from {x.name}. But here, minimising L over {x.name} gives a formula "
             "for that variable, and not this constraint."
         )
-    has_constant = np.any(Evaluator(written).value(extra.expr, _zeros(extra.expr)))
     if not has_constant and is_like(y[None]):
         return "It would come from a free intercept b, which this primal does not have."
-    if is_like(np.eye(len(y))) and extra.relation != "==":
+    if is_bound:
         if has_constant:
             return (
                 "A bound on a multiplier would come from a slack xi in which the objective is "
                 "linear, and this primal has none."
             )
-        return "Only the multiplier of an inequality has a sign."
+        return _NO_SIGN
     return "No variable of the primal gives it, when you minimise L over that variable."
 
 

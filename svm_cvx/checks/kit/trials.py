@@ -128,6 +128,24 @@ def random_problem(rng: np.random.Generator, n: int | None = None) -> tuple[Arra
     return X * 10 ** rng.uniform(-0.7, 0.7) * 2 ** rng.uniform(-1, 1, d), y
 
 
+def random_regression(rng: np.random.Generator, n: int | None = None) -> tuple[Array, Array]:
+    """Return the points of `random_problem`, with real targets of either sign."""
+    X, labels = random_problem(rng, n)
+    return X, labels * rng.uniform(0.5, 2) + rng.normal(size=len(X)) + rng.normal()
+
+
+def default_generator(primal: Builder, dual: Builder) -> Callable[..., tuple[Array, Array]]:
+    """Return `random_regression` if either side says that it is one, and else `random_problem`."""
+    X, y = random_problem(np.random.default_rng(0))
+    for build in primal, dual:
+        with suppress(SVMError, ValueError):  # the trials report it
+            side = build(X.copy(), y.copy())
+            data = route_of(side).data if isinstance(side, Formulation) else None
+            if data and data.task == "regression":
+                return random_regression
+    return random_problem
+
+
 def _numeric_defaults(build: Builder) -> dict[str, Any]:
     fixed = build.keywords if isinstance(build, partial) else {}
     return {

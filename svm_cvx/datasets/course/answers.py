@@ -50,9 +50,9 @@ def check_answer(exercise: str, answer: Any) -> Feedback:
     <BLANKLINE>
     The two duals differ only by the box. When does the hard margin's α fit in it?
     """
-    if exercise not in QUESTIONS:
+    if not isinstance(exercise, str) or exercise not in QUESTIONS:
         raise InputError(
-            f'There is no exercise {exercise!r}. Name one as a string, such as "3.1" for the first '
+            f'{exercise!r} names no exercise. A name is a string, such as "3.1" for the first '
             "exercise of notebook 3."
         )
     return graded(QUESTIONS[exercise], answer)
@@ -93,6 +93,14 @@ def _keeps_the_distances(points: Any) -> bool:
     Z = np.asarray(points, dtype=float).reshape(len(X), -1)
     K, exact = Z @ Z.T, ((X[:, None] - X) ** 2).sum(axis=2)
     return bool(np.allclose(K.diagonal()[:, None] + K.diagonal() - 2 * K, exact))
+
+
+def _are_the_bounds(names: Any) -> bool:
+    """Whether these name the two bounds on α. A dict may say of each name whether it counts."""
+    chosen = {name for name in names if not isinstance(names, dict) or names[name]}
+    if unknown := chosen - {"balance", "nonnegative", "box"}:
+        raise InputError(f"{unknown.pop()!r} is not one of balance, nonnegative and box.")
+    return chosen == {"nonnegative", "box"}
 
 
 def _has_hard_margin(explorer: Any, kernel: type) -> bool:
@@ -181,13 +189,14 @@ QUESTIONS: dict[str, Question] = {
     ),
     "7.3": word("bounded", "What is f at the point as its island vanishes? So what is its slack?"),
     "8.1": holds(
-        lambda names: set(names) == {"nonnegative", "box"},
+        _are_the_bounds,
         "Which primal variable did each of the three come from?",
     ),
     "8.2": formula(
         lambda v: np.sign(v) * np.maximum(np.abs(v) - 5, 0),
         lambda rng: (_vector(rng),),
-        "Minimise L over one wₖ, in three cases: wₖ > 0, wₖ < 0 and wₖ = 0.",
+        "Minimise L over one wₖ, in three cases: wₖ > 0, wₖ < 0 and wₖ = 0. Your function gets "
+        "the whole array v.",
     ),
     "8.3": formula(
         _bounded_dual,

@@ -37,10 +37,10 @@ def test_the_duals_are_right_before_a_mistake_is_planted(number, variant):
     assert check.hint == ""
 
 
-def svr_dual(X, y, top=1.0):
+def svr_dual(X, y, top=1.0, epsilon=0.1):
     """In one variable, α − α*, where the derived dual has two."""
     beta = cp.Variable(len(y))
-    value = y @ beta - 0.1 * cp.norm1(beta) - cp.sum_squares(X.T @ beta) / 2
+    value = y @ beta - epsilon * cp.norm1(beta) - cp.sum_squares(X.T @ beta) / 2
     return cp.Problem(cp.Maximize(value), [cp.sum(beta) == 0, cp.norm_inf(beta) <= top])
 
 
@@ -52,6 +52,16 @@ def regression(rng):
 def test_a_regression_in_other_variables():
     check = check_dual(family.svr_primal, partial(svr_dual, top=2), generator=regression)
     assert re.match("A bound is wrong.* xi and .* xi_star", check.hint)
+
+
+def test_a_regression_is_tried_on_real_targets():
+    assert check_dual(family.svr_primal, lambda X, y: svr_dual(X, np.sign(y))).counterexample
+    assert check_dual(family.svr_primal, svr_dual, trials=3).verdict != "disagrees"
+
+
+def test_a_missing_tube_is_not_called_a_wrong_sign():
+    hint = check_dual(family.svr_primal, partial(svr_dual, epsilon=0)).hint
+    assert hint.startswith("A term is missing")
 
 
 def test_a_kernel_and_a_bound_that_depends_on_n():
