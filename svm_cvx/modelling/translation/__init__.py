@@ -2,7 +2,10 @@
 
 The standard form is that of `qp.engine`, our dedicated SVM solver. `fitter` runs these steps:
 
-    quadratic_program → box_qp (with cells) → engine_input → the engine → repair → weak duality
+    quadratic_program → box_qp → engine_input → the engine → repair → weak duality
+
+`cells` and `simplices` take the constraints on a few variables. With a kernel, a smooth loss or a
+graph penalty goes to `proximal_newton` first.
 
 Only the last step is trusted. It evaluates the caller's problem and its derived dual.
 """

@@ -110,7 +110,7 @@ class Fitter:
                 if result.certificate.gap == np.inf:
                     retried = self._certified(pair, z, x, tol, _ZERO_TOL)
                     result = retried if retried.certificate.gap < np.inf else result
-                elif result.certificate.gap > tol:
+                elif result.certificate.gap > tol and not watch.expired:
                     retried = self._certified(pair, z, x * (1 + min(tol, _STRETCH) / 8), tol, 0.0)
                     result = retried if retried.certificate.ok else result
                 solution = self._solution(pair, result)

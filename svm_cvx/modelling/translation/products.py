@@ -190,7 +190,7 @@ def _per_distinct(points: KernelSpace, beta: Array) -> Array:
 def _split(beta: Array, other: Array) -> tuple[float, Array]:
     """Return the t and the rest for which β = t·other + rest, with as many zeros as we can find."""
     both = np.flatnonzero((beta != 0) & (other != 0))
-    if not both.size:
+    if 2 * len(both) <= np.count_nonzero(other):  # the rest would gain more entries than it loses
         return 0.0, beta
     ratios = beta[both] / other[both]
     ratios = np.sort(ratios[:: 1 + len(ratios) // 200])

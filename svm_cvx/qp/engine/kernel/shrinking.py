@@ -39,6 +39,10 @@ _CONFIRMED = 2.0
 _SETTLED = 0.02
 _MAX_FREE = 4500
 
+# The limit with many small groups, where a Newton step eliminates about half of the free variables.
+# The matrices then take up to 2 GB.
+_MAX_FREE_IN_SMALL_GROUPS = 7500
+
 # Set aside a variable at a bound if its reduced gradient presses it against that bound by more than
 # this multiple of the violation.
 _SHRINK_THRESHOLD = 0.3
@@ -107,6 +111,7 @@ class Subproblem:
         lowest, mark, idle = np.inf, totals.dual, 0
         last_violation, last_free, large = np.inf, 0, False
         cut, aim = _SHRUNK_CUT, 0.0
+        most_free = _MAX_FREE if self.has_few_groups else _MAX_FREE_IN_SMALL_GROUPS
         while True:
             linear = self.extra.shifted(self.box.linear, self.beta)
             variables = self.scores, self.row, self.beta, linear, *self.box[1:]
@@ -132,7 +137,7 @@ class Subproblem:
             aim = 0.0
             settled = abs(n_free - last_free) < _SETTLED * n_free
             large = violation < last_violation / 2 if large else settled
-            large = large and self.selector.size // 2 < n_free <= _MAX_FREE
+            large = large and self.selector.size // 2 < n_free <= most_free
             last_violation, last_free = violation, n_free
             if large:
                 self._round(self.selector.with_all_free(), max(enough / 2, _LARGE_CUT * violation))
