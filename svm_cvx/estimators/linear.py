@@ -48,12 +48,15 @@ class _LinearEstimator(BaseEstimator):  # type: ignore[misc]
         enough = min(max(tol, _FINEST_GAP), DEFAULT_RTOL)
         stop = Stopping(aim, enough, max_steps, bool(self.verbose))
         w, certificates, steps = solve_linear(problems.some, problems.count, stop)
-        rtol = enough if max(map(worst_error, certificates)) <= enough else max(tol, enough)
-        self.certificates_ = tuple(each or replace(each, rtol=rtol) for each in certificates)
+        self.certificates_ = tuple(certificates)
         self.n_iter_ = int(min(max(steps, 1), max_steps))
+        if all(certificates):
+            return problems.split(w)
+        gap = max(map(worst_error, certificates))
+        rtol = enough if gap <= enough else max(tol, enough)
+        self.certificates_ = tuple(each or replace(each, rtol=rtol) for each in certificates)
         if not all(self.certificates_):
             if steps <= max_steps:
-                gap = max(worst_error(each) for each in certificates)
                 raise SolveError(
                     f"The solver stalled at a gap of {gap:.1e}, short of a certificate at "
                     f"tol = {tol:g}. Scale the features, lower C or raise tol."

@@ -80,6 +80,7 @@ def test_both_bounds_are_the_formulations_optimum(seed, case, monkeypatch):
         (driver, "_BATCH", driver._BATCH),
         (l1, "_SMALLEST_SET", 2) if kind == "l1" else (descent, "_NEWTON_STEPS", 0),
         (multipliers, "_FEWEST_TO_SCREEN", 0),
+        (systems, "_TINY", 0),
         (systems, "_AFRESH", 0),
         (systems, "MAX_ORDER", 0),
         (driver, "_BATCH", 1),

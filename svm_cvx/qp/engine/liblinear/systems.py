@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
@@ -18,6 +19,11 @@ from svm_cvx.qp.engine.linear.hessian import (
     solve_definite,
 )
 from svm_cvx.qp.liblinear import LinearProblems
+
+# Up to this many multiplications for a Hessian, Python's overhead outweighs them. So all the
+# functions' Hessians are formed from all the rows, in one product.
+_TINY = 1e5
+_RIDGE = 1e-14  # the share added to their diagonals, so that rounding leaves them positive definite
 
 # Up to this many multiplications, and this many entries of sparse rows made dense, it is faster to
 # form a Hessian afresh than to keep it up to date.
@@ -43,8 +49,15 @@ class NewtonSystems:
         """Return the step of each function, or 0 where its problem is not `wanted`."""
         if self.problems.joint:
             return self._joint(free, sigma, rhs)
-        step = np.zeros(rhs.shape)
-        for c in wanted[:, 0].nonzero()[0].tolist():
+        step, j, d = np.zeros(rhs.shape), wanted[:, 0].nonzero()[0], rhs.shape[1]
+        if not self.is_sparse and len(j) > 1 and self.X.size * d <= _TINY:
+            H = (sigma * self.problems.C[j] * free[j]) @ self._outer_products
+            diagonals = H[:, :: d + 1]
+            diagonals += 1 + _RIDGE * diagonals
+            with suppress(np.linalg.LinAlgError):
+                step[j] = np.linalg.solve(H.reshape(-1, d, d), rhs[j, :, None])[:, :, 0]
+                return step
+        for c in j.tolist():
             step[c] = self._single(c, free[c].nonzero()[0], sigma, rhs[c])
         return step
 
@@ -59,6 +72,10 @@ class NewtonSystems:
             if d > MAX_ORDER or _is_solution(step, A @ step, rhs):
                 return np.asarray(step)
         return solve_definite(dense(A.T @ A), 1.0, rhs)
+
+    @cached_property
+    def _outer_products(self) -> Array:
+        return np.asarray(np.einsum("ij,ik->ijk", self.X, self.X).reshape(len(self.X), -1))
 
     @cached_property
     def _hessians(self) -> list[Hessian]:
@@ -94,6 +111,9 @@ class NewtonSystems:
             step = rhs - transposed(solve_definite(gram, 1.0, times(rhs)))
             if rhs.size > MAX_ORDER or _is_solution(step, times(step), rhs):
                 return step
+        if len(rows) * rhs.size**2 <= _AFRESH:
+            A = (U[:, :, None] * dense(X)[:, None]).reshape(len(rows), -1)
+            return solve_definite(A.T @ A, 1.0, rhs.ravel()).reshape(rhs.shape)
         if rhs.size <= MAX_ORDER:
             (k, d), gram = rhs.shape, np.zeros((rhs.size, rhs.size))
             for c in range(k):
