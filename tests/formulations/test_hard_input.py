@@ -32,8 +32,8 @@ def test_every_case_through_every_formulation(case):
         assert_as_expected(solution, case)
 
 
-def test_extreme_tiny_problems_against_rational_arithmetic():
-    uncertified, count = 0, 150
+def test_extreme_tiny_problems_against_rational_arithmetic(all_cases):
+    uncertified, count = 0, 150 if all_cases else 25
     for seed in range(count):
         X, y, C = extreme(seed, 6, 3)
         exact = exact_optimum(X.tolist(), y, C)
@@ -53,16 +53,16 @@ def test_extreme_tiny_problems_against_rational_arithmetic():
     assert uncertified <= 0.01 * count * len(SOFT)
 
 
-def test_extreme_small_problems_cross_check():
+def test_extreme_small_problems_cross_check(all_cases):
     failed = 0
-    for seed in range(100):
+    for seed in range(100 if all_cases else 20):
         X, y, C = extreme(seed, 40, 6)
         try:
             failed += not svm.cross_check(X, y, C=C)
         except svm.NotSeparableError as error:
             means = [error.weights[y == label] @ (X - X[0])[y == label] for label in (-1, 1)]
             assert (np.abs(means[0] - means[1]) <= 1e-12 * np.ptp(X, axis=0)).all()
-    assert failed <= 1
+    assert failed <= (1 if all_cases else 0)
 
 
 @pytest.mark.parametrize("state", SOFT)
