@@ -7,7 +7,8 @@
 A case is an estimator, a setting, a kernel, a number of classes and a shape of generated data. Both
 libraries get the same arguments, and run at their default tolerance. A speed-up above 1 means that
 we are faster. On a precomputed matrix, scikit-learn's time includes one Cholesky factorisation,
-which our proof needs. Compiling is not timed. To profile a case, call `draw` and `data_of`.
+which our proof needs. Where a ν leaves w = 0, our time is that of the refusal. Compiling is not
+timed. To profile a case, call `draw` and `data_of`.
 """
 
 from __future__ import annotations
@@ -24,7 +25,7 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import scale
 
-from svm_cvx import SVMError, estimators
+from svm_cvx import NotSeparableError, SVMError, estimators
 
 _C = [{}, {}, {"C": 0.1}, {"C": 10}]
 _NU = [{}, {"nu": 0.2}]
@@ -153,13 +154,19 @@ def race(case, clock):
     peer = best_time(lambda: theirs.fit(X, y), clock)[0]
     if case.settings.get("kernel") == "precomputed":
         peer += best_time(lambda: linalg.lapack.dpotrf(X), clock)[0]
+
+    def fit():
+        try:
+            return [] if all(ours.fit(X, y).certificates_) else ["not certified"]
+        except NotSeparableError:
+            return ["refused, with a proof that w = 0"]
+
     try:
-        own = best_time(lambda: ours.fit(X, y), clock)[0]
+        own, remarks = best_time(fit, clock)
         if own > max(peer, _SECONDS):  # its only run may have compiled
-            own = min(own, best_time(lambda: ours.fit(X, y), clock)[0])
+            own = min(own, best_time(fit, clock)[0])
     except SVMError as error:
         return np.inf, peer, f"FAILED: {error}"
-    remarks = [] if all(ours.certificates_) else ["not certified"]
     if 0 < theirs.max_iter <= np.max(theirs.n_iter_):
         remarks.append("scikit-learn stopped at max_iter")
     return own, peer, "; ".join(remarks)
