@@ -60,6 +60,12 @@ def test_a_smooth_loss_forms_no_gram_matrix(monkeypatch):
     assert peak < 8 * n * n
 
 
+def test_a_maximum_over_classes_with_a_tiny_c_and_no_kernel():
+    model, words = papers.drawn(31 * len(NAMES))
+    assert words.startswith("max, Linear(), C = 0.0001")
+    assert model.fit().objective == pytest.approx(model.solve().objective, rel=1e-8)
+
+
 def test_a_gap_that_rounding_sets_comes_with_the_tol_to_pass():
     model, _ = papers.drawn(NAMES.index("signed slack"))
     with pytest.raises(svm.SolveError, match=r"within rounding.* Pass tol=1e-07") as caught:

@@ -22,14 +22,15 @@ from svm_cvx.core.arrays import Array, Indices, Mask, Matrix, dense
 from svm_cvx.modelling.translation.cells import find_cells
 from svm_cvx.modelling.translation.quadratic_program import OutsideFormError, QuadraticProgram
 from svm_cvx.modelling.translation.simplices import Simplices, disjoint_rows
+from svm_cvx.qp.engine.driver import SMALL
 from svm_cvx.qp.spaces import CANCELLED
 from svm_cvx.symbolic.expressions.description import Assignment
 
 # Each shared constraint is one more dense column for every variable.
 MOST_SHARED = 64
 
-# With a kernel, constraints that could be simplices are so if there are more than this many. The
-# linear methods take no simplices, so without a kernel that waits until they cannot be shared.
+# Constraints that could be simplices are so if there are more than this many. The linear methods
+# take no simplices, so on a large problem with no kernel that waits until they cannot be shared.
 _FEW_SIMPLICES = 4
 
 
@@ -175,7 +176,8 @@ class BoxQP:
 
     def _find_simplices(self, G: Matrix, h: Array, rows: Indices) -> Indices:
         """Return those of some rows that are to be simplices."""
-        few = _FEW_SIMPLICES if self.quadratic.vectors.in_kernels else MOST_SHARED
+        decomposes = self.quadratic.vectors.in_kernels or G.shape[1] <= SMALL
+        few = _FEW_SIMPLICES if decomposes else MOST_SHARED
         if len(rows) <= few:
             return rows[:0]
         in_cell = np.isin(np.arange(G.shape[1]), self.cells.variables)

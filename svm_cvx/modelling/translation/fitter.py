@@ -119,7 +119,8 @@ class Fitter:
                     problem.load(result.answer)
                     return solution
                 failures.append(solution)
-                if _is_at_rounding(result, tol) and not solution.certificate.broken:
+                is_feasible = set(solution.certificate.broken) <= {"complementarity"}
+                if is_feasible and _is_at_rounding(result, tol):
                     raise self._rounding_error(solution, tol)
         if not failures:
             raise SolveError(f"{self.name}: it seems to have no optimum. Try solve().")
@@ -130,10 +131,14 @@ class Fitter:
 
     def _rounding_error(self, solution: Solution, tol: float) -> SolveError:
         gap = solution.certificate.gap
+        enough = 10.0 ** np.ceil(np.log10(gap))
+        advice = (
+            f"Pass tol={enough:g}, or lower C" if enough < 1 else "Scale the features, or lower C"
+        )
         return SolveError(
-            f"{self.name}: the answer is optimal to within rounding, but large terms cancel in it, "
-            f"so the gap that can be proved is {gap:.1e}, short of a certificate at tol = {tol:g}. "
-            f"Pass tol={10.0 ** np.ceil(np.log10(gap)):g}, or lower C. The answer is in .solution.",
+            f"{self.name}: large terms cancel in the answer, so within rounding the gap that can "
+            f"be proved is {gap:.1e}, short of a certificate at tol = {tol:g}. "
+            f"{advice}. The answer is in .solution.",
             solution,
         )
 
@@ -208,7 +213,7 @@ def _is_at_rounding(result: Bounded, tol: float) -> bool:
     """Whether the allowance for rounding is half of the gap or more, and alone exceeds `tol`."""
     certificate = result.certificate
     width = certificate.primal - certificate.dual
-    return 0 < certificate.gap < 1 and max(tol / certificate.gap, 0.5) * width < result.rounding
+    return certificate.gap > 0 and max(tol / certificate.gap, 0.5) * width < result.rounding
 
 
 def _thinned(answer: Assignment) -> Assignment:
