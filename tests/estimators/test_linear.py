@@ -147,6 +147,18 @@ def test_descent_alone_solves_text_with_a_large_constant_feature(kind, monkeypat
     assert found == pytest.approx(optima(kind, model, X, y, weights), rel=1e-6)
 
 
+@pytest.mark.parametrize("kind", ["squared", "hinge", "tube"])
+def test_screening_that_keeps_too_few_rows_still_ends_at_the_optimum(kind, monkeypatch):
+    X, y, _ = draw(2, 2500, 8, 1)
+    monkeypatch.setattr(descent, "_NEWTON_STEPS", 0)
+    expected = [c.primal for c in model_of(kind, C=100).fit(X, y).certificates_]
+    screened = multipliers._Stage.screened
+    monkeypatch.setattr(multipliers._Stage, "screened", lambda *a: screened(*a[:-1], 1e-3))
+    model = model_of(kind, C=100).fit(X, y)
+    assert max(c.gap for c in model.certificates_) <= 1e-6
+    assert [c.primal for c in model.certificates_] == pytest.approx(expected, rel=2e-6)
+
+
 def test_crammer_and_singer_on_two_classes_reach_their_own_optimum():
     X, y, weights = draw(0, *SHAPES["tall"])
     model = model_of("joint").fit(X, y > 0, weights)

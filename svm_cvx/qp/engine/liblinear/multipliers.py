@@ -39,6 +39,7 @@ _MAX_STAGES = 60
 # and hold each a that would then stay where it is. If that proves wrong, go on with all the rows.
 # It pays from this many entries of a, and if at most this share of the rows is kept.
 _FEWEST_TO_SCREEN, _MOST_KEPT = 2000, 0.6
+_ASTRAY = 3.0  # a change of this multiple of the prediction is discarded
 _FIRST_REACH = 4.0  # the first stage's prediction, as a multiple of a residual's likely error
 
 # A line search ends when this share of the slope is left. With the share _EXACT left after a whole
@@ -106,7 +107,7 @@ class _Stage(NamedTuple):
             is_near = (whole.clearance(z, a, sigma) <= sigma * reach) & self.wanted
             j = np.flatnonzero(is_near.any(axis=0))
             if 0 < len(j) <= _MOST_KEPT * r.shape[1]:
-                part, start = NewtonSystems(whole.on_rows(j)), w
+                part, start, r_start = NewtonSystems(whole.on_rows(j)), w, r
                 held = whole.combination(a * ~is_near.any(axis=0))
                 w, near_r, a[:, j] = self.minimum(part, w, r[:, j], centre[:, j], held)
                 r = r - whole.scores(w - start)
@@ -114,6 +115,8 @@ class _Stage(NamedTuple):
                 moved = np.abs(whole.proximal(centre + sigma * r, sigma)[0] - a) * self.wanted
                 if not np.delete(moved, j, axis=1).any():
                     return w, r, a
+                if (np.abs(r - r_start) > _ASTRAY * reach).any():
+                    w, r = start, r_start
         return self.minimum(systems, w, r, centre, 0.0)
 
     def minimum(
