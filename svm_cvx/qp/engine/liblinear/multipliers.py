@@ -68,8 +68,9 @@ def by_newton(
         stiffest = _FIRST_STIFFNESS / (problems.C.mean() * squared_norms(problems.X).mean())
         error = unit * min(gaps.max(), 1) ** 0.5  # about that of a residual
         sigma, reach = min(1 / error, stiffest), _FIRST_REACH * error
-    for _ in range(_MAX_STAGES):
-        centre, inexact = (0 * a, aim) if problems.squared else (a, _INEXACT)
+    for number in range(_MAX_STAGES):
+        # With a large C the dual lags far behind the primal, so a squared loss's retry is exact.
+        centre, inexact = (0 * a, 0.0 if number else aim) if problems.squared else (a, _INEXACT)
         proceed, first, r_before = partial(watch.proceed, gaps.max), watch.steps, r
         stage = _Stage(sigma, gaps > aim, inexact, _ROUNDING * best.primal, proceed)
         w, r, a = stage.screened(systems, w, r, centre, reach)
