@@ -88,7 +88,7 @@ __all__ = [
     "write_libsvm_model",
 ]
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 register_old_paths()
 

@@ -237,3 +237,6 @@ def test_what_every_release_stored_opens_whole(path):
     if path.stem != "0.1.0":
         assert stored["exact_path"].at(1).w == pytest.approx([1])
         assert stored["exercise"].check(alpha=stored["exercise"].alpha)
+    if path.stem not in ("0.1.0", "0.2.0"):
+        assert stored["problem"].certificate.ok
+        assert stored["problem"].values["x"] == pytest.approx([1, 2])

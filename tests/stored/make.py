@@ -2,7 +2,6 @@
 
 import pickle
 import tempfile
-from importlib.metadata import version
 from pathlib import Path
 
 import cvxpy as cp
@@ -35,8 +34,15 @@ def models():
     f = data.function()
     loss = cp.sum_squares(f(data.X) - np.eye(3)[three])
     yield svm.Formulation(data, cp.Minimize(f.squared_norm + loss), {}).solve(), X
+    data = svm.training_set(X, y, kernel=gaussian)
+    g, c = data.function(), cp.Variable(2)
+    loss = cp.sum(cp.pos(1 - cp.multiply(data.y, g(X) + X @ c)))
+    objective = cp.Minimize(g.squared_norm + cp.sum_squares(c) + loss)
+    yield svm.Formulation(data, objective, predict=lambda Z: g(Z) + Z @ c).solve(), X
     for name in sorted(set(estimators.__all__) - {"SVCCV", "register_onnx"}):
         yield getattr(estimators, name)().fit(X, three), X
+    yield estimators.LinearSVC(penalty="l1").fit(X, three), X
+    yield estimators.LinearSVC(multi_class="crammer_singer").fit(X, three), X
     yield estimators.SVCCV(2, 2, cv=2).fit(X, three), X
     yield estimators.SVC(kernel="linear", probability=True).fit(X, three), X
     with tempfile.TemporaryDirectory() as folder:
@@ -44,6 +50,14 @@ def models():
         yield svm.read_libsvm_model(Path(folder, "model")), X
     yield estimators.SVC().fit(sparse.csr_array(X), three), X
     yield estimators.SVC(kernel="precomputed").fit(gaussian(X), three), gaussian(X)
+
+
+def without_a_model():
+    """Return the solution of a problem with no data. Its optimum is 5, at x = (1, 2)."""
+    x = cp.Variable(2, name="x")
+    return svm.from_cvxpy(
+        cp.Problem(cp.Minimize(cp.sum_squares(x)), [x >= np.array([1, 2])])
+    ).solve()
 
 
 if __name__ == "__main__":
@@ -54,7 +68,8 @@ if __name__ == "__main__":
         ],
         "cross_check": svm.cross_check([[0], [1], [3]], [0, 0, 1]),
         "exact_path": svm.exact_path([[0], [1], [3], [5]], [0, 0, 1, 1]),
+        "problem": without_a_model(),
         "exercise": svm.datasets.exercise(level=2),
     }
-    with Path(__file__).with_name(f"{version('svm-cvx')}.pickle").open("xb") as file:
+    with Path(__file__).with_name(f"{svm.__version__}.pickle").open("xb") as file:
         pickle.dump(stored, file, protocol=5)
