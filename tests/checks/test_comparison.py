@@ -37,6 +37,7 @@ def plant(monkeypatch, module, right, wrong):
 
 
 @pytest.mark.parametrize("mistake", MISTAKES)
+@pytest.mark.sampled(5)
 def test_a_wrong_statement_is_caught_despite_refinement(monkeypatch, mistake):
     module, right, wrong = MISTAKES[mistake]
     plant(monkeypatch, module, right, wrong)

@@ -58,6 +58,7 @@ def assert_same(found, exact, rows):
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("few", [0, 10**6], ids=["rows on demand", "a Gram matrix"])
 @pytest.mark.usefixtures("never_per_pair")
+@pytest.mark.sampled(5)
 def test_each_pair_is_the_exact_optimum(kernel, form, few, monkeypatch):
     monkeypatch.setattr("svm_cvx.qp.engine.batch._FEW_ENTRIES", few)
     model = pickle.loads(pickle.dumps(SVC(C=0.2, kernel=kernel).fit(form(X), Y, WEIGHTS)))

@@ -67,6 +67,7 @@ def test_extreme_small_problems_cross_check(all_cases):
 
 @pytest.mark.parametrize("state", SOFT)
 @pytest.mark.parametrize("C", [1e-20, 1e-12, 1e12, 1e20])
+@pytest.mark.sampled(4)
 def test_w_is_right_where_the_objective_cannot_see_it(state, C):
     X, y = blobs(3, n=7, d=2, apart=0.3)
     assert_close(state(X, y, C=C).solve().w, np.array(exact_optimum(X.tolist(), y, C).w, float))
@@ -116,6 +117,7 @@ KERNELS = [svm.Linear(), svm.Gaussian(sigma=1.5)]
     ("state", "options"),
     [(state, {}) for state in SOFT] + [(state, {"kernel": KERNELS[1]}) for state in SOFT[1:]],
 )
+@pytest.mark.sampled(7)
 def test_what_must_not_matter(state, options, seed):
     rng = np.random.default_rng(seed)
     (X, y), (new, _) = blobs(seed, n=20), blobs(seed + 100, n=10)

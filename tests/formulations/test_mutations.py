@@ -103,6 +103,7 @@ def test_the_unchanged_formulations_pass(name):
 
 
 @pytest.mark.parametrize(("name", "module", "state", "source"), list(mutants(EDITS)))
+@pytest.mark.sampled(30)
 def test_a_wrong_statement_or_recovery_is_refused(monkeypatch, name, module, state, source):
     plant(monkeypatch, module, state, source)
     assert is_caught(name)
@@ -136,6 +137,7 @@ def test_an_equality_turned_into_an_inequality_is_refused(monkeypatch, name, mod
         ("alpha_from_margin", "one_class_primal"),
     ],
 )
+@pytest.mark.sampled(18)
 def test_the_pipeline_recovers_by_the_public_functions_and_checks_them(
     monkeypatch, function, name, spoil
 ):

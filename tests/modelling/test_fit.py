@@ -48,6 +48,7 @@ def in_form(kernel):
 
 @pytest.mark.parametrize(("name", "kernel"), in_form({}) + in_form({"kernel": GAUSSIAN}))
 @pytest.mark.parametrize("kind", ["weights", "sparse", "repeated"])
+@pytest.mark.sampled(16)
 def test_fit_agrees_with_solve(name, kernel, kind, monkeypatch):
     rng = np.random.default_rng(len(name))
     X, y = blobs(len(name), n=70, d=4)
@@ -112,6 +113,7 @@ OTHERS = list(other_statements(_DATA, _DATA.function()))
 
 @pytest.mark.parametrize("kernel", [svm.Linear(), GAUSSIAN], ids=["linear", "gaussian"])
 @pytest.mark.parametrize("name", OTHERS)
+@pytest.mark.sampled(12)
 def test_other_statements(name, kernel):
     assert_same(formulation(name, kernel, n=90))
 

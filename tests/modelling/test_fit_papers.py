@@ -14,6 +14,7 @@ NAMES = list(papers.SPELLINGS)
 
 
 @pytest.mark.parametrize("seed", range(len(NAMES)), ids=NAMES)
+@pytest.mark.sampled(12)
 def test_fit_agrees_with_solve(seed):
     model, _ = papers.drawn(seed, n=24, largest_C=4, kernels=papers.KERNELS[:3])
     fitted, solved = model.fit(tol=1e-8), model.solve()

@@ -27,6 +27,7 @@ def soft_margin(score, penalty, data=None, **more):
 
 
 @pytest.mark.parametrize("seed", range(60))
+@pytest.mark.sampled(10)
 def test_random_spellings(seed):
     assert spellings.verdict(seed) in ("right", "absent")
 

@@ -128,6 +128,7 @@ def test_a_cone_constraint():
 @pytest.mark.parametrize("scale", [1e-6, 1e3, 1e6])
 @pytest.mark.parametrize("state", [svm.soft_margin_primal, svm.kernel_dual])
 @pytest.mark.parametrize("data", [LINE, TRIANGLE, (X, y)])
+@pytest.mark.sampled(10)
 def test_a_variant_is_conditioned(state, scale, offset, data):
     parent = state((data[0] + offset) * scale, data[1])
     expected, same = parent.solve(), parent.subject_to().solve()

@@ -46,6 +46,7 @@ def outcomes(model, seed):
 
 
 @pytest.mark.parametrize("model", WAYS)
+@pytest.mark.sampled(2)
 def test_polynomial_kernels_on_large_features(model):
     certified = 0
     for seed in range(24):

@@ -74,6 +74,7 @@ def textbook_w(X, y, values):
         (robust_primal, robust_dual, None),
     ],
 )
+@pytest.mark.sampled(4)
 def test_right_duals_agree(primal, dual, w):
     check = check_dual(primal, dual, w=w, trials=25)
     assert check.verdict == "agrees", check

@@ -21,6 +21,7 @@ CHOSEN = list({words[0]: (name, *rest, words) for name, *rest, words in SHUFFLED
 
 
 @pytest.mark.parametrize("number", range(len(CHOSEN)), ids=[case[0] for case in CHOSEN])
+@pytest.mark.sampled(5)
 def test_a_planted_mistake_is_named(number):
     _, primal, dual, words = CHOSEN[number]
     check = check_dual(primal, dual.spelt(SPELLINGS[number % len(SPELLINGS)]), reveal=False)

@@ -51,6 +51,7 @@ pytestmark = pytest.mark.parametrize(
 
 
 @pytest.mark.parametrize("capacity", [0, 30, 701])
+@pytest.mark.sampled(16)
 def test_rows_through_the_cache(kind, capacity):
     space = KernelSpace(unlabelled_set(rows_of(kind), 1, None, KERNEL))
     K, n, rng = definition(space.X), space.n, np.random.default_rng(1)

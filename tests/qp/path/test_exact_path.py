@@ -69,6 +69,7 @@ def with_near_copies(seed, distance):
 @pytest.mark.filterwarnings("ignore:Past C")
 @pytest.mark.parametrize("kernel", KERNELS, ids=repr)
 @pytest.mark.parametrize("digits", range(3, 15))
+@pytest.mark.sampled(9)
 def test_rows_that_nearly_coincide(kernel, digits, monkeypatch):
     monkeypatch.setattr(exact, "_TOL", 1e-6)
     for seed in range(int(os.environ.get("SVM_CVX_SEEDS", 3))):

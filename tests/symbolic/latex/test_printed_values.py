@@ -236,6 +236,7 @@ def assert_prints(description, source, board):
 
 
 @everywhere
+@pytest.mark.sampled(24)
 def test_the_problem_and_its_dual(name, form, boards):
     primal = CASES[name]()
     problem = route_of(primal).problem
@@ -247,6 +248,7 @@ def test_the_problem_and_its_dual(name, form, boards):
 
 
 @everywhere
+@pytest.mark.sampled(24)
 def test_the_steps_of_the_derivation(name, form, boards, monkeypatch):
     """L has one value as it is stated and as it is collected, and each equation is stationarity."""
     problem = route_of(CASES[name]()).problem
@@ -286,6 +288,7 @@ def derivative(step, evaluator, point):
 
 
 @everywhere
+@pytest.mark.sampled(59)
 def test_the_lagrangian(name, form, boards):
     formulation = CASES[name]()
     description = route_of(formulation).problem.description

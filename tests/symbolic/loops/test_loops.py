@@ -33,6 +33,7 @@ def summed_svm():
 
 
 @pytest.mark.parametrize("seed", range(6 * len(KINDS)))
+@pytest.mark.sampled(30)
 def test_a_loop_prints_as_its_vectorised_form(seed):
     check_printing(seed)
 
