@@ -136,13 +136,13 @@ def test_other_kernels(kernel):
     assert_same(variants.fair(*blobs(1, n=50, d=3), kernel=kernel))
 
 
-def test_random_statements():
-    fitted = 0
-    for seed in range(150):
+def test_random_statements(all_cases):
+    fitted, count = 0, 150 if all_cases else 50
+    for seed in range(count):
         with contextlib.suppress(NoEngineFormError):
             assert_same(random_statement(seed), predicts=False)
             fitted += 1
-    assert fitted >= 8
+    assert fitted >= 8 * count / 150
 
 
 def test_a_dual_is_fitted_as_it_stands():

@@ -27,7 +27,7 @@ def soft_margin(score, penalty, data=None, **more):
 
 
 @pytest.mark.parametrize("seed", range(60))
-@pytest.mark.sampled(10)
+@pytest.mark.sampled(25)
 def test_random_spellings(seed):
     assert spellings.verdict(seed) in ("right", "absent")
 

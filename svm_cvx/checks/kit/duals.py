@@ -24,6 +24,7 @@ from svm_cvx.checks.kit.trials import (
     default_generator,
     differ,
     optimum,
+    random_problem,
     shared_keywords,
     varied,
 )
@@ -142,9 +143,9 @@ def check_dual(
     defaults = shared_keywords(primal, dual)
     bound: dict[str, bool] = {}  # whether each constraint has bound in some trial
     outcomes: Counter[str] = Counter()
-    refusal, generate = None, generator or default_generator(primal, dual)
+    refusal, default = None, random_problem if generator else default_generator(primal, dual)
     for trial in range(int(trials)):
-        sample = Sample(*map(np.asarray, generate(rng)))
+        sample = Sample(*map(np.asarray, (generator or default)(rng)))
         # Every fourth trial keeps the defaults.
         claim = _Claim(primal, dual, w, varied(defaults, keyword_rng) if trial % 4 else {})
         try:
@@ -156,7 +157,7 @@ def check_dual(
             continue
         if claim.discrepancy(sample, sides):
             # Samples of one size, so that a mistake such as α ≤ C/n has the same size on all.
-            draw = partial(generator or partial(generate, n=len(sample.y)), rng)
+            draw = partial(generator or partial(default, n=len(sample.y)), rng)
             hint = claim.hint(sample, sides, draw)
             return _disagreement(*_simplified(claim, sample), hint, reveal)
         values = np.array([side.value for side in sides])

@@ -41,8 +41,9 @@ def why_extra(derivation: Derivation, written: Description, name: str, y: Array)
 
     has_constant = np.any(Evaluator(written).value(extra.expr, _zeros(extra.expr)))
     is_bound = is_like(np.eye(len(y))) and extra.relation != "=="
-    primal = derivation.lagrangian.description
-    if is_bound and not has_constant and any(c.relation == "==" for c in primal.constraints):
+    primal = derivation.lagrangian.description.constraints
+    has_equality = any(isinstance(c, Constraint) and c.relation == "==" for c in primal)
+    if is_bound and not has_constant and has_equality:
         return _NO_SIGN
     for x, slope in derivation.lagrangian.slopes.items():
         if x.space or not is_like(_rows(derivation.dual, slope, len(y))):

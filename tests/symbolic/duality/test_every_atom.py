@@ -76,7 +76,7 @@ def one_use_of_each():
 
 
 @pytest.mark.parametrize(("atom", "centre", "use"), list(one_use_of_each()))
-@pytest.mark.sampled(16)
+@pytest.mark.sampled(30)
 def test_an_atom(atom, centre, use):
     cases.check(cases.with_atom(atom, centre, use))
 
