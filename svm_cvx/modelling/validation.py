@@ -84,6 +84,10 @@ def require_convex(part: Any, what: str) -> None:
             "valid Gram matrices. Write aᵀQa as cp.quad_form(cp.multiply(data.y, a), data.gram, "
             "assume_PSD=True), since data.gram has passed our own test."
         )
+    elif (culprit := next(filter(_is_first_to_break_dcp, _nodes(part)), None)) is not None:
+        advice = f"The rules give no curvature to its {type(culprit).__name__}(…). {advice}"
+        if isinstance(culprit, cp.log) and any(isinstance(n, cp.exp) for n in _nodes(culprit)):
+            advice += " Write log(1 + exp(z)) as cp.logistic(z), and log Σexp as cp.log_sum_exp."
     raise InputError(f"{what} does not make a convex problem by CVXPY's rules (DCP). {advice}")
 
 
@@ -128,6 +132,11 @@ def _nodes(part: Any) -> Iterator[Any]:
     yield part
     for arg in arguments(part):
         yield from _nodes(arg)
+
+
+def _is_first_to_break_dcp(node: Any) -> bool:
+    is_unknown = isinstance(node, cp.Expression) and not node.is_dcp()
+    return is_unknown and all(arg.is_dcp() for arg in node.args)
 
 
 def _is_refused_quadratic(node: Any) -> bool:

@@ -203,6 +203,8 @@ def test_a_term_and_a_missing_norm_are_named():
         primal.plus(group=cp.norm(primal.variables["w"][:2])).fit()
     with pytest.raises(svm.InputError, match=r"'xi', in .*'budget', ties .* 91 constraints"):
         primal.subject_to(budget=cp.sum(primal.variables["xi"]) <= 40).fit()
+    with pytest.raises(svm.InputError, match="atom exp in the term 'steep', on xi"):
+        primal.plus(steep=cp.sum(cp.exp(primal.variables["xi"]))).fit()
     with pytest.raises(svm.InputError, match="no squared norm"):
         formulations.l1_primal(X, y).fit()
 

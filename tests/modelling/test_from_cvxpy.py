@@ -175,10 +175,11 @@ def test_the_name_that_a_loop_leaves_behind_splits_no_family():
         (nearest(v, v >= 0, cp.abs(v) >= 1), "index 1 .*DCP"),
         (nearest(v, *(k * cp.abs(v) <= 1 for k in (1, 2, -3))), "index 2 "),
         (cp.Problem(cp.Maximize(cp.abs(v))), "objective .*DCP"),
+        (cp.Problem(cp.Minimize(v + cp.log(1 + cp.exp(v)))), r"its log\(.*cp.logistic"),
         (nearest(v, v <= np.array([1, np.nan])), r"NaN in a constant of shape \(2,\)"),
         (cp.Minimize(v), "is a Minimize; it must be a cp.Problem"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_what_is_refused(problem, message):
     with pytest.raises(svm.InputError, match=message):

@@ -286,7 +286,7 @@ def test_columns_must_be_the_classes(code, is_proved):
     data = svm.training_set(X, THREE, task="multiclass")
     solution = svm.Formulation(data, cp.Minimize(cp.sum_squares(W) / 2 + loss)).solve()
     assert (solution.w is not None) == is_proved
-    assert is_proved or "not the classes" in str(solution)
+    assert is_proved or "order of data.classes" in str(solution)
 
 
 def test_thresholds_and_known_offsets_are_not_dropped():

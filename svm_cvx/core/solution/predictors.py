@@ -126,7 +126,8 @@ class Absent:
             f"This formulation cannot predict, because {self.reason}. Declare its decision "
             "function, with the expression that the loss has for the training rows, as in\n"
             "    Formulation(data, objective, constraints, predict=lambda Z: Z @ w + b)\n"
-            "from_cvxpy takes predict= too. The variables are in solution.values."
+            "For f = data.function(), that is predict=f. from_cvxpy takes predict= too.\n"
+            "The variables are in solution.values."
         )
 
 

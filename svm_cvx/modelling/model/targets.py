@@ -95,7 +95,10 @@ def _require_a_column_for_each_class(loss: Loss) -> None:
     favour = -((entries.constants + small * one_sided) @ loss.slopes).reshape(-1, loss.k)
     counted = (data.weights > 0) & (np.ptp(favour, axis=1) > 0)
     if not counted.any() or (class_margins(data.y, favour)[counted] <= 0).any():
-        raise NoModel("the columns of its scores are not the classes, in the order of data.classes")
+        raise NoModel(
+            "its loss does not show that the columns of its scores are the classes, in the order "
+            "of data.classes"
+        )
 
 
 def _middle_thresholds(loss: Loss) -> tuple[Array, Array]:

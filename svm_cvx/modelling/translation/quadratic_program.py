@@ -29,7 +29,7 @@ PLAIN_SQUARES = "square", "sum_squares"
 NOT_QUADRATIC = "is not piecewise linear, a square, or one of huber, logistic, exp and log_sum_exp"
 NOT_A_TERM = "is inside a constraint or another atom. Make it a term of the objective, if you can"
 NOT_LINEAR = "is not linear"
-_SHARED_ARGUMENT = (
+SHARED_ARGUMENT = (
     "is a smooth loss of a variable with several constraints. Write it in terms of f, if you can"
 )
 _NOT_A_NORM = "uses a kernel or a matrix in more than a plain squared norm such as ‖w‖²"
@@ -192,7 +192,7 @@ class QuadraticProgram:
         matrices = [self._matrix(atom.args[0]) for atom in self._logs]
         for atom, matrix in zip(self._logs, matrices, strict=True):
             if np.diff(matrix[:, :-1].indptr).max() > 1:
-                raise OutsideFormError(_SHARED_ARGUMENT, atom)
+                raise OutsideFormError(SHARED_ARGUMENT, atom)
         entropies = Entropies(
             sparse.vstack(matrices, format="csr"),
             np.concatenate([self._weight(atom) for atom in self._logs]),

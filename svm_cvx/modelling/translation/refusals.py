@@ -8,6 +8,7 @@ from __future__ import annotations
 from svm_cvx.modelling.translation.quadratic_program import (
     NOT_A_TERM,
     NOT_QUADRATIC,
+    SHARED_ARGUMENT,
     OutsideFormError,
     has_form,
 )
@@ -58,7 +59,10 @@ def refusal_reason(error: OutsideFormError, own: Description, derivation: Deriva
         if step:
             is_loss = step.is_square or step.atom.name in _SMOOTH_LOSSES
             return f"{_named(own, step.atom)} {NOT_A_TERM if is_loss else NOT_QUADRATIC}"
-        part = part and _origin(derivation, part)
+        if error.reason == SHARED_ARGUMENT:
+            part = next(s.atom for s in steps if s.atom.name in ("logistic", "exp", "log_sum_exp"))
+        else:
+            part = part and _origin(derivation, part)
     return f"{_named(own, part)} {error.reason}"
 
 
