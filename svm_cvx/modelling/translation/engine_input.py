@@ -225,6 +225,8 @@ def _scales(vectors: Vectors) -> tuple[Array, Mask, Indices]:
         used = part.counts > 0
         scale[used] = part.weights.data[part.weights.indptr[:-1][used]]
         counts[used] = part.counts[used]
+    if not of_points:  # the weights are then features, of which the first may be nearly 0
+        scale[counts > 1] = 1
     is_short = (counts > 0) & (counts <= WIDE)
     others, short = np.flatnonzero(~is_short), np.flatnonzero(is_short)
     if vectors.in_kernels:
