@@ -45,6 +45,7 @@ from svm_cvx.qp.models.nu import NuClassification, OneClass
 from svm_cvx.qp.models.regression import Regression
 from svm_cvx.symbolic.duality import obstacles
 from svm_cvx.symbolic.expressions.description import Assignment
+from svm_cvx.symbolic.expressions.linear_maps import FeatureSpace
 from svm_cvx.symbolic.problem import ConvexProblem
 
 _USE_FIT = "Use this formulation's fit(), which forms none."
@@ -87,7 +88,8 @@ class GeneralRoute:
 
     def fit(self, name: str, tol: float, watch: Watch) -> Solution:
         """Solve with the engine."""
-        return self._fitter(name).fit(tol, watch)
+        n_points = max(self.problem.notation.n_points, self._gram_rows())
+        return self._fitter(name).fit(tol, watch, _or_solve(Model.remedy, n_points))
 
     def certify(self, name: str, candidate: Candidate, rtol: float) -> Certificate:
         """Certify somebody else's answer, against the best one that we can find."""
@@ -126,21 +128,27 @@ class GeneralRoute:
         reader = cache(partial(ModelReader, spec, self.problem))
         return lambda optimum: solution_of(reader(optimum.evaluator), optimum)
 
+    def _spaces(self) -> set[FeatureSpace]:
+        blocks = self.problem.description.blocks.values()
+        return {e.space for e in blocks if e.space and e.space.point_set}
+
+    def _gram_rows(self) -> int:
+        """Return the order of the largest Gram matrix that `solve` forms."""
+        spans = map(self.problem.description.span, self._spaces())
+        return max((sum(points.shape[0] for points in span) for span in spans), default=0)
+
     def _require_gram_fits(self, name: str) -> None:
-        description = self.problem.description
-        spaces = {e.space for e in description.blocks.values() if e.space and e.space.point_set}
-        sizes = [sum(points.shape[0] for points in description.span(space)) for space in spaces]
-        if max(sizes, default=0) <= MAX_GRAM_ROWS:
+        if (n_rows := self._gram_rows()) <= MAX_GRAM_ROWS:
             return
         advice = _USE_FIT
-        if not all(is_psd(space.point_set.kernel) for space in spaces if space.point_set):
+        if not all(is_psd(space.point_set.kernel) for space in self._spaces() if space.point_set):
             advice = "Use fewer rows, or a kernel that needs no test, such as Gaussian."
         else:
             try:
                 self._fitter(name)
             except NoEngineFormError as error:
                 advice = f"Use fewer rows: the engine cannot take it, because {error.reason}."
-        require_gram_fits(max(sizes), advice)
+        require_gram_fits(n_rows, advice)
 
 
 class BuiltinRoute:
@@ -184,6 +192,7 @@ class BuiltinRoute:
         if self.builtin.model is L1:  # which the general route refuses by name
             return self.general.fit(name, tol, watch)
         model = self._model()
+        model.remedy = _or_solve(model.remedy, self.data.n_rows)
         solution, point = solve_to_point(model, tol, watch)
         self._fitted = named = NamedAnswer.of(model, self.data, point)
         if "general" in vars(self):
@@ -214,3 +223,8 @@ class BuiltinRoute:
 
 
 Route = GeneralRoute | BuiltinRoute
+
+
+def _or_solve(remedy: str, n_points: int) -> str:
+    """Return the advice for a stall, with `solve` if the problem is small enough for it."""
+    return f"{remedy}, use solve()" if n_points <= MAX_GRAM_ROWS else remedy

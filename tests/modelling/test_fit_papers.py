@@ -7,6 +7,8 @@ import papers
 import pytest
 
 import svm_cvx as svm
+from svm_cvx.estimators import SVC
+from svm_cvx.modelling import routes
 from svm_cvx.modelling.translation import fitter, primal_space
 from svm_cvx.qp.engine.kernel import shrinking
 
@@ -65,6 +67,43 @@ def test_a_maximum_over_classes_with_a_tiny_c_and_no_kernel():
     model, words = papers.drawn(31 * len(NAMES))
     assert words.startswith("max, Linear(), C = 0.0001")
     assert model.fit().objective == pytest.approx(model.solve().objective, rel=1e-8)
+
+
+def crammer_singer(X, y, C=1.0, name="max", intercept=False):
+    return papers.many_classes(name, svm.training_set(X, y, C, task="multiclass"), intercept)
+
+
+def three_classes(seed, n):
+    rng, y = np.random.default_rng(seed), np.arange(n) % 3
+    return rng.normal(size=(n, 3)) + rng.normal(size=(3, 3))[y], y
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_equalities_are_met_after_every_multiplier_has_fallen_to_zero(seed):
+    model = crammer_singer(*three_classes(seed, 4), C=0.01)  # too few points for simplices
+    assert model.fit().objective == pytest.approx(model.solve().objective, rel=1e-7)
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+def test_a_first_feature_near_zero_does_not_set_the_scale(intercept):
+    X, y = three_classes(0, 12)
+    X[::4, 0] *= 1e-6
+    model = crammer_singer(X, y, 10.0, "slack", intercept)
+    assert model.fit().objective == pytest.approx(model.solve().objective, rel=1e-7)
+
+
+def test_a_stall_advises_solve_and_an_estimator_takes_that_advice(monkeypatch):
+    X, y = three_classes(0, 12)
+    monkeypatch.setattr(shrinking, "solve_block", lambda *_: None)
+    model = crammer_singer(X, y)
+    with pytest.raises(svm.SolveError, match=r"stalled.*use solve\(\)"):
+        model.fit()
+    (certificate,) = SVC(kernel="linear", formulation=crammer_singer).fit(X, y).certificates_
+    assert certificate.ok
+    assert certificate.primal == pytest.approx(model.solve().objective, rel=1e-7)
+    monkeypatch.setattr(routes, "MAX_GRAM_ROWS", len(y) - 1)
+    with pytest.raises(svm.SolveError, match="lower C or raise tol"):
+        model.fit()
 
 
 def test_a_gap_that_rounding_sets_comes_with_the_tol_to_pass():

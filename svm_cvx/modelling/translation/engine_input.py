@@ -217,7 +217,8 @@ def _scales(vectors: Vectors) -> tuple[Array, Mask, Indices]:
     A multiple of one point is scaled to φ(x) itself. With a kernel, a combination of more than WIDE
     points is scaled to the length of a typical point. Without one, such a combination or a
     coordinate axis is made √n times that long: its multiplier must counter n points, and the linear
-    method moves each multiplier at a rate that grows with the squared length.
+    method moves each multiplier at a rate that grows with the squared length. A vector that is
+    given by several coordinates, and not by points, is otherwise left as it is.
     """
     scale, counts = np.ones(len(vectors)), np.zeros(len(vectors), dtype=np.intp)
     of_points = vectors.in_kernels or [part for part in vectors.parts if part.basis is not None]

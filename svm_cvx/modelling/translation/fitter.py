@@ -96,8 +96,11 @@ class Fitter:
                     reasons.append(reason)
         raise NoEngineFormError(name, reasons[0])
 
-    def fit(self, tol: float, watch: Watch) -> Solution:
-        """Return a certified answer, and leave it in `answer` and the caller's variables."""
+    def fit(self, tol: float, watch: Watch, remedy: str = "lower C") -> Solution:
+        """Return a certified answer, and leave it in `answer` and the caller's variables.
+
+        `remedy` is the advice that the error gives if the solver stalls.
+        """
         problem, failures = self.problem, []
         pair = PrimalDual(self.derivation, self.evaluator, self.natural_size)
         goal = tol if problem.notation.n_points > SMALL else min(tol, _SMALLEST_GAP)
@@ -127,7 +130,7 @@ class Fitter:
         certificate = failures[-1].certificate
         if any(name.startswith("model:") for name in certificate.broken):  # no tol would help
             raise SolveError(f"{self.name}: {failure_of(certificate)}", failures[-1])
-        raise uncertified_error(failures, tol, watch)
+        raise uncertified_error(failures, tol, watch, remedy)
 
     def _rounding_error(self, solution: Solution, tol: float) -> SolveError:
         gap = solution.certificate.gap

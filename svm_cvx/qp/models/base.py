@@ -62,7 +62,7 @@ class Model:
     is_expansion: ClassVar[bool] = True
 
     # The advice that an error gives when the solver stalls.
-    remedy: ClassVar[str] = "lower C"
+    remedy: str = "lower C"
 
     # A constant that is taken out of a regression's targets, and added back to f.
     baseline = 0.0

@@ -146,8 +146,17 @@ class Smoothed:
         return State(x, gradient, beta), None
 
     def _flat(self, gradient: Array, beta: Array, sigma: float) -> Callable[[], float]:
-        """Return a stand-in curvature, max|β| / max|gradient|, for an intercept that has none."""
-        return lambda: float(np.abs(beta).max() / (np.abs(gradient).max() or np.inf)) or sigma
+        """Return a stand-in curvature, max|β| / max|gradient|, for an intercept that has none.
+
+        If every β is 0, the equalities' totals say how large β must become. σ is the last resort:
+        once it has grown, it makes the intercepts' steps too short to free any variable.
+        """
+
+        def curvature() -> float:
+            size = np.abs(beta).max() or np.abs(self.total[self.width :]).max()
+            return float(size / (np.abs(gradient).max() or np.inf)) or sigma
+
+        return curvature
 
 
 def exact_line_search(
