@@ -1,4 +1,4 @@
-"""Time everyday work beside scikit-learn and intelex, and print its tables in docs/performance.md.
+"""Time everyday work beside scikit-learn and intelex, and print the results as tables.
 
     python benchmarks/everyday.py --data FOLDER                every section
     python benchmarks/everyday.py small predict --data FOLDER  some sections

@@ -1,4 +1,4 @@
-"""Time svm_cvx against its peers, and print its tables in docs/performance.md.
+"""Time svm_cvx against its peers, and print the results as tables.
 
     python benchmarks/speed.py --data FOLDER            the public data sets
     python benchmarks/speed.py                          generated stand-ins, a quarter of the size

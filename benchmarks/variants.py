@@ -1,4 +1,4 @@
-"""Time `Formulation.fit()` beside plain `fit`, and print its tables in docs/performance.md.
+"""Time `Formulation.fit()` beside plain `fit`, and print the results as tables.
 
     python benchmarks/variants.py --data FOLDER           every section
     python benchmarks/variants.py linear --data FOLDER    one section
