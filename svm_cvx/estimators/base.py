@@ -21,6 +21,7 @@ from svm_cvx.core.kernels import Kernel, KernelLike, Linear, Polynomial, Precomp
 from svm_cvx.core.kernels.names import kernel_by_name
 from svm_cvx.core.solution.predictors import NotPicklableError
 from svm_cvx.core.solution.solution import Solution, training_of
+from svm_cvx.core.threads import own_threads
 from svm_cvx.estimators.answers import Answers, Rows, Summary, Values
 from svm_cvx.estimators.attributes import WithheldError, withheld_attributes
 from svm_cvx.estimators.batched import solve_batched
@@ -177,7 +178,9 @@ class BaseSVM(FormulationKeywords, BaseEstimator):  # type: ignore[misc]
         index = np.zeros(X.shape[0], np.intp) if index is None else index
         layout = Layout.of(index, 1 if classes is None else len(classes))
         points = as_matrix(X) if sparse.issparse(X) else X
-        summaries, steps, coef, f, centre = solve_batched(recipe, points, layout, targets, weights)
+        with own_threads():
+            batched = solve_batched(recipe, points, layout, targets, weights)
+        summaries, steps, coef, f, centre = batched
         left = [p for p, summary in enumerate(summaries) if summary is None]
         fits: list[Fitted] = []
         if left and classes is None:

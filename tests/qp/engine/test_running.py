@@ -1,5 +1,6 @@
 """Stopping, threads, repeatability and the progress bar."""
 
+import importlib
 import itertools
 import signal
 import subprocess
@@ -180,3 +181,25 @@ def test_numba_loads_only_for_a_kernel_fit():
         "print('numba' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "False"
+
+
+@pytest.mark.parametrize(
+    ("name", "step"),
+    [
+        ("SVC", "estimators.batched.certify_batch"),
+        ("LinearSVC", "qp.engine.liblinear.driver.by_newton"),
+    ],
+)
+def test_an_estimator_holds_blas_to_one_thread(name, step, monkeypatch):
+    """On small matrices BLAS's threads cost more than they save, and far more on a busy machine."""
+    module, _, function = f"svm_cvx.{step}".rpartition(".")
+    original, counts = getattr(importlib.import_module(module), function), set()
+
+    def recorded(*arguments):
+        counts.update(i["num_threads"] for i in threadpool_info() if i["user_api"] == "blas")
+        return original(*arguments)
+
+    monkeypatch.setattr(f"svm_cvx.{step}", recorded)
+    with threadpool_limits(2):
+        getattr(svm.estimators, name)().fit(*svm.datasets.overlapping())
+    assert counts == {1}

@@ -12,7 +12,7 @@ from scipy.linalg import lapack
 
 from svm_cvx.core.arrays import Array, Matrix, used_columns
 from svm_cvx.core.certificate import Certificate
-from svm_cvx.core.threads import for_each
+from svm_cvx.core.threads import for_each, own_threads
 from svm_cvx.qp.engine.interpreter import allowed_if_small
 from svm_cvx.qp.engine.liblinear.descent import Sweeper, by_descent
 from svm_cvx.qp.engine.liblinear.l1 import with_l1
@@ -67,7 +67,7 @@ def solve_linear(
             found = found._replace(w=w, primal=problems.primal(w))
         answers[start] = LinearAnswer(found.w, problems.certificates(found, stop.aim), watch.steps)
 
-    with np.errstate(all="ignore"):  # an overflow fails the certificate
+    with own_threads(), np.errstate(all="ignore"):  # an overflow fails the certificate
         methods = _Methods(first := some(slice(0, 1)))
         size = max(_BATCH // (methods.X.size if first.l1 else max(methods.X.shape)), 1)
         entries = first.X.size * count * len(first.targets)
