@@ -77,7 +77,12 @@ class Decomposition:
         side = None
         if program.side.size:
             size = float(self.cache.block(np.arange(0, n_rows, 1 + n_rows // 20)).diagonal().mean())
-            side = SideMultipliers(program.side, program.side_total, size or 1.0)
+            size = size or 1.0
+            if program.ridge is not None:  # a harmonic mean, as the flattest variables move most
+                size = float(1 / np.mean(1 / (size + program.ridge[program.side.any(axis=1)])))
+            side = SideMultipliers(program.side, program.side_total, size)
+            if start is not None and start.intercepts.size:
+                side.intercepts = start.intercepts[n_groups:]
             descend = _with_side(problem, side)
         while True:
             violation = descend(goal)

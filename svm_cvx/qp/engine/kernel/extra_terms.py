@@ -11,12 +11,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svm_cvx.core.arrays import Array, Indices
+from svm_cvx.core.arrays import EPS, Array, Indices
 
 # ρ grows by this factor whenever an update fails to divide the constraints' residual by it. It
 # falls again after an update that divides the residual by its cube.
 _GROWTH = 4.0
 _MOST_GROWTH = 1e6  # in all; a larger penalty would swamp the kernel's digits
+
+# A residual below this fraction of the sum of its terms' sizes is rounding, which no ρ can reduce.
+_ROUNDING = 2 * EPS
 
 
 class ExtraTerms(NamedTuple):
@@ -88,7 +91,9 @@ class SideMultipliers:
 
         Unless the inner problem `is_solved`, rounding has stopped it, and a larger ρ adds to that.
         """
-        step = self.growth * self.rho * (beta @ self.side - self.total)
+        excess = beta @ self.side - self.total
+        excess[np.abs(excess) <= _ROUNDING * (np.abs(beta) @ np.abs(self.side))] = 0
+        step = self.growth * self.rho * excess
         self.intercepts = self.intercepts + step
         shift = float(np.abs(self.side @ step).max())
         residual = shift / self.growth
