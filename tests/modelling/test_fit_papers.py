@@ -92,6 +92,12 @@ def test_a_first_feature_near_zero_does_not_set_the_scale(intercept):
     assert model.fit().objective == pytest.approx(model.solve().objective, rel=1e-7)
 
 
+@pytest.mark.parametrize("C", [1e-4, 1e4])
+def test_the_penalty_on_the_intercepts_equalities_suits_any_c(C):
+    model = crammer_singer(*three_classes(0, 12), C, "softmax", intercept=True)
+    assert model.fit().objective == pytest.approx(model.solve().objective, rel=1e-7)
+
+
 def test_a_stall_advises_solve_and_an_estimator_takes_that_advice(monkeypatch):
     X, y = three_classes(0, 12)
     monkeypatch.setattr(shrinking, "solve_block", lambda *_: None)

@@ -32,6 +32,10 @@ _MOST_STRETCH = 100.0
 _MOST_EXPANSIONS = 60
 _INNER_ACCURACY = 0.1
 
+# A vector of more than this multiple of the median length, such as a sum over all the points, is
+# scaled to that length.
+_LONG = 10.0
+
 _SAMPLE = 200  # about how many points are used to estimate a typical ‖φ(x)‖²
 
 
@@ -218,7 +222,7 @@ def _scales(vectors: Vectors) -> tuple[Array, Mask, Indices]:
     points is scaled to the length of a typical point. Without one, such a combination or a
     coordinate axis is made √n times that long: its multiplier must counter n points, and the linear
     method moves each multiplier at a rate that grows with the squared length. A vector that is
-    given by several coordinates, and not by points, is otherwise left as it is.
+    given by several coordinates, and not by points, is otherwise scaled only if it is _LONG.
     """
     scale, counts = np.ones(len(vectors)), np.zeros(len(vectors), dtype=np.intp)
     of_points = vectors.in_kernels or [part for part in vectors.parts if part.basis is not None]
@@ -226,8 +230,11 @@ def _scales(vectors: Vectors) -> tuple[Array, Mask, Indices]:
         used = part.counts > 0
         scale[used] = part.weights.data[part.weights.indptr[:-1][used]]
         counts[used] = part.counts[used]
-    if not of_points:  # the weights are then features, of which the first may be nearly 0
-        scale[counts > 1] = 1
+    # With no points the weights are features, of which the first may be nearly 0.
+    if not of_points and (j := np.flatnonzero(counts > 1)).size:
+        lengths = np.sqrt(_squared_lengths(vectors.take(j)))
+        ratios = lengths / (np.median(lengths) or np.inf)
+        scale[j] = np.where(ratios > _LONG, ratios, 1)
     is_short = (counts > 0) & (counts <= WIDE)
     others, short = np.flatnonzero(~is_short), np.flatnonzero(is_short)
     if vectors.in_kernels:
