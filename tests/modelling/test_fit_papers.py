@@ -92,9 +92,10 @@ def test_a_first_feature_near_zero_does_not_set_the_scale(intercept):
     assert model.fit().objective == pytest.approx(model.solve().objective, rel=1e-7)
 
 
-@pytest.mark.parametrize("C", [1e-4, 1e4])
-def test_the_penalty_on_the_intercepts_equalities_suits_any_c(C):
-    model = crammer_singer(*three_classes(0, 12), C, "softmax", intercept=True)
+@pytest.mark.parametrize(("C", "unused"), [(1e-4, [0, 3, 6]), (1e4, [1, 4])])
+def test_the_penalty_on_the_intercepts_equalities_suits_any_c(C, unused):
+    X, y = (np.delete(each, unused, axis=0) for each in three_classes(1, 12))
+    model = crammer_singer(X, y, C, "softmax less own", intercept=True)
     assert model.fit().objective == pytest.approx(model.solve().objective, rel=1e-7)
 
 
