@@ -121,8 +121,9 @@ class Formulation:
         """Solve with the engine of `svm_cvx.fit`, which needs no CVXPY solver and no Gram matrix.
 
         The arguments are those of `svm_cvx.fit`. The answer is certified from this statement.
-        Raises `InputError`, naming the term or constraint in the way, unless the losses
-        and constraints are piecewise linear and the rest of the objective is squares.
+        Raises `InputError`, naming the term or constraint in the way, unless the constraints
+        are piecewise linear, and the objective adds to such terms only squares and the losses
+        `huber`, `logistic`, `exp` and `log_sum_exp`.
 
         Examples
         --------
