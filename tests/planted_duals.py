@@ -174,7 +174,7 @@ def _in_objective(dual):
         if old := getattr(dual, name):
             yield f"2 {name}", replace(dual, **{name: 2 * old}), ["factor is wrong"]
     if dual.linear and "sign" in dual.lines:  # a free α may as well be negated
-        yield "minus linear", replace(dual, linear=-1), ["Check the sign of each term"]
+        yield "minus linear", replace(dual, linear=-1), ["each with its sign"]
     if dual.own:
         yield "no own", replace(dual, own=0), ["term is missing"]
     if dual.square:

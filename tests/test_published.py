@@ -36,7 +36,11 @@ def by_the_dual(X, y, **options):
     ("solve", "scaled", "C", "gamma", "right"),
     [(svm.fit, False, 1, 0.25, 2677), (svm.fit, True, 2, 2, 3875), (by_the_dual, True, 2, 2, 3875)],
 )
-def test_svmguide1_as_in_the_practical_guide(public_data, solve, scaled, C, gamma, right):
+def test_svmguide1_as_in_the_practical_guide(
+    public_data, all_cases, solve, scaled, C, gamma, right
+):
+    if solve is by_the_dual and not all_cases:
+        pytest.skip("CVXPY is slow on 3,089 rows with a kernel; pass --all-cases")
     X, y, test_X, test_y = svmguide1(public_data, scaled)
     solution = solve(X, y, C=C, kernel=svm.Gaussian(gamma=gamma))
     assert (solution.predict(test_X) == test_y).sum() == right

@@ -37,7 +37,7 @@ def plant(monkeypatch, module, right, wrong):
 
 
 @pytest.mark.parametrize("mistake", MISTAKES)
-@pytest.mark.sampled(5)
+@pytest.mark.sampled(3)
 def test_a_wrong_statement_is_caught_despite_refinement(monkeypatch, mistake):
     module, right, wrong = MISTAKES[mistake]
     plant(monkeypatch, module, right, wrong)
@@ -70,6 +70,7 @@ def test_right_statements_of_different_problems_disagree():
 
 
 @pytest.mark.parametrize("case", [case for case in cases() if not case.error])
+@pytest.mark.sampled(9)
 def test_every_solvable_case_cross_checks(case):
     check = svm.cross_check(case.X, case.y, **case.options)
     assert check, check
@@ -120,6 +121,7 @@ def primal_over_beta(X, y):
 
 
 @pytest.mark.parametrize("other", [primal_over_beta, svm.kernel_dual, svm.soft_margin_primal])
+@pytest.mark.sampled(2)
 def test_a_difference_is_excused_only_if_the_differing_values_are_optimal(other):
     X, y = blobs()
     assert svm.compare(other(X, y), dual_over_beta(X, y, lambda a: y * a))

@@ -240,6 +240,7 @@ def test_sonar_has_a_hard_margin(run_json, public_data):
     assert run_json("check --C inf", public_data / "sonar_scale")["ok"]
 
 
+@pytest.mark.sampled(0)
 def test_a9a_is_cross_checked(run_json, public_data):
     found = run_json("check", public_data / "a9a.xz")
     assert (found["ok"], found["method"], found["n_rows"]) == (True, "formulations", 32561)

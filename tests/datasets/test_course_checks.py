@@ -95,7 +95,7 @@ def test_the_feedback_says_what_went_wrong():
     assert "must be a function" in str(check_answer("2.2", 0.5))
     assert "'w', 'margin'" in str(check_answer("1.2", {"w": [0, 0]}))
     assert check_answer("1.2", {"w": [0.05, 1], "margin": 2}).right == {"w": True, "margin": False}
-    with pytest.raises(svm.InputError, match=re.escape('as a string, such as "3.1"')):
+    with pytest.raises(svm.InputError, match=re.escape('is a string, such as "3.1"')):
         check_answer(3.1, 0)
 
 

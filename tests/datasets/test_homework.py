@@ -24,6 +24,7 @@ KERNELS = [svm.Linear(), svm.Polynomial(2, coef0=1), svm.Gaussian(gamma=math.log
 @pytest.mark.parametrize("kernel", KERNELS, ids=repr)
 @pytest.mark.parametrize("C", [math.inf, 1])
 @pytest.mark.parametrize("level", [1, 2, 3])
+@pytest.mark.sampled(9)
 def test_a_level_has_one_shape_and_the_answers_are_optimal(kernel, C, level):
     shapes = set()
     for seed in range(3):

@@ -58,7 +58,7 @@ def assert_same(found, exact, rows):
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("few", [0, 10**6], ids=["rows on demand", "a Gram matrix"])
 @pytest.mark.usefixtures("never_per_pair")
-@pytest.mark.sampled(5)
+@pytest.mark.sampled(3)
 def test_each_pair_is_the_exact_optimum(kernel, form, few, monkeypatch):
     monkeypatch.setattr("svm_cvx.qp.engine.batch._FEW_ENTRIES", few)
     model = pickle.loads(pickle.dumps(SVC(C=0.2, kernel=kernel).fit(form(X), Y, WEIGHTS)))
@@ -96,6 +96,7 @@ def test_without_a_free_support_vector_b_has_its_interval():
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
 @pytest.mark.parametrize("wide", [False, True])
 @pytest.mark.usefixtures("never_per_pair")
+@pytest.mark.sampled(2)
 def test_ten_classes_agree_with_libsvm(kernel, wide):
     X, y = datasets.load_digits(return_X_y=True)
     X = np.tile(X, 1 + wide) / 16
@@ -112,6 +113,7 @@ def test_ten_classes_agree_with_libsvm(kernel, wide):
 @pytest.mark.parametrize(
     "weights", [None, 0.7 * WEIGHTS + 0.9 * (WEIGHTS > 1)], ids=["equal", "weighted"]
 )
+@pytest.mark.sampled(18)
 def test_every_model_is_batched_and_gives_what_it_does_alone(name, kernel, weights, request):
     rows = rbf_kernel(X) if kernel == "precomputed" else X[:, 1:] + (name == "OneClassSVM")
     y, make = 50 + X[:, 0] if name.endswith("R") else Y, getattr(svm.estimators, name)

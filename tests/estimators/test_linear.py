@@ -70,7 +70,7 @@ def optima(kind, model, X, y, weights):
 
 
 @pytest.mark.parametrize(("seed", "case"), list(enumerate(itertools.product(MODELS, SHAPES))))
-@pytest.mark.sampled(10)
+@pytest.mark.sampled(4)
 def test_both_bounds_are_the_formulations_optimum(seed, case, monkeypatch):
     (kind, shape), rng = case, np.random.default_rng(seed)
     X, y, weights = draw(seed, *SHAPES[shape])

@@ -128,6 +128,7 @@ def test_the_rows_have_ties_that_break_ties_changes():
         lambda: GridSearchCV(SVC(probability=True), {"C": [1, 3]}, cv=2).fit(X, FOUR),
     ],
 )
+@pytest.mark.sampled(5)
 def test_other_fits(fitted):
     assert_same(fitted())
 

@@ -83,6 +83,7 @@ def by_exports(model, path):
 
 
 @pytest.mark.parametrize("name", RULES)
+@pytest.mark.sampled(5)
 def test_what_describes_the_model_is_right_or_refused(name, tmp_path):
     function, shown = RULES[name]
     model, expected = SVC(formulation=function).fit(X, TWO), function(X, TWO).solve()

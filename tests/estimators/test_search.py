@@ -47,6 +47,7 @@ def assert_as_a_grid_search(X, y, gammas=GAMMAS, cv=3, scoring=None, fitting=Non
     ],
     ids=lambda options: "-".join(options),
 )
+@pytest.mark.sampled(6)
 def test_the_scores_are_those_of_a_grid_search(y, options):
     assert_as_a_grid_search(X, y, **options)
 

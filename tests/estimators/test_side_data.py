@@ -82,6 +82,7 @@ def bounded(X, y, C=1.0, bound=1.0):
         SVC(formulation=partial(bounded, bound=0.2, C=5)),
     ],
 )
+@pytest.mark.sampled(3)
 def test_a_keyword_is_set_without_a_search(model):
     expected = bounded(X, Y == 2, 5, 0.2).solve().objective
     for each in model, clone(model), SVC(**model.get_params()), pickle.loads(pickle.dumps(model)):

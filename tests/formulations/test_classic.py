@@ -78,6 +78,7 @@ def test_the_multiplier_of_the_balance_is_plus_b(solver):
 
 @pytest.mark.parametrize("solver", ["CLARABEL", "OSQP", "SCS", "highs"])
 @pytest.mark.parametrize("standardise", [True, False])
+@pytest.mark.sampled(5)
 def test_every_solver_agrees_or_is_not_certified(solver, standardise):
     X, y = bundled("wine", standardise)
     optimum = svm.soft_margin_primal(X, y).solve().objective

@@ -22,6 +22,7 @@ from svm_cvx.testing import cases
 
 
 @pytest.mark.parametrize("case", cases())
+@pytest.mark.sampled(11)
 def test_every_case_through_every_formulation(case):
     for state in ways_to_state(case.X, case.y, **case.options):
         if case.error:
@@ -33,7 +34,7 @@ def test_every_case_through_every_formulation(case):
 
 
 def test_extreme_tiny_problems_against_rational_arithmetic(all_cases):
-    uncertified, count = 0, 150 if all_cases else 25
+    uncertified, count = 0, 150 if all_cases else 15
     for seed in range(count):
         X, y, C = extreme(seed, 6, 3)
         exact = exact_optimum(X.tolist(), y, C)
@@ -55,7 +56,7 @@ def test_extreme_tiny_problems_against_rational_arithmetic(all_cases):
 
 def test_extreme_small_problems_cross_check(all_cases):
     failed = 0
-    for seed in range(100 if all_cases else 20):
+    for seed in range(100 if all_cases else 15):
         X, y, C = extreme(seed, 40, 6)
         try:
             failed += not svm.cross_check(X, y, C=C)
@@ -67,7 +68,7 @@ def test_extreme_small_problems_cross_check(all_cases):
 
 @pytest.mark.parametrize("state", SOFT)
 @pytest.mark.parametrize("C", [1e-20, 1e-12, 1e12, 1e20])
-@pytest.mark.sampled(4)
+@pytest.mark.sampled(2)
 def test_w_is_right_where_the_objective_cannot_see_it(state, C):
     X, y = blobs(3, n=7, d=2, apart=0.3)
     assert_close(state(X, y, C=C).solve().w, np.array(exact_optimum(X.tolist(), y, C).w, float))
@@ -117,7 +118,7 @@ KERNELS = [svm.Linear(), svm.Gaussian(sigma=1.5)]
     ("state", "options"),
     [(state, {}) for state in SOFT] + [(state, {"kernel": KERNELS[1]}) for state in SOFT[1:]],
 )
-@pytest.mark.sampled(7)
+@pytest.mark.sampled(3)
 def test_what_must_not_matter(state, options, seed):
     rng = np.random.default_rng(seed)
     (X, y), (new, _) = blobs(seed, n=20), blobs(seed + 100, n=10)

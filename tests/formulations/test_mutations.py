@@ -98,18 +98,20 @@ def test_every_formulation_gets_errors_planted():
 
 
 @pytest.mark.parametrize("name", family.__all__)
+@pytest.mark.sampled(9)
 def test_the_unchanged_formulations_pass(name):
     assert not is_caught(name)
 
 
 @pytest.mark.parametrize(("name", "module", "state", "source"), list(mutants(EDITS)))
-@pytest.mark.sampled(30)
+@pytest.mark.sampled(13)
 def test_a_wrong_statement_or_recovery_is_refused(monkeypatch, name, module, state, source):
     plant(monkeypatch, module, state, source)
     assert is_caught(name)
 
 
 @pytest.mark.parametrize(("name", "module", "state", "source"), list(mutants(EQUALITIES)))
+@pytest.mark.sampled(8)
 def test_an_equality_turned_into_an_inequality_is_refused(monkeypatch, name, module, state, source):
     plant(monkeypatch, module, state, source)
     assert is_caught(name)
@@ -137,7 +139,7 @@ def test_an_equality_turned_into_an_inequality_is_refused(monkeypatch, name, mod
         ("alpha_from_margin", "one_class_primal"),
     ],
 )
-@pytest.mark.sampled(18)
+@pytest.mark.sampled(8)
 def test_the_pipeline_recovers_by_the_public_functions_and_checks_them(
     monkeypatch, function, name, spoil
 ):

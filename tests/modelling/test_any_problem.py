@@ -34,6 +34,7 @@ WEIGHTED = {
 
 @pytest.mark.parametrize("first", [2.0, 0.0, None])
 @pytest.mark.parametrize("term", WEIGHTED)
+@pytest.mark.sampled(13)
 def test_a_kept_dual_follows_its_parameter_through_zero(term, first):
     p, x = cp.Parameter(nonneg=True, value=first), cp.Variable(3)
     problem = cp.Problem(cp.Minimize(cp.sum_squares(A @ x - b) + WEIGHTED[term](p, x)))
@@ -164,6 +165,7 @@ GAPS = {  # the primal's optimum is 1, and the dual's 0
 
 
 @pytest.mark.parametrize("name", GAPS)
+@pytest.mark.sampled(2)
 def test_nothing_is_certified_where_strong_duality_fails(name):
     objective, *constraints = GAPS[name]
     with pytest.raises(svm.SolveError):
@@ -188,6 +190,7 @@ def test_parts_that_are_empty_constant_or_unused():
     "running",
     [cp.cumsum, lambda v: cp.convolve([1, 2], v), lambda v: cp.kron(np.ones((2, 1)), v[:, None])],
 )
+@pytest.mark.sampled(2)
 def test_a_running_sum_and_its_kind_take_linear_memory(running):
     v = cp.Variable(4000)
     problem = cp.Problem(cp.Minimize(cp.sum_squares(v - 1)), [running(v) <= 2])

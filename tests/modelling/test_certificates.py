@@ -19,6 +19,7 @@ X, y = blobs(n=20)
 
 
 @pytest.mark.parametrize("name", VARIANTS)
+@pytest.mark.sampled(8)
 def test_the_bounds_hold_at_any_point_and_need_feasibility(name):
     formulation, rng = VARIANTS[name](X, y), np.random.default_rng(0)
     route = route_of(formulation)
@@ -38,9 +39,15 @@ def test_the_bounds_hold_at_any_point_and_need_feasibility(name):
                 assert noise < 0.1 or not certificate
 
 
-def test_extreme_problems_against_the_known_model():
+def test_extreme_problems_against_the_known_model(all_cases):
     refused = 0
-    for seed in [*range(36), 181, 273, 363, 438]:  # the last have optima near 1e-10
+    for seed in [
+        *range(36 if all_cases else 10),
+        181,
+        273,
+        363,
+        438,
+    ]:  # the last have optima near 1e-10
         Z, labels, C = extreme(seed, 30, 4) if seed < 36 else extreme(seed, 40, 6)
         if math.isfinite(C):
             known = svm.soft_margin_primal(Z, labels, C=C).solve().certificate

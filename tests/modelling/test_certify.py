@@ -30,13 +30,14 @@ def moved(value, by=0.3):
 
 
 @pytest.mark.parametrize("name", variants.VARIANTS)
-@pytest.mark.sampled(5)
+@pytest.mark.sampled(3)
 def test_a_variant_is_judged_by_its_weights(name):
     model = variants.VARIANTS[name](X, variants.targets(name, X, Y))
     assert_judged(model, model.solve(), "w")
 
 
 @pytest.mark.parametrize("name", ["fair", "no_intercept", "pinball", "nu_regression"])
+@pytest.mark.sampled(2)
 def test_a_kernel_variant_is_judged_by_its_coefficients(name):
     model = variants.VARIANTS[name](X, variants.targets(name, X, Y), kernel=GAUSSIAN)
     assert_judged(model, model.fit(), "dual_coef")
@@ -55,7 +56,7 @@ def test_coefficients_that_leave_out_other_points_do_not_pass_for_the_model():
 
 @pytest.mark.parametrize("name", formulations.__all__)
 @pytest.mark.parametrize("key", ["w", "dual_coef"])
-@pytest.mark.sampled(11)
+@pytest.mark.sampled(5)
 def test_our_own_formulations(name, key):
     rows = X + 4 * np.where(Y.max() == Y, 1, -1)[:, None] * ("hard" in name or "hull" in name)
     model = getattr(formulations, name)(*([rows + 5] if "one_class" in name else [rows, Y]))

@@ -69,6 +69,7 @@ MODELS = {
         ("fit", with_a_wider_box),
     ],
 )
+@pytest.mark.sampled(5)
 def test_a_wrong_simplification_is_caught(monkeypatch, model, method, mistake):
     optimum = MODELS[model](X, y).solve().objective
     plant(monkeypatch, mistake)

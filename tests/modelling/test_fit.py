@@ -48,7 +48,7 @@ def in_form(kernel):
 
 @pytest.mark.parametrize(("name", "kernel"), in_form({}) + in_form({"kernel": GAUSSIAN}))
 @pytest.mark.parametrize("kind", ["weights", "sparse", "repeated"])
-@pytest.mark.sampled(16)
+@pytest.mark.sampled(7)
 def test_fit_agrees_with_solve(name, kernel, kind, monkeypatch):
     rng = np.random.default_rng(len(name))
     X, y = blobs(len(name), n=70, d=4)
@@ -113,7 +113,7 @@ OTHERS = list(other_statements(_DATA, _DATA.function()))
 
 @pytest.mark.parametrize("kernel", [svm.Linear(), GAUSSIAN], ids=["linear", "gaussian"])
 @pytest.mark.parametrize("name", OTHERS)
-@pytest.mark.sampled(12)
+@pytest.mark.sampled(6)
 def test_other_statements(name, kernel):
     assert_same(formulation(name, kernel, n=90))
 
@@ -358,6 +358,7 @@ def test_constraints_on_all_the_rows_leave_sparse_data_sparse():
 @pytest.mark.parametrize(
     "name", ["fair", "signs", "elastic_net", "universum", "nu_regression", "worst_three"]
 )
+@pytest.mark.sampled(3)
 def test_variants_on_text(name, monkeypatch):
     X, y = documents(600)
     monkeypatch.delattr("svm_cvx.qp.engine.linear.coordinate_descent.AugmentedLagrangian")
@@ -384,6 +385,7 @@ def test_nu_regression_that_interpolates_leaves_its_budget_unused():
 
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("kernel", [svm.Linear(), GAUSSIAN], ids=repr)
+@pytest.mark.sampled(4)
 def test_svm_plus_on_separable_data_is_the_hard_margin(seed, kernel):
     X, y = blobs(seed, n=40, d=4, apart=6)
     hard = svm.fit(X, y, C=math.inf, kernel=kernel)

@@ -27,7 +27,7 @@ def soft_margin(score, penalty, data=None, **more):
 
 
 @pytest.mark.parametrize("seed", range(60))
-@pytest.mark.sampled(25)
+@pytest.mark.sampled(10)
 def test_random_spellings(seed):
     assert spellings.verdict(seed) in ("right", "absent")
 
@@ -87,6 +87,7 @@ def the_dual_negated():
         the_dual_negated,
     ],
 )
+@pytest.mark.sampled(6)
 def test_the_soft_margin_as_people_write_it(write, method):
     objective, constraints = write()
     model = svm.Formulation(svm.training_set(X, y), cp.Minimize(objective), constraints)
@@ -151,6 +152,7 @@ def absent_models():
 
 
 @pytest.mark.parametrize("name", absent_models())
+@pytest.mark.sampled(4)
 def test_a_model_that_is_not_proved_is_absent_until_it_is_declared(name):
     score, penalty, data = absent_models()[name]
     solution = soft_margin(score, penalty, data).solve()
@@ -257,6 +259,7 @@ def test_values_of_a_built_in():
 @pytest.mark.parametrize("method", ["solve", "fit"])
 @pytest.mark.parametrize("kernel", [svm.Linear(), GAUSSIAN])
 @pytest.mark.parametrize("ridge", [1e-10, 1e-6, 0.5])
+@pytest.mark.sampled(5)
 def test_a_dual_with_a_ridge_on_its_diagonal(ridge, kernel, method):
     a, Q = cp.Variable(len(y), nonneg=True), np.outer(y, y) * kernel(X) + ridge * np.eye(len(y))
     objective = cp.Maximize((cp.sum(a) - cp.quad_form(a, cp.psd_wrap(Q)) / 2) / 7)

@@ -102,6 +102,7 @@ def test_added_terms():
 @pytest.mark.parametrize(
     "name", sorted(set(family.__all__) - {"hard_margin_primal", "soft_margin_primal"})
 )
+@pytest.mark.sampled(14)
 def test_a_variant_that_changes_nothing_predicts_as_its_parent(name, kernel):
     Z, labels = blobs(apart=4) if name == "hull_dual" else (X + 3, y)
     options = {} if name.startswith("l1") else {"kernel": kernel}
@@ -128,7 +129,7 @@ def test_a_cone_constraint():
 @pytest.mark.parametrize("scale", [1e-6, 1e3, 1e6])
 @pytest.mark.parametrize("state", [svm.soft_margin_primal, svm.kernel_dual])
 @pytest.mark.parametrize("data", [LINE, TRIANGLE, (X, y)])
-@pytest.mark.sampled(10)
+@pytest.mark.sampled(5)
 def test_a_variant_is_conditioned(state, scale, offset, data):
     parent = state((data[0] + offset) * scale, data[1])
     expected, same = parent.solve(), parent.subject_to().solve()
@@ -189,6 +190,7 @@ def derived_dual(X, y, kernel):
     "state", [svm.kernel_dual, partial(family.nu_dual, nu=0.63), family.svr_dual, derived_dual]
 )
 @pytest.mark.parametrize("kernel", [svm.Linear(), svm.Gaussian(sigma=1)])
+@pytest.mark.sampled(4)
 def test_a_term_with_data_changes_the_formula_for_w_in_a_dual(state, kernel):
     dual = state(X, y, kernel=kernel)
     alpha = dual.variables["alpha"]
@@ -207,6 +209,7 @@ def test_a_term_with_data_changes_the_formula_for_w_in_a_dual(state, kernel):
 
 @pytest.mark.parametrize("kernel", [svm.Linear(), svm.Gaussian(sigma=1)])
 @pytest.mark.parametrize("state", [svm.kernel_dual, derived_dual])
+@pytest.mark.sampled(3)
 def test_a_constraint_is_dropped_or_replaced(state, kernel):
     dual = state(X, y, kernel=kernel)
     wider = dual.subject_to(box=None).subject_to(box=dual.variables["alpha"] <= 3)

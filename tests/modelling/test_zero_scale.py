@@ -97,6 +97,7 @@ def test_a_shifted_svm_is_not_taken_for_0():
 @pytest.mark.parametrize("method", ["solve", "fit"])
 @pytest.mark.parametrize("kernel", [svm.Linear(), svm.Gaussian(sigma=1), svm.Polynomial(2)])
 @pytest.mark.parametrize("C", [1e-3, 1, 1e3])
+@pytest.mark.sampled(8)
 def test_points_that_an_unpenalised_term_separates_cost_nothing(C, kernel, method):
     X, y = svm.datasets.separable(20)
     data = svm.training_set(X, y, C, kernel=kernel)

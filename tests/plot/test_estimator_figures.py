@@ -73,6 +73,7 @@ WRAPPERS = {
 
 @pytest.mark.parametrize("wrapper", WRAPPERS)
 @pytest.mark.parametrize(("kind", "kernel"), [(ours, "linear"), (ours, "rbf"), (peer, "rbf")])
+@pytest.mark.sampled(6)
 def test_two_classes_in_input_coordinates(kind, kernel, wrapper):
     model = WRAPPERS[wrapper](kind.SVC(kernel=kernel, gamma=0.5)).fit(X, TWO)
     final = model
@@ -239,6 +240,7 @@ def test_what_is_missing_is_named_and_no_figure_opens(call, cause):
     ],
     ids=["log", "sqrt", "box-cox", "log of a sum"],
 )
+@pytest.mark.sampled(5)
 def test_where_a_pipeline_is_not_defined_nothing_is_drawn(steps, task, ax):
     positive = X - X.min(axis=0) + 0.05
     if task == "regression":

@@ -110,6 +110,7 @@ AWKWARD = {
 
 
 @pytest.mark.parametrize("name", AWKWARD)
+@pytest.mark.sampled(4)
 def test_awkward_solutions_show_every_row(name):
     solution = AWKWARD[name]().solve()
     figure = Figure()

@@ -58,6 +58,7 @@ def test_polynomial_kernels_on_large_features(model):
 
 
 @pytest.mark.parametrize("degree", [1, 2, 3])
+@pytest.mark.sampled(2)
 def test_an_estimators_bounds_under_any_C(degree):
     kernel = svm.Polynomial(degree, coef0=1)
     for seed in range(15):

@@ -74,7 +74,7 @@ def textbook_w(X, y, values):
         (robust_primal, robust_dual, None),
     ],
 )
-@pytest.mark.sampled(4)
+@pytest.mark.sampled(2)
 def test_right_duals_agree(primal, dual, w):
     check = check_dual(primal, dual, w=w, trials=25)
     assert check.verdict == "agrees", check
@@ -91,6 +91,7 @@ def test_right_duals_agree(primal, dual, w):
         (svm.soft_margin_primal, partial(bare_dual, penalty=cp.sum_squares)),
     ],
 )
+@pytest.mark.sampled(2)
 def test_wrong_duals_get_a_small_counterexample(primal, dual):
     check = check_dual(primal, dual)
     assert check.verdict == "disagrees"
@@ -109,6 +110,7 @@ def test_wrong_duals_get_a_small_counterexample(primal, dual):
         (family.l1_primal, family.l1_dual),
     ],
 )
+@pytest.mark.sampled(2)
 def test_the_textbook_w_is_wrong_for_variants(primal, dual):
     check = check_dual(primal, dual, w=textbook_w)
     assert check.verdict == "disagrees"
@@ -144,6 +146,7 @@ def boxed_dual(box):
 
 
 @pytest.mark.parametrize("box", [lambda C: 1 / C, lambda C: C**2, lambda C: 1])
+@pytest.mark.sampled(2)
 def test_C_is_varied_and_the_derived_dual_is_shown(box):
     check = check_dual(svm.soft_margin_primal, boxed_dual(box))
     assert check.verdict == "disagrees"

@@ -21,7 +21,7 @@ CHOSEN = list({words[0]: (name, *rest, words) for name, *rest, words in SHUFFLED
 
 
 @pytest.mark.parametrize("number", range(len(CHOSEN)), ids=[case[0] for case in CHOSEN])
-@pytest.mark.sampled(5)
+@pytest.mark.sampled(3)
 def test_a_planted_mistake_is_named(number):
     _, primal, dual, words = CHOSEN[number]
     check = check_dual(primal, dual.spelt(SPELLINGS[number % len(SPELLINGS)]), reveal=False)
@@ -91,6 +91,7 @@ def test_two_mistakes_are_not_taken_for_one():
         (lambda X, y, v: X.T @ (y * v["alpha"]) / 2, "factor"),
     ],
 )
+@pytest.mark.sampled(2)
 def test_a_formula_for_w(formula, words):
     assert words in check_dual(svm.soft_margin_primal, svm.kernel_dual, w=formula).hint
 

@@ -96,6 +96,7 @@ def test_the_controls_state_the_problem(explorer, name, kernel):
 
 @pytest.mark.parametrize("kernel", ["Gaussian", "Laplacian"])
 @pytest.mark.parametrize("n_points", [12, 13])
+@pytest.mark.sampled(3)
 def test_the_notes_and_the_regions_agree_with_the_points(kernel, n_points):
     explorer = explore(*svm.datasets.overlapping(n_points))
     explorer.controls["kernel"].value = kernel

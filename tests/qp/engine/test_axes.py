@@ -20,6 +20,7 @@ TERMS = {
 
 
 @pytest.mark.parametrize(("seed", "name"), list(enumerate(TERMS)))
+@pytest.mark.sampled(3)
 def test_descent_alone_finds_the_optimum(seed, name, monkeypatch):
     X, y = documents(510, 2500, seed)
     data, t = svm.training_set(X, y, 2.0), np.random.default_rng(seed).normal(size=X.shape[1])

@@ -63,6 +63,7 @@ def test_an_edit_to_what_a_loop_imports_takes_effect(start, tmp_path, name, old,
 
 
 @pytest.mark.parametrize(("suffix", "kept"), [("nbi", 0), ("nbi", 0.5), ("nbc", 0), ("nbc", 0.9)])
+@pytest.mark.sampled(3)
 def test_a_truncated_file_is_replaced(start, tmp_path, suffix, kept):
     start()(1)
     (path,) = tmp_path.rglob(f"*.{suffix}")

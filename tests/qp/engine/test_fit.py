@@ -98,7 +98,7 @@ def test_extreme_tiny_problems_against_rational_arithmetic():
 
 @pytest.mark.usefixtures("engine_alone")
 @pytest.mark.parametrize("kernel", KERNELS, ids=lambda k: getattr(k, "__name__", repr(k)))
-@pytest.mark.sampled(5)
+@pytest.mark.sampled(2)
 def test_every_kernel_with_weights(kernel):
     X, y = blobs(1, n=560)
     weights = np.random.default_rng(1).integers(1, 4, len(y)) * (np.arange(len(y)) % 20 > 0)

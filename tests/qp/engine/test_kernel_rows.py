@@ -51,7 +51,7 @@ pytestmark = pytest.mark.parametrize(
 
 
 @pytest.mark.parametrize("capacity", [0, 30, 701])
-@pytest.mark.sampled(16)
+@pytest.mark.sampled(7)
 def test_rows_through_the_cache(kind, capacity):
     space = KernelSpace(unlabelled_set(rows_of(kind), 1, None, KERNEL))
     K, n, rng = definition(space.X), space.n, np.random.default_rng(1)
@@ -68,12 +68,14 @@ def test_rows_through_the_cache(kind, capacity):
 
 
 @pytest.mark.parametrize("n", [5, 200, 701])
+@pytest.mark.sampled(17)
 def test_the_gram_matrix(kind, n):
     X = rows_of(kind)[:n]
     np.testing.assert_allclose(gram_matrix(KERNEL, X), definition(X), rtol=0, atol=3e-14)
 
 
 @pytest.mark.parametrize("columns", [(), (3,)])
+@pytest.mark.sampled(9)
 def test_products(kind, columns):
     X, coef = rows_of(kind), np.random.default_rng(2).normal(size=(600, *columns))
     found = kernel_product(KERNEL, X, X[:600], coef)

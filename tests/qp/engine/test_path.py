@@ -12,6 +12,7 @@ KERNELS = pytest.mark.parametrize(
 
 @KERNELS
 @pytest.mark.parametrize("n", [80, 900, 3200])
+@pytest.mark.sampled(4)
 def test_each_point_is_a_certified_fit_in_the_order_given(kernel, n):
     X, y = blobs(0, n, apart=1.5)
     options = {"kernel": kernel, "sample_weight": 1 + (y > 0)}

@@ -42,6 +42,7 @@ def assert_is_the_path(X, y, monkeypatch, most=12, **options):
 
 @pytest.mark.parametrize("kernel", KERNELS, ids=repr)
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.sampled(10)
 def test_ties_repeats_and_unequal_classes_on_a_grid(kernel, seed, monkeypatch):
     rng = np.random.default_rng(seed)
     X = rng.integers(-1 - seed % 2, 2, size=(8 + 5 * seed, 2))
@@ -69,7 +70,7 @@ def with_near_copies(seed, distance):
 @pytest.mark.filterwarnings("ignore:Past C")
 @pytest.mark.parametrize("kernel", KERNELS, ids=repr)
 @pytest.mark.parametrize("digits", range(3, 15))
-@pytest.mark.sampled(9)
+@pytest.mark.sampled(4)
 def test_rows_that_nearly_coincide(kernel, digits, monkeypatch):
     monkeypatch.setattr(exact, "_TOL", 1e-6)
     for seed in range(int(os.environ.get("SVM_CVX_SEEDS", 3))):
@@ -106,6 +107,7 @@ def test_too_many_rows_are_refused():
 
 @pytest.mark.skipif("SVM_CVX_DATA" not in os.environ, reason="needs the public data sets")
 @pytest.mark.parametrize("gamma", [5, 1, 0.1])
+@pytest.mark.sampled(2)
 def test_the_mixture_data_of_hastie_and_others(gamma):
     table = pd.read_csv(Path(os.environ["SVM_CVX_DATA"]) / "esl_mixture.csv")
     X, y, kernel = table.iloc[:, :2].to_numpy(), table.iloc[:, -1], svm.Gaussian(gamma=gamma)

@@ -44,6 +44,7 @@ def pairs():
 
 
 @pytest.mark.parametrize(("primal", "by_hand"), list(pairs()), ids=lambda f: f.name)
+@pytest.mark.sampled(5)
 def test_it_is_the_hand_written_dual(primal, by_hand):
     derived, rng = primal.dual(), np.random.default_rng(0)
     assert derived.variables.keys() == by_hand.variables.keys()
@@ -67,7 +68,7 @@ def every_variant():
 
 
 @pytest.mark.parametrize(("name", "kernel"), list(every_variant()))
-@pytest.mark.sampled(6)
+@pytest.mark.sampled(3)
 def test_every_variant_its_dual_and_that_ones_dual_agree(name, kernel):
     primal = VARIANTS[name](X, targets(name, X, y), **kernel)
     check = svm.compare(primal, primal.dual(), primal.dual().dual())
@@ -78,7 +79,7 @@ def test_every_variant_its_dual_and_that_ones_dual_agree(name, kernel):
 
 @pytest.mark.parametrize("standardise", [True, False], ids=["standardised", "raw"])
 @pytest.mark.parametrize(("name", "kernel"), list(every_variant()))
-@pytest.mark.sampled(12)
+@pytest.mark.sampled(5)
 def test_every_variant_is_certified_on_breast_cancer(name, kernel, standardise):
     Z, labels = bundled("breast_cancer", standardise)
     if kernel:  # benchmarks/duals.py takes every row
@@ -91,7 +92,7 @@ def test_every_variant_is_certified_on_breast_cancer(name, kernel, standardise):
 
 
 @pytest.mark.parametrize("seed", range(24))
-@pytest.mark.sampled(4)
+@pytest.mark.sampled(2)
 def test_strong_duality_of_random_statements(seed):
     primal = random_statement(seed)
     solution, dual = primal.solve(), primal.dual()
@@ -125,7 +126,7 @@ def scaled(conjugate, factor):
         ("sum_largest", "worst_three"),
     ],
 )
-@pytest.mark.sampled(4)
+@pytest.mark.sampled(2)
 def test_a_wrong_rule_is_caught(monkeypatch, atom, name, factor):
     rule = rules.RULES[atom]
     monkeypatch.setitem(rules.RULES, atom, rule._replace(conjugate=scaled(rule.conjugate, factor)))

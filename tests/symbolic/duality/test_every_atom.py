@@ -76,7 +76,7 @@ def one_use_of_each():
 
 
 @pytest.mark.parametrize(("atom", "centre", "use"), list(one_use_of_each()))
-@pytest.mark.sampled(30)
+@pytest.mark.sampled(13)
 def test_an_atom(atom, centre, use):
     cases.check(cases.with_atom(atom, centre, use))
 
@@ -88,6 +88,7 @@ def test_a_term_of_weight_zero_keeps_its_domain(name):
 
 
 @pytest.mark.parametrize("name", cases.CONES)
+@pytest.mark.sampled(9)
 def test_a_cone_and_its_multipliers(name):
     cases.check(cases.with_cone(cases.CONES[name]), multipliers=True)
 

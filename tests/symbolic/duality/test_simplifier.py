@@ -78,7 +78,7 @@ def assert_is_a_dual(problem, reduced):
 
 
 @pytest.mark.parametrize("seed", range(N_DRAWS))
-@pytest.mark.sampled(10)
+@pytest.mark.sampled(5)
 def test_variables_that_equalities_define(seed):
     derivation = assert_is_a_dual(with_defined_variables(seed), reduced=False)
     if derivation.reduced.reductions:

@@ -227,7 +227,7 @@ def test_a_variants_kkt_conditions_are_worked_out():
 
 
 @pytest.mark.parametrize("name", VARIANTS)
-@pytest.mark.sampled(8)
+@pytest.mark.sampled(4)
 def test_every_derivation_is_well_formed(name):
     formulation = VARIANTS[name](X, y)
     for source in *sources(formulation), formulation.derivation(), *sources(formulation.dual()):

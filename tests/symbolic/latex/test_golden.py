@@ -61,6 +61,7 @@ def test_every_formulation_has_its_blocks():
 @pytest.mark.parametrize(
     ("name", "options", "part", "typed"), GOLDEN, ids=[" ".join(g[:3]) for g in GOLDEN]
 )
+@pytest.mark.sampled(40)
 def test_it_is_what_was_typed(name, options, part, typed):
     state = getattr(svm.formulations, name)
     weights = {"sample_weight": range(1, 13)} if "C_i" in typed else {}

@@ -236,7 +236,7 @@ def assert_prints(description, source, board):
 
 
 @everywhere
-@pytest.mark.sampled(24)
+@pytest.mark.sampled(10)
 def test_the_problem_and_its_dual(name, form, boards):
     primal = CASES[name]()
     problem = route_of(primal).problem
@@ -248,7 +248,7 @@ def test_the_problem_and_its_dual(name, form, boards):
 
 
 @everywhere
-@pytest.mark.sampled(24)
+@pytest.mark.sampled(10)
 def test_the_steps_of_the_derivation(name, form, boards, monkeypatch):
     """L has one value as it is stated and as it is collected, and each equation is stationarity."""
     problem = route_of(CASES[name]()).problem
@@ -288,7 +288,7 @@ def derivative(step, evaluator, point):
 
 
 @everywhere
-@pytest.mark.sampled(59)
+@pytest.mark.sampled(26)
 def test_the_lagrangian(name, form, boards):
     formulation = CASES[name]()
     description = route_of(formulation).problem.description
@@ -338,6 +338,7 @@ crammer_singer worst_three elastic_net""".split()  # noqa: SIM905
 
 @pytest.mark.parametrize("form", ["matrix", "sums"])
 @pytest.mark.parametrize("name", KINKED)
+@pytest.mark.sampled(16)
 def test_the_kkt_conditions_hold_at_the_optimum_and_not_beside_it(name, form, boards):
     formulation = CASES[name]()
     problem = route_of(formulation).problem

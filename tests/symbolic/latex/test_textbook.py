@@ -121,7 +121,7 @@ def test_the_steps_of_a_derivation():
 
 
 @pytest.mark.parametrize("name", PROBLEMS)
-@pytest.mark.sampled(14)
+@pytest.mark.sampled(6)
 def test_our_labels_are_words(name):
     problem = PROBLEMS[name]()
     assert r"\_" not in problem.derivation() + problem.kkt() + problem.dual().kkt()

@@ -33,12 +33,13 @@ def summed_svm():
 
 
 @pytest.mark.parametrize("seed", range(6 * len(KINDS)))
-@pytest.mark.sampled(30)
+@pytest.mark.sampled(13)
 def test_a_loop_prints_as_its_vectorised_form(seed):
     check_printing(seed)
 
 
 @pytest.mark.parametrize("seed", range(len(KINDS)))
+@pytest.mark.sampled(6)
 def test_plain_cvxpy_confirms_the_answer(seed):
     check_answer(seed)
 
@@ -226,6 +227,7 @@ PLANTED = [
 
 @pytest.mark.parametrize("build", [looped_svm, summed_svm])
 @pytest.mark.parametrize(("owner", "name", "plant"), PLANTED)
+@pytest.mark.sampled(3)
 def test_a_planted_error_is_caught_twice(build, owner, name, plant, monkeypatch):
     optimum = svm.fit(X, y).objective
     monkeypatch.setattr(owner, name, plant(getattr(owner, name)))
