@@ -87,3 +87,7 @@ def _served(folder):
             yield f"http://127.0.0.1:{port}/doc/tree/try.ipynb?token={token}"
         finally:
             server.terminate()
+            try:
+                server.wait(5)
+            except subprocess.TimeoutExpired:  # a worker thread can keep it from exiting
+                server.kill()
