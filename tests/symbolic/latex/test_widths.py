@@ -85,6 +85,7 @@ def test_a_break_changes_nothing_but_space():
 
 
 @pytest.mark.browser
+@pytest.mark.sampled(0)  # MathJax takes minutes over it
 def test_the_widest_fit_a_cell_of_jupyterlab(tmp_path):
     from lab import opened, run_cell
     from playwright.sync_api import expect
