@@ -67,10 +67,11 @@ class ProximalNewton:
             g = smooth.linear - N @ x[1]
             self._refresh(g)
             weights = smooth.weights(g)
-            pull = (weights + one) @ N
-            w = space.point(pull)
+            weighted_sum = (weights + one) @ N
+            w = space.point(weighted_sum)
             if others:
-                linear = smooth.linear - N @ (x + space.step(pull - x[0], w - x * space.in_w))[1]
+                smooth_step = space.step(weighted_sum - x[0], w - x * space.in_w)
+                linear = smooth.linear - N @ (x + smooth_step)[1]
                 goal = max(tol / 4, _INNER_ACCURACY * min(gap, 1))
                 before, (z, intercepts) = z, others.solved(linear, goal, watch)
                 w_others += space.point((z - before) @ N)
@@ -78,10 +79,11 @@ class ProximalNewton:
             w[1, ~space.in_w] = intercepts[self._is_curved] = x[1, ~space.in_w]
 
             gap = self._gap(z, g, w, intercepts)
-            step = space.step(pull := (weights + z) @ N - x[0], (w - x) * space.in_w)
+            negative_gradient = (weights + z) @ N - x[0]
+            step = space.step(negative_gradient, (w - x) * space.in_w)
             if best is None or gap < lowest[0]:
                 best = z + smooth.z(g), intercepts.copy()
-            errors = np.array([gap, abs(step[1] @ pull)])
+            errors = np.array([gap, abs(step[1] @ negative_gradient)])
             idle, lowest = 0 if (errors < lowest / 2).any() else idle + 1, np.fmin(lowest, errors)
             is_over = idle > (_PATIENCE if lowest[0] > _NEARLY_EXACT else 1)
             if is_over or not watch.proceed(partial(float, gap)):
